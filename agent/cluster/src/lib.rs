@@ -1,0 +1,1 @@
+//! Reads and changes a live cluster: moves VMs and switches hosts.

@@ -1,0 +1,1 @@
+//! Fits and selects CPU Ready predictors.

@@ -1,0 +1,1 @@
+//! The host agent: collects, stores, refits and serves.

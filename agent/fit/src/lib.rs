@@ -1,0 +1,1 @@
+//! Fits load models by MCMC, and forecasts from them.

@@ -1,0 +1,1 @@
+//! The consolidation planner, and its replay over history.

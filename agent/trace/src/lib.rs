@@ -1,0 +1,1 @@
+//! Load history and the cluster file, and the readers that produce them.

@@ -1,0 +1,1 @@
+//! Predicts CPU Ready.
