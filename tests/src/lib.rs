@@ -1,1 +1,46 @@
-//! What the end-to-end tests share.
+//! What the end-to-end suites share: running the binary, finding the shared data, and waiting.
+//! Helpers panic with the cause, as a test would.
+
+mod run;
+
+use std::env;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use run::{Run, Sandbox, binary, plimsoll};
+
+/// The top of the workspace.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are inside the workspace")
+}
+
+/// A path under `../shared`, which holds real traces that are not part of the repository.
+///
+/// Without that folder the test is reported as skipped, and should return. In CI a skip is a failure.
+pub fn shared(path: &str) -> Option<PathBuf> {
+    let folder = root().join("../shared");
+    if folder.is_dir() {
+        let file = folder.join(path);
+        assert!(file.exists(), "{} is missing", file.display());
+        return Some(file);
+    }
+    assert!(env::var_os("CI").is_none(), "../shared/{path} is missing, and CI may not skip a test");
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    // The harness hides what `eprintln!` says in a test that passes.
+    writeln!(io::stderr(), "skipped {test}: it needs ../shared/{path}").expect("stderr is open");
+    None
+}
+
+/// Polls until `probe` gives a value. The limit is two minutes, so that a busy machine fails no test.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    loop {
+        if let Some(value) = probe() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}

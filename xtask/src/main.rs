@@ -1,3 +1,45 @@
-//! Every chore of the project.
+//! Every chore of the project, as `cargo xtask CHORE`.
+//! It depends on next to nothing, because it is built before anything else.
 
-fn main() {}
+mod firmware;
+mod lint;
+mod shell;
+mod test;
+mod tools;
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+
+const USAGE: &str = "\
+usage: cargo xtask CHORE
+
+  test [SUITE]   run every test, or one suite of tests/tests; installs the tools that it lacks
+  lint           rustfmt, clippy and rustdoc for host and firmware; ruff and mypy
+  firmware       build the AST1030 image and print its path";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    match run(&arguments.iter().map(String::as_str).collect::<Vec<_>>()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: &[&str]) -> Result<()> {
+    std::env::set_current_dir(shell::root())?;
+    match arguments {
+        ["test"] => test::all(),
+        ["test", suite] => test::suite(suite),
+        ["lint"] => lint::all(),
+        ["firmware"] => firmware::image().map(|image| println!("{}", image.display())),
+        [] | ["help" | "--help" | "-h"] => {
+            println!("{USAGE}");
+            Ok(())
+        }
+        _ => bail!("unknown chore `{}`\n\n{USAGE}", arguments.join(" ")),
+    }
+}

@@ -1,0 +1,34 @@
+//! Formatting, lints and documentation, with every warning an error.
+
+use anyhow::{Result, ensure};
+
+use crate::firmware::THUMB;
+use crate::shell::{command, read, run};
+use crate::tools;
+
+/// Runs every check, also after one has failed.
+pub(crate) fn all() -> Result<()> {
+    tools::rust_target(THUMB)?;
+    let bare_metal = "-p plimsoll-core -p plimsoll-portable -p plimsoll-c -p plimsoll-ast1030 --all-features";
+    let outcomes = [
+        run(&mut command("cargo fmt --all --check")),
+        run(&mut command("cargo clippy --workspace --all-targets -- -D warnings")),
+        run(&mut command(&format!("cargo clippy {bare_metal} --target {THUMB} -- -D warnings"))),
+        run(command("cargo doc --workspace --no-deps --document-private-items").env("RUSTDOCFLAGS", "-D warnings")),
+        python(),
+    ];
+    let failures: Vec<_> = outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
+}
+
+fn python() -> Result<()> {
+    let files = read(&mut command("git ls-files *.py"))?;
+    if files.is_empty() {
+        return Ok(());
+    }
+    tools::python(&["ruff", "mypy"])?;
+    run(command("python3 -m ruff check --no-cache").args(files.lines()))?;
+    let mypy = "python3 -m mypy --disallow-untyped-defs --ignore-missing-imports --cache-dir target/mypy";
+    run(command(mypy).args(files.lines()))
+}

@@ -1,0 +1,86 @@
+//! Installs the programs and Rust targets that a chore lacks. Without apt it names them instead.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, bail, ensure};
+
+use crate::shell::{command, exists, read, root, run};
+
+/// A program, and the Debian packages that provide it.
+pub(crate) struct Tool {
+    pub(crate) program: &'static str,
+    pub(crate) packages: &'static str,
+}
+
+pub(crate) const CC: Tool = Tool { program: "cc", packages: "gcc libc6-dev" };
+pub(crate) const QEMU_ARM: Tool = Tool { program: "qemu-system-arm", packages: "qemu-system-arm" };
+pub(crate) const QEMU_X86: Tool = Tool { program: "qemu-system-x86_64", packages: "qemu-system-x86" };
+// Not libvirt-daemon-system: the tests start their own daemons, and that package brings systemd with it.
+pub(crate) const LIBVIRTD: Tool = Tool { program: "libvirtd", packages: "libvirt-daemon libvirt-daemon-driver-qemu" };
+pub(crate) const VIRSH: Tool = Tool { program: "virsh", packages: "libvirt-clients" };
+pub(crate) const PROMETHEUS: Tool = Tool { program: "prometheus", packages: "prometheus" };
+
+/// Installs those of `tools` that are missing.
+pub(crate) fn install(tools: &[Tool]) -> Result<()> {
+    let missing: Vec<&Tool> = tools.iter().filter(|tool| !exists(tool.program)).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let programs = missing.iter().map(|tool| tool.program).collect::<Vec<_>>().join(", ");
+    let packages = missing.iter().map(|tool| tool.packages).collect::<Vec<_>>().join(" ");
+    ensure!(exists("apt-get"), "install these programs and try again: {programs} (on Debian: {packages})");
+
+    let install = format!("apt-get install --yes --no-install-recommends {packages}");
+    run(&mut as_root("apt-get update -qq")?)?;
+    let preview = read(command(&install).arg("--simulate"))?;
+    if let Some(package) = touches_init(&preview) {
+        bail!("installing {programs} would change {package}, which can take a machine down; install them yourself");
+    }
+    run(as_root(&install)?.arg("-qq"))
+}
+
+/// The first package of the init system that a simulated install would add or upgrade.
+fn touches_init(preview: &str) -> Option<&str> {
+    let mut packages = preview.lines().filter_map(|line| line.strip_prefix("Inst ")?.split(' ').next());
+    packages.find(|package| matches!(*package, "systemd" | "systemd-sysv" | "udev"))
+}
+
+fn as_root(line: &str) -> Result<Command> {
+    let sudo = if read(&mut command("id -u"))? == "0" { "" } else { "sudo" };
+    Ok(command(&format!("{sudo} env DEBIAN_FRONTEND=noninteractive {line}")))
+}
+
+/// Installs a bare-metal Rust target if it is missing.
+pub(crate) fn rust_target(target: &str) -> Result<()> {
+    let libraries = read(command("rustc --print target-libdir --target").arg(target))?;
+    if has_core(Path::new(&libraries)) || run(command("rustup target add").arg(target)).is_ok() {
+        return Ok(());
+    }
+    eprintln!("rustup could not add {target}; compiling it from source");
+    run(command("bash").arg(root().join("xtask/add-rust-target")).arg(target))
+}
+
+fn has_core(libraries: &Path) -> bool {
+    let mut files = fs::read_dir(libraries).into_iter().flatten().flatten();
+    files.any(|file| file.file_name().to_string_lossy().starts_with("libcore-"))
+}
+
+/// Installs those of the Python `programs` that are missing. Each must be named as its package is.
+pub(crate) fn python(programs: &[&str]) -> Result<()> {
+    let missing: Vec<_> = programs.iter().filter(|program| !exists(program)).collect();
+    if missing.is_empty() { Ok(()) } else { run(command("python3 -m pip install --quiet").args(missing)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::touches_init;
+
+    #[test]
+    fn an_install_that_upgrades_systemd_is_noticed() {
+        let harmless = "Inst libsystemd0 (252 Debian)\nInst prometheus (2.42 Debian)\nConf udev (252 Debian)";
+        assert_eq!(touches_init(harmless), None);
+        assert_eq!(touches_init("Inst qemu (7.2 Debian)\nInst udev [251] (252 Debian)"), Some("udev"));
+    }
+}
