@@ -1,1 +1,10 @@
-//! Self-contained HTML pages with charts.
+//! Self-contained HTML pages with charts: one file, with no script and nothing fetched.
+//! A caller composes [`page`] from [`section`]s, [`tiles`], [`table`]s and [`Chart`]s. All text is escaped.
+
+mod axis;
+mod chart;
+mod page;
+
+pub use axis::Axis;
+pub use chart::{Chart, Ink};
+pub use page::{Row, Tile, grid, page, section, table, tiles};
