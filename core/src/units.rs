@@ -84,7 +84,7 @@ impl TryFrom<f32> for Probability {
     }
 }
 
-fn saturate(value: f32, most: f32) -> f32 {
+pub(crate) fn saturate(value: f32, most: f32) -> f32 {
     if value <= 0.0 {
         0.0
     } else if value < most {

@@ -1,1 +1,0 @@
-//! Predicts CPU Ready.
