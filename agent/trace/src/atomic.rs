@@ -1,0 +1,112 @@
+//! Files that appear whole or not at all: written beside their destination, synced, then renamed over it.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+
+/// A file that replaces its destination on [`commit`](Self::commit). Dropped before that, it leaves no trace.
+///
+/// The destination keeps its permissions, and a symbolic link is written through. A device or pipe, such as
+/// `/dev/stdout`, cannot be replaced and is written directly. Errors name the destination.
+#[derive(Debug)]
+pub struct AtomicFile {
+    file: BufWriter<File>,
+    temporary: Option<TempPath>,
+    destination: PathBuf,
+}
+
+impl AtomicFile {
+    /// Starts a file. Calling this before long work finds an unwritable destination early.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        Self::open(path).map_err(|error| naming(path, &error))
+    }
+
+    fn open(path: &Path) -> io::Result<Self> {
+        let existing = fs::metadata(path).ok();
+        if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+            return Ok(Self { file: BufWriter::new(File::create(path)?), temporary: None, destination: path.into() });
+        }
+        let destination = if existing.is_some() { fs::canonicalize(path)? } else { path.into() };
+        let (file, temporary) = tempfile::Builder::new()
+            .prefix(".plimsoll-")
+            .make_in(folder_of(&destination), |path| File::create_new(path))?
+            .into_parts();
+        if let Some(existing) = existing {
+            file.set_permissions(existing.permissions())?;
+        }
+        Ok(Self { file: BufWriter::with_capacity(1 << 16, file), temporary: Some(temporary), destination })
+    }
+
+    /// Puts the file in place, durably.
+    pub fn commit(mut self) -> io::Result<()> {
+        self.flush()?;
+        let Some(temporary) = self.temporary else { return Ok(()) };
+        let replace = || {
+            self.file.get_ref().sync_all()?;
+            temporary.persist(&self.destination)?;
+            // The rename itself survives a power cut only once its folder is synced.
+            #[cfg(unix)]
+            File::open(folder_of(&self.destination))?.sync_all()?;
+            Ok(())
+        };
+        replace().map_err(|error| naming(&self.destination, &error))
+    }
+}
+
+impl Write for AtomicFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes).map_err(|error| naming(&self.destination, &error))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush().map_err(|error| naming(&self.destination, &error))
+    }
+}
+
+/// Replaces the file at `path` with `contents`, or leaves it as it was.
+pub fn write_atomic(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+    let mut file = AtomicFile::create(path)?;
+    file.write_all(contents.as_ref())?;
+    file.commit()
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+fn naming(path: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn abandoned_file_leaves_the_old_one_and_no_litter() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("models.json");
+        write_atomic(&path, "old").unwrap();
+        let mut file = AtomicFile::create(&path).unwrap();
+        file.write_all(b"half of the new").unwrap();
+        drop(file);
+        assert_eq!(fs::read_to_string(&path).unwrap(), "old");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn links_and_permissions_survive() {
+        use std::os::unix::fs::{PermissionsExt, symlink};
+        let folder = tempfile::tempdir().unwrap();
+        let (real, link) = (folder.path().join("real"), folder.path().join("link"));
+        fs::write(&real, "old").unwrap();
+        fs::set_permissions(&real, fs::Permissions::from_mode(0o600)).unwrap();
+        symlink(&real, &link).unwrap();
+        write_atomic(&link, "new").unwrap();
+        assert_eq!(fs::read_to_string(&real).unwrap(), "new");
+        assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o600);
+    }
+}

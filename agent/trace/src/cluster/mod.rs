@@ -1,0 +1,182 @@
+//! The cluster file: the operator's hosts and VMs, in TOML. [`rules`] holds what the planner must respect, and
+//! [`drivers`] how hosts are reached and switched.
+
+mod check;
+pub mod drivers;
+mod file;
+pub mod rules;
+
+use jiff::tz::TimeZone;
+use serde::{Deserialize, Serialize, Serializer};
+
+pub use file::ClusterError;
+
+/// The version of the cluster file that this release reads and writes.
+const VERSION: u32 = 1;
+
+/// Hosts, VMs and rules. [`Cluster::load`] and `str::parse` check it; one built in memory can call [`Cluster::check`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Cluster {
+    /// The version of the file's format.
+    pub version: u32,
+    /// The zone of the VMs' daily rhythm, and of stamps that name none. See [`Cluster::zone`].
+    #[serde(with = "jiff::fmt::serde::tz::optional", skip_serializing_if = "Option::is_none")]
+    pub timezone: Option<TimeZone>,
+    /// How many hosts may fail while the rest still hold every VM.
+    pub spare_hosts: u32,
+    /// `[rules]`: limits on every plan.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rules: rules::Rules,
+    /// `[proxmox]`: the API of a Proxmox VE cluster.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proxmox: Option<drivers::Proxmox>,
+    /// `[[host]]`, in the file's order.
+    #[serde(rename = "host", skip_serializing_if = "Vec::is_empty")]
+    pub hosts: Vec<HostSpec>,
+    /// `[[vm]]`, in the file's order.
+    #[serde(rename = "vm", skip_serializing_if = "Vec::is_empty")]
+    pub vms: Vec<VmSpec>,
+    /// `[[affinity]]`: VMs that share a host.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub affinity: Vec<rules::Group>,
+    /// `[[anti_affinity]]`: VMs of which no two share a host.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub anti_affinity: Vec<rules::Group>,
+}
+
+impl Default for Cluster {
+    fn default() -> Self {
+        Self {
+            version: VERSION,
+            timezone: None,
+            spare_hosts: 1,
+            rules: rules::Rules::default(),
+            proxmox: None,
+            hosts: Vec::new(),
+            vms: Vec::new(),
+            affinity: Vec::new(),
+            anti_affinity: Vec::new(),
+        }
+    }
+}
+
+impl Cluster {
+    /// The file's time zone, else UTC.
+    pub fn zone(&self) -> TimeZone {
+        self.timezone.clone().unwrap_or(TimeZone::UTC)
+    }
+
+    /// The host with this name.
+    pub fn host(&self, name: &str) -> Option<&HostSpec> {
+        self.hosts.iter().find(|host| host.name == name)
+    }
+
+    /// The VM with this id, else the first with this name. This searches the list.
+    pub fn vm(&self, id_or_name: &str) -> Option<&VmSpec> {
+        self.vms.iter().find(|vm| vm.id() == id_or_name).or_else(|| self.vms.iter().find(|vm| vm.name == id_or_name))
+    }
+}
+
+/// One `[[host]]`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HostSpec {
+    /// Unique among hosts.
+    pub name: String,
+    /// The cores that the operator lets VMs use.
+    #[serde(serialize_with = "plain")]
+    pub cores: f64,
+    /// Installed memory. Left out, memory is no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "plain_option")]
+    pub memory_gib: Option<f64>,
+    /// Memory kept for the host itself, in place of the figure in `[rules]`.
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "plain_option")]
+    pub memory_reserve_gib: Option<f64>,
+    /// From power-on until it can take VMs. See [`HostSpec::boot_minutes`].
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "plain_option")]
+    pub boot_minutes: Option<f64>,
+    /// It is to be emptied, and takes no VM.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub maintenance: bool,
+    /// It is never switched off.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub always_on: bool,
+    /// Its votes in the quorum. Left out, it has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub votes: Option<u32>,
+    /// What it draws, in place of the figures in `[rules]`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watts: Option<rules::Watts>,
+    /// `[host.libvirt]`: how to reach its libvirt daemon.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub libvirt: Option<drivers::Libvirt>,
+    /// `[host.agent]`: how to reach its Plimsoll agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<drivers::Agent>,
+    /// `[host.power]`: how to switch it off and on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub power: Option<drivers::Power>,
+}
+
+impl HostSpec {
+    /// A host with no memory limit, rule or driver.
+    pub fn new(name: impl Into<String>, cores: f64) -> Self {
+        Self { name: name.into(), cores, ..Self::default() }
+    }
+
+    /// From power-on until it can take VMs: 10 minutes unless the file says otherwise.
+    pub fn boot_minutes(&self) -> f64 {
+        self.boot_minutes.unwrap_or(10.0)
+    }
+}
+
+/// One `[[vm]]`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct VmSpec {
+    /// What people call it.
+    pub name: String,
+    /// Its UUID or Proxmox id. See [`VmSpec::id`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// Its virtual CPUs.
+    pub vcpus: u32,
+    /// Allocated memory. Left out, it takes none.
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "plain_option")]
+    pub memory_gib: Option<f64>,
+    /// The name of the host that it runs on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// It is never moved.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pinned: bool,
+}
+
+impl VmSpec {
+    /// A VM with no id of its own, no memory and no host.
+    pub fn new(name: impl Into<String>, vcpus: u32) -> Self {
+        Self { name: name.into(), vcpus, ..Self::default() }
+    }
+
+    /// Its id, else its name.
+    pub fn id(&self) -> &str {
+        self.id.as_deref().unwrap_or(&self.name)
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Writes `24` where a person would, and not `24.0`.
+fn plain<S: Serializer>(number: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+    if number.fract() == 0.0 { serializer.serialize_i64(*number as i64) } else { serializer.serialize_f64(*number) }
+}
+
+fn plain_option<S: Serializer>(number: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
+    match number {
+        Some(number) => plain(number, serializer),
+        None => serializer.serialize_none(),
+    }
+}
