@@ -1,0 +1,166 @@
+//! Forecasts of one VM's load: the exact mixture one step ahead, sampled paths beyond it, and a cheap point forecast.
+
+use crate::filter::Filter;
+use crate::math::bound;
+use crate::model::{Model, STATES};
+use crate::sampler::{Guest, LANES, Launch, MAX_STEPS, Paths};
+use crate::units::{Cores, Moment, Probability};
+
+/// The distribution of the next sample: one component for each move between states (Hammer et al., section 3.2).
+#[derive(Clone, Copy, Debug)]
+pub struct Mixture<'a> {
+    model: &'a Model,
+    cap: Cores,
+    /// Weight, centre and scale.
+    components: [(f32, f32, f32); STATES * STATES],
+}
+
+impl<'a> Mixture<'a> {
+    /// The distribution of the sample one step after `now`.
+    #[must_use]
+    pub fn new(model: &'a Model, filter: &Filter, now: Moment) -> Self {
+        let (elapsed, widening) = filter.gap(now.ahead(1).slot());
+        let transitions = model.transitions(now.ahead(1), elapsed);
+        let components = core::array::from_fn(|pair| {
+            let (from, to) = (pair / STATES % STATES, pair % STATES);
+            let emission = &model.parameters().emissions[from][to];
+            let centre = emission.centre(filter.0.last, filter.0.level);
+            (filter.0.weights[from] * transitions[from][to], centre, emission.s * widening)
+        });
+        Self { model, cap: filter.cap(model), components }
+    }
+
+    fn below(&self, y: f32) -> f32 {
+        let noise = self.model.parameters().noise;
+        let used = self.components.iter().filter(|component| component.0 > 0.0);
+        used.map(|(weight, centre, scale)| weight * noise.below((y - centre) / scale)).sum()
+    }
+
+    /// The probability of a load above `load`.
+    #[must_use]
+    pub fn above(&self, load: Cores) -> Probability {
+        Probability::saturating(if load < self.cap { 1.0 - self.below(self.model.to_log(load)) } else { 0.0 })
+    }
+
+    /// The load that the sample stays at or below with probability `share`.
+    #[must_use]
+    pub fn quantile(&self, share: f32) -> Cores {
+        let (mut low, mut high) = (self.model.to_log(Cores::ZERO), self.model.to_log(self.cap));
+        for _ in 0..20 {
+            let middle = 0.5 * (low + high);
+            *(if self.below(middle) < share { &mut low } else { &mut high }) = middle;
+        }
+        Cores::saturating(bound(self.model.to_cores(low).get(), 0.0, self.cap.get()))
+    }
+}
+
+/// A point forecast of each sample after `now`, for a few hundred instructions a step: the mean load if the noise were
+/// zero, keeping one load for each state.
+pub fn expected_loads<'a>(model: &'a Model, filter: &Filter, now: Moment) -> impl Iterator<Item = Cores> + use<'a> {
+    let parameters = model.parameters();
+    let range = (model.to_log(Cores::ZERO), model.to_log(filter.cap(model)));
+    let (mut elapsed, _) = filter.gap(now.ahead(1).slot());
+    let mut states = filter.0.weights.map(|weight| (weight, filter.0.last, filter.0.level));
+    (1..=u32::MAX).map(move |step| {
+        let rows = model.transitions(now.ahead(step), core::mem::replace(&mut elapsed, 1.0));
+        let (mut next, mut load) = ([(f32::MIN_POSITIVE, 0.0, 0.0); STATES], 0.0);
+        for ((chances, emissions), (from, last, level)) in rows.iter().zip(&parameters.emissions).zip(states) {
+            for ((chance, emission), to) in chances.iter().zip(emissions).zip(&mut next) {
+                let (weight, y) = (from * chance, bound(emission.centre(last, level), range.0, range.1));
+                let level = level + parameters.level_rate * (last - level);
+                *to = (to.0 + weight, to.1 + weight * y, to.2 + weight * level);
+                load += weight * model.to_cores(y).get();
+            }
+        }
+        states = next.map(|(weight, last, level)| (weight, last / weight, level / weight));
+        Cores::saturating(load)
+    })
+}
+
+/// The forecast of one sample.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Forecast {
+    /// The median.
+    pub p50: Cores,
+    /// The 95th percentile.
+    pub p95: Cores,
+    /// The mean.
+    pub mean: Cores,
+    /// The probability of a load above the threshold for being active.
+    pub active: Probability,
+}
+
+/// Working memory for forecasts from `BLOCKS × LANES` paths: 2 KiB a block.
+pub struct Forecaster<const BLOCKS: usize> {
+    paths: [Paths; BLOCKS],
+    loads: [[i32; LANES]; BLOCKS],
+}
+
+impl<const BLOCKS: usize> Default for Forecaster<BLOCKS> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<const BLOCKS: usize> Forecaster<BLOCKS> {
+    /// Empty working memory.
+    #[must_use]
+    pub const fn new() -> Self {
+        Self { paths: [const { Paths::new() }; BLOCKS], loads: [[0; LANES]; BLOCKS] }
+    }
+
+    /// Fills `horizon`, up to [`MAX_STEPS`] entries, with the forecasts of the samples after `now`. A load above
+    /// `active` counts as active. For `WIDE`, see [`Paths`].
+    #[inline(always)]
+    pub fn forecast<const WIDE: bool>(
+        &mut self,
+        guest: Guest<'_>,
+        seed: u32,
+        now: Moment,
+        active: Cores,
+        horizon: &mut [Forecast],
+    ) {
+        let launch = Launch::new(guest, seed, now, horizon.len());
+        for (block, paths) in self.paths.iter_mut().enumerate() {
+            paths.start(&launch, block as u32);
+        }
+        let count = (BLOCKS * LANES) as f32;
+        for (step, forecast) in horizon.iter_mut().take(MAX_STEPS).enumerate() {
+            for (paths, loads) in self.paths.iter_mut().zip(&mut self.loads) {
+                *loads = [0; LANES];
+                paths.add_step::<WIDE>(&launch, loads);
+            }
+            let loads = self.loads.as_flattened();
+            let total = loads.iter().fold(0_i64, |total, load| total.wrapping_add(i64::from(*load)));
+            let mean = Cores::saturating(total as f32 / (1000.0 * count));
+            *forecast = if step == 0 {
+                let next = Mixture::new(guest.model, guest.filter, now);
+                Forecast { p50: next.quantile(0.5), p95: next.quantile(0.95), mean, active: next.above(active) }
+            } else {
+                let active = Probability::saturating(count_above(loads, active.millicores()) / count);
+                Forecast { p50: quantile(loads, 0.5), p95: quantile(loads, 0.95), mean, active }
+            };
+        }
+    }
+}
+
+#[inline(always)]
+fn count_above(loads: &[i32], millicores: i32) -> f32 {
+    loads.iter().fold(0_u32, |count, load| count.wrapping_add(u32::from(*load > millicores))) as f32
+}
+
+/// Bisects on the count, which vectorises and cannot panic, unlike a sort.
+#[inline(always)]
+fn quantile(loads: &[i32], share: f32) -> Cores {
+    let (mut low, mut high) = loads.iter().fold((i32::MAX, 0), |(low, high), &load| (low.min(load), high.max(load)));
+    while low < high {
+        let middle = low.wrapping_add(high) >> 1;
+        if count_above(loads, middle) > (1.0 - share) * loads.len() as f32 {
+            low = middle.wrapping_add(1);
+        } else {
+            high = middle;
+        }
+    }
+    Cores::saturating(high as f32 / 1000.0)
+}

@@ -1,0 +1,161 @@
+//! The model family. With `y = ln(cores + offset)` and a slow level `L[t] = L[t−1] + λ(y[t−2] − L[t−1])`, a VM goes
+//! from state `i` to `j` with a probability that follows local time, and then
+//! `y[t] = c_ij + a_ij·y[t−1] + b_ij·L[t] + s_ij·noise`.
+
+mod noise;
+mod rhythm;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::noise::Noise;
+pub(crate) use self::noise::QUANTILES;
+pub use self::rhythm::Rhythm;
+use crate::math::exp;
+use crate::units::{Cores, Moment};
+
+/// The most hidden states that a model has.
+pub const STATES: usize = 3;
+
+/// One value for each move, indexed `[from][to]`.
+pub type PerPair<T> = [[T; STATES]; STATES];
+
+/// How the load follows from its past, for one move between states.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Emission {
+    /// The intercept.
+    pub c: f32,
+    /// The weight of the last sample.
+    pub a: f32,
+    /// The weight of the level.
+    pub b: f32,
+    /// The scale of the noise.
+    pub s: f32,
+}
+
+impl Emission {
+    /// Fills the moves that a model with fewer than [`STATES`] states never makes.
+    pub const UNUSED: Self = Self { c: 0.0, a: 0.0, b: 0.0, s: 1.0 };
+
+    #[inline(always)]
+    pub(crate) fn centre(&self, last: f32, level: f32) -> f32 {
+        self.c + self.a * last + self.b * level
+    }
+}
+
+/// A model's numbers before they are checked. States are ordered from the least load to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parameters {
+    /// The number of states in use, from 1 to [`STATES`].
+    pub states: u8,
+    /// Cores added before the logarithm is taken.
+    pub offset: f32,
+    /// The larger of the VM's vCPU count and its observed maximum. No forecast exceeds it, until a sample does.
+    pub cap: Cores,
+    /// λ, the share of the way that the level moves toward the load in one step.
+    pub level_rate: f32,
+    /// The distribution of the noise.
+    pub noise: Noise,
+    /// The load after each move.
+    pub emissions: PerPair<Emission>,
+    /// The odds of each move.
+    pub rhythm: Rhythm,
+}
+
+/// Why [`Parameters`] are not a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says it")]
+pub enum ModelError {
+    #[error("a model has 1 to 3 states, not {0}")]
+    States(u8),
+    #[error("the offset must be between 0.001 and 100 cores")]
+    Offset,
+    #[error("the level's rate must be between 0 and 1")]
+    LevelRate,
+    #[error("the scale from state {from} to {to} must be between 0.00001 and 100")]
+    Scale { from: u8, to: u8 },
+    #[error("the coefficients from state {from} to {to} are not finite or are explosive")]
+    Coefficients { from: u8, to: u8 },
+    #[error("the odds of switching state are out of range")]
+    Rhythm,
+}
+
+/// One VM's load model, known to be finite and stable.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Parameters")]
+pub struct Model(Parameters);
+
+impl TryFrom<Parameters> for Model {
+    type Error = ModelError;
+
+    fn try_from(raw: Parameters) -> Result<Self, ModelError> {
+        let require = |holds: bool, error| if holds { Ok(()) } else { Err(error) };
+        require((1..=STATES as u8).contains(&raw.states), ModelError::States(raw.states))?;
+        require((0.001..=100.0).contains(&raw.offset), ModelError::Offset)?;
+        require((0.0..=1.0).contains(&raw.level_rate), ModelError::LevelRate)?;
+        require(raw.rhythm.is_valid(), ModelError::Rhythm)?;
+        for (from, row) in (0..STATES as u8).zip(&raw.emissions) {
+            for (to, &Emission { c, a, b, s }) in (0..STATES as u8).zip(row) {
+                require((1e-5..=100.0).contains(&s), ModelError::Scale { from, to })?;
+                // Only a stay repeats, so only a stay can explode. Its bound is AR(2)'s stationary triangle.
+                let stable = from != to || (a + b <= 1.001 && b - a <= 1.001 && b >= -1.001);
+                let finite = c.abs() <= 100.0 && a.abs() <= 10.0 && b.abs() <= 10.0;
+                require(stable && finite, ModelError::Coefficients { from, to })?;
+            }
+        }
+        Ok(Self(raw))
+    }
+}
+
+impl Model {
+    /// The model of a VM with too little history: it stays near its last sample, but at any step may take all of its
+    /// `vcpus` with a probability of about one in ten.
+    #[must_use]
+    pub fn cautious(vcpus: Cores) -> Self {
+        const OFFSET: f32 = 0.5;
+        let hold = Emission { c: 0.0, a: 1.0, b: 0.0, s: 0.05 };
+        let fill = Emission { c: libm::logf(vcpus.get() + OFFSET), a: 0.0, b: 0.0, s: 0.02 };
+        let fall = Emission { c: 0.0, a: 0.0, b: 1.0, s: 0.1 };
+        Self(Parameters {
+            states: 2,
+            offset: OFFSET,
+            cap: vcpus,
+            level_rate: 0.1,
+            noise: Noise::Heavy,
+            emissions: [[hold, fill, Emission::UNUSED], [fall, hold, Emission::UNUSED], [Emission::UNUSED; STATES]],
+            rhythm: Rhythm::Constant([[0.0, 0.12, 0.0], [0.12, 0.0, 0.0], [0.0; STATES]]),
+        })
+    }
+
+    /// The model's numbers.
+    #[must_use]
+    pub const fn parameters(&self) -> &Parameters {
+        &self.0
+    }
+
+    /// The probability of each move into the sample at `moment`, which comes `elapsed` steps after the last sample.
+    #[must_use]
+    pub fn transitions(&self, moment: Moment, elapsed: f32) -> PerPair<f32> {
+        let states = usize::from(self.0.states);
+        let mut rows = self.0.rhythm.odds(moment);
+        for (from, row) in rows.iter_mut().enumerate() {
+            // A filter may still hold weight on a state that only an earlier model had: it goes to the top state.
+            let stay = if from < states { from } else { states.wrapping_sub(1) };
+            for (to, odds) in row.iter_mut().enumerate() {
+                let switch = if from < states && to < states { *odds * elapsed } else { 0.0 };
+                *odds = if to == stay { 1.0 } else { switch };
+            }
+            let share = 1.0 / row.iter().sum::<f32>();
+            row.iter_mut().for_each(|odds| *odds *= share);
+        }
+        rows
+    }
+
+    pub(crate) fn to_log(&self, load: Cores) -> f32 {
+        libm::logf(load.get() + self.0.offset)
+    }
+
+    pub(crate) fn to_cores(&self, y: f32) -> Cores {
+        Cores::saturating(exp(y) - self.0.offset)
+    }
+}

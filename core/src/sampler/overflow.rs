@@ -1,0 +1,175 @@
+//! The probability that a host overflows (Hammer et al., equation 5), as a job that can stop and go on.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Guest, LANES, Launch, MAX_STEPS, Paths};
+use crate::units::{Cores, Moment, Probability};
+
+/// What counts as an overflow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Event {
+    /// The summed load exceeds the capacity in at least one sample of the horizon.
+    #[default]
+    AnyStep,
+    /// The paper's: it does so in the horizon's last sample, with each VM rounded up to whole cores.
+    LastStepWholeCores,
+}
+
+/// What to estimate.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Query {
+    /// Seeds the paths.
+    pub seed: u32,
+    /// The present; the horizon starts one step later.
+    pub now: Moment,
+    /// The horizon, held between 1 and [`MAX_STEPS`].
+    pub steps: u8,
+    /// The number of paths, rounded up to whole blocks of [`LANES`].
+    pub paths: u16,
+    /// What the VMs may use.
+    pub capacity: Cores,
+    /// What counts as an overflow.
+    pub event: Event,
+}
+
+/// A sampled probability.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Estimate {
+    risk: Probability,
+    standard_error: Probability,
+}
+
+impl Estimate {
+    fn new(overflows: u32, paths: u32) -> Self {
+        // Half a path on each side keeps the error above zero when no path, or every path, overflows.
+        let smoothed = (overflows as f32 + 0.5) / (paths as f32 + 1.0);
+        Self {
+            risk: Probability::saturating(overflows as f32 / paths as f32),
+            standard_error: Probability::saturating(libm::sqrtf(smoothed * (1.0 - smoothed) / paths as f32)),
+        }
+    }
+
+    /// The share of paths that overflowed.
+    #[must_use]
+    pub const fn risk(self) -> Probability {
+        self.risk
+    }
+
+    /// The Monte Carlo standard error of [`Estimate::risk`].
+    #[must_use]
+    pub const fn standard_error(self) -> Probability {
+        self.standard_error
+    }
+}
+
+/// Rows of sums: enough for 1,024 paths of 3 steps. A larger query takes several passes over the VMs.
+const ROWS: usize = 48;
+
+/// A sum is held here, far above any capacity, so that no number of VMs can wrap it.
+const FULL: i32 = 1 << 30;
+
+/// The working memory of one estimate, about 15 KiB. A new one is all zero bytes.
+pub struct Overflow {
+    sums: [[i32; LANES]; ROWS],
+    launch: Launch,
+    paths: Paths,
+    /// The first block of this pass.
+    base: u32,
+    /// The VM under way, and its next block within the pass.
+    vm: usize,
+    block: u32,
+    overflows: u32,
+}
+
+impl Default for Overflow {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Overflow {
+    /// A job that is ready to start.
+    #[must_use]
+    pub const fn new() -> Self {
+        let sums = [[0; LANES]; ROWS];
+        Self { sums, launch: Launch::ZERO, paths: Paths::new(), base: 0, vm: 0, block: 0, overflows: 0 }
+    }
+
+    /// Drops the work done so far. Call it whenever the query or a guest changes.
+    pub fn restart(&mut self) {
+        (self.base, self.vm, self.block, self.overflows) = (0, 0, 0, 0);
+    }
+
+    /// Works for about `budget` steps of one block (but at least one block's horizon), and returns the estimate once
+    /// it is complete; the job is then ready to start again. `guest(i)` gives the host's VMs from 0, and then `None`.
+    ///
+    /// Neither the budget, the order of the VMs nor `WIDE` (see [`Paths`]) changes the result.
+    #[inline(always)]
+    pub fn advance<'a, const WIDE: bool>(
+        &mut self,
+        query: &Query,
+        guest: impl Fn(usize) -> Option<Guest<'a>>,
+        mut budget: u32,
+    ) -> Option<Estimate> {
+        let steps = usize::from(query.steps).clamp(1, MAX_STEPS);
+        let blocks = u32::from(query.paths).div_ceil(LANES as u32).max(1);
+        loop {
+            let in_pass = blocks.saturating_sub(self.base).min((ROWS / steps) as u32);
+            if self.vm == 0 && self.block == 0 {
+                self.sums.as_flattened_mut().fill(0);
+            }
+            if let Some(guest) = guest(self.vm) {
+                if self.block == 0 {
+                    self.launch.prepare(guest, query.seed, query.now, steps);
+                }
+                self.add_block::<WIDE>(query.event, steps);
+                self.block = self.block.wrapping_add(1);
+                if self.block >= in_pass {
+                    (self.vm, self.block) = (self.vm.wrapping_add(1), 0);
+                }
+            } else {
+                self.count(query, steps, in_pass);
+                (self.base, self.vm, self.block) = (self.base.saturating_add(in_pass), 0, 0);
+                if self.base >= blocks {
+                    let estimate = Estimate::new(self.overflows, blocks * LANES as u32);
+                    self.restart();
+                    return Some(estimate);
+                }
+            }
+            budget = budget.saturating_sub(steps as u32);
+            if budget < steps as u32 {
+                return None;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add_block<const WIDE: bool>(&mut self, event: Event, steps: usize) {
+        self.paths.start(&self.launch, self.base.wrapping_add(self.block));
+        for row in self.sums.iter_mut().skip((self.block as usize).wrapping_mul(steps)).take(steps) {
+            self.paths.add_step::<WIDE>(&self.launch, row);
+            if event == Event::LastStepWholeCores {
+                // The sum held whole cores before this VM, so rounding the sum up rounds the VM up.
+                row.iter_mut().for_each(|sum| *sum = sum.wrapping_add(999) / 1000 * 1000);
+            }
+            // 128 VMs of the largest size add half of what is left above `FULL`.
+            if self.vm % 128 == 127 {
+                row.iter_mut().for_each(|sum| *sum = FULL.min(*sum));
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn count(&mut self, query: &Query, steps: usize, blocks: u32) {
+        let capacity = query.capacity.millicores();
+        let ignored = if query.event == Event::AnyStep { 0 } else { steps - 1 };
+        for block in 0..blocks as usize {
+            let mut over = [false; LANES];
+            for row in self.sums.iter().skip(block.wrapping_mul(steps)).take(steps).skip(ignored) {
+                over.iter_mut().zip(row).for_each(|(over, sum)| *over |= *sum > capacity);
+            }
+            self.overflows = over.iter().fold(self.overflows, |count, over| count.wrapping_add(u32::from(*over)));
+        }
+    }
+}
