@@ -68,6 +68,7 @@ pub fn client(url: &str, ca: Option<&Path>, timeout: Duration) -> Result<(Client
         _ => return Err(SetupError(format!("{url:?} is not an http:// or https:// URL"))),
     };
     // This fails only if a provider is installed already.
+    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in a fraction of the time")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let mut builder = Client::builder().timeout(timeout).redirect(Policy::none());
     if is_loopback(&url) {
