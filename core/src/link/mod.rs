@@ -1,1 +1,26 @@
-//! The link between a host and its controller.
+//! The link between a host and its controller, as `docs/link.md` specifies it byte by byte.
+//!
+//! A [`Controller`] turns each whole [`Request`] into a whole [`Reply`], and samples between messages in bounded
+//! slices. On a byte stream, [`frame()`] and [`Deframer`] mark where messages begin and end.
+
+mod assessment;
+mod controller;
+mod envelope;
+mod frame;
+mod message;
+mod session;
+mod settings;
+mod status;
+mod table;
+#[cfg(test)]
+mod tests;
+mod wake;
+
+pub use self::controller::{Controller, Pins};
+pub use self::envelope::{Header, MAX_MESSAGE, VERSION};
+pub use self::frame::{Deframer, FrameError, MAX_FRAME, frame};
+pub use self::message::{Answer, Measurement, Page, Reason, Refusal, Reply, Request, Resident, Risk};
+pub use self::settings::Settings;
+pub use self::status::{Counters, Status, Timings};
+pub use self::table::Entry;
+pub use self::wake::{MAX_WAKE_SECONDS, Power};

@@ -1,0 +1,45 @@
+//! The work that follows a committed step: each VM's expected load, for Ready, and then the host's risk.
+
+use super::table::{self, Entry, Tenant};
+use crate::forecast::expected_loads;
+use crate::sampler::{Estimate, Overflow, Query};
+
+/// An assessment under way. The table must not change until it ends.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Assessment {
+    pub(super) query: Query,
+    /// The first VM whose expected load is still to come, if any is wanted.
+    expecting: Option<usize>,
+}
+
+impl Assessment {
+    pub(super) fn start(query: Query, with_ready: bool, sampler: &mut Overflow) -> Self {
+        sampler.restart();
+        Self { query, expecting: with_ready.then_some(0) }
+    }
+
+    /// Works for about `budget` steps of one block of paths.
+    #[inline(always)]
+    pub(super) fn advance<const WIDE: bool>(
+        &mut self,
+        table: &mut [Entry],
+        sampler: &mut Overflow,
+        budget: u32,
+    ) -> Option<Estimate> {
+        if let Some(first) = self.expecting {
+            self.expect(table, first, budget);
+            return None;
+        }
+        sampler.advance::<WIDE>(&self.query, |index| table::tenant(table, index).map(Tenant::guest), budget)
+    }
+
+    fn expect(&mut self, table: &mut [Entry], first: usize, budget: u32) {
+        // One expected load costs less than half a step of a block.
+        let vms = (budget.saturating_mul(2) / u32::from(self.query.steps).max(1)).max(1) as usize;
+        for Tenant { vm, expected, .. } in table::tenants_mut(table.get_mut(first..).unwrap_or_default()).take(vms) {
+            let loads = expected_loads(&vm.model, &vm.filter, self.query.now).take(self.query.steps.into());
+            expected.iter_mut().zip(loads).for_each(|(place, load)| *place = load);
+        }
+        self.expecting = Some(first.saturating_add(vms)).filter(|&next| table::tenant(table, next).is_some());
+    }
+}

@@ -1,0 +1,256 @@
+//! What a host and its controller say to each other. The order of fields and variants is the wire format, so enums
+//! grow only at the end, and any other change needs a new [`VERSION`](super::VERSION).
+
+use serde::{Deserialize, Serialize};
+
+use super::{Settings, Status};
+use crate::contention::{Predictor, Ready, Recent};
+use crate::correction::Correction;
+use crate::filter::Filter;
+use crate::model::Model;
+use crate::sampler::{Cohort, Estimate};
+use crate::units::{Cores, Moment, Probability, Slot};
+
+/// From the host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "there is no allocator to box a variant with")]
+pub enum Request {
+    /// Starts a session with an empty table. Only the wake delay and the counters carry over.
+    Hello,
+    /// Asks for the controller's [`Status`].
+    Status,
+    /// Asks for the [`Answer`].
+    Answer,
+    /// Asks for one page of the VMs' predicted CPU Ready.
+    Ready {
+        /// The step of the horizon, from 0.
+        step: u8,
+        /// The index of the page's first VM.
+        first: u16,
+    },
+    /// Replaces the settings.
+    Configure(Settings),
+    /// Replaces the VM at `index`, or adds one just after the last.
+    Install {
+        /// Its place in the table.
+        index: u16,
+        /// The VM.
+        vm: Resident,
+    },
+    /// Removes every VM from index `vms` on.
+    Truncate {
+        /// How many VMs stay.
+        vms: u16,
+    },
+    /// Replaces the coefficients that predict CPU Ready.
+    Predictor(Option<Predictor>),
+    /// Replaces the host's correction.
+    Correction(Correction),
+    /// Steps the filters of some VMs. A step may take several of these.
+    Samples {
+        /// When the samples were taken.
+        moment: Moment,
+        /// The samples.
+        samples: Page<Measurement, { Measurement::PER_PAGE }>,
+    },
+    /// Ends a step. A VM that got no sample has a gap.
+    Commit {
+        /// When the samples were taken.
+        moment: Moment,
+        /// How many VMs the host runs, whether they are in the table or not.
+        vms: u32,
+        /// Whether to compute a new [`Answer`].
+        assess: bool,
+    },
+    /// Sets the wake delay in seconds, or clears it.
+    Wake(Option<u32>),
+}
+
+impl Request {
+    pub(super) const KINDS: u8 = 12;
+
+    /// Whether it changes nothing, and so needs no session.
+    pub(super) fn is_query(&self) -> bool {
+        matches!(self, Self::Status | Self::Answer | Self::Ready { .. })
+    }
+}
+
+/// From the controller.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "there is no allocator to box a variant with")]
+pub enum Reply {
+    /// The request's version is not spoken here. This reply has the same bytes in every version.
+    WrongVersion {
+        /// The oldest version that is.
+        oldest: u8,
+        /// The newest.
+        newest: u8,
+    },
+    /// The request changed nothing.
+    Refused(Refusal),
+    /// The request took effect.
+    Done,
+    /// The session has started.
+    Welcome {
+        /// How many VMs the table holds.
+        capacity: u16,
+    },
+    /// See [`Request::Status`].
+    Status(Status),
+    /// See [`Request::Answer`].
+    Answer(Answer),
+    /// See [`Request::Ready`]. `None` is *unavailable*, and an empty page is the end.
+    Ready(Page<Option<Ready>, 32>),
+}
+
+/// Why a request was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says it")]
+pub enum Refusal {
+    #[error("it has no such session: it has restarted, or another host has taken it over")]
+    NoSession,
+    #[error("the sequence number is neither the last nor the next")]
+    OutOfOrder,
+    #[error("it does not know this kind of request")]
+    UnknownRequest,
+    #[error("the request is too short, too long or wrongly encoded")]
+    Malformed,
+    #[error("a number in the request is out of range")]
+    OutOfRange,
+    #[error("its table of VMs is full")]
+    TableFull,
+    #[error("it has no VM at that index")]
+    NoSuchVm,
+    #[error("it has no settings yet")]
+    NotConfigured,
+    #[error("the step is not later than the last one")]
+    OldSlot,
+    #[error("it has no power pins, so it cannot wake the host")]
+    Unwired,
+}
+
+/// All that a controller keeps of one VM. It is its own snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resident {
+    /// The [`vm_key`](crate::sampler::vm_key) of its id.
+    pub key: u64,
+    /// Its number of vCPUs.
+    pub vcpus: u32,
+    /// The VMs that it bursts with.
+    pub cohort: Cohort,
+    /// Its model.
+    pub model: Model,
+    /// Its filter.
+    pub filter: Filter,
+    /// Its recent usage and Ready.
+    pub recent: Recent,
+}
+
+/// What was measured of one VM in one step. `None` is a missing sample.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    /// The VM's place in the table.
+    pub index: u16,
+    /// What its filter takes in.
+    pub demand: Option<Cores>,
+    /// What it used, without any waiting.
+    pub usage: Option<Cores>,
+    /// How long its vCPUs waited.
+    pub ready: Option<Ready>,
+}
+
+impl Measurement {
+    /// The most measurements in one request.
+    pub const PER_PAGE: usize = 16;
+}
+
+/// A list of at most `N` items.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Page<T, const N: usize>(heapless::Vec<T, N>);
+
+impl<T, const N: usize> Page<T, N> {
+    /// The first `N` of `items`.
+    pub fn new(items: impl IntoIterator<Item = T>) -> Self {
+        let mut page = heapless::Vec::new();
+        for item in items.into_iter().take(N) {
+            let _ = page.push(item);
+        }
+        Self(page)
+    }
+
+    /// The items.
+    pub fn items(&self) -> &[T] {
+        &self.0
+    }
+}
+
+/// The controller's word on its host.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Answer {
+    /// Sampling is under way: ask again.
+    Pending,
+    /// The risk.
+    Known(Risk),
+    /// There is no risk to give.
+    Unknown(Reason),
+    /// The host runs VMs that are not in the table, so any number would be too low.
+    Incomplete,
+}
+
+/// Why the risk is unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says it")]
+pub enum Reason {
+    #[error("no step has been assessed")]
+    NoStep,
+    #[error("a VM has had no sample for too long")]
+    StaleVm { index: u16 },
+    #[error("the host has gone silent")]
+    HostSilent,
+}
+
+/// The probability that the host overflows within the horizon.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Risk {
+    pub(super) slot: Slot,
+    pub(super) corrected: Probability,
+    pub(super) sampled: Estimate,
+    pub(super) alert: bool,
+}
+
+impl Risk {
+    /// The last step that it took in.
+    #[must_use]
+    pub const fn slot(self) -> Slot {
+        self.slot
+    }
+
+    /// The risk after the host's [`Correction`]: the one to act on.
+    #[must_use]
+    pub const fn corrected(self) -> Probability {
+        self.corrected
+    }
+
+    /// The share of sampled paths that overflowed.
+    #[must_use]
+    pub const fn raw(self) -> Probability {
+        self.sampled.risk()
+    }
+
+    /// The Monte Carlo standard error of [`Risk::raw`].
+    #[must_use]
+    pub const fn standard_error(self) -> Probability {
+        self.sampled.standard_error()
+    }
+
+    /// Whether the corrected risk is above the limit.
+    #[must_use]
+    pub const fn alert(self) -> bool {
+        self.alert
+    }
+}
