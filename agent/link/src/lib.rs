@@ -1,1 +1,22 @@
 //! The host's end of the link to a controller.
+//!
+//! A [`Host`] is a controller in this process, with its VMs known by id. A [`Link`] keeps a real controller in step
+//! with one: it streams each step to both, and sends the whole state again whenever either side has restarted.
+
+mod address;
+mod client;
+mod error;
+mod host;
+mod link;
+mod remote;
+mod stream;
+#[cfg(test)]
+mod tests;
+
+pub use plimsoll_core::link::{Answer, Reason, Risk, Settings, Status};
+
+pub use self::address::Address;
+pub use self::client::Counters;
+pub use self::error::{Full, LinkError, OldSlot};
+pub use self::host::{Host, Outlook, Sample, Vm};
+pub use self::link::{Link, Source, Step, status};
