@@ -54,7 +54,7 @@ impl Filter {
     /// later than the last one is ignored.
     pub fn step(&mut self, model: &Model, moment: Moment, sample: Option<Cores>) {
         let Some(load) = sample else { return };
-        let y = model.to_log(load);
+        let y = model.log_of(load);
         match self.0.seen {
             Some(seen) if seen >= moment.slot() => return,
             Some(_) => self.update(model, moment, y),

@@ -39,18 +39,18 @@ impl<'a> Mixture<'a> {
     /// The probability of a load above `load`.
     #[must_use]
     pub fn above(&self, load: Cores) -> Probability {
-        Probability::saturating(if load < self.cap { 1.0 - self.below(self.model.to_log(load)) } else { 0.0 })
+        Probability::saturating(if load < self.cap { 1.0 - self.below(self.model.log_of(load)) } else { 0.0 })
     }
 
     /// The load that the sample stays at or below with probability `share`.
     #[must_use]
     pub fn quantile(&self, share: f32) -> Cores {
-        let (mut low, mut high) = (self.model.to_log(Cores::ZERO), self.model.to_log(self.cap));
+        let (mut low, mut high) = (self.model.log_of(Cores::ZERO), self.model.log_of(self.cap));
         for _ in 0..20 {
             let middle = 0.5 * (low + high);
             *(if self.below(middle) < share { &mut low } else { &mut high }) = middle;
         }
-        Cores::saturating(bound(self.model.to_cores(low).get(), 0.0, self.cap.get()))
+        Cores::saturating(bound(self.model.cores_of(low).get(), 0.0, self.cap.get()))
     }
 }
 
@@ -58,7 +58,7 @@ impl<'a> Mixture<'a> {
 /// zero, keeping one load for each state.
 pub fn expected_loads<'a>(model: &'a Model, filter: &Filter, now: Moment) -> impl Iterator<Item = Cores> + use<'a> {
     let parameters = model.parameters();
-    let range = (model.to_log(Cores::ZERO), model.to_log(filter.cap(model)));
+    let range = (model.log_of(Cores::ZERO), model.log_of(filter.cap(model)));
     let (mut elapsed, _) = filter.gap(now.ahead(1).slot());
     let mut states = filter.0.weights.map(|weight| (weight, filter.0.last, filter.0.level));
     (1..=u32::MAX).map(move |step| {
@@ -69,7 +69,7 @@ pub fn expected_loads<'a>(model: &'a Model, filter: &Filter, now: Moment) -> imp
                 let (weight, y) = (from * chance, bound(emission.centre(last, level), range.0, range.1));
                 let level = level + parameters.level_rate * (last - level);
                 *to = (to.0 + weight, to.1 + weight * y, to.2 + weight * level);
-                load += weight * model.to_cores(y).get();
+                load += weight * model.cores_of(y).get();
             }
         }
         states = next.map(|(weight, last, level)| (weight, last / weight, level / weight));

@@ -151,11 +151,11 @@ impl Model {
         rows
     }
 
-    pub(crate) fn to_log(&self, load: Cores) -> f32 {
+    pub(crate) fn log_of(&self, load: Cores) -> f32 {
         libm::logf(load.get() + self.0.offset)
     }
 
-    pub(crate) fn to_cores(&self, y: f32) -> Cores {
+    pub(crate) fn cores_of(&self, y: f32) -> Cores {
         Cores::saturating(exp(y) - self.0.offset)
     }
 }

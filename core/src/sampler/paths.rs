@@ -85,7 +85,7 @@ impl Launch {
         self.start = edges(filter.0.weights);
         (self.last, self.level, self.widening) = (filter.0.last, filter.0.level, widening);
         (self.level_rate, self.offset, self.noise) = (parameters.level_rate, parameters.offset, parameters.noise);
-        self.range = (model.to_log(Cores::ZERO), model.to_log(filter.cap(model)));
+        self.range = (model.log_of(Cores::ZERO), model.log_of(filter.cap(model)));
         let [c, a, b, s] = &mut self.emissions;
         for (pair, emission) in (0..STATES * STATES).zip(parameters.emissions.as_flattened()) {
             Emission { c: c[pair], a: a[pair], b: b[pair], s: s[pair] } = *emission;

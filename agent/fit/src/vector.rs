@@ -1,0 +1,46 @@
+//! Core's sampling kernel, compiled for several instruction sets and chosen at run time. Every version gives the bits
+//! that the firmware gives.
+
+use std::ops::Range;
+
+use multiversion::multiversion;
+use plimsoll_core::forecast::{Forecast, Forecaster};
+use plimsoll_core::sampler::{Estimate, Guest, LANES, Launch, Overflow, Paths, Query};
+use plimsoll_core::units::{Cores, Moment};
+
+/// The load above which a VM counts as active, unless the user says otherwise.
+pub const ACTIVE_CORES: f32 = 0.25;
+
+/// One VM's sampled loads over the `steps` samples after `now`, in millicores: all paths of the first step, then all of
+/// the second, and so on. Each block is 64 paths; other blocks give fresh paths.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+pub fn paths(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, blocks: Range<u32>) -> Vec<i32> {
+    let (launch, mut paths) = (Launch::new(guest, seed, now, steps), Paths::new());
+    let mut loads = vec![[0; LANES]; steps * blocks.len()];
+    for (at, block) in blocks.clone().enumerate() {
+        paths.start(&launch, block);
+        for step in 0..steps {
+            paths.add_step::<true>(&launch, &mut loads[step * blocks.len() + at]);
+        }
+    }
+    loads.into_flattened()
+}
+
+/// The risk that a host with these VMs overflows.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+pub fn overflow(query: &Query, guests: &[Guest<'_>]) -> Estimate {
+    let mut job = Overflow::new();
+    loop {
+        if let Some(estimate) = job.advance::<true>(query, |at| guests.get(at).copied(), u32::MAX) {
+            return estimate;
+        }
+    }
+}
+
+/// The forecasts of the `steps` samples after `now`, from 1,024 paths. A load above `active` counts as active.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+pub fn forecast(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, active: Cores) -> Vec<Forecast> {
+    let mut horizon = vec![Forecast::default(); steps];
+    Forecaster::<16>::new().forecast::<true>(guest, seed, now, active, &mut horizon);
+    horizon
+}
