@@ -1,7 +1,10 @@
 //! What the end-to-end suites share: running the binary, finding the shared data, and waiting.
 //! Helpers panic with the cause, as a test would.
 
+pub mod board;
+pub mod fleet;
 pub mod libvirt;
+pub mod peer;
 mod run;
 
 use std::env;

@@ -16,7 +16,11 @@ usage: cargo xtask CHORE
 
   test [SUITE]   run every test, or one suite of tests/tests; installs the tools that it lacks
   lint           rustfmt, clippy and rustdoc for host and firmware; ruff and mypy
-  firmware       build the AST1030 image and print its path";
+  firmware       build the AST1030 image and print its path
+  c [TARGET]     build the C library for a Rust target, or the host, and print its path
+  header         regenerate the C library's header
+  budget         measure the image's code, RAM, stack and instructions under QEMU
+  no-panic       prove at link time that core cannot panic";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -36,6 +40,11 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["test", suite] => test::suite(suite),
         ["lint"] => lint::all(),
         ["firmware"] => firmware::image().map(|image| println!("{}", image.display())),
+        ["c"] => firmware::archive(None).map(|archive| println!("{}", archive.display())),
+        ["c", target] => firmware::archive(Some(target)).map(|archive| println!("{}", archive.display())),
+        ["header"] => firmware::header(),
+        ["budget"] => test::budget(),
+        ["no-panic"] => firmware::no_panic(),
         [] | ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())

@@ -14,7 +14,7 @@ const EVERY_TOOL: &[Tool] = &[CC, QEMU_ARM, QEMU_X86, LIBVIRTD, VIRSH, PROMETHEU
 fn tools_of(suite: &str) -> &'static [Tool] {
     match suite {
         "agent" | "cluster" => EVERY_TOOL,
-        "firmware" => &[CC, QEMU_ARM],
+        "firmware" | "budget" => &[CC, QEMU_ARM],
         "import" | "prometheus" => &[PROMETHEUS],
         _ => &[],
     }
@@ -23,6 +23,7 @@ fn tools_of(suite: &str) -> &'static [Tool] {
 /// Runs the unit tests, the doc tests and every suite.
 pub(crate) fn all() -> Result<()> {
     tools::install(EVERY_TOOL)?;
+    tools::redfish_emulator()?;
     build_and_test("--tests", "")
 }
 
@@ -31,8 +32,17 @@ pub(crate) fn suite(name: &str) -> Result<()> {
     let suites = suites()?;
     ensure!(suites.contains(name), "there is no suite `{name}`; choose from {}", Vec::from_iter(suites).join(", "));
     tools::install(tools_of(name))?;
+    if name == "cluster" {
+        tools::redfish_emulator()?;
+    }
     let selection = format!("--test {name}");
     build_and_test(&selection, &selection)
+}
+
+/// Runs the `budget` suite, and shows its figures.
+pub(crate) fn budget() -> Result<()> {
+    tools::install(tools_of("budget"))?;
+    run(&mut command("cargo test -p plimsoll-tests --test budget -- --nocapture --test-threads 1 --quiet"))
 }
 
 fn build_and_test(built: &str, tested: &str) -> Result<()> {

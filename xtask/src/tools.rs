@@ -21,6 +21,7 @@ pub(crate) const QEMU_X86: Tool = Tool { program: "qemu-system-x86_64", packages
 pub(crate) const LIBVIRTD: Tool = Tool { program: "libvirtd", packages: "libvirt-daemon libvirt-daemon-driver-qemu" };
 pub(crate) const VIRSH: Tool = Tool { program: "virsh", packages: "libvirt-clients" };
 pub(crate) const PROMETHEUS: Tool = Tool { program: "prometheus", packages: "prometheus" };
+const PYTHON: Tool = Tool { program: "python3", packages: "python3 python3-venv" };
 
 /// Installs those of `tools` that are missing.
 pub(crate) fn install(tools: &[Tool]) -> Result<()> {
@@ -71,6 +72,18 @@ fn has_core(libraries: &Path) -> bool {
 pub(crate) fn python(programs: &[&str]) -> Result<()> {
     let missing: Vec<_> = programs.iter().filter(|program| !exists(program)).collect();
     if missing.is_empty() { Ok(()) } else { run(command("python3 -m pip install --quiet").args(missing)) }
+}
+
+/// Installs OpenStack's Redfish emulator in `target/sushy`, where the `cluster` suite looks for it.
+pub(crate) fn redfish_emulator() -> Result<()> {
+    if !Path::new("target/sushy/bin/sushy-emulator").exists() {
+        install(&[PYTHON])?;
+        if run(&mut command("python3 -m venv target/sushy")).is_err() {
+            bail!("Python cannot make a virtual environment; on Debian, install python3-venv");
+        }
+        run(&mut command("target/sushy/bin/pip install --quiet sushy-tools==2.2.0"))?;
+    }
+    Ok(())
 }
 
 #[cfg(test)]

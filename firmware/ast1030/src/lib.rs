@@ -1,1 +1,59 @@
-//! Plimsoll firmware.
+//! Drivers for the parts of the ASPEED AST1030 that a controller needs.
+//! They have run only on QEMU's `ast1030-evb`: silicon also needs its pin mux, clocks and cache set up.
+
+#![no_std]
+#![warn(missing_docs)]
+
+mod gpio;
+mod register;
+mod timer;
+mod uart;
+mod watchdog;
+
+pub use gpio::{Input, Output};
+pub use timer::Timer;
+pub use uart::Uart;
+pub use watchdog::Watchdog;
+
+use register::Block;
+
+/// The chip's drivers, wired as `docs/porting.md` says.
+pub type Board = plimsoll_portable::Board<Uart, Output, Input, Timer, Watchdog>;
+
+/// The interrupt that the link's UART raises when bytes have arrived.
+pub const LINK_INTERRUPT: u16 = 8;
+
+/// The frequency of the processor's clock.
+pub const CORE_HZ: u32 = 200_000_000;
+
+/// Sets up the link, the pins and the timer, and starts the watchdog.
+///
+/// # Safety
+/// Call it only on an AST1030, and only once.
+#[expect(unsafe_code, reason = "names the chip's registers")]
+#[must_use]
+pub unsafe fn board() -> Board {
+    // SAFETY: the caller vouches for the chip, whose UART5, GPIO, timer and watchdog blocks these are.
+    let [uart, gpio, timer, watchdog] =
+        [0x7E78_4000, 0x7E78_0000, 0x7E78_2000, 0x7E78_5000].map(|base| unsafe { Block::at(base) });
+    Board {
+        link: Uart::new(uart).with_receive_interrupt(),
+        alert: Output::new(gpio, 0),
+        valid: Output::new(gpio, 1),
+        power_button: Output::new(gpio, 2),
+        power_good: Input::new(gpio, 3),
+        clock: Timer::new(timer),
+        watchdog: Watchdog::start(watchdog, 4_000_000),
+    }
+}
+
+/// Sets up UART1, which carries the log.
+///
+/// # Safety
+/// Call it only on an AST1030, and only once.
+#[expect(unsafe_code, reason = "names the chip's registers")]
+#[must_use]
+pub unsafe fn log_uart() -> Uart {
+    // SAFETY: the caller vouches for the chip, whose UART1 this is.
+    Uart::new(unsafe { Block::at(0x7E78_3000) })
+}

@@ -1,0 +1,166 @@
+//! The AST1030 image running under QEMU, with its link, its pins and its reset line.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Mutex, OnceLock};
+
+use serde_json::{Value, json};
+
+use crate::run::cargo;
+use crate::{Run, Sandbox, wait_for};
+
+const GPIO: &str = "/machine/soc/gpio";
+
+/// Runs a chore of `cargo xtask` that builds something, and returns the path that it prints last.
+pub fn built_by(chore: &[&str]) -> PathBuf {
+    let printed = Run::of(cargo().arg("xtask").args(chore)).succeeds();
+    printed.lines().last().expect("the chore prints a path").into()
+}
+
+/// The AST1030 image, built on first use.
+pub fn image() -> &'static Path {
+    static IMAGE: OnceLock<PathBuf> = OnceLock::new();
+    IMAGE.get_or_init(|| built_by(&["firmware"]))
+}
+
+/// An emulated board. QEMU ends when this is dropped.
+pub struct Board {
+    qemu: Child,
+    monitor: Mutex<BufReader<UnixStream>>,
+    folder: Sandbox,
+}
+
+impl Board {
+    /// Boots a board whose clock follows real time, and whose host is on.
+    pub fn start() -> Self {
+        Self::boot(&[])
+    }
+
+    /// Boots a board whose clock advances one nanosecond with each instruction.
+    pub fn counting_instructions() -> Self {
+        Self::boot(&["-icount", "shift=0"])
+    }
+
+    fn boot(options: &[&str]) -> Self {
+        let folder = Sandbox::new();
+        let socket = |name| format!("unix:{},server=on,wait=off", folder.path(name).display());
+        let mut qemu = Command::new("qemu-system-arm")
+            .args(["-machine", "ast1030-evb", "-nodefaults", "-display", "none", "-S", "-kernel"])
+            .arg(image())
+            .args(["-serial", &socket("link"), "-serial", &format!("file:{}", folder.path("log").display())])
+            .args(["-qmp", &socket("qmp"), "-gdb", &socket("gdb")])
+            .args(options)
+            .stdin(Stdio::null())
+            .spawn()
+            .expect("qemu-system-arm starts; `cargo xtask test` installs it");
+        let monitor = wait_for("QEMU's monitor", || {
+            assert_eq!(qemu.try_wait().ok().flatten(), None, "QEMU has ended");
+            UnixStream::connect(folder.path("qmp")).ok()
+        });
+        let board = Self { qemu, monitor: Mutex::new(BufReader::new(monitor)), folder };
+        board.execute("qmp_capabilities", json!({}));
+        board.set_power_good(true);
+        board.execute("cont", json!({}));
+        wait_for("the image to boot", || (!board.log().is_empty()).then_some(()));
+        board
+    }
+
+    fn execute(&self, command: &str, arguments: Value) -> Value {
+        let mut monitor = self.monitor.lock().expect("the monitor is in order");
+        let line = format!("{}\n", json!({ "execute": command, "arguments": arguments }));
+        monitor.get_mut().write_all(line.as_bytes()).expect("QEMU is running");
+        for line in monitor.by_ref().lines() {
+            let mut reply: Value = serde_json::from_str(&line.expect("QEMU is running")).expect("QMP is JSON");
+            assert!(reply.get("error").is_none(), "{command}: {reply}");
+            if let Some(value) = reply.get_mut("return") {
+                return value.take();
+            }
+        }
+        panic!("QEMU ended during {command}");
+    }
+
+    /// The socket of the link's UART. It takes one connection at a time.
+    pub fn socket(&self) -> PathBuf {
+        self.folder.path("link")
+    }
+
+    /// The value for `--controller`.
+    pub fn address(&self) -> String {
+        format!("unix:{}", self.socket().display())
+    }
+
+    /// Moves the link's UART to a pseudo-terminal, and returns the value for `--controller`.
+    pub fn serial_address(&self) -> String {
+        let changed =
+            self.execute("chardev-change", json!({ "id": "serial0", "backend": { "type": "pty", "data": {} } }));
+        format!("serial:{}", changed["pty"].as_str().expect("QEMU names the terminal"))
+    }
+
+    /// The defmt frames from the second UART.
+    pub fn log(&self) -> Vec<u8> {
+        std::fs::read(self.folder.path("log")).expect("QEMU has made the log")
+    }
+
+    fn pin(&self, name: &str) -> bool {
+        self.execute("qom-get", json!({ "path": GPIO, "property": name })) == true
+    }
+
+    pub fn alert(&self) -> bool {
+        self.pin("gpioA0")
+    }
+
+    pub fn valid(&self) -> bool {
+        self.pin("gpioA1")
+    }
+
+    /// A press lasts 200 ms, which a poll on a busy machine can miss. [`Board::log`] grows by it all the same.
+    pub fn power_button(&self) -> bool {
+        self.pin("gpioA2")
+    }
+
+    pub fn set_power_good(&self, high: bool) {
+        self.execute("qom-set", json!({ "path": GPIO, "property": "gpioA3", "value": high }));
+    }
+
+    /// Resets the chip, and waits for it to boot. The power-good pin keeps its level.
+    pub fn reset(&self) {
+        let power_good = self.pin("gpioA3");
+        self.execute("stop", json!({}));
+        let logged = self.log().len();
+        self.execute("system_reset", json!({}));
+        self.execute("cont", json!({}));
+        wait_for("the image to boot again", || (self.log().len() > logged).then_some(()));
+        self.set_power_good(power_good);
+    }
+
+    /// Sends the processor to an address that holds no code, through QEMU's debugger. Only the watchdog can help then.
+    pub fn crash(&self) {
+        let mut debugger = UnixStream::connect(self.folder.path("gdb")).expect("QEMU listens for a debugger");
+        let mut await_byte = {
+            let mut replies = BufReader::new(debugger.try_clone().expect("a socket can be shared")).bytes();
+            move |wanted: u8| assert!(replies.any(|byte| byte.is_ok_and(|byte| byte == wanted)), "QEMU has ended")
+        };
+        // Attaching stops the processor, which QEMU reports in a packet.
+        await_byte(b'#');
+        let command = "c40000000";
+        let checksum = command.bytes().fold(0_u8, u8::wrapping_add);
+        write!(debugger, "+${command}#{checksum:02x}").expect("QEMU is running");
+        await_byte(b'+');
+    }
+
+    /// A copy of some of the board's memory.
+    pub fn memory(&self, address: u64, size: u64) -> Vec<u8> {
+        let file = self.folder.path("memory");
+        self.execute("memsave", json!({ "val": address, "size": size, "filename": file }));
+        std::fs::read(file).expect("QEMU has saved the memory")
+    }
+}
+
+impl Drop for Board {
+    fn drop(&mut self) {
+        let _ = self.qemu.kill();
+        let _ = self.qemu.wait();
+    }
+}
