@@ -1,1 +1,220 @@
-//! Plimsoll firmware.
+//! The controller as a C library. The caller owns memory, time and I/O; there is no heap and no global.
+//! `include/plimsoll.h` is generated from this file, so its comments speak C.
+
+// Only the test build, which unwinds, has std.
+#![cfg_attr(panic = "abort", no_std)]
+#![expect(unsafe_code, reason = "C hands over raw pointers")]
+#![warn(missing_docs)]
+
+use core::ffi::c_void;
+use core::slice;
+
+use plimsoll_core::link::{Controller, Entry, MAX_MESSAGE, Power};
+use plimsoll_core::sampler::Overflow;
+
+/// The length of the longest message, and the size of a reply buffer.
+pub const PLIMSOLL_MAX_MESSAGE: usize = 1024;
+/// The most VMs that a controller can have room for.
+pub const PLIMSOLL_MAX_VMS: usize = 65535;
+/// The alignment that a controller's memory needs.
+pub const PLIMSOLL_ALIGNMENT: usize = 8;
+/// For a static buffer: `plimsoll_size(n)` is at most `PLIMSOLL_BASE_BYTES + n * PLIMSOLL_BYTES_PER_VM`.
+pub const PLIMSOLL_BASE_BYTES: usize = 20480;
+/// See `PLIMSOLL_BASE_BYTES`.
+pub const PLIMSOLL_BYTES_PER_VM: usize = 1024;
+
+/// What a function returns. Below zero is an error, after which nothing has changed.
+pub type PlimsollStatus = i32;
+/// Done.
+pub const PLIMSOLL_OK: PlimsollStatus = 0;
+/// Done, and sampling is under way: call `plimsoll_work`.
+pub const PLIMSOLL_MORE_WORK: PlimsollStatus = 1;
+/// A pointer is null.
+pub const PLIMSOLL_NULL: PlimsollStatus = -1;
+/// The memory is not aligned to `PLIMSOLL_ALIGNMENT`.
+pub const PLIMSOLL_MISALIGNED: PlimsollStatus = -2;
+/// The memory or the reply buffer is too small.
+pub const PLIMSOLL_TOO_SMALL: PlimsollStatus = -3;
+/// An argument is out of range, or the request and the reply overlap.
+pub const PLIMSOLL_INVALID: PlimsollStatus = -4;
+/// The message is not a request. It was counted, and there is no reply to send.
+pub const PLIMSOLL_NOT_A_REQUEST: PlimsollStatus = -5;
+
+/// What the host's power-good pin says.
+pub type PlimsollPower = u8;
+/// The board has no power pins, so the controller refuses a wake delay.
+pub const PLIMSOLL_POWER_UNWIRED: PlimsollPower = 0;
+/// The host is off.
+pub const PLIMSOLL_POWER_OFF: PlimsollPower = 1;
+/// The host is on, or the pin could not be read.
+pub const PLIMSOLL_POWER_ON: PlimsollPower = 2;
+
+/// The levels that the output pins should have.
+#[repr(C)]
+pub struct PlimsollPins {
+    /// The risk is above the limit.
+    pub alert: bool,
+    /// The risk is known. While this is false, `alert` means nothing.
+    pub valid: bool,
+    /// Press the host's power button.
+    pub power_button: bool,
+}
+
+/// A controller. One thread at a time may use it, and its memory must not move.
+pub struct Plimsoll(Controller<&'static mut [Entry], &'static mut Overflow>);
+
+// The caller's memory holds the controller, then the sampler, then the table.
+const SAMPLER_AT: usize = size_of::<Plimsoll>().next_multiple_of(PLIMSOLL_ALIGNMENT);
+const TABLE_AT: usize = (SAMPLER_AT + size_of::<Overflow>()).next_multiple_of(PLIMSOLL_ALIGNMENT);
+
+const _: () = {
+    assert!(PLIMSOLL_MAX_MESSAGE == MAX_MESSAGE);
+    assert!(TABLE_AT <= PLIMSOLL_BASE_BYTES && size_of::<Entry>() <= PLIMSOLL_BYTES_PER_VM);
+    assert!(align_of::<(Plimsoll, Overflow, Entry)>() <= PLIMSOLL_ALIGNMENT);
+};
+
+impl Plimsoll {
+    fn status(&self) -> PlimsollStatus {
+        if self.0.has_work() { PLIMSOLL_MORE_WORK } else { PLIMSOLL_OK }
+    }
+}
+
+/// The bytes that a controller with room for `vms` VMs needs, or 0 above `PLIMSOLL_MAX_VMS`.
+#[unsafe(no_mangle)]
+pub extern "C" fn plimsoll_size(vms: usize) -> usize {
+    if vms <= PLIMSOLL_MAX_VMS { TABLE_AT + vms * size_of::<Entry>() } else { 0 }
+}
+
+/// Makes a controller with room for `vms` VMs in `memory`, and stores its handle in `*controller`.
+/// Call it again on the same memory to reset the controller. There is nothing to free.
+///
+/// # Safety
+/// `memory` must be `size` writable bytes that nothing else touches while the handle is in use.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plimsoll_init(
+    memory: *mut c_void,
+    size: usize,
+    vms: usize,
+    controller: *mut *mut Plimsoll,
+) -> PlimsollStatus {
+    if memory.is_null() || controller.is_null() {
+        return PLIMSOLL_NULL;
+    } else if !memory.addr().is_multiple_of(PLIMSOLL_ALIGNMENT) {
+        return PLIMSOLL_MISALIGNED;
+    } else if vms > PLIMSOLL_MAX_VMS {
+        return PLIMSOLL_INVALID;
+    } else if size < plimsoll_size(vms) {
+        return PLIMSOLL_TOO_SMALL;
+    }
+    // SAFETY: the three parts are aligned, apart and inside the memory, and each is written before it is borrowed.
+    unsafe {
+        let (sampler, table) =
+            (memory.byte_add(SAMPLER_AT).cast::<Overflow>(), memory.byte_add(TABLE_AT).cast::<Entry>());
+        sampler.write(const { Overflow::new() });
+        (0..vms).for_each(|index| table.add(index).write(Entry::VACANT));
+        memory
+            .cast::<Plimsoll>()
+            .write(Plimsoll(Controller::new(slice::from_raw_parts_mut(table, vms), &mut *sampler)));
+        controller.write(memory.cast());
+    }
+    PLIMSOLL_OK
+}
+
+/// Answers one whole message, and stores the reply's length in `*reply_length`. `reply_size` must be at least
+/// `PLIMSOLL_MAX_MESSAGE`. A request that the controller refuses is no error here: the reply says so.
+///
+/// # Safety
+/// `controller` must come from `plimsoll_init`, and each buffer must be as long as is stated.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plimsoll_handle(
+    controller: *mut Plimsoll,
+    request: *const u8,
+    request_length: usize,
+    reply: *mut u8,
+    reply_size: usize,
+    reply_length: *mut usize,
+) -> PlimsollStatus {
+    if controller.is_null() || request.is_null() || reply.is_null() || reply_length.is_null() {
+        return PLIMSOLL_NULL;
+    } else if reply_size < MAX_MESSAGE {
+        return PLIMSOLL_TOO_SMALL;
+    } else if request.addr() < reply.addr().saturating_add(MAX_MESSAGE)
+        && reply.addr() < request.addr().saturating_add(request_length)
+    {
+        return PLIMSOLL_INVALID;
+    }
+    // SAFETY: the caller vouches for the pointers, the buffers do not overlap, and the reply's is filled before it is
+    // borrowed.
+    unsafe {
+        reply.write_bytes(0, MAX_MESSAGE);
+        let answered = (*controller).0.handle(slice::from_raw_parts(request, request_length), &mut *reply.cast());
+        reply_length.write(answered.map_or(0, <[u8]>::len));
+        if answered.is_some() { (*controller).status() } else { PLIMSOLL_NOT_A_REQUEST }
+    }
+}
+
+/// Samples for one bounded slice, if there is work. Returns `PLIMSOLL_MORE_WORK` until the answer is ready.
+///
+/// # Safety
+/// `controller` must come from `plimsoll_init`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plimsoll_work(controller: *mut Plimsoll) -> PlimsollStatus {
+    // SAFETY: the caller vouches for the pointer.
+    let Some(controller) = (unsafe { controller.as_mut() }) else { return PLIMSOLL_NULL };
+    controller.0.work();
+    controller.status()
+}
+
+/// Tells the controller how many milliseconds have passed since the last call, and stores the levels for its pins in
+/// `*pins`. Call it before the first message, after each message or slice, and at least every 100 ms.
+///
+/// # Safety
+/// `controller` must come from `plimsoll_init`, and `pins` must be writable.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plimsoll_tick(
+    controller: *mut Plimsoll,
+    elapsed_ms: u32,
+    power: PlimsollPower,
+    pins: *mut PlimsollPins,
+) -> PlimsollStatus {
+    if controller.is_null() || pins.is_null() {
+        return PLIMSOLL_NULL;
+    }
+    let power = match power {
+        PLIMSOLL_POWER_UNWIRED => Power::Unwired,
+        PLIMSOLL_POWER_OFF => Power::Off,
+        PLIMSOLL_POWER_ON => Power::On,
+        _ => return PLIMSOLL_INVALID,
+    };
+    // SAFETY: the caller vouches for the pointers.
+    unsafe {
+        let levels = (*controller).0.tick(elapsed_ms, power);
+        pins.write(PlimsollPins { alert: levels.alert(), valid: levels.valid(), power_button: levels.power_button() });
+        (*controller).status()
+    }
+}
+
+/// `cargo xtask budget` shows that nothing reaches this. If something did, the vendor's watchdog would take over.
+#[cfg(panic = "abort")]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    loop {
+        core::hint::spin_loop();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{env, fs};
+
+    #[test]
+    fn the_header_is_current() {
+        let config = cbindgen::Config::from_file("cbindgen.toml").unwrap();
+        let mut header = Vec::new();
+        cbindgen::Builder::new().with_config(config).with_src("src/lib.rs").generate().unwrap().write(&mut header);
+        if env::var_os("PLIMSOLL_WRITE_HEADER").is_some() {
+            fs::write("include/plimsoll.h", &header).unwrap();
+        }
+        assert!(fs::read("include/plimsoll.h").unwrap() == header, "run `cargo xtask header`");
+    }
+}
