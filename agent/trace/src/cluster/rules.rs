@@ -13,6 +13,8 @@ pub struct Rules {
     pub memory_reserve_gib: f64,
     /// Keep enough votes awake that a majority of all votes survives one more failure.
     pub quorum: bool,
+    /// Votes that no host holds, such as a QDevice's.
+    pub outside_votes: u32,
     /// The most moves in one plan.
     pub max_moves: Option<u32>,
     /// How long a VM stays where it was moved to.
@@ -28,6 +30,7 @@ impl Default for Rules {
         Self {
             memory_reserve_gib: 0.0,
             quorum: false,
+            outside_votes: 0,
             max_moves: None,
             cooldown_minutes: 60.0,
             ready_limit: None,

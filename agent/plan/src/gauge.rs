@@ -1,0 +1,272 @@
+//! A policy's reading of a host: from the summed scenarios of its VMs to how full it is, and what that is expected to
+//! cost. The search knows hosts only through a gauge, so every policy gets the same search.
+
+use multiversion::multiversion;
+
+use crate::outlook::{Block, CHUNK, Layout, Origin};
+use crate::{Fleet, Outlook, Policy, Settings, statistics};
+
+/// How a host stands. Costs are in host-hours.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Reading {
+    /// What is held against the limit: a risk, or a share of the cores.
+    pub(crate) level: f32,
+    /// The cost of the unmet demand that the next plan would be too late for.
+    pub(crate) near: f32,
+    /// The cost of unmet demand in the hours after.
+    pub(crate) far: f32,
+    /// The part of `level` that comes from sampled paths.
+    pub(crate) sampled_level: f32,
+    /// The part of `near` that comes from sampled paths.
+    pub(crate) sampled_near: f32,
+}
+
+impl Reading {
+    pub(crate) fn cost(self) -> f32 {
+        self.near + self.far
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Near,
+    Sampled,
+    Far,
+    /// Summed history, for a placement that nothing will correct.
+    Forever,
+}
+
+/// Weighted scenarios. The weights add up to the part's share of its role.
+struct Part {
+    block: Block,
+    role: Role,
+    weights: Vec<f32>,
+}
+
+enum Scale {
+    Scenarios(Vec<Part>),
+    /// A statistic of these columns, as a share of the cores.
+    Statistic(Block),
+}
+
+/// One policy's view of one outlook.
+pub(crate) struct Gauge {
+    policy: Policy,
+    scale: Scale,
+    /// A host above this level is overloaded.
+    pub(crate) limit: f32,
+    /// A move may fill a host to this level. The gap to the limit keeps VMs from bouncing.
+    pub(crate) entry: f32,
+    /// The weight of sampled paths in a level.
+    pub(crate) sampled_share: f32,
+    /// Host-hours for each expected millicore of unmet demand.
+    near_price: f32,
+    far_price: f32,
+    lookahead_hours: f32,
+}
+
+impl Gauge {
+    pub(crate) fn new(fleet: &Fleet, outlook: &Outlook, settings: &Settings) -> Self {
+        let (layout, prices, policy) = (&outlook.layout, settings.prices, settings.policy);
+        let even = |block: Block, role, share| Part::new(block, role, share, std::iter::repeat(1.0));
+        let sampled_share = if policy == Policy::Risk { prices.model_share } else { 0.0 };
+        let (scale, limit) = match policy {
+            Policy::Risk | Policy::History => {
+                let mut parts = Vec::from(joint_history(layout, settings, 1.0 - sampled_share));
+                parts.extend((policy == Policy::Risk).then(|| even(layout.paths, Role::Sampled, sampled_share)));
+                (Scale::Scenarios(parts), settings.risk)
+            }
+            Policy::Static => (Scale::Scenarios(vec![even(layout.peaks, Role::Forever, 1.0)]), settings.risk),
+            Policy::Paper(..) => (Scale::Scenarios(vec![even(layout.rounded, Role::Near, 1.0)]), settings.risk),
+            Policy::Oracle => {
+                (Scale::Scenarios(vec![even(layout.next, Role::Near, 1.0), even(layout.later, Role::Far, 0.1)]), 0.0)
+            }
+            Policy::Threshold(share) | Policy::PresentLoad(share) => (Scale::Statistic(layout.present), share),
+            Policy::NSigma(_) | Policy::CloudSim(_) => (Scale::Statistic(layout.recent), 1.0),
+        };
+        let entry = match scale {
+            _ if policy.classic().is_some() => limit,
+            Scale::Scenarios(_) => limit / 2.0,
+            Scale::Statistic(_) => limit * 0.9,
+        };
+        let per_millicore_hour = prices.unmet / (1000.0 * fleet.mean_cores());
+        Self {
+            policy,
+            scale,
+            limit,
+            entry,
+            sampled_share,
+            near_price: per_millicore_hour * settings.horizon_minutes as f32 / 60.0,
+            far_price: per_millicore_hour * prices.lookahead_hours * prices.unavoidable,
+            lookahead_hours: prices.lookahead_hours,
+        }
+    }
+
+    /// Whether it knows what unmet demand to expect, and so can justify a move from a host within the limit.
+    pub(crate) fn foresees(&self) -> bool {
+        matches!(self.scale, Scale::Scenarios(_))
+    }
+
+    fn blocks(&self) -> impl Iterator<Item = Block> {
+        let (parts, block) = match &self.scale {
+            Scale::Scenarios(parts) => (parts.as_slice(), None),
+            Scale::Statistic(block) => (&[][..], Some(*block)),
+        };
+        parts.iter().map(|part| part.block).chain(block)
+    }
+
+    /// Adds `sign` × `row` to `sum`, in the columns that this gauge reads.
+    pub(crate) fn add(&self, sum: &mut [i32], row: &[i32], sign: i32) {
+        self.blocks().for_each(|block| add(&mut sum[block.columns()], &row[block.columns()], sign));
+    }
+
+    /// How much room a VM takes, in cores: the root mean square of its scenarios, added over their kinds.
+    pub(crate) fn bulk(&self, row: &[i32]) -> f32 {
+        let rms = |block: Block| {
+            let sample = row[block.columns()].iter().step_by(5);
+            let count = sample.len() as f32;
+            (sample.map(|&load| (load as f32).powi(2)).sum::<f32>() / count).sqrt() / 1000.0
+        };
+        self.blocks().map(rms).sum()
+    }
+
+    /// Reads a host of `cores` whose scenarios are `sum` + `sign` × `row`.
+    pub(crate) fn read(&self, cores: f64, sum: &[i32], row: &[i32], sign: i32) -> Reading {
+        let capacity = millicores(cores);
+        let mut reading = Reading::default();
+        match &self.scale {
+            Scale::Scenarios(parts) => {
+                for Part { block, role, weights } in parts {
+                    let columns = block.columns();
+                    let (risk, unmet) =
+                        overflow(&sum[columns.clone()], &row[columns], sign, capacity, weights, block.within);
+                    match role {
+                        Role::Far => reading.far += unmet * self.far_price,
+                        Role::Forever => (reading.level, reading.far) = (risk, unmet * self.far_price * 3.0),
+                        Role::Sampled => {
+                            (reading.sampled_level, reading.sampled_near) = (risk, unmet * self.near_price)
+                        }
+                        Role::Near => (reading.level, reading.near) = (risk, unmet * self.near_price),
+                    }
+                }
+                reading.level = (reading.level + reading.sampled_level).min(1.0);
+                reading.near += reading.sampled_near;
+            }
+            Scale::Statistic(block) => {
+                let shares = block.columns().map(|column| (sum[column] + sign * row[column]) as f32 / capacity as f32);
+                reading.level = statistics::level(self.policy, shares);
+                reading.near = (reading.level - self.limit).max(0.0) * capacity as f32 * self.near_price;
+                // With no forecast to price, a steep curve stands in: it makes a tight packing wait until it pays.
+                reading.far = self.lookahead_hours * 0.5 * (reading.level / self.limit).min(1.0).powi(8);
+            }
+        }
+        reading
+    }
+
+    /// `reading`, with its sampled part taken from these summed `paths` of `steps` steps instead.
+    pub(crate) fn resample(&self, reading: Reading, cores: f64, paths: &[i32], block: Block) -> Reading {
+        let lanes = paths.len() / block.steps;
+        let weights = vec![self.sampled_share / lanes as f32; lanes];
+        let (sampled_level, unmet) = overflow(paths, paths, 0, millicores(cores), &weights, block.within);
+        let sampled_near = unmet * self.near_price;
+        Reading {
+            level: reading.level - reading.sampled_level + sampled_level,
+            near: reading.near - reading.sampled_near + sampled_near,
+            sampled_level,
+            sampled_near,
+            ..reading
+        }
+    }
+}
+
+impl Part {
+    fn new(block: Block, role: Role, share: f32, weights: impl Iterator<Item = f32>) -> Self {
+        let mut weights: Vec<f32> = weights.take(block.lanes).collect();
+        let scale = share / weights.iter().sum::<f32>();
+        weights.iter_mut().for_each(|weight| *weight *= scale);
+        Self { block, role, weights }
+    }
+}
+
+/// Past joint rises, which make up `share` of the next minutes, and summed history for the hours after.
+fn joint_history(layout: &Layout, settings: &Settings, share: f32) -> [Part; 2] {
+    let prices = settings.prices;
+    let time_of_day = if settings.policy == Policy::Risk { prices.time_of_day } else { 0.0 };
+    let likeness = |origin: &Origin| if origin.like_today { time_of_day } else { time_of_day / 3.0 };
+    let rise = |origin: &Origin| {
+        let apart = origin.hours_ahead.min(24.0 - origin.hours_ahead);
+        // Scheduled jobs start at the same minute of every day, or of every hour.
+        let same_minute = (apart - apart.round()).abs() < 0.01;
+        let daily = if apart < 0.01 {
+            8.0
+        } else if apart < 0.6 {
+            2.0
+        } else {
+            0.0
+        };
+        1.0 + likeness(origin) * (daily + if same_minute { 0.25 } else { 0.0 })
+    };
+    let peak = |origin: &Origin| {
+        let coming = (1.0 - origin.hours_ahead / prices.lookahead_hours).max(0.0);
+        1.0 + 2.0 * likeness(origin) * coming + prices.recency * 24.0 / (1.0 + origin.hours_ago / 2.0)
+    };
+    [
+        Part::new(layout.rises, Role::Near, share, layout.origins[layout.unfinished..].iter().map(rise)),
+        Part::new(layout.peaks, Role::Far, 1.0, layout.origins.iter().map(peak)),
+    ]
+}
+
+pub(crate) fn millicores(cores: f64) -> i32 {
+    (cores * 1000.0).round() as i32
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn add(sum: &mut [i32], row: &[i32], sign: i32) {
+    for (sum, load) in sum.iter_mut().zip(row) {
+        *sum = sum.wrapping_add(sign.wrapping_mul(*load));
+    }
+}
+
+/// The weight of the lanes of `sum` + `sign` × `row` that exceed `capacity` in the first `within` steps, and the
+/// weighted mean excess over all steps. Sums are kept lane by lane, so every instruction set gives the same bits.
+#[multiversion(targets("x86_64+avx2"))]
+fn overflow(sum: &[i32], row: &[i32], sign: i32, capacity: i32, weights: &[f32], within: usize) -> (f32, f32) {
+    let (sum, row, weights) = (sum.as_chunks::<CHUNK>().0, row.as_chunks::<CHUNK>().0, weights.as_chunks::<CHUNK>().0);
+    let steps = sum.len() / weights.len();
+    let (mut risk, mut unmet) = ([0.0f32; CHUNK], [0.0f32; CHUNK]);
+    for (chunk, weight) in weights.iter().enumerate() {
+        let mut excess = [0i32; CHUNK];
+        for step in 0..steps {
+            let (sum, row) = (&sum[step * weights.len() + chunk], &row[step * weights.len() + chunk]);
+            for lane in 0..CHUNK {
+                let over = sum[lane].wrapping_add(sign.wrapping_mul(row[lane])).wrapping_sub(capacity);
+                excess[lane] = excess[lane].wrapping_add(over.max(0));
+            }
+            if step + 1 == within {
+                for lane in 0..CHUNK {
+                    risk[lane] += if excess[lane] > 0 { weight[lane] } else { 0.0 };
+                }
+            }
+        }
+        for lane in 0..CHUNK {
+            unmet[lane] += excess[lane] as f32 * weight[lane];
+        }
+    }
+    (risk.iter().sum(), unmet.iter().sum::<f32>() / steps as f32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn risk_counts_the_horizon_and_unmet_demand_every_step() {
+        // Three steps, of which two lie within the horizon. Lane 0 overflows twice, lane 1 only after the horizon,
+        // and lane 2 just fills the host.
+        let (mut sum, row) = (vec![0; 3 * CHUNK], vec![100; 3 * CHUNK]);
+        (sum[0], sum[CHUNK], sum[2 * CHUNK + 1], sum[2]) = (930, 960, 990, 900);
+        let weights = [1.0 / CHUNK as f32; CHUNK];
+        assert_eq!(overflow(&sum, &row, 1, 1000, &weights, 2), (1.0 / 16.0, 60.0 / 16.0));
+        assert_eq!(overflow(&sum, &row, -1, 1000, &weights, 2), (0.0, 0.0));
+    }
+}

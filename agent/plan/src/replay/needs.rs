@@ -1,0 +1,99 @@
+//! Whether there is anything to save: the fewest hosts that memory, CPU and the rules need, under any policy.
+
+use std::fmt;
+
+use crate::Fleet;
+
+/// Lower bounds on the hosts that must be on, taking the largest hosts first and ignoring how VMs fit together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Needs {
+    /// The hosts that are not in maintenance.
+    pub hosts: usize,
+    /// For the most memory that was ever allocated; none if memory is no limit.
+    pub memory: Option<usize>,
+    /// For the mean demand.
+    pub mean_cpu: usize,
+    /// For the highest demand.
+    pub peak_cpu: usize,
+    /// How many more must be on, to take over from a failure.
+    pub spare: usize,
+    /// For quorum to survive a failure; none if that is no rule.
+    pub quorum: Option<usize>,
+    /// Those that are never switched off.
+    pub always_on: usize,
+}
+
+impl Needs {
+    pub(super) fn new(fleet: &Fleet, memory_gib: f64, demand: &[f32]) -> Self {
+        let hosts = || fleet.hosts.iter().filter(|host| !host.maintenance);
+        let for_cores = |cores: f64| fewest(hosts().map(|host| host.cores), cores);
+        let memories = || hosts().map(|host| host.memory_gib.unwrap_or(f64::INFINITY));
+        let votes = || hosts().map(|host| f64::from(host.votes));
+        let outside = f64::from(fleet.rules.outside_votes);
+        let majority =
+            ((outside + fleet.hosts.iter().map(|host| f64::from(host.votes)).sum::<f64>()) / 2.0).floor() + 1.0;
+        Self {
+            hosts: hosts().count(),
+            memory: (memory_gib > 0.0 && memories().any(f64::is_finite)).then(|| fewest(memories(), memory_gib)),
+            mean_cpu: for_cores(demand.iter().copied().map(f64::from).sum::<f64>() / demand.len() as f64),
+            peak_cpu: for_cores(demand.iter().copied().map(f64::from).fold(0.0, f64::max)),
+            spare: fleet.spare_hosts as usize,
+            quorum: fleet.rules.quorum.then(|| fewest(votes(), majority - outside + votes().fold(outside, f64::max))),
+            always_on: hosts().filter(|host| host.stays_on.is_some()).count(),
+        }
+    }
+
+    /// About the fewest hosts that any policy keeps on, on average.
+    pub fn floor(&self) -> usize {
+        (self.memory.unwrap_or(0).max(self.mean_cpu) + self.spare).max(self.quorum.unwrap_or(0)).max(self.always_on)
+    }
+}
+
+/// How many of `sizes` reach `total`, largest first. If they all fall short, it goes on with more of the smallest.
+fn fewest(sizes: impl Iterator<Item = f64>, total: f64) -> usize {
+    let mut sizes: Vec<f64> = sizes.filter(|&size| size > 0.0).collect();
+    sizes.sort_by(|a, b| b.total_cmp(a));
+    let mut left = total;
+    for (taken, size) in (1..).zip(&sizes) {
+        left -= size;
+        if left <= 1e-6 {
+            return taken;
+        }
+    }
+    sizes.len() + sizes.last().map_or(1, |smallest| (left / smallest).ceil() as usize)
+}
+
+impl fmt::Display for Needs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hosts = |count: usize| format!("{count} host{}", if count == 1 { "" } else { "s" });
+        let mean_with_spares = match self.spare {
+            0 => String::new(),
+            spare => format!(", and N+{spare} makes that {} and {}", self.mean_cpu + spare, self.peak_cpu + spare),
+        };
+        let spares = |base: usize| match self.spare {
+            0 => String::new(),
+            spare => format!(", N+{spare} makes it {}", base + spare),
+        };
+        let cpu = format!("CPU needs {} on average and {} at the peak", self.mean_cpu, self.peak_cpu);
+        match self.memory {
+            Some(memory) if memory >= self.mean_cpu => {
+                write!(f, "Memory needs {}{}, {cpu}.", hosts(memory), spares(memory))?
+            }
+            Some(memory) => write!(f, "Memory needs {}; {cpu}{mean_with_spares}.", hosts(memory))?,
+            None => write!(f, "Memory is no limit, as far as the files say; {cpu}{mean_with_spares}.")?,
+        }
+        if let Some(quorum) = self.quorum {
+            write!(f, " Quorum needs {quorum}.")?;
+        }
+        if self.always_on > 0 {
+            write!(f, " Always on: {}.", hosts(self.always_on))?;
+        }
+        match self.hosts.checked_sub(self.floor()) {
+            None => {
+                write!(f, " With {} the cluster is short of capacity: there is nothing to save.", hosts(self.hosts))
+            }
+            Some(0) => write!(f, " With {} there is next to nothing to save.", hosts(self.hosts)),
+            Some(idle) => write!(f, " Of {}, about {idle} could sleep at best.", hosts(self.hosts)),
+        }
+    }
+}

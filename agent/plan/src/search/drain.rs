@@ -1,0 +1,93 @@
+//! Consolidation under the priced search: a host is emptied, entirely or not at all, if the hours that it will stay
+//! off are worth more than the moves and the unmet demand that they bring.
+
+use super::Search;
+use crate::gauge::Reading;
+use crate::{Power, Reason, Rule, Violation};
+
+/// What a drain has cost so far, in host-hours.
+#[derive(Clone, Copy)]
+struct Bill {
+    moves: f32,
+    near: f32,
+    far: f32,
+}
+
+impl Search<'_> {
+    /// Empties every host that is worth it, the most rewarding first.
+    pub(super) fn drain(&mut self) {
+        let mut worthwhile = Vec::new();
+        for host in self.board.ledger.serving().collect::<Vec<_>>() {
+            let mark = self.board.mark();
+            match self.empty(host) {
+                Ok(bill) => worthwhile.push((self.gain(host, bill), host)),
+                Err(blocker) => self.blockers[host] = Some(blocker),
+            }
+            self.board.rewind(mark);
+        }
+        worthwhile.sort_by(|a, b| b.0.total_cmp(&a.0));
+        for (_, host) in worthwhile {
+            let (mark, before) = (self.board.mark(), self.board.readings.clone());
+            let verdict = self.empty(host).and_then(|bill| {
+                let confirmed = self.board.may_close(host).and_then(|()| self.confirm(mark, &before));
+                let pays = |surprise: f32| self.gain(host, Bill { near: bill.near + surprise, ..bill }) > 0.0;
+                confirmed
+                    .and_then(|surprise| crate::rules::require(pays(surprise), Rule::Cost))
+                    .map_err(|rule| self.board.ledger.why_on(host, rule))
+            });
+            match verdict {
+                Ok(()) => self.board.switch(host, Power::Asleep, Reason::Consolidation),
+                Err(blocker) => {
+                    self.board.rewind(mark);
+                    self.blockers[host] = Some(blocker);
+                }
+            }
+        }
+    }
+
+    /// The units on a host, if all of them may leave it.
+    pub(super) fn leavers(&self, host: usize) -> Result<Vec<usize>, Violation> {
+        let (board, units) = (&self.board, self.board.units_on(host));
+        // A VM that can never move says more than one that has just moved.
+        let held = units.iter().filter_map(|&unit| board.may_shift(unit).err()).min_by_key(|&(_, rule)| rule);
+        if let Some((vm, rule)) = held.filter(|&(_, rule)| rule != Rule::MoveBudget) {
+            return Err(board.ledger.why_stays(vm, rule));
+        }
+        let moves = if board.placing { 0 } else { board.ledger.guests[host].len() };
+        board.affords(moves).map_err(|rule| board.ledger.why_on(host, rule))?;
+        Ok(units)
+    }
+
+    /// Moves every VM off a host, bulkiest first, and stops as soon as that cannot pay.
+    fn empty(&mut self, host: usize) -> Result<Bill, Violation> {
+        self.board.ledger.may_rest(host).map_err(|rule| self.board.ledger.why_on(host, rule))?;
+        let units = self.leavers(host)?;
+        self.board.ledger.has_memory_without(host)?;
+        let Reading { near, far, .. } = self.board.readings[host];
+        let mut bill = Bill { moves: units.iter().map(|&unit| self.price(unit)).sum(), near: -near, far: -far };
+        for unit in self.board.by_bulk(units) {
+            let vm = self.board.units[unit].vms[0];
+            let target = self.target(unit).map_err(|rule| self.board.ledger.why_stays(vm, rule))?;
+            let (before, after) = (self.board.readings[target.host], self.board.reading_with(target.host, unit, 1));
+            bill.near += after.near - before.near;
+            bill.far += after.far - before.far;
+            if self.gain(host, bill) <= 0.0 {
+                return Err(self.board.ledger.why_on(host, Rule::Cost));
+            }
+            self.board.shift(unit, target.host, Reason::Consolidation);
+        }
+        Ok(bill)
+    }
+
+    /// What emptying a host gains. It is expected to stay off for the lookahead, or for days if summed history shows
+    /// that the others would hardly ever have missed it: without that, no host with many VMs would ever be emptied.
+    fn gain(&self, host: usize, bill: Bill) -> f32 {
+        let (prices, rent) = (self.board.settings.prices, self.rents[host]);
+        let brief = rent * prices.lookahead_hours - bill.near - bill.far;
+        let hourly_loss = prices.lasting_caution * bill.far.max(0.0) / prices.lookahead_hours;
+        let lasting = prices.lasting_hours * (rent - hourly_loss) - bill.near;
+        // A drain that the next plan would undo is never lasting.
+        let gain = if brief > 0.0 { brief.max(lasting) } else { brief };
+        gain - bill.moves
+    }
+}
