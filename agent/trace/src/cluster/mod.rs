@@ -28,6 +28,12 @@ pub struct Cluster {
     /// `[rules]`: limits on every plan.
     #[serde(skip_serializing_if = "is_default")]
     pub rules: rules::Rules,
+    /// `[acting]`: where state is kept, and how long things may take.
+    #[serde(skip_serializing_if = "is_default")]
+    pub acting: drivers::Acting,
+    /// `[libvirt]`: how VMs move between libvirt hosts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub libvirt: drivers::Migration,
     /// `[proxmox]`: the API of a Proxmox VE cluster.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub proxmox: Option<drivers::Proxmox>,
@@ -52,6 +58,8 @@ impl Default for Cluster {
             timezone: None,
             spare_hosts: 1,
             rules: rules::Rules::default(),
+            acting: drivers::Acting::default(),
+            libvirt: drivers::Migration::default(),
             proxmox: None,
             hosts: Vec::new(),
             vms: Vec::new(),
@@ -96,6 +104,9 @@ pub struct HostSpec {
     /// From power-on until it can take VMs. See [`HostSpec::boot_minutes`].
     #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "plain_option")]
     pub boot_minutes: Option<f64>,
+    /// How long it sleeps at most. Its own controller counts this down, and then wakes it.
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "plain_option")]
+    pub wake_after_minutes: Option<f64>,
     /// It is to be emptied, and takes no VM.
     #[serde(default, skip_serializing_if = "is_default")]
     pub maintenance: bool,
