@@ -6,6 +6,7 @@
 
 mod autoregressive;
 mod cohort;
+pub mod evaluate;
 mod fitting;
 mod history;
 mod mcmc;
