@@ -23,6 +23,8 @@ pub struct Axis {
 enum Kind {
     Linear,
     Log,
+    Hours,
+    Unlabelled,
     Time(TimeZone),
 }
 
@@ -45,6 +47,18 @@ impl Axis {
         Self { kind: Kind::Time(zone), ..Self::linear("") }
     }
 
+    /// One day, in hours from midnight.
+    #[must_use]
+    pub fn hours() -> Self {
+        Self { kind: Kind::Hours, ..Self::linear("").starting_at(0.0).ending_at(24.0) }
+    }
+
+    /// An evenly divided axis whose values mean nothing to the reader.
+    #[must_use]
+    pub fn unlabelled() -> Self {
+        Self { kind: Kind::Unlabelled, ..Self::linear("") }
+    }
+
     /// Starts the axis at a fixed value.
     #[must_use]
     pub fn starting_at(self, least: f64) -> Self {
@@ -55,6 +69,10 @@ impl Axis {
     #[must_use]
     pub fn ending_at(self, most: f64) -> Self {
         Self { most: Some(most), ..self }
+    }
+
+    pub(crate) fn is_labelled(&self) -> bool {
+        !matches!(self.kind, Kind::Unlabelled)
     }
 
     /// Settles the range, leaving `margin` of it free at each open end.
@@ -111,6 +129,8 @@ impl Ranged for Scale {
             _ if count == 0 => Vec::new(),
             Kind::Linear => RangedCoordf64::from(self.range()).key_points(count),
             Kind::Log => (-9..12).map(|power| 10f64.powi(power)).collect(),
+            Kind::Hours => (0..=24).step_by(4).map(f64::from).collect(),
+            Kind::Unlabelled => Vec::new(),
             Kind::Time(zone) => self.clock_ticks(zone, count),
         };
         ticks.retain(|tick| (self.least - 1e-12..=self.most + 1e-12).contains(tick));
@@ -124,6 +144,9 @@ impl Ranged for Scale {
 
 impl ValueFormatter<f64> for Scale {
     fn format_ext(&self, value: &f64) -> String {
+        if matches!(self.kind, Kind::Hours) {
+            return format!("{value:02}:00");
+        }
         let Kind::Time(zone) = &self.kind else {
             return FloatPrettyPrinter { allow_scientific: false, min_decimal: 0, max_decimal: 6 }.print(*value);
         };

@@ -1,6 +1,7 @@
 //! Charts as inline SVG: layers of lines, steps, dots, bands and bars over two axes, under a caption and a legend.
 
 use std::error::Error;
+use std::ops::Range;
 
 use maud::{Markup, PreEscaped, Render, html};
 use plotters::prelude::*;
@@ -85,6 +86,16 @@ impl Chart {
         Self { size: (1020, 620), ..self }
     }
 
+    /// Sizes the chart for one cell of a [`strip`](crate::strip).
+    pub fn tiny(self) -> Self {
+        Self { size: (560, 300), ..self }
+    }
+
+    /// Keeps the width of the page, at about half the height.
+    pub fn low(self) -> Self {
+        Self { size: (self.size.0, 260), ..self }
+    }
+
     /// Adds a line through the points.
     pub fn line(self, name: &str, ink: Ink, points: impl IntoIterator<Item = Point>) -> Self {
         self.layer(name, ink, Mark::Line, finite_runs(points))
@@ -110,6 +121,14 @@ impl Chart {
         let runs = points.split(|(x, low, high)| !(x + low + high).is_finite()).filter(|run| !run.is_empty());
         let outlines =
             runs.map(|run| run.iter().map(|p| (p.0, p.2)).chain(run.iter().rev().map(|p| (p.0, p.1))).collect());
+        self.layer(name, ink, Mark::Area { opacity: 0.3 }, outlines.collect())
+    }
+
+    /// Shades periods, given as `(left, right)`, between two heights.
+    pub fn spans(self, name: &str, ink: Ink, periods: impl IntoIterator<Item = Point>, heights: Range<f64>) -> Self {
+        let Range { start: low, end: high } = heights;
+        let outlines =
+            periods.into_iter().map(|(left, right)| vec![(left, low), (left, high), (right, high), (right, low)]);
         self.layer(name, ink, Mark::Area { opacity: 0.3 }, outlines.collect())
     }
 
@@ -145,18 +164,25 @@ impl Chart {
         let has_dots = self.layers.iter().any(|layer| layer.mark == Mark::Dots);
         let x = self.x.spanning(points().map(|point| point.0), if has_dots { 0.05 } else { 0.0 });
         let y = self.y.spanning(points().map(|point| point.1), 0.06);
+        let (is_tiny, y_is_labelled) = (self.size.0 < 1000, self.y.is_labelled());
         let root = SVGBackend::with_string(svg, self.size).into_drawing_area();
         let mut chart = ChartBuilder::on(&root)
             .margin_top(20)
             .margin_right(40)
             .x_label_area_size(if self.x.title.is_empty() { 50 } else { 90 })
-            .y_label_area_size(130)
+            .y_label_area_size(if !is_tiny {
+                130
+            } else if y_is_labelled {
+                100
+            } else {
+                40
+            })
             .build_cartesian_2d(x, y)?;
         let text = ("sans-serif", 29).into_font().color(&RGBColor(91, 104, 118));
         chart
             .configure_mesh()
-            .x_labels(self.size.0 as usize / 260 + 4)
-            .y_labels(7)
+            .x_labels(if is_tiny { 4 } else { self.size.0 as usize / 260 + 4 })
+            .y_labels(if self.size.1 < 400 { 4 } else { 7 })
             .max_light_lines(0)
             .bold_line_style(RGBColor(233, 237, 241).stroke_width(2))
             .axis_style(RGBColor(190, 198, 207).stroke_width(2))

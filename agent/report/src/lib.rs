@@ -7,4 +7,4 @@ mod page;
 
 pub use axis::Axis;
 pub use chart::{Chart, Ink};
-pub use page::{Row, Tile, grid, page, section, table, tiles};
+pub use page::{Row, Tile, fold, grid, page, section, strip, table, tiles};

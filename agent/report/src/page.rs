@@ -37,6 +37,18 @@ pub fn grid(cells: impl IntoIterator<Item = Markup>) -> Markup {
     html! { div.grid { @for cell in cells { (cell) } } }
 }
 
+/// As [`grid`], for [`tiny`](crate::Chart::tiny) charts.
+#[must_use]
+pub fn strip(cells: impl IntoIterator<Item = Markup>) -> Markup {
+    html! { div.strip { @for cell in cells { (cell) } } }
+}
+
+/// A block that stays hidden until its `summary` is clicked.
+#[must_use]
+pub fn fold(summary: &str, body: &Markup) -> Markup {
+    html! { details { summary { (summary) } (body) } }
+}
+
 /// One headline figure.
 #[derive(Clone, Debug)]
 pub struct Tile {
