@@ -1,0 +1,356 @@
+//! Asks the planner about the live cluster: for a whole plan, and again about each step just before it is taken.
+
+mod fleet;
+mod forecasts;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plimsoll_core::units::Probability;
+use plimsoll_fit::Models;
+use plimsoll_plan::{self as planner, Outlook, Power, Reason, Settings};
+use plimsoll_trace::cluster::VmSpec;
+use plimsoll_trace::{Trace, nearest};
+
+use self::fleet::Live;
+use crate::hypervisor::{Examine, Route};
+use crate::inventory::{Host, Inventory, one_line};
+use crate::plan::{Change, Files, HostState, HostView, Plan, Resident, Step, percent};
+use crate::site::Site;
+use crate::state::State;
+use crate::stored::VERSION;
+use crate::{DriverError, FileError};
+
+/// How far a fresh risk may exceed what was accepted before a step is refused. Sampling noise stays below this.
+const RISK_MARGIN: f32 = 0.03;
+
+/// What the operator asks of a plan.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// The ceiling on a host's risk.
+    pub risk: Probability,
+    /// The seed of the planner's random numbers.
+    pub seed: u32,
+    /// Hosts to empty for maintenance. A plan that drains switches nothing off.
+    pub drain: &'a [String],
+    /// The hosts whose power may change. `None` is every host that has a switch.
+    pub power: Option<&'a [String]>,
+    /// History and models to use in place of the agents'.
+    pub recorded: Option<Recorded<'a>>,
+}
+
+/// Forecasts from files.
+#[derive(Clone, Copy)]
+pub struct Recorded<'a> {
+    /// Their paths.
+    pub files: &'a Files,
+    /// Recent history.
+    pub trace: &'a Trace,
+    /// Models fitted to it.
+    pub models: &'a Models,
+}
+
+/// Why there is no plan.
+#[derive(Debug, thiserror::Error)]
+pub enum PlanError {
+    /// The request does not fit the cluster file.
+    #[error("{0}")]
+    Request(String),
+    /// The history and the models cannot be used.
+    #[error("{0}")]
+    Forecasts(String),
+    /// The cluster could not be surveyed.
+    #[error(transparent)]
+    Driver(#[from] DriverError),
+    /// The state could not be read.
+    #[error(transparent)]
+    File(#[from] FileError),
+}
+
+impl Site {
+    /// Looks at the cluster and makes a plan. It changes nothing, neither there nor on disk.
+    pub fn plan(&self, request: Request) -> Result<Plan, PlanError> {
+        self.check_request(request)?;
+        let mut state = self.folder.state()?;
+        let inventory = self.survey(Examine::All, &mut state)?;
+        self.plan_for(&inventory, &state, request)
+    }
+
+    pub(crate) fn check_request(&self, request: Request) -> Result<(), PlanError> {
+        let hosts = &self.cluster.hosts;
+        let mut named = request.drain.iter().chain(request.power.unwrap_or_default());
+        if let Some(name) = named.find(|name| self.cluster.host(name).is_none()) {
+            let hint =
+                nearest(name, hosts.iter().map(|host| &*host.name)).map(|near| format!("; did you mean {near:?}?"));
+            return Err(PlanError::Request(format!(
+                "the cluster file has no host {name:?}{}",
+                hint.unwrap_or_default()
+            )));
+        }
+        if let Some(host) =
+            hosts.iter().find(|host| host.power.is_none() && request.power.is_some_and(|on| on.contains(&host.name)))
+        {
+            return Err(PlanError::Request(format!("the cluster file has no [host.power] for {}", host.name)));
+        }
+        if request.recorded.is_none() && hosts.iter().all(|host| host.agent.is_none()) {
+            let advice = "there are no forecasts: give each host a [host.agent], or pass --trace and --models";
+            return Err(PlanError::Request(advice.into()));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn plan_for(&self, inventory: &Inventory, state: &State, request: Request) -> Result<Plan, PlanError> {
+        if let (true, Some((name, Host::Silent(why)))) = (state.sleepers.is_empty(), inventory.hosts.first_key_value())
+            && inventory.hosts.keys().all(|name| inventory.up(name).is_none())
+        {
+            return Err(DriverError::Unconfirmed(format!("no host answers; {name}: {why}")).into());
+        }
+        let (gathered, no_hosts);
+        let (trace, models, unmeasured) = match request.recorded {
+            Some(Recorded { trace, models, .. }) => {
+                no_hosts = BTreeMap::new();
+                (trace, models, &no_hosts)
+            }
+            None => {
+                gathered = forecasts::gather(self, inventory, |_| true)?;
+                (&gathered.trace, &gathered.models, &gathered.unmeasured)
+            }
+        };
+        let mut live = Live::new(self, inventory, state, unmeasured);
+        live.cluster.timezone = Some(models.timezone.clone());
+        let mut notes = inventory.notes.clone();
+        notes.extend(restrict(&mut live, request));
+        notes.extend(self.doubts(inventory, &live, trace));
+
+        let settings = Settings { risk: request.risk.get(), seed: request.seed, ..Settings::default() };
+        let answer = planner::plan(&live.fleet, &outlook(&live, trace, models, &settings)?, &settings);
+        let mut problems = self.unknown_hosts(inventory, state, unmeasured);
+        problems.extend(answer.unmet.iter().map(ToString::to_string));
+        problems.extend(answer.short_of_capacity.iter().map(|&host| {
+            format!(
+                "short of capacity: no move that the rules allow brings {} under the limit",
+                live.fleet.hosts[host].name
+            )
+        }));
+        for blocker in &answer.blockers {
+            let Some(host) = blocker.host.map(|host| &live.fleet.hosts[host]) else { continue };
+            let named =
+                blocker.vm.map_or_else(|| blocker.to_string(), |_| format!("{} is not emptied: {blocker}", host.name));
+            if host.maintenance { &mut problems } else { &mut notes }.push(named);
+        }
+        let held = inventory.hold.is_some();
+        problems.extend(inventory.hold.iter().map(|hold| format!("nothing is moved or switched off: {hold}")));
+        let steps = answer.steps.iter().filter_map(|step| live.named(step));
+        Ok(Plan {
+            version: VERSION,
+            made: live.fleet.now,
+            cluster: self.path.clone(),
+            files: request.recorded.map(|recorded| recorded.files.clone()),
+            risk_limit: request.risk,
+            steps: steps.filter(|step| !held || matches!(step, Step::Wake { .. })).collect(),
+            problems: problems.iter().map(|text| one_line(text)).collect(),
+            notes: notes.iter().map(|text| one_line(text)).collect(),
+            hosts: (0..self.cluster.hosts.len())
+                .map(|host| self.view(host, &live, inventory, state, &answer))
+                .collect(),
+        })
+    }
+
+    fn view(
+        &self,
+        index: usize,
+        live: &Live,
+        inventory: &Inventory,
+        state: &State,
+        answer: &planner::Plan,
+    ) -> HostView {
+        let host = &live.fleet.hosts[index];
+        let state = match self.host_state(&host.name, inventory, state) {
+            HostState::On if host.power != Power::On => HostState::Unknown,
+            state => state,
+        };
+        let mut risk = if state == HostState::Unknown { Change::default() } else { change(answer.risks[index]) };
+        if inventory.hold.is_some() {
+            risk.after = risk.before;
+        }
+        let resident = |guest: &crate::inventory::Guest| Resident {
+            stays: live.vm(&guest.id).and_then(|vm| live.fleet.vms[vm].stuck.clone()),
+            ..guest.into()
+        };
+        HostView { name: host.name.clone(), state, risk, vms: inventory.on(&host.name).map(resident).collect() }
+    }
+
+    fn unknown_hosts(
+        &self,
+        inventory: &Inventory,
+        state: &State,
+        unmeasured: &BTreeMap<String, String>,
+    ) -> Vec<String> {
+        let unknown = inventory.hosts.iter().filter_map(|(name, host)| {
+            let why = match (self.host_state(name, inventory, state), state.sleepers.get(name), host) {
+                (HostState::Unknown, Some(sleeper), _) => sleeper.trouble(),
+                (HostState::Unknown, None, Host::Silent(why)) => why.clone(),
+                _ => unmeasured.get(name)?.clone(),
+            };
+            Some(format!("{name} is unknown, so it is left alone: {why}"))
+        });
+        unknown.collect()
+    }
+
+    /// Where the plan rests on less than the operator may think.
+    fn doubts(&self, inventory: &Inventory, live: &Live, trace: &Trace) -> Vec<String> {
+        let mut doubts = Vec::new();
+        let known: BTreeSet<&str> = inventory.guests.iter().flat_map(|guest| [&*guest.id, &*guest.name]).collect();
+        let groups = self.cluster.affinity.iter().chain(&self.cluster.anti_affinity).flat_map(|group| &group.vms);
+        let pins = self.cluster.vms.iter().filter(|vm| vm.pinned).map(|vm| vm.id());
+        let missing: BTreeSet<&str> = groups.map(String::as_str).chain(pins).filter(|vm| !known.contains(vm)).collect();
+        doubts.extend(missing.iter().map(|vm| format!("a rule names {vm:?}, but no VM of that name or id is running")));
+
+        let grid = trace.grid();
+        let recent = grid.count_before(live.fleet.now - jiff::SignedDuration::from_hours(2));
+        let is_measured =
+            |at: Option<usize>| at.and_then(|at| trace.vms()[at].last_sample_by(usize::MAX)) >= Some(recent);
+        let vms = live.cluster.vms.iter().zip(live.positions(trace));
+        let unmeasured: Vec<&str> = vms.filter(|(_, at)| !is_measured(*at)).map(|(vm, _)| &*vm.name).collect();
+        if !unmeasured.is_empty() {
+            let (shown, rest) = unmeasured.split_at(unmeasured.len().min(5));
+            let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            doubts.push(format!("with no recent history, these count as fully busy: {}{more}", shown.join(", ")));
+        }
+        doubts
+    }
+}
+
+/// Narrows what the planner may do to what was asked for. Returns what the operator should know of that.
+fn restrict(live: &mut Live, request: Request) -> Vec<String> {
+    let mut notes = Vec::new();
+    for host in &mut live.fleet.hosts {
+        if request.drain.contains(&host.name) && !std::mem::replace(&mut host.maintenance, true) {
+            notes.push(format!("set `maintenance = true` on {}, or a later plan may fill it again", host.name));
+        }
+        if !request.drain.is_empty() {
+            host.stays_on = Some("a drain switches nothing off".into());
+        }
+        if request.power.is_some_and(|enabled| !enabled.contains(&host.name)) {
+            host.stays_on.get_or_insert_with(|| "power is not enabled for it".into());
+            if matches!(host.power, Power::Asleep | Power::Booting) {
+                host.power = Power::Unknown;
+                notes.push(format!("{} is not woken, since power is not enabled for it", host.name));
+            }
+        }
+    }
+    // The operator wants the host empty now, not when its VMs have cooled down.
+    let drained: Vec<usize> = request.drain.iter().filter_map(|name| live.host(name)).collect();
+    let leaving = live.fleet.vms.iter_mut().filter(|vm| vm.location.host().is_some_and(|host| drained.contains(&host)));
+    leaving.for_each(|vm| vm.moved = None);
+    notes
+}
+
+fn outlook(live: &Live, trace: &Trace, models: &Models, settings: &Settings) -> Result<Outlook, PlanError> {
+    let mut fleet = live.fleet.clone();
+    for (vm, position) in fleet.vms.iter_mut().zip(live.positions(trace)) {
+        if let Some(position) = position {
+            vm.id.clone_from(&trace.vms()[position].id);
+        }
+    }
+    Outlook::new(trace, &live.cluster, Some(models), &fleet, settings)
+        .map_err(|error| PlanError::Forecasts(error.to_string()))
+}
+
+fn change(risk: Option<planner::Change>) -> Change {
+    let (before, after) =
+        risk.map(|risk| (Probability::saturating(risk.before), Probability::saturating(risk.after))).unzip();
+    Change { before, after }
+}
+
+impl Live {
+    /// Where each VM is in a trace. One that knows names alone serves for the VMs that share theirs with no other.
+    fn positions(&self, trace: &Trace) -> Vec<Option<usize>> {
+        let mut namesakes = BTreeMap::<&str, usize>::new();
+        self.cluster.vms.iter().for_each(|vm| *namesakes.entry(&vm.name).or_default() += 1);
+        let position =
+            |vm: &VmSpec| if namesakes[&*vm.name] == 1 { trace.position_of(vm) } else { trace.position(vm.id()) };
+        self.cluster.vms.iter().map(position).collect()
+    }
+
+    fn vm(&self, id: &str) -> Option<usize> {
+        self.fleet.vms.binary_search_by(|vm| vm.id.as_str().cmp(id)).ok()
+    }
+
+    /// A step of the planner's, by names. Every live VM has a host, so none is ever placed.
+    fn named(&self, step: &planner::Step) -> Option<Step> {
+        let name = |host: usize| self.fleet.hosts[host].name.clone();
+        Some(match *step {
+            planner::Step::Wake { host, reason } => Step::Wake { host: name(host), reason: reason.to_string() },
+            planner::Step::Sleep { host } => {
+                Step::Sleep { host: name(host), reason: "it is empty and not needed".into() }
+            }
+            planner::Step::Place { .. } => return None,
+            planner::Step::Move(ref moved) => {
+                let vm = &self.fleet.vms[moved.vm];
+                Step::Move {
+                    route: Route {
+                        vm: vm.id.clone(),
+                        name: vm.name.clone(),
+                        from: name(moved.from),
+                        to: name(moved.to),
+                    },
+                    memory_gib: vm.memory_gib,
+                    from_risk: change(moved.from_risk),
+                    to_risk: change(moved.to_risk),
+                    reason: moved.reason.to_string(),
+                }
+            }
+        })
+    }
+
+    /// A step of a plan file, by positions.
+    fn numbered(&self, step: &Step) -> Option<planner::Step> {
+        Some(match step {
+            Step::Wake { host, .. } => planner::Step::Wake { host: self.host(host)?, reason: Reason::Overload },
+            Step::Sleep { host, .. } => planner::Step::Sleep { host: self.host(host)? },
+            Step::Move { route, .. } => {
+                let (vm, from, to) = (self.vm(&route.vm)?, self.host(&route.from)?, self.host(&route.to)?);
+                planner::Step::Move(planner::Move::new(vm, from, to, Reason::Overload))
+            }
+        })
+    }
+}
+
+/// Whether the rules still allow a step, and whether the hosts that must bear it are as safe as the plan said.
+pub(crate) fn judge(site: &Site, inventory: &Inventory, state: &State, plan: &Plan, step: &Step) -> Result<(), String> {
+    let (bearers, asked): (Vec<(&str, Change)>, Option<&Route>) = match step {
+        Step::Move { route, to_risk, .. } => (vec![(&route.to, *to_risk)], Some(route)),
+        _ => (plan.hosts.iter().map(|host| (&*host.name, host.risk)).collect(), None),
+    };
+    // Files hold nothing newer than what the plan saw.
+    let wanted = |host: &str| asked.is_none_or(|route| route.from == host || route.to == host);
+    let fresh = plan.files.is_none().then(|| forecasts::gather(site, inventory, wanted));
+    let fresh = fresh.transpose().map_err(|error| error.to_string())?;
+    if let Some((host, why)) = fresh.as_ref().and_then(|fresh| fresh.unmeasured.first_key_value()) {
+        return Err(format!("the load on {host} is unknown: {why}"));
+    }
+    let mut live = Live::new(site, inventory, state, &BTreeMap::new());
+    // The planner has weighed the cool-down, and a move since then has made the plan stale.
+    live.fleet.vms.iter_mut().for_each(|vm| vm.moved = None);
+    let numbered = live.numbered(step).ok_or("the cluster has no such host or VM")?;
+    live.fleet.check(&numbered).map_err(|violation| violation.to_string())?;
+
+    let Some(fresh) = fresh else { return Ok(()) };
+    live.cluster.timezone = Some(fresh.models.timezone.clone());
+    let settings = Settings { risk: plan.risk_limit.get(), ..Settings::default() };
+    let outlook = outlook(&live, &fresh.trace, &fresh.models, &settings).map_err(|error| error.to_string())?;
+    live.fleet.apply(&numbered);
+    for (name, planned) in bearers {
+        let Some(host) = live.host(name).filter(|&host| live.fleet.hosts[host].power == Power::On) else { continue };
+        let accepted = planned.after.map_or(0.0, Probability::get).max(plan.risk_limit.get());
+        let risk = outlook.risk(&live.fleet, host, &settings).map(Probability::saturating);
+        if risk.is_none_or(|risk| risk.get() > accepted + RISK_MARGIN) {
+            return Err(format!(
+                "{name}'s risk would now be {}, and the plan said {}",
+                percent(risk),
+                percent(planned.after)
+            ));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,42 @@
+//! Lifts, at the operator's word, what a failure has left on a VM or a host.
+
+use serde_json::json;
+
+use super::{ApplyError, Session};
+use crate::hypervisor::Examine;
+
+impl Session<'_> {
+    /// Lifts the holds on the VMs and hosts of these names or ids, or on none of them if one is not held.
+    pub fn release(&mut self, names: &[String]) -> Result<(), ApplyError> {
+        self.settle()?;
+        let inventory = self.survey(Examine::None)?;
+        self.hand_over_late(&inventory);
+        let (mut state, mut lifted) = (self.state().clone(), Vec::new());
+        for name in names {
+            let before = lifted.len();
+            let namesakes = inventory.guests.iter().filter(|guest| guest.name == *name).map(|guest| &guest.id);
+            for id in namesakes.chain([name]) {
+                if inventory.guests.iter().any(|guest| guest.id == *id && guest.migrating) {
+                    return Err(ApplyError::Release(format!("{name} is still migrating")));
+                }
+                lifted.extend(state.quarantine.remove(id).map(|_| format!("{name} may move again")));
+                lifted.extend(state.handovers.remove(id).map(|_| format!("the last move of {name} counts as settled")));
+            }
+            lifted.extend(state.kept_on.remove(name).map(|_| format!("{name} may be switched off again")));
+            // A sleeper that is still listed must stay ours, or nobody would wake it.
+            if self.site.cluster.host(name).is_none() {
+                lifted.extend(state.sleepers.remove(name).map(|_| format!("{name} is no longer Plimsoll's to wake")));
+            }
+            if lifted.len() == before {
+                return Err(ApplyError::Release(format!("no VM or host called {name:?} is held")));
+            }
+        }
+        self.ledger.state = state;
+        self.ledger.save()?;
+        for line in lifted {
+            self.site.folder.log(self.now(), "released", json!({ "detail": line }));
+            (self.report)(&line);
+        }
+        Ok(())
+    }
+}

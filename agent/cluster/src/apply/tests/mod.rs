@@ -1,0 +1,263 @@
+//! `apply` through every failure, and killed at every moment.
+
+mod rig;
+
+use std::panic::{self, AssertUnwindSafe};
+
+use jiff::SignedDuration;
+
+use self::rig::{Fate, Rig, World};
+use super::*;
+use crate::plan::HostState;
+
+#[test]
+fn killed_at_any_moment_a_second_run_finishes_and_repeats_nothing() {
+    for fuse in 0.. {
+        let rig = Rig::new();
+        rig.world().placement.remove("c");
+        rig.apply(&rig.plan("-h3")).unwrap();
+        let plan = rig.plan("+h3 a>h3 b>h1 -h2");
+        if !rig.apply_and_die(&plan, fuse) {
+            return assert!(fuse > 80, "the run had only {fuse} moments");
+        }
+        rig.apply(&plan).unwrap_or_else(|error| panic!("killed at {fuse}: {error}"));
+        assert_eq!(
+            rig.requests(),
+            "off h3, on h3, move a, hand over a, move b, hand over b, off h2",
+            "killed at {fuse}"
+        );
+        let state = rig.state();
+        assert_eq!((state.sleepers.keys().collect::<Vec<_>>(), state.moved.len()), (vec![&"h2".to_owned()], 2));
+    }
+}
+
+#[test]
+fn killed_at_any_moment_of_a_shutdown_wake_brings_every_host_back() {
+    for fuse in 0.. {
+        let rig = Rig::new();
+        let plan = rig.plan("-h3");
+        let died = rig.apply_and_die(&plan, fuse);
+        rig.site.wake_all(SignedDuration::from_hours(1), &|_| {}).unwrap();
+        rig.world().pass(60);
+        assert!(rig.world().is_on("h3") && rig.state().sleepers.is_empty(), "killed at {fuse}");
+        rig.fails(&rig.plan("-h3"), "`plimsoll wake` keeps every host on");
+        if !died {
+            break;
+        }
+    }
+}
+
+#[test]
+fn a_button_that_may_have_been_pressed_is_never_pressed_again() {
+    for fuse in 0.. {
+        let rig = Rig::new();
+        let plan = rig.plan("-h3");
+        rig.world().has_button_only = true;
+        rig.world().ignores_shutdown = true;
+        rig.world().fuse = Some(fuse);
+        drop(panic::catch_unwind(AssertUnwindSafe(|| rig.apply(&plan))));
+        let pressed = !rig.requests().is_empty();
+        rig.fails(&plan, "it is still on");
+        assert!(rig.world().requests.len() <= 1, "killed at {fuse}");
+        if pressed {
+            break;
+        }
+    }
+}
+
+#[test]
+fn an_ha_task_that_ends_well_is_no_proof_of_a_move() {
+    let rig = Rig::new();
+    rig.world().fates.insert("c".into(), Fate::HaFails);
+    let plan = rig.plan("a>h1 b>h1 c>h1 -h2");
+    rig.fails(&plan, "failed to move c from h2 to h1: its task ended well, but it is still on h2");
+    assert!(rig.requests().ends_with("move c") && rig.world().is_on("h2"));
+    assert!(rig.world().now >= plan.made.as_second() + 110, "it gave up before the real move ended");
+}
+
+#[test]
+fn a_move_that_times_out_and_lands_late_is_not_repeated() {
+    let rig = Rig::new();
+    rig.world().fates.insert("b".into(), Fate::LandsAfter(40 * 60));
+    let plan = rig.plan("a>h1 b>h1 c>h1 -h2");
+    rig.fails(&plan, "failed to move b from h2 to h1: it had not landed after 30m");
+    rig.fails(&rig.plan("-h4"), "b is migrating");
+    rig.world().pass(20 * 60);
+    rig.fails(&plan, "failed to move b");
+    rig.fails(&rig.plan("b>h4"), "it is quarantined until");
+    assert_eq!(rig.requests(), "move a, hand over a, move b, hand over b");
+
+    rig.world().pass(24 * 3600);
+    rig.apply(&rig.plan("b>h4")).unwrap();
+    assert!(rig.requests().ends_with("move b, hand over b, move b"));
+}
+
+#[test]
+fn only_one_of_five_voters_sleeps() {
+    let rig = Rig::new();
+    rig.world().votes = true;
+    rig.fails(&rig.plan("-h3 -h4"), "will not switch off h4: the quorum would not survive one more failure");
+    assert_eq!(rig.requests(), "off h3");
+}
+
+#[test]
+fn a_silent_host_is_not_empty_not_a_target_and_not_ours_to_wake() {
+    let rig = Rig::new();
+    rig.world().power.insert("h3".into(), (false, 0));
+    rig.fails(&rig.plan("-h3"), "it is not on");
+    rig.fails(&rig.plan("a>h3"), "h3 is not on");
+    rig.fails(&rig.plan("+h3"), "Plimsoll did not switch it off");
+    rig.fails(&rig.plan("-h4"), "h3 is unknown, and its VMs may need room");
+    assert_eq!(rig.site.wake_all(SignedDuration::ZERO, &|_| {}).unwrap().0, 0);
+    assert_eq!(rig.requests(), "");
+}
+
+#[test]
+fn a_shutdown_that_is_taken_and_ignored_fails_and_is_not_tried_again() {
+    let rig = Rig::new();
+    rig.world().ignores_shutdown = true;
+    rig.fails(&rig.plan("-h3 -h4"), "failed to switch off h3: it is still on, 10m after the shutdown was asked for");
+    rig.fails(&rig.plan("-h3"), "it is kept on until");
+    assert!(rig.requests() == "off h3" && rig.state().sleepers.is_empty());
+}
+
+#[test]
+fn a_plan_is_stale_once_it_is_old_or_its_hosts_have_changed() {
+    type Edit = fn(&mut World);
+    let edits: [(Edit, &str); 4] = [
+        (|world| world.pass(16 * 60), "a plan keeps for 15 minutes"),
+        (|world| drop(world.placement.insert("new".into(), "h1".into())), "new has come to h1"),
+        (|world| drop(world.placement.remove("b")), "b no longer runs on h2"),
+        (|world| world.power.extend([("h5".into(), (false, 0))]), "h5 no longer answers"),
+    ];
+    for (edit, cause) in edits {
+        let rig = Rig::new();
+        let plan = rig.plan("a>h1");
+        edit(&mut rig.world());
+        rig.fails(&plan, cause);
+        assert_eq!(rig.requests(), "");
+    }
+}
+
+#[test]
+fn a_run_resumed_the_next_day_settles_its_move_and_begins_no_other() {
+    let rig = Rig::new();
+    let plan = rig.plan("a>h1 b>h1");
+    assert!(rig.apply_and_die(&plan, 8) && rig.requests() == "move a");
+    rig.world().pass(20 * 3600);
+    rig.fails(&plan, "the plan is stale: it was left at");
+    assert_eq!((rig.requests(), rig.state().journal.unwrap().done), ("move a, hand over a".into(), 1));
+}
+
+#[test]
+fn the_rules_are_checked_again_before_each_step() {
+    let mut rig = Rig::new();
+    rig.site.cluster.hosts[0].memory_gib = Some(12.0);
+    rig.fails(&rig.plan("a>h1 b>h1"), "b cannot go to h1: it needs 8 GiB of memory, and 4.0 GiB are free");
+    rig.site.cluster.hosts[0].memory_gib = None;
+    rig.site.cluster.spare_hosts = 3;
+    rig.fails(&rig.plan("-h3 -h4"), "it is needed for N+3");
+    assert_eq!(rig.requests(), "move a, hand over a, off h3");
+}
+
+#[test]
+fn a_host_is_not_shut_down_unless_it_is_empty_anothers_and_behind_its_own_switch() {
+    let rig = Rig::new();
+    rig.fails(&rig.plan("-h2"), "a is on it");
+    rig.fails(&rig.plan("-h1"), "Plimsoll runs on it");
+    rig.world().latecomer = Some("late".into());
+    rig.fails(&rig.plan("-h3"), "late is on it");
+    rig.world().bmc_uuid = Some("h2".into());
+    rig.fails(&rig.plan("-h4"), "its BMC reports the UUID of h2");
+    assert_eq!(rig.requests(), "");
+}
+
+#[test]
+fn a_failed_hand_over_stops_the_plan_until_it_succeeds() {
+    let rig = Rig::new();
+    let plan = rig.plan("a>h1 b>h1");
+    rig.world().agents_down = true;
+    rig.fails(&plan, "a is on h1, but its history and model are not");
+    rig.world().agents_down = false;
+    rig.apply(&plan).unwrap();
+    assert_eq!(rig.requests(), "move a, hand over a, move b, hand over b");
+}
+
+#[test]
+fn the_pilot_wakes_a_host_whose_controller_lost_the_delay() {
+    let rig = Rig::new();
+    rig.apply(&rig.plan("-h3 -h4")).unwrap();
+    let tend = |minutes: i64| {
+        rig.world().pass(minutes * 60);
+        rig.session(|session| session.wake_overdue(&|host| host == "h3")).unwrap();
+        rig.requests()
+    };
+    assert_eq!(tend(479), "off h3, off h4");
+    assert_eq!(tend(5), "off h3, off h4, on h3");
+}
+
+#[test]
+fn only_one_run_acts_at_a_time() {
+    let rig = Rig::new();
+    let _first = Session::open(&rig.site, &|_| {}).unwrap();
+    rig.fails(&rig.plan("a>h1"), "only one may at a time");
+}
+
+#[test]
+fn the_pilot_does_not_wake_a_host_in_maintenance() {
+    let mut rig = Rig::new();
+    rig.apply(&rig.plan("-h3")).unwrap();
+    rig.site.cluster.hosts[2].maintenance = true;
+    rig.world().pass(9 * 3600);
+    rig.session(|session| session.wake_overdue(&|_| true)).unwrap();
+    rig.fails(&rig.plan("+h3"), "it is in maintenance");
+    assert_eq!(rig.requests(), "off h3");
+}
+
+#[test]
+fn a_host_that_cannot_be_woken_is_planned_without_until_its_switch_is_back() {
+    let rig = Rig::new();
+    rig.apply(&rig.plan("-h3")).unwrap();
+    rig.world().has_button_only = true;
+    rig.world().bmc_down = true;
+    rig.fails(&rig.plan("+h3"), "failed to wake h3: no route to the BMC");
+    assert_eq!(rig.plan("a>h1").hosts[2].state, HostState::Unknown);
+    rig.world().bmc_down = false;
+    rig.session(|session| session.wake_overdue(&|_| true)).unwrap();
+    assert_eq!((rig.requests().as_str(), rig.plan("a>h1").hosts[2].state), ("off h3, on h3", HostState::Booting));
+}
+
+#[test]
+fn a_waiting_wake_stops_a_plan_before_its_next_step() {
+    let rig = Rig::new();
+    let _waiting = rig.site.folder.announce_wake().unwrap();
+    rig.fails(&rig.plan("-h3"), "`plimsoll wake` has been run");
+    assert_eq!(rig.requests(), "");
+}
+
+#[test]
+fn release_lifts_every_named_hold_or_none() {
+    let rig = Rig::new();
+    rig.world().fates.insert("a".into(), Fate::HaFails);
+    rig.world().ignores_shutdown = true;
+    rig.fails(&rig.plan("-h3"), "it is still on");
+    rig.fails(&rig.plan("a>h1"), "still on h2");
+    let release = |names: [&str; 2]| rig.session(|session| session.release(&names.map(String::from)));
+    assert_eq!(release(["a", "b"]).unwrap_err(), "nothing was released: no VM or host called \"b\" is held");
+    rig.fails(&rig.plan("a>h4"), "it is quarantined");
+
+    release(["a", "h3"]).unwrap();
+    rig.world().fates.clear();
+    rig.world().ignores_shutdown = false;
+    rig.apply(&rig.plan("a>h4 -h3")).unwrap();
+}
+
+#[test]
+fn a_host_behind_a_local_libvirt_uri_is_the_pilots_own() {
+    let mut rig = Rig::new();
+    for (host, uri) in [(2, "qemu:///system"), (3, "qemu+ssh://h4.invalid/system")] {
+        rig.site.cluster.hosts[host].libvirt =
+            Some(plimsoll_trace::cluster::drivers::Libvirt { uri: uri.into(), migrate_uri: None });
+    }
+    rig.fails(&rig.plan("-h4 -h3"), "will not switch off h3: Plimsoll runs on it");
+}

@@ -1,0 +1,136 @@
+//! What a hypervisor driver reports: the hosts, whether they answer, and the guests that occupy them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+/// The cluster at one moment.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Inventory {
+    /// Every host of the cluster file, by name.
+    pub(crate) hosts: BTreeMap<String, Host>,
+    /// Every guest that runs, is paused or is being worked on. A migrating guest may be listed on both its hosts.
+    pub(crate) guests: Vec<Guest>,
+    /// The votes of a cluster that needs a majority to work.
+    pub(crate) votes: Option<Votes>,
+    /// The hosts that the cluster needs even when they are empty, each with the reason.
+    pub(crate) duties: BTreeMap<String, String>,
+    /// Why nothing may be changed now, such as a lost quorum.
+    pub(crate) hold: Option<String>,
+    /// What the operator should know.
+    pub(crate) notes: Vec<String>,
+}
+
+/// A host that answered, or why it did not.
+#[derive(Clone, Debug)]
+pub(crate) enum Host {
+    /// It answered, so its list of guests is complete.
+    Up(Hardware),
+    /// It did not, which says nothing about its power or its guests.
+    Silent(String),
+}
+
+/// What is known of a host's machine. It is remembered while the host sleeps.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Hardware {
+    /// The name that the host gives itself.
+    pub(crate) hostname: String,
+    /// The machine's SMBIOS UUID.
+    pub(crate) uuid: Option<String>,
+    /// Logical CPUs.
+    pub(crate) cpus: u32,
+    /// Installed memory.
+    pub(crate) memory_gib: f64,
+    /// The CPU's vendor and model.
+    pub(crate) cpu_model: String,
+    /// The CPU's features, as far as the hypervisor lists them.
+    pub(crate) cpu_flags: BTreeSet<String>,
+}
+
+/// A VM or container.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Guest {
+    /// The libvirt UUID, or the Proxmox id such as `qemu/100`.
+    pub(crate) id: String,
+    /// The name that people use.
+    pub(crate) name: String,
+    /// Where it is.
+    pub(crate) host: String,
+    /// Its virtual CPUs.
+    pub(crate) vcpus: u32,
+    /// The memory allocated to it, however little it uses now.
+    pub(crate) memory_gib: f64,
+    /// Whether it is on its way to or from this host.
+    pub(crate) migrating: bool,
+    /// Why it cannot move at all.
+    pub(crate) stuck: Option<String>,
+    /// The hosts that it cannot move to, each with the reason.
+    pub(crate) barred: BTreeMap<String, String>,
+}
+
+/// The votes of every member, including those that the cluster file leaves out.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Votes {
+    /// Each member's votes.
+    pub(crate) members: BTreeMap<String, u32>,
+    /// The members that are present now.
+    pub(crate) present: BTreeSet<String>,
+}
+
+impl Votes {
+    /// Whether a majority remains when `leaving` are gone and the weightiest other member then fails.
+    pub(crate) fn survive_without(&self, leaving: &[&str]) -> bool {
+        let staying = self.present.iter().filter(|name| !leaving.contains(&name.as_str()));
+        let votes: Vec<u32> = staying.filter_map(|name| self.members.get(name).copied()).collect();
+        let left = votes.iter().sum::<u32>() - votes.iter().max().unwrap_or(&0);
+        2 * left > self.members.values().sum()
+    }
+}
+
+impl Inventory {
+    /// The hardware of a host that answered.
+    pub(crate) fn up(&self, host: &str) -> Option<&Hardware> {
+        match self.hosts.get(host)? {
+            Host::Up(hardware) => Some(hardware),
+            Host::Silent(_) => None,
+        }
+    }
+
+    /// The guests on a host.
+    pub(crate) fn on<'a>(&'a self, host: &'a str) -> impl Iterator<Item = &'a Guest> {
+        self.guests.iter().filter(move |guest| guest.host == host)
+    }
+}
+
+pub(crate) fn gib(bytes: f64) -> f64 {
+    bytes / f64::from(1 << 30)
+}
+
+/// Text from another system, made safe for one line of a terminal or a log.
+pub(crate) fn one_line(text: &str) -> String {
+    let words: Vec<&str> = text.split(char::is_control).map(str::trim).filter(|part| !part.is_empty()).collect();
+    words.join(" ").chars().take(400).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn votes(weights: &[u32]) -> Votes {
+        let members: BTreeMap<_, _> = weights.iter().enumerate().map(|(i, &votes)| (format!("h{i}"), votes)).collect();
+        Votes { present: members.keys().cloned().collect(), members }
+    }
+
+    #[test]
+    fn quorum_must_survive_one_more_failure() {
+        assert!(votes(&[1; 5]).survive_without(&["h0"]));
+        assert!(!votes(&[1; 5]).survive_without(&["h0", "h1"]));
+        assert!(!votes(&[1; 4]).survive_without(&["h0"]));
+        assert!(!votes(&[1, 1, 1, 1, 3]).survive_without(&["h0"]));
+    }
+
+    #[test]
+    fn foreign_text_cannot_steer_a_terminal() {
+        assert_eq!(one_line("db\u{1b}[2J\r\n  2"), "db [2J 2");
+    }
+}

@@ -1,0 +1,252 @@
+//! The plan file: the steps, the reasons for them, and the cluster as it was when they were chosen.
+//! It names hosts and VMs, and holds no address, command or secret.
+
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use plimsoll_core::units::Probability;
+use serde::{Deserialize, Serialize};
+
+use crate::hypervisor::Route;
+use crate::inventory::{Guest, one_line};
+use crate::stored::{self, FileError};
+
+/// What `plan` proposes and `apply` carries out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub(crate) version: u32,
+    /// When the cluster was looked at.
+    pub made: Timestamp,
+    /// The cluster file that it was made from.
+    pub cluster: PathBuf,
+    /// The trace and models that the forecasts came from, if not from the agents.
+    pub files: Option<Files>,
+    /// The operator's ceiling on a host's risk.
+    pub risk_limit: Probability,
+    /// In the order in which they must happen.
+    pub steps: Vec<Step>,
+    /// What was asked for and cannot be had, such as a drain that is blocked.
+    pub problems: Vec<String>,
+    /// What else the operator should know.
+    pub notes: Vec<String>,
+    /// Every host of the cluster file.
+    pub hosts: Vec<HostView>,
+}
+
+/// Where forecasts come from when there are no agents to ask.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Files {
+    /// Recent history.
+    pub trace: PathBuf,
+    /// Models fitted to it.
+    pub models: PathBuf,
+}
+
+/// A host as the plan found it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct HostView {
+    /// Its name in the cluster file.
+    pub name: String,
+    /// Whether it could run VMs.
+    pub state: HostState,
+    /// Its risk now, and after the last step.
+    pub risk: Change,
+    /// Its guests.
+    pub vms: Vec<Resident>,
+}
+
+/// Whether a host can run VMs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum HostState {
+    /// It answers.
+    On,
+    /// We switched it off, so it is ours to wake.
+    Asleep,
+    /// We have switched it on, and it does not answer yet.
+    Booting,
+    /// Anything else: it is not empty, not a target, and not ours to wake.
+    Unknown,
+}
+
+/// A guest as the plan found it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resident {
+    /// Its stable id.
+    pub id: String,
+    /// Its name.
+    pub name: String,
+    /// Its virtual CPUs.
+    pub vcpus: u32,
+    /// Its allocated memory.
+    pub memory_gib: f64,
+    /// Why it stays put, if it must.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stays: Option<String>,
+}
+
+impl From<&Guest> for Resident {
+    fn from(guest: &Guest) -> Self {
+        let Guest { id, name, vcpus, memory_gib, stuck, .. } = guest.clone();
+        Self { id, name, vcpus, memory_gib, stays: stuck }
+    }
+}
+
+/// A host's risk before and after. `None` is unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    /// Before.
+    pub before: Option<Probability>,
+    /// After.
+    pub after: Option<Probability>,
+}
+
+/// One change to the cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "action", rename_all = "snake_case")]
+pub enum Step {
+    /// Switch on a host that we switched off.
+    Wake {
+        /// The host.
+        host: String,
+        /// Why.
+        reason: String,
+    },
+    /// Migrate a VM, live.
+    Move {
+        /// The VM and its two hosts.
+        #[serde(flatten)]
+        route: Route,
+        /// The memory to copy.
+        memory_gib: f64,
+        /// The risk of the host that it leaves.
+        from_risk: Change,
+        /// The risk of the host that it goes to.
+        to_risk: Change,
+        /// Why.
+        reason: String,
+    },
+    /// Shut down an empty host.
+    Sleep {
+        /// The host.
+        host: String,
+        /// Why.
+        reason: String,
+    },
+}
+
+impl Plan {
+    /// Reads a plan file.
+    pub fn load(path: &Path) -> Result<Self, FileError> {
+        stored::read(path, "plan")
+    }
+
+    /// Replaces the file at `path`, atomically.
+    pub fn save(&self, path: &Path) -> Result<(), FileError> {
+        stored::write(path, self)
+    }
+}
+
+impl Step {
+    /// `wake`, `move` or `sleep`.
+    #[must_use]
+    pub fn action(&self) -> &'static str {
+        match self {
+            Self::Wake { .. } => "wake",
+            Self::Move { .. } => "move",
+            Self::Sleep { .. } => "sleep",
+        }
+    }
+
+    /// The step without its reasons.
+    #[must_use]
+    pub fn title(&self) -> String {
+        one_line(&match self {
+            Self::Wake { host, .. } => format!("wake {host}"),
+            Self::Move { route, .. } => format!("move {} from {} to {}", route.name, route.from, route.to),
+            Self::Sleep { host, .. } => format!("switch off {host}"),
+        })
+    }
+
+    pub(crate) fn touches(&self, name: &str) -> bool {
+        match self {
+            Self::Wake { host, .. } | Self::Sleep { host, .. } => host == name,
+            Self::Move { route, .. } => route.from == name || route.to == name,
+        }
+    }
+}
+
+impl Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let why = match self {
+            Self::Wake { reason, .. } | Self::Sleep { reason, .. } => reason.clone(),
+            Self::Move { route: Route { from, to, .. }, memory_gib, from_risk, to_risk, reason } => {
+                format!("{from}'s risk {from_risk}, {to}'s {to_risk}; {} ({reason})", size(*memory_gib))
+            }
+        };
+        write!(f, "{}: {}", self.title(), one_line(&why))
+    }
+}
+
+impl Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (before, after) = (percent(self.before), percent(self.after));
+        match (self.before, self.after) {
+            _ if before == after => write!(f, "stays {}{after}", if self.after.is_some() { "at " } else { "" }),
+            (Some(a), Some(b)) => write!(f, "{} from {before} to {after}", if b < a { "falls" } else { "rises" }),
+            _ => write!(f, "goes from {before} to {after}"),
+        }
+    }
+}
+
+impl Display for HostState {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::On => "on",
+            Self::Asleep => "asleep",
+            Self::Booting => "booting",
+            Self::Unknown => "unknown",
+        })
+    }
+}
+
+/// A risk as people read it, with a decimal only where it is small.
+#[must_use]
+pub fn percent(risk: Option<Probability>) -> String {
+    let Some(percent) = risk.map(|risk| risk.get() * 100.0) else { return "unknown".into() };
+    format!("{} %", if percent < 10.0 { (percent * 10.0).round() / 10.0 } else { percent.round() })
+}
+
+fn size(gib: f64) -> String {
+    if gib < 1.0 { format!("{:.0} MiB", gib * 1024.0) } else { format!("{} GiB", (gib * 10.0).round() / 10.0) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/samples/plan-1.json");
+
+    #[test]
+    fn a_version_1_plan_reads_as_sentences() {
+        let steps: Vec<String> = Plan::load(SAMPLE.as_ref()).unwrap().steps.iter().map(Step::to_string).collect();
+        let moved = "move db-2 from h3 to h7: h3's risk falls from 18 % to 0 %, h7's rises from 0 % to 2.5 %; 8 GiB";
+        assert_eq!(steps, ["wake h7: it is needed", &format!("{moved} (h3 is at risk)"), "switch off h3: it is empty"]);
+    }
+
+    #[test]
+    fn a_newer_or_damaged_plan_is_refused() {
+        let (folder, sample) = (tempfile::tempdir().unwrap(), std::fs::read_to_string(SAMPLE).unwrap());
+        for (text, cause) in [
+            (r#"{"version": 2, "steps": 7}"#, "this plan has version 2, and this release reads version 1"),
+            (&sample[..sample.len() / 2], "not a plan that Plimsoll wrote"),
+            (&sample.replace("0.18", "18"), "between 0 and 1"),
+        ] {
+            let path = folder.path().join("plan.json");
+            std::fs::write(&path, text).unwrap();
+            let error = Plan::load(&path).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Switches a host off and on: through Redfish, the Proxmox API, or the operator's own commands.
+//! No driver can cut power. Each asks for a graceful shutdown, and the caller watches what comes of it.
+
+mod command;
+mod proxmox;
+mod redfish;
+
+pub(crate) use command::Commands;
+pub(crate) use proxmox::ProxmoxPower;
+pub(crate) use redfish::Redfish;
+
+use crate::DriverError;
+
+pub(crate) trait Power {
+    /// What the switch says of its host.
+    fn read(&self) -> Result<Reading, DriverError>;
+
+    /// Asks for a graceful shutdown. Success only means that the request was taken.
+    /// `last_check` runs after all slow preparation, directly before the request, and can still call it off.
+    fn shut_down(&self, last_check: LastCheck) -> Result<(), DriverError>;
+
+    /// Asks for power. A request that is made `again` presses no button: a second press could undo the first.
+    fn switch_on(&self, again: bool) -> Result<(), DriverError>;
+}
+
+pub(crate) type LastCheck<'a> = &'a dyn Fn() -> Result<(), DriverError>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Reading {
+    /// `None` if the switch cannot tell. The hypervisor's silence is then the only sign.
+    pub(crate) state: Option<PowerState>,
+    /// Whether a second request to shut down is harmless.
+    pub(crate) may_repeat_shutdown: bool,
+    /// The SMBIOS UUID of the machine behind the switch.
+    pub(crate) uuid: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum PowerState {
+    On,
+    Off,
+    /// Between the two.
+    Changing,
+}

@@ -1,0 +1,33 @@
+//! Power through the Proxmox API: a node shuts itself down, and another wakes it with a Wake-on-LAN packet.
+
+use serde_json::Value;
+
+use super::{LastCheck, Power, Reading};
+use crate::DriverError;
+use crate::hypervisor::ProxmoxApi;
+
+pub(crate) struct ProxmoxPower {
+    pub(crate) api: ProxmoxApi,
+    pub(crate) node: String,
+}
+
+impl Power for ProxmoxPower {
+    fn read(&self) -> Result<Reading, DriverError> {
+        Ok(Reading { may_repeat_shutdown: true, ..Reading::default() })
+    }
+
+    fn switch_on(&self, _: bool) -> Result<(), DriverError> {
+        self.api.post::<Value>(&["nodes", &self.node, "wakeonlan"], &[]).map(drop)
+    }
+
+    fn shut_down(&self, last_check: LastCheck) -> Result<(), DriverError> {
+        let node = self.node.as_str();
+        let config: Value = self.api.get(&["nodes", node, "config"], &[]).map_err(DriverError::beforehand)?;
+        if config.get("wakeonlan").is_none() {
+            let advice = "it could not be woken again: give it an address with `pvenode config set --wakeonlan MAC`";
+            return Err(DriverError::Refused(advice.into()));
+        }
+        last_check()?;
+        self.api.post::<Value>(&["nodes", node, "status"], &[("command", "shutdown")]).map(drop)
+    }
+}

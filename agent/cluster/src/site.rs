@@ -1,0 +1,268 @@
+//! A cluster file put to work: its drivers, its time limits, its state folder and a clock.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{fs, thread};
+
+use jiff::{SignedDuration, Timestamp};
+use plimsoll_http::{Secret, SetupError};
+use plimsoll_trace::cluster::drivers;
+use plimsoll_trace::{Cluster, ClusterError};
+
+use crate::agents::{Agents, History, LiveAgents};
+use crate::hypervisor::{Endpoint, Examine, Hypervisor, Libvirt, Proxmox, ProxmoxApi};
+use crate::inventory::Inventory;
+use crate::ledger::Folder;
+use crate::plan::HostState;
+use crate::power::{Commands, Power, ProxmoxPower, Redfish};
+use crate::state::State;
+use crate::{DriverError, FileError};
+
+/// Makes a host's switch when it is needed, so that planning reads no BMC password and one bad file hinders one host.
+pub(crate) type Switches = Box<dyn Fn(&str) -> Result<Box<dyn Power>, DriverError>>;
+
+/// Everything needed to look at a live cluster and to act on it.
+pub struct Site {
+    pub(crate) path: PathBuf,
+    pub(crate) cluster: Cluster,
+    pub(crate) limits: Limits,
+    pub(crate) folder: Folder,
+    /// The name of the machine that we run on.
+    pub(crate) machine: String,
+    pub(crate) hypervisor: Box<dyn Hypervisor>,
+    pub(crate) switch: Switches,
+    pub(crate) agents: Box<dyn Agents>,
+    pub(crate) history: RefCell<History>,
+    pub(crate) clock: Box<dyn Clock>,
+}
+
+/// A cluster file that does not lead to a live cluster.
+#[derive(Debug, thiserror::Error)]
+pub enum SiteError {
+    /// It is no valid cluster file.
+    #[error(transparent)]
+    Cluster(#[from] ClusterError),
+    /// It cannot be found.
+    #[error(transparent)]
+    File(#[from] FileError),
+    /// It does not say how to reach this host.
+    #[error("the cluster file does not say how to reach {0}: add [proxmox], or [host.libvirt] to every host")]
+    Unreachable(String),
+    /// Its token, address or CA cannot be used.
+    #[error(transparent)]
+    Driver(#[from] DriverError),
+}
+
+/// The time limits of `[acting]`, and the cool-down.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub(crate) plan_age: SignedDuration,
+    pub(crate) moving: SignedDuration,
+    pub(crate) power: SignedDuration,
+    pub(crate) settle: SignedDuration,
+    pub(crate) quarantine: SignedDuration,
+    pub(crate) cooldown: SignedDuration,
+    pub(crate) request: Duration,
+}
+
+impl Limits {
+    pub(crate) fn of(cluster: &Cluster) -> Self {
+        let acting = &cluster.acting;
+        Self {
+            plan_age: minutes(acting.plan_minutes),
+            moving: minutes(acting.move_minutes),
+            power: minutes(acting.power_minutes),
+            settle: SignedDuration::from_secs_f64(acting.settle_seconds),
+            quarantine: minutes(acting.quarantine_hours * 60.0),
+            cooldown: minutes(cluster.rules.cooldown_minutes),
+            request: Duration::from_secs_f64(acting.request_seconds),
+        }
+    }
+}
+
+fn minutes(minutes: f64) -> SignedDuration {
+    SignedDuration::from_millis((minutes * 60_000.0).round() as i64)
+}
+
+pub(crate) trait Clock {
+    fn now(&self) -> Timestamp;
+    fn sleep(&self, duration: Duration);
+}
+
+struct SystemClock;
+
+impl Clock for SystemClock {
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    fn sleep(&self, duration: Duration) {
+        thread::sleep(duration);
+    }
+}
+
+impl Site {
+    /// Reads a cluster file and sets up its drivers. It makes no request.
+    pub fn open(path: &Path) -> Result<Self, SiteError> {
+        // Every spelling of the path must lead to the same state and the same lock.
+        let path = fs::canonicalize(path).map_err(FileError::opening(path))?;
+        let cluster = Cluster::load(&path)?;
+        let limits = Limits::of(&cluster);
+        let hypervisor: Box<dyn Hypervisor> = match &cluster.proxmox {
+            Some(keys) => {
+                let nodes = cluster.hosts.iter().map(|host| host.name.clone()).collect();
+                Box::new(Proxmox::new(proxmox_api(keys, limits.request)?, nodes))
+            }
+            None => Box::new(libvirt(&cluster, limits.request)?),
+        };
+        let (keys, home) = (cluster.clone(), path.with_file_name(""));
+        Ok(Self {
+            folder: Folder(cluster.acting.state_dir.clone().unwrap_or_else(|| path.with_extension("state"))),
+            machine: gethostname::gethostname().to_string_lossy().into_owned(),
+            hypervisor,
+            switch: Box::new(move |host| switch(&keys, host, &home, limits.request)),
+            agents: Box::new(LiveAgents::new(&cluster)),
+            history: RefCell::default(),
+            clock: Box::new(SystemClock),
+            path,
+            cluster,
+            limits,
+        })
+    }
+
+    /// The cluster file.
+    #[must_use]
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    /// Looks at the cluster, and brings `state` up to date with it.
+    pub(crate) fn survey(&self, examine: Examine, state: &mut State) -> Result<Inventory, DriverError> {
+        let mut inventory = self.hypervisor.survey(examine, &state.sleeping_hardware())?;
+        state.catch_up(&inventory, &self.limits, self.clock.now());
+        // Proxmox lists the stopped guests of an offline node as unknown. We saw ours empty before they went down.
+        inventory.guests.retain(|guest| !state.sleepers.contains_key(&guest.host));
+        for guest in &mut inventory.guests {
+            if let Some(hold) = state.quarantine.get(&guest.id) {
+                guest.stuck = Some(format!("it is quarantined {hold}"));
+            }
+        }
+        Ok(inventory)
+    }
+
+    pub(crate) fn host_state(&self, host: &str, inventory: &Inventory, state: &State) -> HostState {
+        state.host(inventory, host, self.boot_limit(host), self.clock.now())
+    }
+
+    /// The longest that a host may take to answer after power-on.
+    pub(crate) fn boot_limit(&self, host: &str) -> SignedDuration {
+        self.limits.power + minutes(self.cluster.host(host).map_or(0.0, |host| host.boot_minutes()))
+    }
+
+    pub(crate) fn in_maintenance(&self, host: &str) -> bool {
+        self.cluster.host(host).is_some_and(|host| host.maintenance)
+    }
+
+    pub(crate) fn wake_delay(&self, host: &str) -> Option<SignedDuration> {
+        self.cluster.host(host)?.wake_after_minutes.map(minutes)
+    }
+
+    /// Why a host may not be switched off however empty it is, for the reasons that only live operation knows.
+    pub(crate) fn must_stay_on(&self, host: &str, inventory: &Inventory, state: &State) -> Option<String> {
+        let mut in_service = self.cluster.hosts.iter().filter(|other| !other.maintenance);
+        let mut routes = state.handovers.values().map(|handover| &handover.route);
+        if self.cluster.host(host).is_none_or(|host| host.power.is_none()) {
+            Some("it has no [host.power]".into())
+        } else if self.runs_on(host, inventory) {
+            Some("Plimsoll runs on it".into())
+        } else if let Some(duty) = inventory.duties.get(host) {
+            Some(duty.clone())
+        } else if let Some(until) = state.all_on_until {
+            Some(format!("`plimsoll wake` keeps every host on until {until:.0}"))
+        } else if let Some(hold) = state.kept_on.get(host) {
+            Some(format!("it is kept on {hold}"))
+        } else if let Some(guest) = inventory.guests.iter().find(|guest| guest.migrating) {
+            Some(format!("{} is migrating", guest.name))
+        } else if let Some(route) = routes.find(|route| route.from == host || route.to == host) {
+            Some(format!("the move of {} to {} is not settled", route.name, route.to))
+        } else {
+            let lost = in_service.find(|other| self.host_state(&other.name, inventory, state) == HostState::Unknown)?;
+            Some(format!("{} is unknown, and its VMs may need room", lost.name))
+        }
+    }
+
+    fn runs_on(&self, host: &str, inventory: &Inventory) -> bool {
+        let keys = self.cluster.host(host).and_then(|host| host.libvirt.as_ref());
+        // A URI that names no server also gives the host away from inside a container, which has a name of its own.
+        let is_local =
+            keys.is_some_and(|keys| keys.uri.split_once("://").is_some_and(|(_, rest)| rest.starts_with('/')));
+        let says_so = inventory.up(host).is_some_and(|hardware| same_machine(&hardware.hostname, &self.machine));
+        same_machine(host, &self.machine)
+            || self.cluster.acting.runs_on.as_ref().map_or(is_local || says_so, |own| own == host)
+    }
+
+    /// Asks `probe`, at growing intervals, until it has an answer or `limit` has passed. It asks at least once.
+    pub(crate) fn poll<T>(&self, limit: SignedDuration, mut probe: impl FnMut(Timestamp) -> Option<T>) -> Option<T> {
+        let (deadline, mut pause) = (self.clock.now() + limit, Duration::from_millis(50));
+        loop {
+            let now = self.clock.now();
+            let answer = probe(now);
+            if answer.is_some() || now >= deadline {
+                return answer;
+            }
+            self.clock.sleep(pause);
+            pause = pause.mul_f32(1.5).min(Duration::from_secs(3));
+        }
+    }
+}
+
+/// Whether two host names agree, with or without their domain.
+fn same_machine(a: &str, b: &str) -> bool {
+    a.split('.').next().zip(b.split('.').next()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
+}
+
+impl From<SetupError> for DriverError {
+    fn from(error: SetupError) -> Self {
+        Self::Refused(error.to_string())
+    }
+}
+
+fn libvirt(cluster: &Cluster, timeout: Duration) -> Result<Libvirt, SiteError> {
+    let endpoints = cluster.hosts.iter().map(|host| {
+        let keys = host.libvirt.clone().ok_or_else(|| SiteError::Unreachable(host.name.clone()))?;
+        Ok((host.name.clone(), Endpoint { uri: keys.uri, migrate_uri: keys.migrate_uri }))
+    });
+    let endpoints = endpoints.collect::<Result<_, SiteError>>()?;
+    if cluster.hosts.is_empty() {
+        return Err(SiteError::Unreachable("any host".into()));
+    }
+    let drivers::Migration { shared_storage, migrate_flags } = cluster.libvirt.clone();
+    Ok(Libvirt::new(endpoints, shared_storage, migrate_flags, timeout))
+}
+
+fn proxmox_api(keys: &drivers::Proxmox, timeout: Duration) -> Result<ProxmoxApi, DriverError> {
+    let (client, url) = plimsoll_http::client(&keys.url, keys.ca_file.as_deref(), timeout)?;
+    plimsoll_http::require_private(&url)?;
+    let token = Secret::find(keys.token_file.as_deref(), keys.token_env.as_deref())?;
+    let token = token.ok_or_else(|| DriverError::Refused("[proxmox] needs `token_file` or `token_env`".into()))?;
+    ProxmoxApi::new(client, url, token.expose())
+}
+
+fn switch(cluster: &Cluster, host: &str, folder: &Path, timeout: Duration) -> Result<Box<dyn Power>, DriverError> {
+    Ok(match (cluster.host(host).and_then(|host| host.power.clone()), &cluster.proxmox) {
+        (Some(drivers::Power::Redfish { url, system, username, password_file, password_env, ca_file }), _) => {
+            let (client, url) = plimsoll_http::client(&url, ca_file.as_deref(), timeout)?;
+            plimsoll_http::require_private(&url)?;
+            let password = Secret::find(password_file.as_deref(), password_env.as_deref())?;
+            Box::new(Redfish { client, url, system, login: username.zip(password) })
+        }
+        (Some(drivers::Power::Command { on, off, status }), _) => {
+            Box::new(Commands { host: host.to_owned(), on, off, status, folder: folder.into(), timeout })
+        }
+        (Some(drivers::Power::Proxmox {}), Some(keys)) => {
+            Box::new(ProxmoxPower { api: proxmox_api(keys, timeout)?, node: host.to_owned() })
+        }
+        _ => return Err(DriverError::Refused(format!("the cluster file has no [host.power] for {host}"))),
+    })
+}
