@@ -5,6 +5,7 @@ pub mod board;
 pub mod fleet;
 pub mod libvirt;
 pub mod peer;
+pub mod prometheus;
 mod run;
 
 use std::env;

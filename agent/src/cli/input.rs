@@ -1,1 +1,139 @@
-//! Flags and loading that commands share.
+//! The arguments that commands share: a trace and how to read it, the cluster file, times, durations and the seed.
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+pub(crate) use plimsoll_trace::Period;
+use plimsoll_trace::{Cluster, Grid, ReadOptions, Trace};
+
+/// `TRACE` and the flags that say how to read it.
+#[derive(clap::Args)]
+pub(crate) struct TraceArgs {
+    /// Load history: a CSV file, gzipped or not, or a folder of them
+    #[arg(value_name = "TRACE")]
+    pub(crate) trace: PathBuf,
+    #[command(flatten)]
+    pub(crate) read: ReadArgs,
+}
+
+impl TraceArgs {
+    /// Reads the trace, with what the cluster file adds to it, and warns of anything that was skipped.
+    pub(crate) fn load(&self, cluster: Option<&Cluster>) -> Result<Trace> {
+        self.read.load(&self.trace, cluster)
+    }
+
+    /// `--timezone`, else the cluster's, else UTC.
+    pub(crate) fn zone(&self, cluster: Option<&Cluster>) -> TimeZone {
+        self.read.zone(cluster)
+    }
+}
+
+/// What a history file may not say about itself.
+#[derive(clap::Args)]
+pub(crate) struct ReadArgs {
+    /// Time zone, such as Europe/Oslo [default: the cluster's, else UTC]
+    #[arg(long, value_name = "ZONE", value_parser = TimeZone::get, help_heading = "Reading history")]
+    timezone: Option<TimeZone>,
+    /// Step of the sample grid [default: 5m, or the data's own if that is coarser]
+    #[arg(long, value_name = "DURATION", help_heading = "Reading history")]
+    step: Option<Period>,
+}
+
+impl ReadArgs {
+    pub(crate) fn options<'a>(&self, cluster: Option<&'a Cluster>) -> ReadOptions<'a> {
+        ReadOptions { cluster, timezone: self.timezone.clone(), step_seconds: self.step.map(Period::seconds) }
+    }
+
+    /// Reads the trace at `path`, with what the cluster file adds to it, and warns of anything that was skipped.
+    pub(crate) fn load(&self, path: &Path, cluster: Option<&Cluster>) -> Result<Trace> {
+        Ok(plimsoll_trace::read(path, &self.options(cluster))?.trace)
+    }
+
+    /// `--timezone`, else the cluster's, else UTC.
+    pub(crate) fn zone(&self, cluster: Option<&Cluster>) -> TimeZone {
+        self.timezone.clone().or_else(|| cluster.map(Cluster::zone)).unwrap_or(TimeZone::UTC)
+    }
+}
+
+/// `--cluster`, where a command cannot do without it.
+#[derive(clap::Args)]
+pub(crate) struct ClusterArg {
+    /// The cluster file: hosts, VMs and rules
+    #[arg(long, value_name = "FILE")]
+    pub(crate) cluster: PathBuf,
+}
+
+impl ClusterArg {
+    /// Reads the file, which must list a host.
+    pub(crate) fn load(&self) -> Result<Cluster> {
+        let cluster = Cluster::load(&self.cluster)?;
+        ensure!(!cluster.hosts.is_empty(), "{} lists no [[host]]", self.cluster.display());
+        Ok(cluster)
+    }
+}
+
+/// `--cluster`, where it only adds to the trace.
+#[derive(clap::Args)]
+pub(crate) struct OptionalClusterArg {
+    /// A cluster file, for its time zone and its VMs' vCPUs
+    #[arg(long, value_name = "FILE")]
+    pub(crate) cluster: Option<PathBuf>,
+}
+
+impl OptionalClusterArg {
+    pub(crate) fn load(&self) -> Result<Option<Cluster>> {
+        Ok(self.cluster.as_deref().map(Cluster::load).transpose()?)
+    }
+}
+
+/// `--seed`
+#[derive(clap::Args)]
+pub(crate) struct SeedArg {
+    /// Seed of the random numbers; the same seed gives the same output
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    pub(crate) seed: u64,
+}
+
+/// The value of `--from` or `--until`: RFC 3339, or a date and optionally a time in the command's zone.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Time {
+    Exact(Timestamp),
+    Local(jiff::civil::DateTime),
+}
+
+impl FromStr for Time {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let time = text.parse().map(Self::Exact).or_else(|_| text.parse().map(Self::Local));
+        time.map_err(|_| "expected a time such as 2026-03-01, \"2026-03-01 08:00\" or 2026-03-01T08:00:00Z")
+    }
+}
+
+impl Time {
+    pub(crate) fn in_zone(self, zone: &TimeZone) -> Result<Timestamp> {
+        match self {
+            Self::Exact(time) => Ok(time),
+            Self::Local(time) => zone.to_timestamp(time).with_context(|| format!("{time} is out of range")),
+        }
+    }
+
+    /// As `--from`: the index of the first sample at or after this time. There must be one.
+    pub(crate) fn first_index(self, grid: Grid, zone: &TimeZone) -> Result<usize> {
+        let time = self.in_zone(zone)?;
+        let (index, last) = (grid.count_before(time), grid.time(grid.len().saturating_sub(1)));
+        ensure!(index < grid.len(), "--from {time} is after the trace's last sample, at {last}");
+        Ok(index)
+    }
+
+    /// As `--until`: the number of samples before this time. There must be one.
+    pub(crate) fn end_index(self, grid: Grid, zone: &TimeZone) -> Result<usize> {
+        let time = self.in_zone(zone)?;
+        let end = grid.count_before(time);
+        ensure!(end > 0, "--until {time} leaves no samples: the trace starts at {}", grid.time(0));
+        Ok(end)
+    }
+}

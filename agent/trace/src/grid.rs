@@ -7,13 +7,15 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use plimsoll_core::units::{Moment, Slot};
 
+use crate::Period;
+
 /// The step of a trace unless the data or a flag says otherwise.
 pub const DEFAULT_STEP_SECONDS: u32 = 300;
 
 /// The last second of 2099. At a step of one second, slots run out in 2106.
 pub(crate) const LATEST_SECOND: i64 = 4_102_444_799;
 
-/// A grid that cannot exist.
+/// A grid that cannot exist, or a duration that does not fit one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GridError {
     /// A step of zero, or above a day.
@@ -22,6 +24,16 @@ pub enum GridError {
     /// A time that no slot stands for.
     #[error("times must lie between 1970 and 2099")]
     Range,
+    /// A duration that does not fit the grid.
+    #[error("{flag} is {period}, which is not a multiple of the trace's step of {step}")]
+    NotAMultiple {
+        /// What the duration is for.
+        flag: &'static str,
+        /// The duration.
+        period: Period,
+        /// The grid's step.
+        step: Period,
+    },
 }
 
 /// `len` consecutive slots. Index 0 is the first.

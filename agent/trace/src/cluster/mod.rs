@@ -11,8 +11,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 pub use file::ClusterError;
 
-/// The version of the cluster file that this release reads and writes.
-const VERSION: u32 = 1;
+use crate::toml_file::VERSION;
 
 /// Hosts, VMs and rules. [`Cluster::load`] and `str::parse` check it; one built in memory can call [`Cluster::check`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

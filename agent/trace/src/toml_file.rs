@@ -1,0 +1,73 @@
+//! Versioned TOML files, with the parser's complaints turned into a line number and a suggestion.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+
+use crate::{limits, nearest};
+
+/// The version of the TOML files that this release reads and writes.
+pub(crate) const VERSION: u32 = 1;
+
+/// A TOML file that cannot be used: where, and why.
+#[derive(Debug, thiserror::Error)]
+#[error("{}{}: {problem}", path.display(), line.map(|line| format!(", line {line}")).unwrap_or_default())]
+pub struct TomlError {
+    path: PathBuf,
+    line: Option<usize>,
+    problem: String,
+}
+
+impl TomlError {
+    /// A problem with the file as a whole.
+    pub fn new(path: &Path, problem: impl ToString) -> Self {
+        Self { path: path.into(), line: None, problem: problem.to_string() }
+    }
+}
+
+/// Reads the file at `path` with [`from_toml`].
+pub fn load_toml<T: DeserializeOwned>(path: &Path) -> Result<T, TomlError> {
+    let mut text = String::new();
+    File::open(path)
+        .and_then(|file| file.take(limits::DOCUMENT_BYTES as u64 + 1).read_to_string(&mut text))
+        .map_err(|error| TomlError::new(path, error))?;
+    if text.len() > limits::DOCUMENT_BYTES {
+        return Err(TomlError::new(path, format!("the file is larger than {} MiB", limits::DOCUMENT_BYTES >> 20)));
+    }
+    from_toml(path, &text)
+}
+
+/// Parses `text`, whose `version` key must be 1 or left out. `path` is what errors call it.
+pub fn from_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, TomlError> {
+    // A newer file may hold keys that we do not know, so its version is read first and alone.
+    #[derive(serde::Deserialize)]
+    struct Versioned {
+        version: Option<u32>,
+    }
+    let located = |error: toml::de::Error| TomlError {
+        line: error.span().map(|span| 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count()),
+        ..TomlError::new(path, reworded(error.message()))
+    };
+    match toml::from_str::<Versioned>(text).map_err(located)?.version {
+        None | Some(VERSION) => toml::from_str(text).map_err(located),
+        Some(version) => Err(TomlError::new(
+            path,
+            format!("this file has version {version}, and this release of Plimsoll reads version {VERSION}"),
+        )),
+    }
+}
+
+/// Serde says "unknown field `a`, expected one of `b`, `c`", which is the only place where it lists the keys.
+fn reworded(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let kind = if message.starts_with("unknown field") { "key" } else { "value" };
+    if message.starts_with("unknown ")
+        && let Some(word) = quoted.next()
+        && let Some(known) = nearest(word, quoted)
+    {
+        return format!("unknown {kind} `{word}`; did you mean `{known}`?");
+    }
+    message.replacen(" field `", " key `", 1)
+}
