@@ -1,0 +1,55 @@
+//! `plimsoll apply`: shows a saved plan, asks, and carries it out.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use plimsoll_cluster::{Plan, Session, Site};
+
+use super::plan::{numbered, section};
+use super::say;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A plan saved by `plimsoll plan -o`
+    #[arg(value_name = "PLAN")]
+    plan: PathBuf,
+    /// The cluster file [default: the one that the plan was made from]
+    #[arg(long, value_name = "FILE")]
+    cluster: Option<PathBuf>,
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result<()> {
+        let plan = Plan::load(&self.plan)?;
+        let cluster = self.cluster.as_ref().unwrap_or(&plan.cluster);
+        let site = Site::open(cluster)?;
+        let mut session = Session::open(&site, &say)?;
+        let (done, steps) = (session.admit(&plan)?, plan.steps.len());
+        if done < steps && !self.yes {
+            // A question that nobody answers must not lock out the pilot, or `wake`.
+            drop(session);
+            let out = &mut io::stderr();
+            section(out, "Problems that the plan leaves", plan.problems.iter().cloned())?;
+            section(out, &format!("To do on the cluster of {}", cluster.display()), numbered(&plan.steps, done))?;
+            write!(out, "\nGo ahead? [y/N] ")?;
+            let mut answer = String::new();
+            io::stdin().read_line(&mut answer)?;
+            let agreed = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
+            ensure!(agreed, "not confirmed, so no step was begun; answer yes, or pass --yes");
+            session = Session::open(&site, &say)?;
+            session.admit(&plan)?;
+        }
+        session.run(&plan)?;
+        session.await_boots(&plan)?;
+        say(match steps {
+            0 => "The plan has no steps.",
+            _ if done == steps => "Every step of this plan was done already.",
+            _ => "The plan is done.",
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! The flags that `plan` and `pilot` share: the cluster, the risk to accept, and where forecasts come from.
+
+use std::path::{self, PathBuf};
+
+use anyhow::{Context, Result};
+use plimsoll_cluster::{Files, Recorded, Request};
+use plimsoll_core::units::Probability;
+use plimsoll_fit::Models;
+use plimsoll_plan::Settings;
+use plimsoll_trace::{Cluster, Trace};
+
+use crate::cli::input::{ClusterArg, ReadArgs, SeedArg};
+
+#[derive(clap::Args)]
+pub(super) struct RequestArgs {
+    #[command(flatten)]
+    pub(super) cluster: ClusterArg,
+    /// The ceiling on each host's risk, between 0 and 1
+    #[arg(long, value_name = "P", default_value_t = Settings::default().risk, value_parser = ceiling)]
+    risk: f32,
+    /// Recent history, to use in place of the agents'
+    #[arg(long, value_name = "TRACE", requires = "models")]
+    trace: Option<PathBuf>,
+    /// Models from `plimsoll fit`, to use in place of the agents'
+    #[arg(long, value_name = "FILE", requires = "trace")]
+    models: Option<PathBuf>,
+    #[command(flatten)]
+    seed: SeedArg,
+    #[command(flatten)]
+    read: ReadArgs,
+}
+
+/// What `--trace` and `--models` name.
+pub(super) struct Loaded(Files, Trace, Models);
+
+fn ceiling(text: &str) -> Result<f32, &'static str> {
+    text.parse().ok().filter(|&risk| 0.0 < risk && risk < 1.0).ok_or("expected a number between 0 and 1, such as 0.05")
+}
+
+impl RequestArgs {
+    pub(super) fn load(&self, cluster: &Cluster) -> Result<Option<Loaded>> {
+        let (Some(trace), Some(models)) = (&self.trace, &self.models) else { return Ok(None) };
+        let files = Files { trace: path::absolute(trace)?, models: path::absolute(models)? };
+        let trace = self.read.load(trace, Some(cluster))?;
+        let read = || -> Result<Models> {
+            let models = Models::from_json(&std::fs::read_to_string(models)?)?;
+            models.check(trace.grid().step_seconds(), &self.read.zone(Some(cluster)))?;
+            Ok(models)
+        };
+        let models = read().with_context(|| models.display().to_string())?;
+        Ok(Some(Loaded(files, trace, models)))
+    }
+
+    /// A request to drain nothing, with every switch enabled.
+    pub(super) fn request<'a>(&self, loaded: Option<&'a Loaded>) -> Request<'a> {
+        Request {
+            risk: Probability::saturating(self.risk),
+            seed: self.seed.seed as u32,
+            drain: &[],
+            power: None,
+            recorded: loaded.map(|Loaded(files, trace, models)| Recorded { files, trace, models }),
+        }
+    }
+}
