@@ -1,8 +1,8 @@
 //! Forecasts of one VM's load: the exact mixture one step ahead, sampled paths beyond it, and a cheap point forecast.
 
-use crate::filter::Filter;
+use crate::filter::{Ahead, Filter};
 use crate::math::bound;
-use crate::model::{Model, STATES};
+use crate::model::{Model, PerState};
 use crate::sampler::{Guest, LANES, Launch, MAX_STEPS, Paths};
 use crate::units::{Cores, Moment, Probability};
 
@@ -12,27 +12,28 @@ pub struct Mixture<'a> {
     model: &'a Model,
     cap: Cores,
     /// Weight, centre and scale.
-    components: [(f32, f32, f32); STATES * STATES],
+    components: PerState<PerState<(f32, f32, f32)>>,
 }
 
 impl<'a> Mixture<'a> {
     /// The distribution of the sample one step after `now`.
     #[must_use]
     pub fn new(model: &'a Model, filter: &Filter, now: Moment) -> Self {
-        let (elapsed, widening) = filter.gap(now.ahead(1).slot());
-        let transitions = model.transitions(now.ahead(1), elapsed);
-        let components = core::array::from_fn(|pair| {
-            let (from, to) = (pair / STATES % STATES, pair % STATES);
-            let emission = &model.parameters().emissions[from][to];
-            let centre = emission.centre(filter.0.last, filter.0.level);
-            (filter.0.weights[from] * transitions[from][to], centre, emission.s * widening)
-        });
+        let (widening, emissions) = (filter.widening(now.ahead(1).slot()), filter.emissions(model));
+        let mut components = [[(0.0, 0.0, 0.0); _]; _];
+        let rows = filter.transitions(model, now.ahead(1)).into_iter().zip(filter.0.weights);
+        for (from, (row, (chances, weight))) in components.iter_mut().zip(rows).enumerate() {
+            for (to, (component, chance)) in row.iter_mut().zip(chances).enumerate() {
+                let emission = emissions.of(from, to);
+                *component = (weight * chance, emission.centre(filter.0.last, filter.0.level), emission.s * widening);
+            }
+        }
         Self { model, cap: filter.cap(model), components }
     }
 
     fn below(&self, y: f32) -> f32 {
         let noise = self.model.parameters().noise;
-        let used = self.components.iter().filter(|component| component.0 > 0.0);
+        let used = self.components.as_flattened().iter().filter(|component| component.0 > 1e-7);
         used.map(|(weight, centre, scale)| weight * noise.below((y - centre) / scale)).sum()
     }
 
@@ -54,26 +55,13 @@ impl<'a> Mixture<'a> {
     }
 }
 
-/// A point forecast of each sample after `now`, for a few hundred instructions a step: the mean load if the noise were
-/// zero, keeping one load for each state.
+/// A point forecast of each sample after `now`, with no sampling: the mean load if the noise were zero, keeping one load
+/// for each state.
 pub fn expected_loads<'a>(model: &'a Model, filter: &Filter, now: Moment) -> impl Iterator<Item = Cores> + use<'a> {
-    let parameters = model.parameters();
-    let range = (model.log_of(Cores::ZERO), model.log_of(filter.cap(model)));
-    let (mut elapsed, _) = filter.gap(now.ahead(1).slot());
-    let mut states = filter.0.weights.map(|weight| (weight, filter.0.last, filter.0.level));
-    (1..=u32::MAX).map(move |step| {
-        let rows = model.transitions(now.ahead(step), core::mem::replace(&mut elapsed, 1.0));
-        let (mut next, mut load) = ([(f32::MIN_POSITIVE, 0.0, 0.0); STATES], 0.0);
-        for ((chances, emissions), (from, last, level)) in rows.iter().zip(&parameters.emissions).zip(states) {
-            for ((chance, emission), to) in chances.iter().zip(emissions).zip(&mut next) {
-                let (weight, y) = (from * chance, bound(emission.centre(last, level), range.0, range.1));
-                let level = level + parameters.level_rate * (last - level);
-                *to = (to.0 + weight, to.1 + weight * y, to.2 + weight * level);
-                load += weight * model.cores_of(y).get();
-            }
-        }
-        states = next.map(|(weight, last, level)| (weight, last / weight, level / weight));
-        Cores::saturating(load)
+    let mut ahead = Ahead::new(model, filter, now);
+    core::iter::repeat_with(move || {
+        ahead.step();
+        ahead.expected_load()
     })
 }
 

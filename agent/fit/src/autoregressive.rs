@@ -61,6 +61,7 @@ pub(crate) fn fit(history: &History, order: usize, random: &mut Random) -> Poste
         cap: history.cap(),
         level_rate: 1.0,
         noise: Noise::Normal,
+        adaptive: false,
         emissions,
         rhythm: Rhythm::Constant([[0.0; STATES]; STATES]),
     };

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::mcmc::{Convergence, Draws, Interval, Random};
-use crate::{History, Models, autoregressive, paper};
+use crate::{History, Models, autoregressive, paper, switching};
 
 /// With fewer samples than this, a VM gets the cautious model.
 pub const LEAST_SAMPLES: usize = 72;
@@ -142,7 +142,8 @@ pub fn fit_vm(id: &str, history: &History, kind: Kind, seed: u64) -> Fit {
     let first = history.present().next().map(|(_, load)| load);
     let constant = history.present().all(|(_, load)| Some(load) == first);
     let Posterior { parameters, draws, convergence } = match kind {
-        Kind::Paper | Kind::Default if !constant => paper::fit(history, random),
+        Kind::Default => switching::fit(history, random),
+        Kind::Paper if !constant => paper::fit(history, random),
         Kind::Ar2 => autoregressive::fit(history, 2, random),
         _ => autoregressive::fit(history, 1, random),
     };

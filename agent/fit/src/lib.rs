@@ -13,6 +13,7 @@ mod mcmc;
 mod models;
 mod paper;
 pub mod simulate;
+mod switching;
 pub mod vector;
 
 pub use cohort::cohorts;

@@ -2,19 +2,37 @@
 //! from state `i` to `j` with a probability that follows local time, and then
 //! `y[t] = c_ij + a_ij·y[t−1] + b_ij·L[t] + s_ij·noise`.
 
+mod cues;
 mod noise;
 mod rhythm;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::cues::Factors;
+#[doc(hidden)]
+pub use self::cues::{Calendar, Cues, FACTOR_SCALE, TABLES};
 pub use self::noise::Noise;
 pub(crate) use self::noise::QUANTILES;
+#[doc(hidden)]
+pub use self::noise::RESOLUTION;
+#[doc(hidden)]
+pub use self::rhythm::LOG_FACTOR_BOUND;
 pub use self::rhythm::Rhythm;
 use crate::math::exp;
-use crate::units::{Cores, Moment};
+use crate::units::Cores;
 
-/// The most hidden states that a model has.
+/// The most hidden states that are fitted.
 pub const STATES: usize = 3;
+
+/// The state that an adaptive model has besides: a random walk, for load that no fitted state explains.
+pub const DRIFT: usize = STATES;
+
+/// One value for each fitted state, and then one for [`DRIFT`].
+pub type PerState<T> = [T; STATES + 1];
+
+/// The probabilities of entering [`DRIFT`] in one step, and of leaving it.
+const ENTER_DRIFT: f32 = 0.001;
+const LEAVE_DRIFT: f32 = 0.05;
 
 /// One value for each move, indexed `[from][to]`.
 pub type PerPair<T> = [[T; STATES]; STATES];
@@ -55,6 +73,8 @@ pub struct Parameters {
     pub level_rate: f32,
     /// The distribution of the noise.
     pub noise: Noise,
+    /// Whether the filter may enter [`DRIFT`], and tunes the odds and each state's centre and scale to recent samples.
+    pub adaptive: bool,
     /// The load after each move.
     pub emissions: PerPair<Emission>,
     /// The odds of each move.
@@ -97,8 +117,10 @@ impl TryFrom<Parameters> for Model {
         for (from, row) in (0..STATES as u8).zip(&raw.emissions) {
             for (to, &Emission { c, a, b, s }) in (0..STATES as u8).zip(row) {
                 require((1e-5..=100.0).contains(&s), ModelError::Scale { from, to })?;
-                // Only a stay repeats, so only a stay can explode. Its bound is AR(2)'s stationary triangle.
-                let stable = from != to || (a + b <= 1.001 && b - a <= 1.001 && b >= -1.001);
+                // Only a stay repeats, so only a stay can explode. Load and level are an AR(2): these are its triangle.
+                let rate = raw.level_rate;
+                let (trace, determinant) = (a + 1.0 - rate, a * (1.0 - rate) - b * rate);
+                let stable = from != to || (a + b <= 1.001 && determinant <= 1.001 && trace + determinant >= -1.001);
                 let finite = c.abs() <= 100.0 && a.abs() <= 10.0 && b.abs() <= 10.0;
                 require(stable && finite, ModelError::Coefficients { from, to })?;
             }
@@ -122,6 +144,7 @@ impl Model {
             cap: vcpus,
             level_rate: 0.1,
             noise: Noise::Heavy,
+            adaptive: false,
             emissions: [[hold, fill, Emission::UNUSED], [fall, hold, Emission::UNUSED], [Emission::UNUSED; STATES]],
             rhythm: Rhythm::Constant([[0.0, 0.12, 0.0], [0.12, 0.0, 0.0], [0.0; STATES]]),
         })
@@ -133,22 +156,24 @@ impl Model {
         &self.0
     }
 
-    /// The probability of each move into the sample at `moment`, which comes `elapsed` steps after the last sample.
-    #[must_use]
-    pub fn transitions(&self, moment: Moment, elapsed: f32) -> PerPair<f32> {
+    /// The probability of each move out of state `from`, with these factors on the odds of switching up and down.
+    pub(crate) fn row(&self, from: usize, [up, down]: [f32; 2]) -> PerState<f32> {
         let states = usize::from(self.0.states);
-        let mut rows = self.0.rhythm.odds(moment);
-        for (from, row) in rows.iter_mut().enumerate() {
-            // A filter may still hold weight on a state that only an earlier model had: it goes to the top state.
-            let stay = if from < states { from } else { states.wrapping_sub(1) };
-            for (to, odds) in row.iter_mut().enumerate() {
-                let switch = if from < states && to < states { *odds * elapsed } else { 0.0 };
-                *odds = if to == stay { 1.0 } else { switch };
+        let (enter, leave) = if self.0.adaptive { (ENTER_DRIFT, LEAVE_DRIFT) } else { (0.0, 1.0) };
+        let (mut row, mut drift) = ([0.0; STATES + 1], enter);
+        if let Some(odds) = self.0.rhythm.base_odds().get(from).filter(|_| from < states) {
+            for (to, (chance, odds)) in row.iter_mut().zip(odds).enumerate().take(states) {
+                *chance = if to == from { 1.0 } else { odds * if to > from { up } else { down } };
             }
-            let share = 1.0 / row.iter().sum::<f32>();
-            row.iter_mut().for_each(|odds| *odds *= share);
+        } else {
+            // Drift, or a state that only an earlier model had.
+            row.iter_mut().take(states).for_each(|chance| *chance = 1.0);
+            drift = 1.0 - leave;
         }
-        rows
+        let share = (1.0 - drift) / row.iter().sum::<f32>();
+        row = row.map(|chance| chance * share);
+        row[DRIFT] = drift;
+        row
     }
 
     pub(crate) fn log_of(&self, load: Cores) -> f32 {

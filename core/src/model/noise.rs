@@ -15,6 +15,10 @@ pub enum Noise {
     Heavy,
 }
 
+/// Heavy-tailed noise counts no error in `y` as smaller than this. Without it, a state that only ever repeats one value
+/// would have an unbounded likelihood.
+pub const RESOLUTION: f32 = 0.01;
+
 /// Entry `i` of a table is the quantile at `(i + ½) / QUANTILES`.
 pub(crate) const QUANTILES: usize = 1024;
 
@@ -22,11 +26,18 @@ static NORMAL: [f32; QUANTILES] = Noise::Normal.tabulate();
 static HEAVY: [f32; QUANTILES] = Noise::Heavy.tabulate();
 
 impl Noise {
-    pub(crate) const fn density(self, z: f32) -> f32 {
+    /// The square of `error` in units of the scale, whose inverse is `precision`.
+    pub(crate) fn square(self, error: f32, precision: f32) -> f32 {
+        let least = if self == Self::Heavy { RESOLUTION } else { 0.0 };
+        (error * error + least * least) * precision * precision
+    }
+
+    /// The density at the point whose square is `square`.
+    pub(crate) const fn density(self, square: f32) -> f32 {
         match self {
-            Self::Normal => 0.398_942_3 * exp(-0.5 * z * z),
+            Self::Normal => 0.398_942_3 * exp(-0.5 * square),
             Self::Heavy => {
-                let base = 3.0 / (3.0 + z * z);
+                let base = 3.0 / (3.0 + square);
                 0.367_552_6 * base * base
             }
         }
@@ -50,6 +61,10 @@ impl Noise {
         }
     }
 
+    const fn slope(self, z: f64) -> f64 {
+        1.0 / self.density((z * z) as f32) as f64
+    }
+
     /// Solves `dz/dp = 1 / density(z)` outward from the median by Runge-Kutta, at compile time.
     const fn tabulate(self) -> [f32; QUANTILES] {
         let mut table = [0.0; QUANTILES];
@@ -58,10 +73,10 @@ impl Noise {
             let mut parts = if i + 16 < QUANTILES { 1 } else { 32 };
             let h = if i == QUANTILES / 2 { 0.5 } else { 1.0 } / (QUANTILES * parts) as f64;
             while parts > 0 {
-                let k1 = h / self.density(z as f32) as f64;
-                let k2 = h / self.density((z + k1 / 2.0) as f32) as f64;
-                let k3 = h / self.density((z + k2 / 2.0) as f32) as f64;
-                let k4 = h / self.density((z + k3) as f32) as f64;
+                let k1 = h * self.slope(z);
+                let k2 = h * self.slope(z + k1 / 2.0);
+                let k3 = h * self.slope(z + k2 / 2.0);
+                let k4 = h * self.slope(z + k3);
                 z += (k1 + 2.0 * k2 + 2.0 * k3 + k4) / 6.0;
                 parts -= 1;
             }

@@ -4,6 +4,8 @@
 mod overflow;
 mod paths;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 pub use self::overflow::{Estimate, Event, Overflow, Query};
 pub use self::paths::{Launch, Paths};

@@ -2,24 +2,30 @@
 
 use super::stream::{Keys, Streams};
 use super::{Guest, LANES, MAX_STEPS};
+use crate::filter::{Ahead, EMISSIONS, emission_index};
 use crate::math::{bound, exp_of_bounded};
-use crate::model::{Emission, Noise, QUANTILES, STATES};
-use crate::units::{Cores, Moment};
+use crate::model::{Emission, Noise, PerState, QUANTILES, STATES};
+use crate::units::Moment;
 
 /// The low 10 bits of a draw pick the noise, and the other 22 the state.
 const STATE_SHIFT: u32 = QUANTILES.ilog2();
 
-/// The draws at which the next state becomes 1 and 2.
-type Edges = [u32; STATES - 1];
+/// The draws at which the next state becomes 1, 2 and 3.
+type Edges = [u32; STATES];
 
-fn edges([idle, middle, _]: [f32; STATES]) -> Edges {
-    [idle, idle + middle].map(|share| (share * (1 << (32 - STATE_SHIFT)) as f32 + 0.5) as u32)
+/// Counts down from the top, so that rounding never opens a state that the model does not have.
+fn edges([_, first, second, third]: PerState<f32>) -> Edges {
+    const DRAWS: u32 = 1 << (32 - STATE_SHIFT);
+    [first + second + third, second + third, third]
+        .map(|share| DRAWS.saturating_sub((share * DRAWS as f32 + 0.5) as u32))
 }
 
-/// Whether `draw` passes no edge, one or both. A high draw gives a high state, so a cohort rises together.
+/// The number of edges that `draw` passes. A high draw gives a high state, so a cohort rises together.
 #[inline(always)]
-fn state_of(draw: u32, edges: Edges) -> u32 {
-    u32::from(draw >> STATE_SHIFT >= edges[0]) + u32::from(draw >> STATE_SHIFT >= edges[1])
+fn state_of(draw: u32, [first, second, third]: Edges) -> u32 {
+    let draw = (draw >> STATE_SHIFT) as i32;
+    let passes = |edge: u32| u32::from(draw >= edge as i32);
+    passes(first) + passes(second) + passes(third)
 }
 
 /// `table[index]`. A vector unit is faster at selecting among all entries than at loading one for each lane.
@@ -48,16 +54,16 @@ pub struct Launch {
     range: (f32, f32),
     widening: f32,
     noise: Noise,
-    /// `c`, `a`, `b` and `s`, each by `from × STATES + to`.
-    emissions: [[f32; STATES * STATES]; 4],
+    /// `c`, `a`, `b` and `s`, each by [`emission_index`].
+    emissions: [[f32; EMISSIONS]; 4],
     /// By step, edge and present state.
-    edges: [[[u32; STATES]; STATES - 1]; MAX_STEPS],
+    edges: [[PerState<u32>; STATES]; MAX_STEPS],
 }
 
 impl Launch {
     pub(super) const ZERO: Self = Self {
         keys: Keys::ZERO,
-        start: [0; STATES - 1],
+        start: [0; STATES],
         last: 0.0,
         level: 0.0,
         level_rate: 0.0,
@@ -65,8 +71,8 @@ impl Launch {
         range: (0.0, 0.0),
         widening: 0.0,
         noise: Noise::Normal,
-        emissions: [[0.0; STATES * STATES]; 4],
-        edges: [[[0; STATES]; STATES - 1]; MAX_STEPS],
+        emissions: [[0.0; EMISSIONS]; 4],
+        edges: [[[0; STATES + 1]; STATES]; MAX_STEPS],
     };
 
     /// Prepares paths over the `steps` samples after `now`, at most [`MAX_STEPS`].
@@ -80,19 +86,19 @@ impl Launch {
     pub(super) fn prepare(&mut self, guest: Guest<'_>, seed: u32, now: Moment, steps: usize) {
         let Guest { model, filter, id, cohort } = guest;
         let parameters = model.parameters();
-        let (elapsed, widening) = filter.gap(now.ahead(1).slot());
+        let (mut ahead, widening) = (Ahead::new(model, filter, now), filter.widening(now.ahead(1).slot()));
         self.keys = Keys::new(seed, now.slot(), id, cohort);
         self.start = edges(filter.0.weights);
         (self.last, self.level, self.widening) = (filter.0.last, filter.0.level, widening);
         (self.level_rate, self.offset, self.noise) = (parameters.level_rate, parameters.offset, parameters.noise);
-        self.range = (model.log_of(Cores::ZERO), model.log_of(filter.cap(model)));
+        self.range = ahead.range;
         let [c, a, b, s] = &mut self.emissions;
-        for (pair, emission) in (0..STATES * STATES).zip(parameters.emissions.as_flattened()) {
+        for (pair, emission) in (0..EMISSIONS).zip(&ahead.emissions.0) {
             Emission { c: c[pair], a: a[pair], b: b[pair], s: s[pair] } = *emission;
         }
-        for (step, table) in self.edges.iter_mut().take(steps).enumerate() {
-            let rows = model.transitions(now.ahead(step as u32 + 1), if step == 0 { elapsed } else { 1.0 }).map(edges);
-            *table = [rows.map(|row| row[0]), rows.map(|row| row[1])];
+        for table in self.edges.iter_mut().take(steps) {
+            let rows = ahead.step().map(edges);
+            *table = [rows.map(|row| row[0]), rows.map(|row| row[1]), rows.map(|row| row[2])];
         }
     }
 }
@@ -136,15 +142,17 @@ impl Paths {
     /// Takes every path one step on, and adds its load in millicores to `sums`.
     #[inline(always)]
     pub fn add_step<const WIDE: bool>(&mut self, launch: &Launch, sums: &mut [i32; LANES]) {
-        let [first_edge, second_edge] = &launch.edges[self.steps_taken % MAX_STEPS];
+        let [first, second, third] = &launch.edges[self.steps_taken % MAX_STEPS];
         let [c, a, b, s] = &launch.emissions;
         let widening = if self.steps_taken == 0 { launch.widening } else { 1.0 };
         let quantiles = launch.noise.quantiles();
         for (lane, sum) in sums.iter_mut().enumerate() {
             let draw = self.streams.draw(lane);
             let (from, last, level) = (self.state[lane], self.last[lane], self.level[lane]);
-            let to = state_of(draw, [pick::<WIDE, _, _>(first_edge, from), pick::<WIDE, _, _>(second_edge, from)]);
-            let pair = from.wrapping_mul(STATES as u32).wrapping_add(to);
+            let edges =
+                [pick::<WIDE, _, _>(first, from), pick::<WIDE, _, _>(second, from), pick::<WIDE, _, _>(third, from)];
+            let to = state_of(draw, edges);
+            let pair = emission_index(from, to);
             let emission = Emission {
                 c: pick::<WIDE, _, _>(c, pair),
                 a: pick::<WIDE, _, _>(a, pair),

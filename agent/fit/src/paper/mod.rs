@@ -59,7 +59,16 @@ pub(crate) fn parameters([idle, active]: [State; 2], cap: Cores) -> Parameters {
         emissions[1 - to][to] = Emission { c: m, a: 0.0, b: 0.0, s: enter };
     }
     let rhythm = Rhythm::Quadratic([idle.gamma, active.gamma]);
-    Parameters { states: 2, offset: OFFSET, cap, level_rate: 0.0, noise: Noise::Normal, emissions, rhythm }
+    Parameters {
+        states: 2,
+        offset: OFFSET,
+        cap,
+        level_rate: 0.0,
+        noise: Noise::Normal,
+        adaptive: false,
+        emissions,
+        rhythm,
+    }
 }
 
 /// For each state the coordinates are `m`, `atanh a`, the two scales' and the three γ.

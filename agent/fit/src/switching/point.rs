@@ -1,0 +1,134 @@
+//! A point of the default model's posterior, its priors, and the conditional draws that move it.
+
+use nalgebra::{Matrix3, Matrix4, Vector3, Vector4};
+use plimsoll_core::model::{Emission, PerPair, RESOLUTION, STATES};
+use rand::RngExt;
+use rand_distr::Gamma;
+
+use super::LEVEL_RATE;
+use crate::mcmc::{Random, normal};
+
+/// The prior of the base odds is worth this many switches in this many steps.
+const PRIOR_SWITCHES: f64 = 0.5;
+const PRIOR_STEPS: f64 = 25.0;
+
+/// The prior of a scale is worth this many moves.
+const PRIOR_MOVES: f64 = 2.0;
+
+/// The sums over the moves of one kind.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Tally {
+    pub(super) count: f64,
+    /// The sum of `y`.
+    pub(super) loads: f64,
+    /// The chances that there were to make such a move.
+    pub(super) exposure: f64,
+    /// The weighted products of the three regressors and the change.
+    pub(super) products: Matrix4<f64>,
+}
+
+/// One kind of move. The change in `y` is regressed on 1, the last sample less the centre of the state that is
+/// entered, and the level less the last sample: unlike core's `c`, `a` and `b`, these are nearly uncorrelated.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pair {
+    pub(super) coefficients: [f64; 3],
+    pub(super) scale: f64,
+    pub(super) odds: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Point {
+    pub(super) states: usize,
+    /// Each state's mean `y`. Fixed once the mode has been chosen.
+    pub(super) centres: [f64; STATES],
+    /// How far `y` ranges, which sets the prior scale of a switch.
+    pub(super) range: f64,
+    pub(super) pairs: PerPair<Pair>,
+}
+
+fn gamma(shape: f64, rate: f64, random: &mut Random) -> f64 {
+    random.sample(Gamma::new(shape, 1.0).expect("the priors keep the shape positive")) / rate
+}
+
+impl Point {
+    pub(super) fn new(states: usize, range: f64) -> Self {
+        let pair = Pair { coefficients: [0.0; 3], scale: 0.1, odds: 0.02 };
+        Self { states, centres: [0.0; STATES], range, pairs: [[pair; STATES]; STATES] }
+    }
+
+    /// Every `(from, to)`.
+    pub(super) fn pairs(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let states = self.states;
+        (0..states * states).map(move |pair| (pair / states, pair % states))
+    }
+
+    /// Draws every parameter, given the path.
+    pub(super) fn update(&mut self, tallies: &PerPair<Tally>, random: &mut Random) {
+        for (from, to) in self.pairs() {
+            let (pair, tally) = (&mut self.pairs[from][to], &tallies[from][to]);
+            // A stay is close to a random walk that is drawn to the level, so that a lasting shift is followed. A switch
+            // lands near its state's centre.
+            let (means, deviations, scale) = if from == to {
+                ([0.0; 3], [1.0, 0.03, 0.5], RESOLUTION.into())
+            } else {
+                ([0.0, -1.0, 0.0], [1.0, 1.0, 1.0], 0.2 * (self.range + 0.05))
+            };
+            let prior = Vector3::from(deviations.map(|deviation: f64| deviation.powi(-2)));
+            let data = tally.products / pair.scale.powi(2);
+            let precision = data.fixed_view::<3, 3>(0, 0) + Matrix3::from_diagonal(&prior);
+            if let Some(root) = precision.cholesky() {
+                let mean: Vector3<f64> =
+                    root.solve(&(data.fixed_view::<3, 1>(0, 3) + prior.component_mul(&Vector3::from(means))));
+                let noise =
+                    root.l_dirty().tr_solve_lower_triangular_unchecked(&Vector3::from_fn(|_, _| normal(random)));
+                pair.coefficients = (mean + noise).into();
+            }
+
+            let [first, second, third] = pair.coefficients;
+            let residual = Vector4::new(-first, -second, -third, 1.0);
+            let squares = residual.dot(&(tally.products * residual)).max(0.0)
+                + tally.products[0] * f64::from(RESOLUTION).powi(2)
+                + PRIOR_MOVES * scale * scale;
+            pair.scale = gamma(0.5 * (tally.count + PRIOR_MOVES), 0.5 * squares, random).powf(-0.5).min(10.0);
+
+            let odds = gamma(PRIOR_SWITCHES + tally.count, PRIOR_STEPS + tally.exposure, random);
+            pair.odds = odds.clamp(1e-6, 1e4);
+        }
+    }
+
+    /// The parameters' names, in the order of [`Point::values`].
+    pub(super) fn names(&self) -> Vec<String> {
+        let of = |(from, to)| {
+            let names = ["shift", "reversion", "level", "log_scale", "log_odds"].into_iter();
+            names.take(4 + usize::from(from != to)).map(move |name| format!("{name}({from}>{to})"))
+        };
+        self.pairs().flat_map(of).collect()
+    }
+
+    pub(super) fn values(&self) -> impl Iterator<Item = f64> {
+        self.pairs().flat_map(|(from, to)| {
+            let Pair { coefficients: [shift, reversion, level], scale, odds } = self.pairs[from][to];
+            [shift, reversion, level, scale.ln(), odds.ln()].into_iter().take(4 + usize::from(from != to))
+        })
+    }
+
+    /// Core's emissions and base odds, from the mean of each of [`Point::values`].
+    pub(super) fn for_core(&self, means: &[f64]) -> (PerPair<Emission>, PerPair<f32>) {
+        let (mut emissions, mut odds) = ([[Emission::UNUSED; STATES]; STATES], PerPair::<f32>::default());
+        let mut means = means.iter().map(|&mean| mean as f32);
+        let mut next = || means.next().expect("there is a mean for each name");
+        for (from, to) in self.pairs() {
+            let (shift, mut reversion, mut level, s) = (next(), next(), next(), next().exp());
+            if from == to {
+                // The nearest stay that core accepts as stable.
+                reversion = reversion.clamp(-1.0, 0.0);
+                level = level.clamp(-LEVEL_RATE, (1.0 - 0.5 * LEVEL_RATE) * (2.0 + reversion));
+            } else {
+                odds[from][to] = next().exp();
+            }
+            let c = shift - reversion * self.centres[to] as f32;
+            emissions[from][to] = Emission { c, a: 1.0 + reversion - level, b: level, s };
+        }
+        (emissions, odds)
+    }
+}

@@ -1,0 +1,118 @@
+//! Learns the factors on the odds of switching from a path. Each table's factors share a gamma prior with a mean of 1,
+//! whose strength is the one that makes the path most likely: so a table that explains nothing stays flat.
+
+use plimsoll_core::model::{Cues, FACTOR_SCALE, Factors, LOG_FACTOR_BOUND, TABLES};
+
+use super::point::Point;
+use crate::history::Move;
+
+/// The strengths that a prior may have, as switches seen and expected.
+const STRENGTHS: [f32; 6] = [0.1, 0.3, 1.0, 3.0, 10.0, 100.0];
+
+/// The most cells that a table has.
+const CELLS: usize = 96;
+
+/// Which cells apply to each move.
+pub(super) struct Cells {
+    /// By direction, table and move.
+    cells: [[Vec<u8>; TABLES]; 2],
+    elapsed: Vec<f32>,
+}
+
+impl Cells {
+    /// The cues follow all `moves`, but only those from `first` on are kept.
+    pub(super) fn new(moves: &[Move], first: usize, threshold: f32) -> Self {
+        let (mut cues, mut cells) = (Cues::NONE, <[[Vec<u8>; TABLES]; 2]>::default());
+        for (at, step) in moves.iter().enumerate() {
+            let now = cues.cells(step.moment.into(), step.elapsed as u16);
+            if at >= first {
+                cells.as_flattened_mut().iter_mut().zip(now.as_flattened()).for_each(|(list, &cell)| list.push(cell));
+            }
+            cues = cues.after(threshold, step.last, step.y, step.elapsed as u16);
+        }
+        Self { cells, elapsed: moves[first..].iter().map(|step| step.elapsed).collect() }
+    }
+}
+
+/// Factors by direction, table and cell.
+#[derive(Clone)]
+pub(super) struct Tables([[[f32; CELLS]; TABLES]; 2]);
+
+impl Tables {
+    pub(super) const FLAT: Self = Self([[[1.0; CELLS]; TABLES]; 2]);
+
+    /// Each move's factor, up and down.
+    pub(super) fn products(&self, cells: &Cells) -> [Vec<f32>; 2] {
+        [0, 1].map(|direction| {
+            let mut products = vec![1.0_f32; cells.elapsed.len()];
+            for (table, cells) in self.0[direction].iter().zip(&cells.cells[direction]) {
+                products.iter_mut().zip(cells).for_each(|(product, &cell)| *product *= table[usize::from(cell)]);
+            }
+            let most = LOG_FACTOR_BOUND.exp();
+            products
+                .iter()
+                .zip(&cells.elapsed)
+                .map(|(product, steps)| product.clamp(1.0 / most, most) * steps)
+                .collect()
+        })
+    }
+
+    /// Improves each table in turn. `products` are those of the tables as they stand.
+    pub(super) fn update(&mut self, cells: &Cells, products: &[Vec<f32>; 2], path: &[[u8; 2]], point: &Point) {
+        let mut base = [[0.0_f32; 2]; 3];
+        for (from, to) in point.pairs().filter(|(from, to)| from != to) {
+            base[from][usize::from(to < from)] += point.pairs[from][to].odds as f32;
+        }
+        for (direction, tables) in self.0.iter_mut().enumerate() {
+            let chance = |((&[from, _], up), down): ((&[u8; 2], &f32), &f32)| {
+                let odds = [base[usize::from(from)][0] * up, base[usize::from(from)][1] * down];
+                odds[direction] / (1.0 + odds[0] + odds[1])
+            };
+            let mut chances: Vec<f32> = path.iter().zip(&products[0]).zip(&products[1]).map(chance).collect();
+            let switched = |&at: &usize| path[at][direction] < path[at][1 - direction];
+            let switches: Vec<usize> = (0..path.len()).filter(switched).collect();
+            for (table, cells) in tables.iter_mut().zip(&cells.cells[direction]) {
+                let (mut seen, mut expected) = ([0.0; CELLS], [0.0; CELLS]);
+                switches.iter().for_each(|&at| seen[usize::from(cells[at])] += 1.0);
+                cells.iter().zip(&chances).for_each(|(&cell, chance)| expected[usize::from(cell)] += chance);
+                expected.iter_mut().zip(&*table).for_each(|(expected, factor)| *expected /= factor);
+                let strength = best_strength(&seen, &expected);
+                let before = std::mem::replace(
+                    table,
+                    std::array::from_fn(|at| (strength + seen[at]) / (strength + expected[at])),
+                );
+                let gains: [f32; CELLS] = std::array::from_fn(|at| table[at] / before[at]);
+                chances.iter_mut().zip(cells).for_each(|(chance, &cell)| *chance *= gains[usize::from(cell)]);
+            }
+        }
+    }
+
+    /// The geometric mean of several estimates, as core stores it and as it then reads.
+    pub(super) fn mean(estimates: &[Self]) -> ([Factors; 2], Self) {
+        let (mut stored, mut rounded) = ([Factors::default(); 2], Self::FLAT);
+        for (direction, factors) in stored.iter_mut().enumerate() {
+            for (table, entries) in factors.tables_mut().into_iter().enumerate() {
+                for (cell, entry) in entries.iter_mut().enumerate() {
+                    let logs: f32 = estimates.iter().map(|estimate| estimate.0[direction][table][cell].ln()).sum();
+                    *entry = (FACTOR_SCALE * logs / estimates.len().max(1) as f32).round() as i8;
+                    rounded.0[direction][table][cell] = (f32::from(*entry) / FACTOR_SCALE).exp();
+                }
+            }
+        }
+        (stored, rounded)
+    }
+}
+
+/// With the factors integrated out, the switches in each cell are negative binomial.
+fn best_strength(seen: &[f32; CELLS], expected: &[f32; CELLS]) -> f32 {
+    let evidence = |strength: f32| -> f32 {
+        let (log, log_gamma) = (strength.ln(), libm::lgammaf(strength));
+        let cell = |(&seen, &expected): (&f32, &f32)| {
+            let rising = if seen > 0.0 { libm::lgammaf(strength + seen) - log_gamma - seen * log } else { 0.0 };
+            rising - (strength + seen) * (expected / strength).ln_1p()
+        };
+        seen.iter().zip(expected).filter(|(_, expected)| **expected > 0.0).map(cell).sum()
+    };
+    let scored = STRENGTHS.map(|strength| (strength, evidence(strength)));
+    scored.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(1.0, |best| best.0)
+}
