@@ -1,0 +1,188 @@
+//! Streams one host's history through a controller. The warm-up always runs in process, and a real controller then
+//! starts from its snapshot, so both give the same rows.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use indicatif::ProgressBar;
+use plimsoll_contention::{Learner, Selection, reading};
+use plimsoll_core::contention::{Reading, Ready};
+use plimsoll_core::filter::Filter;
+use plimsoll_core::sampler::Cohort;
+use plimsoll_core::units::{Cores, Moment};
+use plimsoll_fit::Models;
+use plimsoll_link::{Address, Answer, Host, Link, Outlook, Reason, Risk, Sample, Settings, Vm};
+use plimsoll_trace::Trace;
+use tokio::runtime::Runtime;
+
+use super::describe;
+use super::placement::{Member, Tenancy};
+
+/// The correction learns from this many horizons before the first row: 14 days at the default.
+const WARM_UP_HORIZONS: usize = 14 * 96;
+
+/// A real controller, and the means to wait for it.
+pub(super) struct Attached {
+    pub(super) address: Address,
+    pub(super) patience: Duration,
+    pub(super) runtime: Runtime,
+}
+
+/// What every host's replay shares.
+pub(super) struct Replay<'a> {
+    pub(super) demand: &'a Trace,
+    /// The trace as it was measured, if it has Ready.
+    pub(super) measured: Option<&'a Trace>,
+    pub(super) moments: &'a [Moment],
+    pub(super) models: &'a Models,
+    /// By position in the trace.
+    pub(super) cohorts: &'a [Cohort],
+    pub(super) regressors: &'a Selection,
+    pub(super) settings: &'a (dyn Fn(Cores) -> Settings + Sync),
+    pub(super) stale_steps: usize,
+    /// The index of the first row, and the steps between rows.
+    pub(super) from: usize,
+    pub(super) every: usize,
+    /// Advances by one for each of a host's [`Replay::steps`].
+    pub(super) progress: &'a ProgressBar,
+}
+
+/// One host at one time.
+pub(super) struct Row {
+    /// The risk, or why there is none.
+    pub(super) risk: Result<Risk, String>,
+    pub(super) vms: usize,
+    /// The summed demand, if every VM has a sample.
+    pub(super) load: Option<f32>,
+    /// The highest predicted Ready of any VM in any step of the horizon.
+    pub(super) ready: Option<Ready>,
+}
+
+impl Replay<'_> {
+    pub(super) fn rows(&self) -> impl ExactSizeIterator<Item = usize> {
+        (self.from..self.moments.len()).step_by(self.every)
+    }
+
+    /// The samples that each host goes through: its warm-up, and then up to the last row.
+    pub(super) fn steps(&self) -> Range<usize> {
+        let horizon = usize::from((self.settings)(Cores::ZERO).horizon());
+        self.from.saturating_sub(WARM_UP_HORIZONS * horizon)..self.rows().last().map_or(0, |last| last + 1)
+    }
+
+    pub(super) fn run(&self, tenancy: &Tenancy<'_>, attached: Option<&Attached>) -> Result<Vec<Row>> {
+        let settings = (self.settings)(Cores::saturating(tenancy.host.cores as f32));
+        let horizon = usize::from(settings.horizon());
+        let mut link = Link::new(Host::new(settings), attached.map(|attached| attached.address.clone()))
+            .with_patience(attached.map(|attached| attached.patience).unwrap_or_default());
+        let mut learner = Learner::new(self.demand.grid().step_seconds(), self.regressors);
+        let mut installed = vec![false; tenancy.members.len()];
+        let mut rows = Vec::new();
+
+        for index in self.steps() {
+            let present = self.seat(link.host_mut(), tenancy, &mut installed, index)?;
+            let readings: Vec<_> =
+                present.iter().map(|member| (member.at, self.reading(tenancy, member, index))).collect();
+            if self.measured.is_some() {
+                learner.step(self.moments[index].slot(), &readings);
+                link.host_mut().set_predictor(learner.predictor());
+            }
+            let mut samples: Vec<_> = readings.iter().map(|&(at, reading)| self.sample(at, reading, index)).collect();
+            samples.extend(tenancy.unmeasured.iter().map(|id| Sample { id, demand: None, usage: None, ready: None }));
+
+            // The correction learns at every horizon, however seldom rows are wanted.
+            let is_row = index >= self.from && (index - self.from).is_multiple_of(self.every);
+            let assess = is_row || index.abs_diff(self.from).is_multiple_of(horizon);
+            let outlook =
+                step(&mut link, attached.filter(|_| index >= self.from), self.moments[index], &samples, assess)?;
+            if let Some(outlook) = outlook.filter(|_| is_row) {
+                rows.push(self.row(link.host(), tenancy, &samples, &outlook));
+            }
+            self.progress.inc(1);
+        }
+        if link.counters().disagreements > 0 {
+            tracing::warn!("the controller's answers differ from this program's: it may be of another release");
+        }
+        Ok(rows)
+    }
+
+    /// Installs the VMs that have come, removes those that have gone, and returns those present.
+    fn seat<'t>(
+        &self,
+        host: &mut Host,
+        tenancy: &Tenancy<'t>,
+        installed: &mut [bool],
+        index: usize,
+    ) -> Result<Vec<Member<'t>>> {
+        let mut present = Vec::new();
+        for (member, installed) in tenancy.members.iter().zip(installed) {
+            let vm = &self.demand.vms()[member.at];
+            let is_present = member.is_present(&tenancy.host.name, index, self.stale_steps);
+            let vcpus = vm.vcpus_at(index).unwrap_or(1);
+            let resized = vcpus != vm.vcpus_at(index.saturating_sub(1)).unwrap_or(1);
+            if is_present && (!*installed || resized) {
+                let (model, mut filter) = (*self.models.model(&vm.id)?, Filter::new());
+                self.moments[..index]
+                    .iter()
+                    .enumerate()
+                    .for_each(|(at, &moment)| filter.step(&model, moment, vm.sample(at)));
+                host.install(&vm.id, Vm { model, filter, cohort: self.cohorts[member.at], vcpus })?;
+            } else if !is_present && *installed {
+                host.remove(&vm.id);
+            }
+            *installed = is_present;
+            present.extend(is_present.then_some(*member));
+        }
+        Ok(present)
+    }
+
+    fn reading(&self, tenancy: &Tenancy<'_>, member: &Member<'_>, index: usize) -> Reading {
+        let Some(measured) = self.measured else { return Reading::new(1, None, None) };
+        let all = reading(&measured.vms()[member.at], index);
+        Reading::new(all.vcpus(), all.usage(), all.ready().filter(|_| member.ran_on(&tenancy.host.name, index)))
+    }
+
+    fn sample(&self, at: usize, reading: Reading, index: usize) -> Sample<'_> {
+        let vm = &self.demand.vms()[at];
+        Sample { id: &vm.id, demand: vm.sample(index), usage: reading.usage(), ready: reading.ready() }
+    }
+
+    fn row(&self, host: &Host, tenancy: &Tenancy<'_>, samples: &[Sample<'_>], outlook: &Outlook) -> Row {
+        let stale = |index: u16| Some(&self.demand.vms()[self.demand.position(host.ids().nth(index.into())?)?].name);
+        let risk = match (outlook.answer, tenancy.unmeasured.first()) {
+            (_, Some(name)) => Err(format!("{name} has no samples")),
+            (Answer::Known(risk), _) => Ok(risk),
+            (Answer::Unknown(Reason::StaleVm { index }), _) if let Some(name) = stale(index) => {
+                Err(format!("{name} is stale"))
+            }
+            (other, _) => Err(describe(other)),
+        };
+        let load = samples.iter().try_fold(0.0, |load, sample| Some(load + sample.demand?.get()));
+        let ready = outlook.ready.values().flatten().copied().max_by(|a, b| a.get().total_cmp(&b.get()));
+        Row { risk, vms: samples.len(), load, ready }
+    }
+}
+
+/// One step, on the controller if one is given. The outlook is there if it was asked for.
+fn step(
+    link: &mut Link,
+    attached: Option<&Attached>,
+    moment: Moment,
+    samples: &[Sample<'_>],
+    assess: bool,
+) -> Result<Option<Outlook>> {
+    let Some(Attached { address, runtime, .. }) = attached else {
+        let host = link.host_mut();
+        return Ok(if assess {
+            Some(host.step(moment, samples)?)
+        } else {
+            host.observe(moment, samples).map(|()| None)?
+        });
+    };
+    let (outlook, fault) = if assess {
+        runtime.block_on(link.step(moment, samples)).map(|step| (Some(step.outlook), step.fault))?
+    } else {
+        (None, runtime.block_on(link.observe(moment, samples))?)
+    };
+    fault.map_or(Ok(outlook), Err).with_context(|| address.to_string())
+}
