@@ -80,6 +80,17 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// Its name in tables and files.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Converged => "converged",
+            Self::Unconverged => "unconverged",
+            Self::Constant => "constant",
+            Self::TooLittleData => "too_little_data",
+            Self::Failed => "failed",
+        }
+    }
+
     /// What went wrong and what is used instead, if the user should be told.
     pub fn warning(self) -> Option<&'static str> {
         match self {

@@ -4,7 +4,9 @@ use plimsoll_core::filter::Filter;
 use plimsoll_core::model::Model;
 use plimsoll_core::sampler::{Cohort, Guest};
 use plimsoll_core::units::{Cores, Moment};
+use rand::SeedableRng;
 
+use crate::mcmc::{Random, normal};
 use crate::paper::{self, State};
 use crate::vector;
 
@@ -17,6 +19,24 @@ pub(crate) const OFFICE_WORKER: [State; 2] = [
 /// A desktop with 4 vCPUs that follows the paper's model exactly, on every day of the week.
 pub fn office_worker() -> Model {
     Model::try_from(paper::parameters(OFFICE_WORKER, Cores::saturating(4.0))).expect("the constants are in range")
+}
+
+/// The load of one desktop of the built-in office fleet: an [`office_worker`] with hours and a workload of its own, which
+/// is seldom used at the weekend.
+pub fn simulate_desktop(moments: &[Moment], seed: u64) -> Vec<f32> {
+    let random = &mut Random::seed_from_u64(seed);
+    let [later, heavier] = [0.08, 0.25].map(|spread| spread * normal(random) as f32);
+    let [mut idle, mut active] = OFFICE_WORKER.map(|state| {
+        let [g0, g1, g2] = state.gamma;
+        State { gamma: [g0 + later * (g2 * later - g1), g1 - 2.0 * g2 * later, g2], ..state }
+    });
+    active.m += heavier;
+    let model =
+        |states| Model::try_from(paper::parameters(states, Cores::saturating(4.0))).expect("the states are in range");
+    let weekday = model([idle, active]);
+    (idle.gamma, active.gamma) = ([6.5, 0.0, 0.0], [1.5, 0.0, 0.0]);
+    let weekend = model([idle, active]);
+    simulate(|moment| if moment.is_weekend() { &weekend } else { &weekday }, moments, seed)
 }
 
 /// A load for each moment, in cores. Each is drawn by core's sampler, given those before it.

@@ -9,6 +9,7 @@ mod input;
 mod models;
 mod output;
 mod planning;
+mod schedule;
 mod titled;
 
 use clap::{Parser, Subcommand};

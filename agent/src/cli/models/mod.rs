@@ -1,10 +1,33 @@
-//! Commands.
+//! The commands that make and use load models: `demo`, `fit`, `forecast` and `simulate`.
+
+mod demo;
+mod file;
+mod fit;
+mod forecast;
+mod office;
+mod simulate;
+
+pub(crate) use file::ModelsFile;
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Command {}
+pub(crate) enum Command {
+    /// Try Plimsoll on a simulated office fleet
+    Demo(demo::Args),
+    /// Learn each VM's model from its history
+    Fit(fit::Args),
+    /// Forecast each VM's load over the next minutes
+    Forecast(forecast::Args),
+    /// Draw a trace from models, or from the built-in office fleet
+    Simulate(simulate::Args),
+}
 
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        match self {}
+        match self {
+            Self::Demo(args) => args.run(),
+            Self::Fit(args) => args.run(),
+            Self::Forecast(args) => args.run(),
+            Self::Simulate(args) => args.run(),
+        }
     }
 }

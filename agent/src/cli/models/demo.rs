@@ -1,0 +1,89 @@
+//! `plimsoll demo`: simulates an office fleet, and runs on it the commands that an operator would run next.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use jiff::tz::TimeZone;
+use plimsoll_fit::Kind;
+use plimsoll_trace::{DEFAULT_STEP_SECONDS, Grid, write_atomic};
+
+use super::{fit, office};
+use crate::cli::Cli;
+use crate::cli::input::SeedArg;
+
+const DESKTOPS: usize = 60;
+const STEPS_PER_DAY: usize = 86_400 / DEFAULT_STEP_SECONDS as usize;
+const TRAINING_DAYS: usize = 11;
+/// The trace ends at noon on a Wednesday, when the hosts are busiest.
+const STEPS: usize = 16 * STEPS_PER_DAY + STEPS_PER_DAY / 2 + 1;
+
+/// Its presence shows that the folder's files are the demo's own, and may be replaced.
+const NOTE: (&str, &str) =
+    ("SIMULATED.txt", "`plimsoll demo` simulated this fleet, and replaces these files when it runs again.\n");
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The folder for the demo's trace, cluster file, models and report
+    #[arg(short, long, value_name = "FOLDER", default_value = "plimsoll-demo")]
+    output: PathBuf,
+    #[command(flatten)]
+    seed: SeedArg,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result<()> {
+        let (folder, zone) = (&self.output, TimeZone::UTC);
+        let [trace_file, cluster_file, models_file, report_file] =
+            ["trace.csv", "cluster.toml", "models.json", "backtest.html"].map(|name| folder.join(name));
+        let taken = [&trace_file, &cluster_file, &models_file, &report_file].into_iter().find(|file| file.exists());
+        if let Some(file) = taken {
+            ensure!(
+                folder.join(NOTE.0).exists(),
+                "{} is not the demo's own; choose another folder with -o",
+                file.display()
+            );
+        }
+
+        let start = zone.to_timestamp(office::START.parse()?)?;
+        let trace =
+            office::trace(DESKTOPS, Grid::starting(start, DEFAULT_STEP_SECONDS, STEPS)?, &zone, self.seed.seed)?;
+        let cluster = office::cluster(&trace, &zone);
+        let in_folder = || folder.display().to_string();
+        fs::create_dir_all(folder).and_then(|()| write_atomic(&folder.join(NOTE.0), NOTE.1)).with_context(in_folder)?;
+        trace.save(&trace_file).and_then(|()| cluster.save(&cluster_file)).with_context(in_folder)?;
+        println!(
+            "This fleet is simulated: {DESKTOPS} office desktops on {} hosts, for {:.1} days. Real servers are less regular.",
+            cluster.hosts.len(),
+            trace.grid().days(),
+        );
+
+        let training = 0..TRAINING_DAYS * STEPS_PER_DAY;
+        let from = trace.grid().time(training.end).to_string();
+        let models = fit::fit(&trace, training, &zone, Kind::Default, self.seed.seed);
+        write_atomic(&models_file, models.to_json()?).with_context(in_folder)?;
+        println!("{}. It saw the first {TRAINING_DAYS} days.", fit::summary(&models));
+
+        let word = Path::new;
+        let inputs = [&trace_file, word("--cluster"), &cluster_file, word("--models"), &models_file];
+        println!("\nThe risk that each host runs out of CPU in the next 15 minutes:");
+        show("risk", &inputs)?;
+        println!("\nWhat moving VMs and switching hosts off would have saved in the days that the fit did not see:");
+        show("backtest", &[&inputs[..], &[word("--from"), word(&from), word("--report"), &report_file]].concat())?;
+        println!(
+            "\nOpen {} in a browser. For your own VMs, start with `plimsoll import --help`.",
+            report_file.display()
+        );
+        Ok(())
+    }
+}
+
+/// Prints a command line, and runs it.
+fn show(command: &str, arguments: &[&Path]) -> Result<()> {
+    let words: Vec<_> = arguments.iter().map(|word| word.display().to_string()).collect();
+    println!("$ plimsoll {command} {}\n", words.join(" "));
+    let arguments = arguments.iter().map(|word| word.as_os_str().to_owned());
+    Cli::try_parse_from([OsString::from("plimsoll"), command.into()].into_iter().chain(arguments))?.run()
+}
