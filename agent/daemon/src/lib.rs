@@ -1,1 +1,34 @@
-//! The host agent: collects, stores, refits and serves.
+//! The host agent: it measures a host's VMs, stores and fits their history, feeds the controller, and serves the result.
+//!
+//! ```text
+//! /proc ─► collect ─► sampler ─► engine ─► controller, in firmware or in process
+//!                                 │  ▲ └─► routes: /metrics, /health, /v1
+//!                                 ▼  │
+//!                              store ─► refit
+//! ```
+//!
+//! The sampler, the engine, the fitter and the routes each have a thread, and tell the engine things through one
+//! channel. Only the engine changes the host's state.
+
+mod agent;
+mod arrival;
+mod clock;
+mod collect;
+mod config;
+mod engine;
+#[cfg(test)]
+mod fake_host;
+mod metrics;
+mod refit;
+mod routes;
+mod sampler;
+mod scorecard;
+mod store;
+#[cfg(test)]
+mod tests;
+mod transfer;
+
+pub use agent::Agent;
+pub use clock::Clock;
+pub use config::Config;
+pub use transfer::{Seeded, export, seed};
