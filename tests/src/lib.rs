@@ -1,6 +1,7 @@
 //! What the end-to-end suites share: running the binary, finding the shared data, and waiting.
 //! Helpers panic with the cause, as a test would.
 
+pub mod agent;
 pub mod board;
 pub mod fleet;
 pub mod libvirt;
