@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 pub(crate) use plimsoll_trace::Period;
-use plimsoll_trace::{Cluster, Grid, ReadOptions, Trace};
+use plimsoll_trace::read::{DateOrder, DecimalMark, Summary, Unit};
+use plimsoll_trace::{Cluster, Grid, ReadOptions, Trace, limits};
 
 /// `TRACE` and the flags that say how to read it.
 #[derive(clap::Args)]
@@ -40,16 +42,69 @@ pub(crate) struct ReadArgs {
     /// Step of the sample grid [default: 5m, or the data's own if that is coarser]
     #[arg(long, value_name = "DURATION", help_heading = "Reading history")]
     step: Option<Period>,
+    /// Unit of CPU usage; percent and ratio are of all the VM's vCPUs [default: what the header says]
+    #[arg(long, value_parser = choice(UNITS), help_heading = "Reading history")]
+    unit: Option<Unit>,
+    /// Multiply usage by this, such as 0.001 for millicores
+    #[arg(long, value_name = "FACTOR", value_parser = positive, help_heading = "Reading history")]
+    scale: Option<f64>,
+    /// vCPUs of VMs whose size neither the history nor the cluster file gives
+    #[arg(long, value_name = "N", help_heading = "Reading history")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(limits::VCPUS)))]
+    vcpus: Option<u32>,
+    /// Whether 03/04/2026 has its day or its month first [default: what other dates in the file show]
+    #[arg(long, value_name = "ORDER", value_parser = choice(DATE_ORDERS), help_heading = "Reading history")]
+    date_order: Option<DateOrder>,
+    /// The decimal mark [default: what other numbers in the file show]
+    #[arg(long, value_name = "MARK", value_parser = choice(DECIMAL_MARKS), help_heading = "Reading history")]
+    decimal: Option<DecimalMark>,
+}
+
+const UNITS: &[(&str, Unit)] = &[("cores", Unit::Cores), ("percent", Unit::Percent), ("ratio", Unit::Ratio)];
+const DATE_ORDERS: &[(&str, DateOrder)] = &[("dmy", DateOrder::DayFirst), ("mdy", DateOrder::MonthFirst)];
+const DECIMAL_MARKS: &[(&str, DecimalMark)] = &[("point", DecimalMark::Point), ("comma", DecimalMark::Comma)];
+
+/// Parses one of the named values of a type that knows nothing of clap.
+pub(crate) fn choice<T: Copy + Send + Sync>(values: &'static [(&str, T)]) -> impl TypedValueParser<Value = T> {
+    let value_of = |word: String| values.iter().find(|(name, _)| *name == word).expect("clap checked the word").1;
+    PossibleValuesParser::new(values.iter().map(|(name, _)| name)).map(value_of)
+}
+
+/// Parses a finite number above zero.
+pub(crate) fn positive(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0).ok_or("expected a number above 0")
+}
+
+/// Prints the notes of a reading that may change results.
+pub(crate) fn warn(summary: &Summary) {
+    for note in summary.notes.iter().filter(|note| note.is_warning) {
+        eprintln!("warning: {note}");
+    }
 }
 
 impl ReadArgs {
     pub(crate) fn options<'a>(&self, cluster: Option<&'a Cluster>) -> ReadOptions<'a> {
-        ReadOptions { cluster, timezone: self.timezone.clone(), step_seconds: self.step.map(Period::seconds) }
+        let Self { unit, scale, vcpus, date_order, decimal, .. } = *self;
+        let (timezone, step_seconds) = (self.timezone.clone(), self.step.map(Period::seconds));
+        ReadOptions {
+            cluster,
+            timezone,
+            step_seconds,
+            unit,
+            scale,
+            vcpus,
+            date_order,
+            decimal,
+            from: None,
+            until: None,
+        }
     }
 
     /// Reads the trace at `path`, with what the cluster file adds to it, and warns of anything that was skipped.
     pub(crate) fn load(&self, path: &Path, cluster: Option<&Cluster>) -> Result<Trace> {
-        Ok(plimsoll_trace::read(path, &self.options(cluster))?.trace)
+        let reading = plimsoll_trace::read(path, &self.options(cluster))?;
+        warn(&reading.summary);
+        Ok(reading.trace)
     }
 
     /// `--timezone`, else the cluster's, else UTC.

@@ -17,3 +17,7 @@ pub const SPAN_DAYS: i64 = 3660;
 pub const VALUES: usize = 1 << 30;
 /// vCPUs of one VM.
 pub const VCPUS: u32 = 4096;
+/// Values read from all sources together, before they are put on the grid, at 12 bytes each.
+pub const SAMPLES: usize = 1 << 28;
+/// Rows above the header of a CSV file.
+pub const PREAMBLE_ROWS: usize = 100;

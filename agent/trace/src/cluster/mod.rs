@@ -5,11 +5,13 @@ mod check;
 pub mod drivers;
 mod file;
 pub mod rules;
+mod starter;
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use file::ClusterError;
+pub use starter::{HostSize, starter};
 
 use crate::toml_file::VERSION;
 

@@ -1,83 +1,124 @@
-//! Reads long and wide CSV into a trace.
+//! Turns the history that operators have into a [`Trace`], in two stages.
+//!
+//! First each source becomes [`Part`]s, which hold a VM's samples at their own times and in their own unit: `source`
+//! opens files, and hands them to `csv` or `json`. Then [`History::finish`] joins the parts of each VM (`identity`),
+//! turns them into cores (`unit`) and puts them on one grid (`resample`). Whatever is skipped or assumed on the way
+//! goes into the [`Summary`].
 
-use std::collections::BTreeMap;
-use std::io::Read;
+mod assemble;
+mod csv;
+mod identity;
+mod json;
+mod options;
+mod part;
+mod resample;
+mod source;
+mod summary;
+mod unit;
+
+use std::fmt::Display;
 use std::path::Path;
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
+pub use options::{DateOrder, DecimalMark, ReadOptions};
+pub use part::{Part, Setting};
+pub use summary::{Note, Summary};
+pub use unit::{Basis, Unit};
 
-use crate::{Cluster, DEFAULT_STEP_SECONDS, Grid, Trace, Vm};
-
-/// What a file does not say about itself.
-#[derive(Clone, Debug, Default)]
-pub struct ReadOptions<'a> {
-    /// Supplies ids, vCPUs and memory that the history lacks, and a time zone.
-    pub cluster: Option<&'a Cluster>,
-    /// The zone of stamps that name none, in place of the cluster's.
-    pub timezone: Option<TimeZone>,
-    /// The step of the grid.
-    pub step_seconds: Option<u32>,
-}
+use crate::cluster::{HostSpec, VmSpec};
+use crate::{Trace, limits};
 
 /// A trace, and how it was read.
 #[derive(Debug)]
 pub struct Reading {
     /// The samples, on the grid.
     pub trace: Trace,
+    /// What was assumed, merged and skipped.
+    pub summary: Summary,
+    /// The hosts whose size a source gave.
+    pub hosts: Vec<HostSpec>,
 }
 
-/// History that cannot be read.
+/// History that cannot be read: where, why, and what would settle it.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ReadError(String);
 
-/// Reads the history at `path`.
+impl ReadError {
+    fn at(place: impl Display, problem: impl Display) -> Self {
+        Self(format!("{place}: {problem}"))
+    }
+}
+
+/// Reads the file or folder at `path`.
 pub fn read(path: &Path, options: &ReadOptions) -> Result<Reading, ReadError> {
-    let bytes = std::fs::read(path).map_err(|error| ReadError(format!("{}: {error}", path.display())))?;
-    read_bytes(&path.to_string_lossy(), &bytes, options)
+    let mut history = History::new(options);
+    for file in history.files(path)? {
+        history.add_file(&file)?;
+    }
+    history.finish()
 }
 
 /// Reads the contents of a file called `name`.
 pub fn read_bytes(name: &str, bytes: &[u8], options: &ReadOptions) -> Result<Reading, ReadError> {
-    parse(name, bytes, options).map(|trace| Reading { trace }).map_err(|error| ReadError(format!("{name}: {error}")))
+    let mut history = History::new(options);
+    history.add_stream(Path::new(name), bytes)?;
+    history.finish()
 }
 
-fn parse(name: &str, bytes: &[u8], options: &ReadOptions) -> Result<Trace, Box<dyn std::error::Error>> {
-    let input: Box<dyn Read> =
-        if name.ends_with(".gz") { Box::new(flate2::read::MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
-    let mut csv = csv::Reader::from_reader(input);
-    let header = csv.headers()?.clone();
-    let rows: Vec<_> = csv.records().collect::<Result<_, _>>()?;
-    let times: Vec<Timestamp> = rows.iter().map(|row| row[0].parse()).collect::<Result<_, _>>()?;
-    let (first, last) = times.iter().min().zip(times.iter().max()).ok_or("no samples")?;
-    let step = options.step_seconds.unwrap_or(DEFAULT_STEP_SECONDS);
-    let grid = Grid::starting(*first, step, (last.as_second() - first.as_second()) as usize / step as usize + 1)?;
-    let empty = || vec![f32::NAN; grid.len()];
-    let long = header.iter().position(|name| name == "vm");
-    let mut vms = BTreeMap::new();
-    for (row, time) in rows.iter().zip(times) {
-        let at = grid.count_before(time).min(grid.len() - 1);
-        for (column, cell) in header.iter().zip(row).skip(1).filter(|(_, cell)| !cell.is_empty()) {
-            let name = crate::text::unguarded(long.map_or(column, |vm| &row[vm]));
-            let vm = vms.entry(name).or_insert_with(|| Vm::new(name, empty()));
-            match if long.is_some() { column } else { "cores" } {
-                "vm" => {}
-                "id" => vm.id = cell.into(),
-                "host" => vm.host.set(at, cell.into()),
-                "vcpus" => vm.vcpus = Some(cell.parse()?),
-                "memory_gib" => vm.memory_gib = Some(cell.parse()?),
-                "cores" => vm.usage[at] = cell.parse()?,
-                "ready" => vm.ready.get_or_insert_with(empty)[at] = cell.parse()?,
-                other => vm.extra.entry(other.into()).or_insert_with(empty)[at] = cell.parse()?,
-            }
-        }
+/// Samples from any number of sources, on their way to one trace.
+pub struct History<'a> {
+    options: &'a ReadOptions<'a>,
+    parts: Vec<Part>,
+    samples: usize,
+    /// VMs that a source describes without giving their history.
+    inventory: Vec<VmSpec>,
+    hosts: Vec<HostSpec>,
+    summary: Summary,
+}
+
+impl<'a> History<'a> {
+    /// No samples yet.
+    pub fn new(options: &'a ReadOptions<'a>) -> Self {
+        let summary = Summary::default();
+        Self { options, parts: Vec::new(), samples: 0, inventory: Vec::new(), hosts: Vec::new(), summary }
     }
-    for spec in options.cluster.iter().flat_map(|cluster| &cluster.vms) {
-        if let Some(vm) = vms.get_mut(spec.name.as_str()) {
-            vm.vcpus = vm.vcpus.or(Some(spec.vcpus));
-            vm.memory_gib = vm.memory_gib.or(spec.memory_gib);
+
+    /// Adds those of a part's samples that lie between the options' `from` and `until`.
+    pub fn add(&mut self, mut part: Part) -> Result<(), ReadError> {
+        let window = self.options.window();
+        for series in part.series_mut() {
+            series.retain(|sample| window.contains(&sample.time.into()));
+            series.shrink_to_fit();
+            self.samples += series.len();
         }
+        check_samples(self.samples).and_then(|()| part.check()).map_err(|why| ReadError::at(&part.origin, why))?;
+        self.parts.push(part);
+        Ok(())
     }
-    Ok(Trace::new(grid, vms.into_values().collect())?)
+
+    /// Records the size of a host.
+    pub fn add_host(&mut self, host: HostSpec) {
+        self.hosts.retain(|known| known.name != host.name);
+        self.hosts.push(host);
+    }
+}
+
+fn check_samples(samples: usize) -> Result<(), String> {
+    if samples > limits::SAMPLES {
+        return Err(format!("there are more than {} values; import fewer days or VMs at a time", limits::SAMPLES));
+    }
+    Ok(())
+}
+
+fn check_vms(vms: usize) -> Result<(), String> {
+    if vms > limits::VMS {
+        return Err(format!("there are more than {} VMs, which is the limit", limits::VMS));
+    }
+    Ok(())
+}
+
+/// The start of a user's text, quoted for a message.
+fn quoted(text: &str) -> String {
+    let start: String = text.chars().take(60).collect();
+    format!("{start:?}{}", if start.len() < text.len() { "..." } else { "" })
 }

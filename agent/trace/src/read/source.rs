@@ -1,0 +1,87 @@
+//! Finds the files of a folder, opens them, and hands each to the reader of its format.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use flate2::bufread::MultiGzDecoder;
+
+use super::summary::Cases;
+use super::{History, ReadError, csv, json};
+
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+const WORKBOOK_MAGIC: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
+
+/// What a file is called in messages, and what a VM is called that has the file to itself.
+pub(super) struct Source {
+    pub(super) origin: Arc<str>,
+    pub(super) stem: String,
+}
+
+impl History<'_> {
+    /// The file at `path`, or the CSV and JSON files in that folder and below it. The rest is noted as skipped.
+    pub fn files(&mut self, path: &Path) -> Result<Vec<PathBuf>, ReadError> {
+        if !path.is_dir() {
+            return Ok(vec![path.into()]);
+        }
+        let mut files = Vec::new();
+        self.walk(path, &mut files).map_err(|error| ReadError::at(path.display(), error))?;
+        if files.is_empty() {
+            return Err(ReadError::at(path.display(), "the folder holds no .csv, .tsv or .json file"));
+        }
+        Ok(files)
+    }
+
+    fn walk(&mut self, folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
+        let mut entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+        entries.sort_by_key(fs::DirEntry::file_name);
+        for entry in entries.iter().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")) {
+            let path = entry.path();
+            // A link to a folder is not followed, since it may lead in a circle.
+            if entry.file_type()?.is_dir() {
+                self.walk(&path, files)?;
+            } else if path.is_file() && ["csv", "tsv", "json"].iter().any(|kind| has_extension(&unzipped(&path), kind))
+            {
+                files.push(path);
+            } else {
+                self.summary.remark("skipped files that are not CSV or JSON", Cases::one(path.to_string_lossy()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads one file, gzipped or not.
+    pub fn add_file(&mut self, path: &Path) -> Result<(), ReadError> {
+        self.add_stream(path, File::open(path).map_err(|error| ReadError::at(path.display(), error))?)
+    }
+
+    pub(super) fn add_stream(&mut self, path: &Path, input: impl Read) -> Result<(), ReadError> {
+        let stem = unzipped(path).file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let source = Source { origin: path.to_string_lossy().into(), stem };
+        let failed = |error| ReadError::at(&source.origin, error);
+        let mut input = BufReader::new(input);
+        let mut input: Box<dyn BufRead> = if input.fill_buf().map_err(failed)?.starts_with(GZIP_MAGIC) {
+            Box::new(BufReader::new(MultiGzDecoder::new(input)))
+        } else {
+            Box::new(input)
+        };
+        let start = input.fill_buf().map_err(failed)?;
+        if WORKBOOK_MAGIC.iter().any(|magic| start.starts_with(magic)) {
+            Err(ReadError::at(&source.origin, "this is a workbook or an archive; save or unpack it as CSV"))
+        } else if has_extension(&unzipped(path), "json") || start.starts_with(b"{") || start.starts_with(b"[{") {
+            json::read(self, &source, input)
+        } else {
+            csv::read(self, &source, input)
+        }
+    }
+}
+
+/// The path without `.gz`.
+fn unzipped(path: &Path) -> PathBuf {
+    if has_extension(path, "gz") { path.with_extension("") } else { path.into() }
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
