@@ -13,6 +13,7 @@ mod mcmc;
 mod models;
 mod paper;
 pub mod simulate;
+pub mod smooth;
 mod switching;
 pub mod vector;
 
