@@ -1,22 +1,25 @@
-//! The eight regression models of the paper's table I, from smartcore and linfa. The paper gives no settings; ours are
+//! The eight regression models of the paper's table I, from smartcore, linfa, kdtree and forust. The paper gives no settings; ours are
 //! fixed, and apply to standardised data.
 
+use forust_ml::objective::ObjectiveType;
+use forust_ml::{GradientBooster, Matrix};
+use kdtree::KdTree;
+use kdtree::distance::squared_euclidean;
 use linfa::traits::Fit;
 use linfa_elasticnet::ElasticNet;
 use linfa_lars::Lars;
 use ndarray::{Array1, Array2, ShapeBuilder};
-use smartcore::algorithm::neighbour::KNNAlgorithmName;
 use smartcore::linalg::basic::matrix::DenseMatrix;
 use smartcore::linear::linear_regression::{LinearRegression, LinearRegressionParameters, LinearRegressionSolverName};
 use smartcore::linear::ridge_regression::{RidgeRegression, RidgeRegressionParameters};
-use smartcore::neighbors::knn_regressor::{KNNRegressor, KNNRegressorParameters};
-use smartcore::xgboost::{XGRegressor, XGRegressorParameters};
 
 use crate::correlation::mean;
 use crate::folds::Problem;
 
 /// The penalty per row of lasso, ridge and elastic net.
 const PENALTY: f64 = 0.01;
+
+const NEIGHBOURS: usize = 5;
 
 /// A kind of regression.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +38,7 @@ pub enum Model {
     Polynomial,
     /// The mean of the five nearest training rows.
     Knn,
-    /// Stochastic gradient boosting: 30 trees of depth 3.
+    /// 30 trees of depth 3, on 64 bins per regressor.
     GradientBoosting,
 }
 
@@ -98,18 +101,29 @@ impl Model {
                 // The square of a column with two values is collinear with it, which takes a trace of a penalty.
                 ridge(&training, target, &test, 1e-6)
             }
-            Self::Knn => {
-                let parameters =
-                    KNNRegressorParameters::default().with_k(5).with_algorithm(KNNAlgorithmName::LinearSearch);
-                KNNRegressor::fit(&matrix(training)?, target, parameters).ok()?.predict(&matrix(test)?).ok()
-            }
-            Self::GradientBoosting => {
-                let trees = XGRegressorParameters::default().with_n_estimators(30).with_max_depth(3);
-                let parameters = trees.with_learning_rate(0.2).with_subsample(0.5).with_base_score(0.0);
-                XGRegressor::fit(&matrix(training)?, target, parameters).ok()?.predict(&matrix(test)?).ok()
-            }
+            Self::Knn => nearest_neighbours(problem),
+            Self::GradientBoosting => boosted_trees(problem),
         }
     }
+}
+
+/// A k-d tree is several times as quick as smartcore's searches, and this model is tried on every subset.
+fn nearest_neighbours(Problem { training, target, test }: &Problem) -> Option<Vec<f64>> {
+    let row = |columns: &[Vec<f64>], at: usize| columns.iter().map(|column| column[at]).collect::<Vec<_>>();
+    let mut tree = KdTree::new(training.len());
+    target.iter().enumerate().try_for_each(|(at, &ready)| tree.add(row(training, at), ready)).ok()?;
+    let predict = |at| {
+        let nearest = tree.nearest(&row(test, at), NEIGHBOURS, &squared_euclidean).ok()?;
+        Some(nearest.iter().map(|&(_, ready)| ready).sum::<f64>() / nearest.len() as f64)
+    };
+    (0..test[0].len()).map(predict).collect()
+}
+
+fn boosted_trees(Problem { training, target, test }: &Problem) -> Option<Vec<f64>> {
+    let trees = GradientBooster::default().set_iterations(30).set_max_depth(3).set_nbins(64).set_parallel(false);
+    let mut booster = trees.set_objective_type(ObjectiveType::SquaredLoss).set_learning_rate(0.2);
+    booster.fit_unweighted(&Matrix::new(&training.concat(), target.len(), training.len()), target, None).ok()?;
+    Some(booster.predict(&Matrix::new(&test.concat(), test[0].len(), test.len()), false))
 }
 
 fn matrix(columns: &[Vec<f64>]) -> Option<DenseMatrix<f64>> {
