@@ -11,7 +11,7 @@ use super::input::{Period, Time};
 pub(crate) struct ScheduleArgs {
     /// Answer from this time on, and not only at the last sample
     #[arg(long, value_name = "TIME")]
-    from: Option<Time>,
+    pub(crate) from: Option<Time>,
     /// Time between answers [default: 15m, or the next whole step]
     #[arg(long, value_name = "DURATION", requires = "from")]
     every: Option<Period>,

@@ -2,6 +2,7 @@
 
 mod controller;
 mod placement;
+mod record;
 mod replay;
 mod risk;
 
@@ -9,6 +10,7 @@ use anyhow::Result;
 use plimsoll_link::Answer;
 use tokio::runtime::{Builder, Runtime};
 
+pub(crate) use self::record::Record;
 use super::input::Period;
 
 #[derive(clap::Subcommand)]

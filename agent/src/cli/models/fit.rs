@@ -9,6 +9,7 @@ use jiff::tz::TimeZone;
 use plimsoll_fit::{Kind, Models, Outcome, fit_trace};
 use plimsoll_trace::{AtomicFile, Trace, printable};
 
+use super::report::ReportArgs;
 use crate::cli::input::{OptionalClusterArg, SeedArg, Time, TraceArgs};
 use crate::cli::output::{Cell, Format, FormatArg, Rows, progress};
 
@@ -32,6 +33,8 @@ pub(crate) struct Args {
     #[arg(long)]
     intervals: bool,
     #[command(flatten)]
+    report: ReportArgs,
+    #[command(flatten)]
     seed: SeedArg,
     #[command(flatten)]
     format: FormatArg,
@@ -54,9 +57,11 @@ impl Args {
         // Opened first, so that a path that cannot be written does not cost a fit.
         let name = || self.output.display().to_string();
         let mut file = AtomicFile::create(&self.output).with_context(name)?;
+        let report = self.report.prepare(&trace, first..end)?;
         let models = fit(&trace, first..end, &zone, self.model, self.seed.seed);
         file.write_all(models.to_json()?.as_bytes()).and_then(|()| file.commit()).with_context(name)?;
         eprintln!("{}; saved in {}", summary(&models), name());
+        report.map_or(Ok(()), |report| report.write(&models, self.seed.seed))?;
         let print = if self.intervals { print_intervals } else { print_vms };
         print(&trace, &models, self.format.format)
     }

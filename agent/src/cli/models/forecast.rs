@@ -127,7 +127,7 @@ impl Args {
     }
 }
 
-fn position(trace: &Trace, name: &str) -> Result<usize> {
+pub(super) fn position(trace: &Trace, name: &str) -> Result<usize> {
     trace.position(name).with_context(|| match nearest(name, trace.vms().iter().map(|vm| vm.name.as_str())) {
         Some(near) if near == name => format!("several VMs are called `{name}`; give an id"),
         Some(near) => format!("the trace has no VM `{name}`; did you mean `{near}`?"),

@@ -1,11 +1,14 @@
-//! The commands that make and use load models: `demo`, `fit`, `forecast` and `simulate`.
+//! The commands that make and use load models: `demo`, `fit`, `evaluate`, `forecast`, `states` and `simulate`.
 
 mod demo;
+mod evaluate;
 mod file;
 mod fit;
 mod forecast;
 mod office;
+mod report;
 mod simulate;
+mod states;
 
 pub(crate) use file::ModelsFile;
 
@@ -15,8 +18,12 @@ pub(crate) enum Command {
     Demo(demo::Args),
     /// Learn each VM's model from its history
     Fit(fit::Args),
+    /// Score the models against simple rules, on the later part of a history
+    Evaluate(evaluate::Args),
     /// Forecast each VM's load over the next minutes
     Forecast(forecast::Args),
+    /// Show the hidden states behind one VM's load
+    States(states::Args),
     /// Draw a trace from models, or from the built-in office fleet
     Simulate(simulate::Args),
 }
@@ -26,7 +33,9 @@ impl Command {
         match self {
             Self::Demo(args) => args.run(),
             Self::Fit(args) => args.run(),
+            Self::Evaluate(args) => args.run(),
             Self::Forecast(args) => args.run(),
+            Self::States(args) => args.run(),
             Self::Simulate(args) => args.run(),
         }
     }

@@ -1,0 +1,76 @@
+//! What `evaluate` needs of a placement: each host's load, and the risks that `plimsoll risk` states by default.
+
+use anyhow::Result;
+use indicatif::ProgressBar;
+use plimsoll_contention::Selection;
+use plimsoll_fit::evaluate::{HostLoad, Trial};
+use plimsoll_fit::{Models, cohorts};
+use plimsoll_link::Settings;
+use plimsoll_trace::{Cluster, Trace};
+use rayon::prelude::*;
+
+use super::placement::{Tenancy, tenancies};
+use super::replay::Replay;
+
+/// The hosts that ever ran a VM of the trace.
+pub(crate) struct Record<'a> {
+    demand: &'a Trace,
+    trial: Trial<'a>,
+    tenancies: Vec<Tenancy<'a>>,
+}
+
+impl<'a> Record<'a> {
+    /// None if no VM is on a host of the cluster.
+    pub(crate) fn new(demand: &'a Trace, cluster: &'a Cluster, trial: Trial<'a>) -> Option<Self> {
+        let (mut tenancies, _) = tenancies(demand, cluster);
+        tenancies.retain(|tenancy| !tenancy.members.is_empty());
+        (!tenancies.is_empty()).then_some(Self { demand, trial, tenancies })
+    }
+
+    /// A VM's last sample stands in during a gap. The load is unknown while a VM is stale, or none is measured.
+    pub(crate) fn loads(&self) -> Vec<HostLoad> {
+        let of_host = |Tenancy { host, members, .. }: &Tenancy<'_>| {
+            let mut sums = vec![(0.0, false); self.trial.moments.len()];
+            for member in members {
+                let usage = &self.demand.vms()[member.at].usage;
+                for (index, ((sum, measured), load)) in sums.iter_mut().zip(self.trial.held(usage)).enumerate() {
+                    if member.is_present(&host.name, index, self.trial.stale_steps) {
+                        *sum += f64::from(load);
+                        *measured |= !usage[index].is_nan();
+                    }
+                }
+            }
+            let loads = sums.into_iter().map(|(sum, measured)| if measured { sum as f32 } else { f32::NAN });
+            HostLoad { cores: host.cores as f32, loads: loads.collect() }
+        };
+        self.tenancies.par_iter().map(of_host).collect()
+    }
+
+    /// By host, the corrected risk at each of the trial's decisions.
+    pub(crate) fn risks(&self, models: &Models, progress: &ProgressBar) -> Result<Vec<Vec<Option<f32>>>> {
+        let Trial { moments, from, every, horizon, stale_steps, seed } = self.trial;
+        let history: Vec<_> = self.demand.vms().iter().map(|vm| &vm.usage[..from]).collect();
+        let settings = |cores| {
+            Settings::new(cores).with_horizon(horizon as u8).with_seed(seed).with_stale_steps(stale_steps as u32)
+        };
+        let replay = Replay {
+            demand: self.demand,
+            measured: None,
+            moments,
+            models,
+            cohorts: &cohorts(&history),
+            regressors: &Selection::default(),
+            settings: &settings,
+            stale_steps,
+            from,
+            every,
+            progress,
+        };
+        progress.set_length((self.tenancies.len() * replay.steps().len()) as u64);
+        let of_host = |tenancy| {
+            let rows = replay.run(tenancy, None)?.into_iter().take(self.trial.decisions().len());
+            Ok(rows.map(|row| row.risk.ok().map(|risk| risk.corrected().get())).collect())
+        };
+        self.tenancies.par_iter().map(of_host).collect()
+    }
+}

@@ -1,0 +1,120 @@
+//! Sets the most elaborate model against the best simple rule on each measure, and says in words who wins.
+
+use plimsoll_fit::evaluate::{Calibration, Losses};
+
+use super::scores::{Entrant, FleetLosses, Forecasts, Risks};
+
+/// Losses within this share of each other are a tie.
+const TIE: f64 = 0.005;
+
+/// With fewer overflows than this, one more or less would change the order of the Brier scores.
+const LEAST_OVERFLOWS: usize = 20;
+
+/// The model against the best simple rule, on one measure.
+pub(super) struct Contest {
+    pub(super) measure: &'static str,
+    pub(super) minutes: f64,
+    pub(super) model: (&'static str, f64),
+    pub(super) rule: (&'static str, f64),
+    /// On how many VMs that rule has the lower loss, and how many there are.
+    pub(super) vms: Option<(usize, usize)>,
+}
+
+impl Contest {
+    /// `entrants` holds a rule, and ends with the model. Also gives the position of the best rule.
+    fn new<T>(measure: &'static str, minutes: f64, entrants: &[Entrant<T>], loss: impl Fn(&T) -> f64) -> (Self, usize) {
+        let scored = |at: usize| (entrants[at].name, loss(&entrants[at].scores));
+        let rules = (1..entrants.len()).filter(|&at| entrants[at].is_rule);
+        let best = rules.fold(0, |best, at| if scored(at).1 < scored(best).1 { at } else { best });
+        (Self { measure, minutes, model: scored(entrants.len() - 1), rule: scored(best), vms: None }, best)
+    }
+
+    fn of_forecasts(
+        measure: &'static str,
+        (step, minutes): (usize, f64),
+        entrants: &[Entrant<FleetLosses>],
+        loss: fn(&Losses) -> f64,
+    ) -> Self {
+        let (contest, best) = Self::new(measure, minutes, entrants, |fleet| loss(&fleet.total(step)));
+        let pairs = entrants[best].scores.0.iter().zip(&entrants[entrants.len() - 1].scores.0);
+        let scored = pairs.filter(|(rule, _)| rule[step].cases() > 0);
+        let won = scored.clone().filter(|(rule, model)| beats(loss(&rule[step]), loss(&model[step])));
+        Self { vms: Some((won.count(), scored.count())), ..contest }
+    }
+
+    fn rule_wins(&self) -> bool {
+        beats(self.rule.1, self.model.1)
+    }
+
+    pub(super) fn winner(&self) -> &'static str {
+        match beats(self.model.1, self.rule.1) {
+            true => self.model.0,
+            false if self.rule_wins() => self.rule.0,
+            false => "tie",
+        }
+    }
+}
+
+fn beats(loss: f64, other: f64) -> bool {
+    loss < (1.0 - TIE) * other
+}
+
+pub(super) struct Verdict {
+    pub(super) contests: Vec<Contest>,
+    model: &'static str,
+    calibration: Option<Calibration>,
+}
+
+impl Verdict {
+    pub(super) fn new(forecasts: &Forecasts, risks: Option<&Risks>) -> Self {
+        let entrants = &forecasts.entrants;
+        let on =
+            |measure, loss| forecasts.steps().map(move |step| Contest::of_forecasts(measure, step, entrants, loss));
+        let mut contests: Vec<_> = on("error", Losses::error as fn(&Losses) -> f64)
+            .chain(on("quantile loss", Losses::quantile_loss))
+            .collect();
+        let mut risks = risks.map(Risks::entrants).unwrap_or_default();
+        if risks.last().is_some_and(|model| model.scores.total().overflows >= LEAST_OVERFLOWS) {
+            contests.push(Contest::new("Brier score", forecasts.horizon_minutes(), &risks, Calibration::brier).0);
+        }
+        contests.retain(|contest| !contest.model.1.is_nan());
+        Self { contests, model: entrants[entrants.len() - 1].name, calibration: risks.pop().map(|model| model.scores) }
+    }
+
+    pub(super) fn sentences(&self) -> Vec<String> {
+        let lost = self.contests.iter().filter(|contest| contest.rule_wins());
+        let say = |&Contest { measure, minutes, model: (model, loss), rule: (rule, less), .. }: &Contest| {
+            let saving = 100.0 * (1.0 - less / loss);
+            format!(
+                "A simple rule wins on {measure} at {minutes} minutes: \"{rule}\" is {saving:.1} % below the {model} model."
+            )
+        };
+        let mut sentences: Vec<_> = lost.map(say).collect();
+        if sentences.is_empty() {
+            sentences.push(format!("No simple rule beats the {} model on any measure.", self.model));
+        }
+        sentences.extend(self.calibration.iter().flat_map(|calibration| self.on_calibration(calibration)));
+        sentences
+    }
+
+    fn on_calibration(&self, calibration: &Calibration) -> Vec<String> {
+        let (model, total) = (self.model, calibration.total());
+        let off = calibration.bands().filter(|band| band.is_off() == Some(true)).map(|band| {
+            let [said, seen] = [band.expected, band.overflows as f64].map(|sum| 100.0 * sum / band.cases as f64);
+            format!("The {model} model's risk is off: where it said {said:.1} %, {seen:.1} % overflowed.")
+        });
+        let mut sentences: Vec<_> = off.collect();
+        let judged = calibration.bands().filter(|band| band.is_off().is_some()).count();
+        if judged == 0 {
+            let (seen, expected) = (total.overflows, total.expected);
+            sentences.push(format!(
+                "Overflows are too few to judge the {model} model's risk: {seen} seen, {expected:.1} expected."
+            ));
+        } else if sentences.is_empty() {
+            sentences.push(format!(
+                "The {model} model's risk came true within a factor of 1.5 in each band that can be judged ({judged})."
+            ));
+        }
+        sentences
+    }
+}
