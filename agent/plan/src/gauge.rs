@@ -1,8 +1,7 @@
 //! A policy's reading of a host: from the summed scenarios of its VMs to how full it is, and what that is expected to
 //! cost. The search knows hosts only through a gauge, so every policy gets the same search.
 
-use multiversion::multiversion;
-
+use crate::kernel::{self, Overflow, Row};
 use crate::outlook::{Block, CHUNK, Layout, Origin};
 use crate::{Fleet, Outlook, Policy, Settings, statistics};
 
@@ -15,6 +14,8 @@ pub(crate) struct Reading {
     pub(crate) near: f32,
     /// The cost of unmet demand in the hours after.
     pub(crate) far: f32,
+    /// What unmet demand would cost per hour if no later plan came to help.
+    pub(crate) unrelieved: f32,
     /// The part of `level` that comes from sampled paths.
     pub(crate) sampled_level: f32,
     /// The part of `near` that comes from sampled paths.
@@ -49,6 +50,21 @@ enum Scale {
     Statistic(Block),
 }
 
+/// The summed scenarios of a host's VMs.
+#[derive(Clone)]
+pub(crate) struct Sum {
+    columns: Vec<i32>,
+    /// The highest column of each chunk of lanes, as of the last [`Gauge::settle`]. Most chunks are too far below the
+    /// host's cores for one VM to matter, and a reading skips them.
+    tops: Vec<i32>,
+}
+
+impl Sum {
+    pub(crate) fn new(layout: &Layout) -> Self {
+        Self { columns: vec![0; layout.len], tops: vec![0; layout.len / CHUNK] }
+    }
+}
+
 /// One policy's view of one outlook.
 pub(crate) struct Gauge {
     policy: Policy,
@@ -62,6 +78,9 @@ pub(crate) struct Gauge {
     /// Host-hours for each expected millicore of unmet demand.
     near_price: f32,
     far_price: f32,
+    onset_price: f32,
+    hourly_price: f32,
+    margin: f32,
     lookahead_hours: f32,
 }
 
@@ -86,7 +105,7 @@ impl Gauge {
         };
         let entry = match scale {
             _ if policy.classic().is_some() => limit,
-            Scale::Scenarios(_) => limit / 2.0,
+            Scale::Scenarios(_) => limit * prices.entry,
             Scale::Statistic(_) => limit * 0.9,
         };
         let per_millicore_hour = prices.unmet / (1000.0 * fleet.mean_cores());
@@ -96,8 +115,11 @@ impl Gauge {
             limit,
             entry,
             sampled_share,
-            near_price: per_millicore_hour * settings.horizon_minutes as f32 / 60.0,
+            near_price: per_millicore_hour * prices.persistence_hours,
             far_price: per_millicore_hour * prices.lookahead_hours * prices.unavoidable,
+            onset_price: per_millicore_hour * prices.lookahead_hours * prices.onsets,
+            hourly_price: per_millicore_hour,
+            margin: prices.margin,
             lookahead_hours: prices.lookahead_hours,
         }
     }
@@ -115,34 +137,44 @@ impl Gauge {
         parts.iter().map(|part| part.block).chain(block)
     }
 
-    /// Adds `sign` × `row` to `sum`, in the columns that this gauge reads.
-    pub(crate) fn add(&self, sum: &mut [i32], row: &[i32], sign: i32) {
-        self.blocks().for_each(|block| add(&mut sum[block.columns()], &row[block.columns()], sign));
+    /// Adds a VM's row to a sum, in the columns that this gauge reads.
+    pub(crate) fn add(&self, sum: &mut Sum, row: Row<'_>) {
+        self.blocks().for_each(|block| kernel::add(&mut sum.columns[block.columns()], row.within(block)));
     }
 
     /// How much room a VM takes, in cores: the root mean square of its scenarios, added over their kinds.
     pub(crate) fn bulk(&self, row: &[i32]) -> f32 {
-        let rms = |block: Block| {
-            let sample = row[block.columns()].iter().step_by(5);
-            let count = sample.len() as f32;
-            (sample.map(|&load| (load as f32).powi(2)).sum::<f32>() / count).sqrt() / 1000.0
-        };
-        self.blocks().map(rms).sum()
+        self.blocks().map(|block| kernel::root_mean_square(&row[block.start..][..block.lanes]) / 1000.0).sum()
     }
 
-    /// Reads a host of `cores` whose scenarios are `sum` + `sign` × `row`.
-    pub(crate) fn read(&self, cores: f64, sum: &[i32], row: &[i32], sign: i32) -> Reading {
+    /// Reads a host whose sum has changed, and prepares the sum for [`Gauge::read`].
+    pub(crate) fn settle(&self, cores: f64, sum: &mut Sum) -> Reading {
+        if let Scale::Scenarios(parts) = &self.scale {
+            for Part { block, .. } in parts {
+                kernel::find_tops(&sum.columns[block.columns()], &mut sum.tops[block.chunks()]);
+            }
+        }
+        self.read(cores, sum, Row::nothing(&sum.columns))
+    }
+
+    /// Reads a host of `cores` whose scenarios are a settled `sum` and a `row`.
+    pub(crate) fn read(&self, cores: f64, sum: &Sum, row: Row<'_>) -> Reading {
         let capacity = millicores(cores);
         let mut reading = Reading::default();
         match &self.scale {
             Scale::Scenarios(parts) => {
-                for Part { block, role, weights } in parts {
-                    let columns = block.columns();
-                    let (risk, unmet) =
-                        overflow(&sum[columns.clone()], &row[columns], sign, capacity, weights, block.within);
+                for &Part { block, role, ref weights } in parts {
+                    let (tops, sum, row) = (&sum.tops[block.chunks()], &sum.columns[block.columns()], row.within(block));
+                    if role == Role::Far {
+                        let capacity = (capacity as f32 * (1.0 - self.margin)) as i32;
+                        let (unmet, onsets) = kernel::episodes(sum, tops, row, capacity, weights);
+                        reading.far = unmet * self.far_price + onsets * self.onset_price;
+                        reading.unrelieved = unmet * self.hourly_price;
+                        continue;
+                    }
+                    let Overflow { risk, unmet } = kernel::overflow(sum, tops, row, capacity, weights, block.within);
                     match role {
-                        Role::Far => reading.far += unmet * self.far_price,
-                        Role::Forever => (reading.level, reading.far) = (risk, unmet * self.far_price * 3.0),
+                        Role::Far | Role::Forever => { (reading.level, reading.unrelieved) = (risk, unmet * self.hourly_price); reading.far = reading.unrelieved * self.lookahead_hours; }
                         Role::Sampled => {
                             (reading.sampled_level, reading.sampled_near) = (risk, unmet * self.near_price)
                         }
@@ -153,11 +185,12 @@ impl Gauge {
                 reading.near += reading.sampled_near;
             }
             Scale::Statistic(block) => {
-                let shares = block.columns().map(|column| (sum[column] + sign * row[column]) as f32 / capacity as f32);
+                let shares = block.columns().map(|column| (sum.columns[column] + row.at(column)) as f32 / capacity as f32);
                 reading.level = statistics::level(self.policy, shares);
                 reading.near = (reading.level - self.limit).max(0.0) * capacity as f32 * self.near_price;
                 // With no forecast to price, a steep curve stands in: it makes a tight packing wait until it pays.
                 reading.far = self.lookahead_hours * 0.5 * (reading.level / self.limit).min(1.0).powi(8);
+ reading.unrelieved = reading.far;
             }
         }
         reading
@@ -167,7 +200,9 @@ impl Gauge {
     pub(crate) fn resample(&self, reading: Reading, cores: f64, paths: &[i32], block: Block) -> Reading {
         let lanes = paths.len() / block.steps;
         let weights = vec![self.sampled_share / lanes as f32; lanes];
-        let (sampled_level, unmet) = overflow(paths, paths, 0, millicores(cores), &weights, block.within);
+        let tops = vec![i32::MAX; lanes / CHUNK];
+        let Overflow { risk: sampled_level, unmet } =
+            kernel::overflow(paths, &tops, Row::nothing(paths), millicores(cores), &weights, block.within);
         let sampled_near = unmet * self.near_price;
         Reading {
             level: reading.level - reading.sampled_level + sampled_level,
@@ -191,8 +226,10 @@ impl Part {
 /// Past joint rises, which make up `share` of the next minutes, and summed history for the hours after.
 fn joint_history(layout: &Layout, settings: &Settings, share: f32) -> [Part; 2] {
     let prices = settings.prices;
-    let time_of_day = if settings.policy == Policy::Risk { prices.time_of_day } else { 0.0 };
+    let time_of_day = if true { prices.time_of_day } else { 0.0 };
     let likeness = |origin: &Origin| if origin.like_today { time_of_day } else { time_of_day / 3.0 };
+    let daily = if true { prices.far_time } else { 0.0 };
+    let far_likeness = |origin: &Origin| if origin.like_today { daily } else { daily / 3.0 };
     let rise = |origin: &Origin| {
         let apart = origin.hours_ahead.min(24.0 - origin.hours_ahead);
         // Scheduled jobs start at the same minute of every day, or of every hour.
@@ -204,11 +241,11 @@ fn joint_history(layout: &Layout, settings: &Settings, share: f32) -> [Part; 2] 
         } else {
             0.0
         };
-        1.0 + likeness(origin) * (daily + if same_minute { 0.25 } else { 0.0 })
+        1.0 + likeness(origin) * (daily + if same_minute { prices.hourly } else { 0.0 }) + prices.rise_recency * 24.0 / (1.0 + origin.hours_ago / 2.0)
     };
     let peak = |origin: &Origin| {
         let coming = (1.0 - origin.hours_ahead / prices.lookahead_hours).max(0.0);
-        1.0 + 2.0 * likeness(origin) * coming + prices.recency * 24.0 / (1.0 + origin.hours_ago / 2.0)
+        1.0 + far_likeness(origin) * coming + prices.recency * 24.0 / (1.0 + origin.hours_ago / 2.0)
     };
     [
         Part::new(layout.rises, Role::Near, share, layout.origins[layout.unfinished..].iter().map(rise)),
@@ -218,55 +255,4 @@ fn joint_history(layout: &Layout, settings: &Settings, share: f32) -> [Part; 2] 
 
 pub(crate) fn millicores(cores: f64) -> i32 {
     (cores * 1000.0).round() as i32
-}
-
-#[multiversion(targets("x86_64+avx2"))]
-pub(crate) fn add(sum: &mut [i32], row: &[i32], sign: i32) {
-    for (sum, load) in sum.iter_mut().zip(row) {
-        *sum = sum.wrapping_add(sign.wrapping_mul(*load));
-    }
-}
-
-/// The weight of the lanes of `sum` + `sign` × `row` that exceed `capacity` in the first `within` steps, and the
-/// weighted mean excess over all steps. Sums are kept lane by lane, so every instruction set gives the same bits.
-#[multiversion(targets("x86_64+avx2"))]
-fn overflow(sum: &[i32], row: &[i32], sign: i32, capacity: i32, weights: &[f32], within: usize) -> (f32, f32) {
-    let (sum, row, weights) = (sum.as_chunks::<CHUNK>().0, row.as_chunks::<CHUNK>().0, weights.as_chunks::<CHUNK>().0);
-    let steps = sum.len() / weights.len();
-    let (mut risk, mut unmet) = ([0.0f32; CHUNK], [0.0f32; CHUNK]);
-    for (chunk, weight) in weights.iter().enumerate() {
-        let mut excess = [0i32; CHUNK];
-        for step in 0..steps {
-            let (sum, row) = (&sum[step * weights.len() + chunk], &row[step * weights.len() + chunk]);
-            for lane in 0..CHUNK {
-                let over = sum[lane].wrapping_add(sign.wrapping_mul(row[lane])).wrapping_sub(capacity);
-                excess[lane] = excess[lane].wrapping_add(over.max(0));
-            }
-            if step + 1 == within {
-                for lane in 0..CHUNK {
-                    risk[lane] += if excess[lane] > 0 { weight[lane] } else { 0.0 };
-                }
-            }
-        }
-        for lane in 0..CHUNK {
-            unmet[lane] += excess[lane] as f32 * weight[lane];
-        }
-    }
-    (risk.iter().sum(), unmet.iter().sum::<f32>() / steps as f32)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn risk_counts_the_horizon_and_unmet_demand_every_step() {
-        // Three steps, of which two lie within the horizon. Lane 0 overflows twice, lane 1 only after the horizon,
-        // and lane 2 just fills the host.
-        let (mut sum, row) = (vec![0; 3 * CHUNK], vec![100; 3 * CHUNK]);
-        (sum[0], sum[CHUNK], sum[2 * CHUNK + 1], sum[2]) = (930, 960, 990, 900);
-        let weights = [1.0 / CHUNK as f32; CHUNK];
-        assert_eq!(overflow(&sum, &row, 1, 1000, &weights, 2), (1.0 / 16.0, 60.0 / 16.0));
-        assert_eq!(overflow(&sum, &row, -1, 1000, &weights, 2), (0.0, 0.0));
-    }
 }

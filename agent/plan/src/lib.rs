@@ -6,6 +6,7 @@
 
 mod fleet;
 mod gauge;
+mod kernel;
 mod outlook;
 mod replay;
 mod rules;

@@ -56,21 +56,42 @@ pub struct Prices {
     pub time_of_day: f32,
     /// The extra weight of the last few hours of summed history.
     pub recency: f32,
+    /// TUNE
+    pub persistence_hours: f32,
+    /// TUNE
+    pub onsets: f32,
+    /// TUNE
+    pub margin: f32,
+    /// TUNE
+    pub hourly: f32,
+    /// TUNE
+    pub rise_recency: f32,
+    /// TUNE
+    pub far_time: f32,
+    /// TUNE
+    pub entry: f32,
 }
 
 impl Default for Prices {
     fn default() -> Self {
         Self {
             unmet: 300.0,
-            moving: 0.7,
+            moving: 0.5,
             lookahead_hours: 6.0,
-            unavoidable: 0.3,
+            unavoidable: 0.01,
             lasting_hours: 168.0,
-            lasting_caution: 5.0,
+            lasting_caution: 3.0,
             gathering: 0.5,
             model_share: 0.5,
-            time_of_day: 4.0,
+            time_of_day: 0.0,
             recency: 2.0,
+persistence_hours: 1.0,
+onsets: 0.05,
+margin: 0.0,
+hourly: 0.25,
+rise_recency: 0.0,
+far_time: 0.0,
+entry: 0.5,
         }
     }
 }

@@ -81,6 +81,11 @@ impl Block {
     pub(crate) fn columns(self) -> Range<usize> {
         self.start..self.start + self.lanes * self.steps
     }
+
+    /// One index for each chunk of its lanes, which no other block has.
+    pub(crate) fn chunks(self) -> Range<usize> {
+        self.start / CHUNK..(self.start + self.lanes) / CHUNK
+    }
 }
 
 /// The past moment that a scenario replays.

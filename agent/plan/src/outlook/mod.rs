@@ -19,7 +19,8 @@ pub(crate) use self::layout::{Block, CHUNK, Layout, Origin, steps_in};
 pub(crate) use self::past::Past;
 use self::paths::Sampler;
 pub(crate) use self::paths::{FRESH_LANES, Source};
-use crate::gauge::Gauge;
+use crate::gauge::{Gauge, Sum};
+use crate::kernel::{self, Row};
 use crate::{Fleet, Location, Power, Settings};
 
 /// A VM is active above this load.
@@ -43,6 +44,8 @@ pub enum OutlookError {
 pub struct Outlook {
     pub(crate) layout: Layout,
     rows: Vec<i32>,
+    /// The highest column of each row.
+    pub(crate) highest: Vec<i32>,
     /// Each VM's probability of being active at the horizon, by its model.
     pub(crate) active: Vec<f32>,
     /// Where each VM's paths come from, to draw fresh ones.
@@ -78,12 +81,12 @@ impl Outlook {
 
     /// The risk that a plan would state for a host under the fleet's placement; none under a policy that states none.
     pub fn risk(&self, fleet: &Fleet, host: usize, settings: &Settings) -> Option<f32> {
-        let (gauge, mut sum) = (Gauge::new(fleet, self, settings), vec![0; self.layout.len]);
+        let (gauge, mut sum) = (Gauge::new(fleet, self, settings), Sum::new(&self.layout));
         for vm in (0..fleet.vms.len()).filter(|&vm| fleet.vms[vm].location.host() == Some(host)) {
-            gauge.add(&mut sum, self.row(vm), 1);
+            gauge.add(&mut sum, self.joining(vm));
         }
         let is_known = settings.policy.states_risk() && fleet.hosts[host].power != Power::Unknown;
-        is_known.then(|| gauge.read(fleet.hosts[host].cores, &sum, &sum, 0).level)
+        is_known.then(|| gauge.settle(fleet.hosts[host].cores, &mut sum).level)
     }
 
     /// Replaces each VM's probability of being active. The paper's experiments take it from the hidden state.
@@ -94,6 +97,10 @@ impl Outlook {
 
     pub(crate) fn row(&self, vm: usize) -> &[i32] {
         &self.rows[vm * self.layout.len..][..self.layout.len]
+    }
+
+    pub(crate) fn joining(&self, vm: usize) -> Row<'_> {
+        Row::joining(self.row(vm), self.highest[vm])
     }
 
     /// A VM's latest load, in millicores.
@@ -161,7 +168,7 @@ impl<'a> Observer<'a> {
         }
         let now = moment(at);
         let mut rows = vec![0; layout.len * fleet.vms.len()];
-        let (sources, active) = (rows.par_chunks_mut(layout.len).enumerate().with_min_len(32))
+        let (sources, (active, highest)) = (rows.par_chunks_mut(layout.len).enumerate().with_min_len(32))
             .map(|(vm, row)| {
                 let past = &self.pasts[vm];
                 let source = if fleet.vms[vm].location == Location::Absent {
@@ -175,9 +182,9 @@ impl<'a> Observer<'a> {
                     self.sampler.as_ref().map_or(steady, |sampler| sampler.source(vm, self.seed, now))
                 };
                 let active = source.describe(&self.clock, &layout, row);
-                (source, active)
+                (source, (active, kernel::highest(row)))
             })
             .unzip();
-        Outlook { layout, rows, active, sources, ready: self.ready.clone() }
+        Outlook { layout, rows, highest, active, sources, ready: self.ready.clone() }
     }
 }

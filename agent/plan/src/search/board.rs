@@ -2,9 +2,11 @@
 //! be taken back. Every change goes through the rules here, so no search can break one.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use super::units::{Unit, units};
-use crate::gauge::{Gauge, Reading};
+use crate::gauge::{Gauge, Reading, Sum};
+use crate::kernel::{self, Row};
 use crate::rules::{Ledger, require};
 use crate::{Change, Fleet, Location, Outlook, Power, Reason, Rule, Settings};
 
@@ -39,7 +41,7 @@ pub(super) struct Board<'a> {
     pub(super) units: Vec<Unit>,
     /// The unit of each VM that leads one.
     led_by: Vec<Option<usize>>,
-    sums: Vec<Vec<i32>>,
+    sums: Vec<Sum>,
     pub(super) readings: Vec<Reading>,
     pub(super) journal: Vec<Entry>,
     /// How often each unit has changed host.
@@ -58,16 +60,16 @@ impl<'a> Board<'a> {
         let mut led_by = vec![None; fleet.vms.len()];
         units.iter().enumerate().for_each(|(index, unit)| led_by[unit.vms[0]] = Some(index));
         let sum = |guests: &Vec<usize>| {
-            let mut sum = vec![0; outlook.layout.len];
-            guests.iter().for_each(|&vm| gauge.add(&mut sum, outlook.row(vm), 1));
+            let mut sum = Sum::new(&outlook.layout);
+            guests.iter().for_each(|&vm| gauge.add(&mut sum, outlook.joining(vm)));
             sum
         };
-        let sums: Vec<_> = ledger.guests.iter().map(sum).collect();
+        let mut sums: Vec<_> = ledger.guests.iter().map(sum).collect();
         let read = |host: usize| match ledger.guests[host].as_slice() {
             [] => Reading::default(),
-            _ => gauge.read(fleet.hosts[host].cores, &sums[host], &sums[host], 0),
+            _ => gauge.settle(fleet.hosts[host].cores, &mut sums[host]),
         };
-        let readings = (0..sums.len()).map(read).collect();
+        let readings = (0..fleet.hosts.len()).map(read).collect();
         let load = (0..fleet.vms.len()).map(|vm| f64::from(outlook.present(vm))).sum::<f64>() / 1000.0;
         let (shifts, journal) = (vec![0; units.len()], Vec::new());
         Self {
@@ -126,7 +128,7 @@ impl<'a> Board<'a> {
     fn row(&self, unit: usize) -> Cow<'a, [i32]> {
         let vms = &self.units[unit].vms;
         let mut row = Cow::Borrowed(self.outlook.row(vms[0]));
-        vms[1..].iter().for_each(|&vm| self.gauge.add(row.to_mut(), self.outlook.row(vm), 1));
+        vms[1..].iter().for_each(|&vm| kernel::add(row.to_mut(), self.outlook.joining(vm)));
         row
     }
 
@@ -144,7 +146,9 @@ impl<'a> Board<'a> {
 
     /// A host's reading with a unit added (`sign` 1) or taken away (−1).
     pub(super) fn reading_with(&self, host: usize, unit: usize, sign: i32) -> Reading {
-        self.gauge.read(self.fleet.hosts[host].cores, &self.sums[host], &self.row(unit), sign)
+        let (loads, highest) = (self.row(unit), self.units[unit].vms.iter().map(|&vm| self.outlook.highest[vm]).sum());
+        let row = if sign > 0 { Row::joining(&loads, highest) } else { Row::leaving(&loads) };
+        self.gauge.read(self.fleet.hosts[host].cores, &self.sums[host], row)
     }
 
     /// A host's reading with a unit added, if the rules and the policy's limit let it in.
@@ -191,31 +195,30 @@ impl<'a> Board<'a> {
     pub(super) fn shift(&mut self, unit: usize, to: usize, reason: Reason) {
         let from = self.host_of(unit);
         self.carry(unit, Some(to));
+        from.into_iter().chain([to]).for_each(|host| self.reread(host));
         self.shifts[unit] += 1;
         self.moves += if self.is_new(unit) { 0 } else { self.units[unit].vms.len() };
         self.journal.push(Entry::Shift(Shift { unit, from, to, reason }));
     }
 
     fn carry(&mut self, unit: usize, to: Option<usize>) {
-        let from = self.host_of(unit);
         for index in 0..self.units[unit].vms.len() {
             self.put(self.units[unit].vms[index], to);
         }
-        from.into_iter().chain(to).for_each(|host| self.reread(host));
     }
 
     /// Puts one VM on a host, without a word in the journal or a new reading.
     pub(super) fn put(&mut self, vm: usize, to: Option<usize>) {
-        for (host, sign) in [(self.ledger.host_of[vm], -1), (to, 1)] {
+        for (host, row) in [(self.ledger.host_of[vm], Row::leaving(self.outlook.row(vm))), (to, self.outlook.joining(vm))] {
             if let Some(host) = host {
-                self.gauge.add(&mut self.sums[host], self.outlook.row(vm), sign);
+                self.gauge.add(&mut self.sums[host], row);
             }
         }
         self.ledger.put(vm, to);
     }
 
     pub(super) fn reread(&mut self, host: usize) {
-        self.readings[host] = self.gauge.read(self.fleet.hosts[host].cores, &self.sums[host], &self.sums[host], 0);
+        self.readings[host] = self.gauge.settle(self.fleet.hosts[host].cores, &mut self.sums[host]);
     }
 
     pub(super) fn switch(&mut self, host: usize, power: Power, reason: Reason) {
@@ -226,16 +229,19 @@ impl<'a> Board<'a> {
     /// Takes back everything since `mark`, and returns it, oldest first.
     pub(super) fn rewind(&mut self, mark: Mark) -> Vec<Entry> {
         let undone = self.journal.split_off(mark.0);
+        let mut touched = BTreeSet::new();
         for entry in undone.iter().rev() {
             match *entry {
                 Entry::Switch { host, was, .. } => self.ledger.power[host] = was,
-                Entry::Shift(Shift { unit, from, .. }) => {
+                Entry::Shift(Shift { unit, from, to, .. }) => {
+ touched.extend(from.into_iter().chain([to]));
                     self.carry(unit, from);
                     self.shifts[unit] -= 1;
                     self.moves -= if self.is_new(unit) { 0 } else { self.units[unit].vms.len() };
                 }
             }
         }
+        touched.into_iter().for_each(|host| self.reread(host));
         undone
     }
 

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use super::Search;
 use super::board::Mark;
-use crate::gauge::{Reading, add};
+use crate::gauge::Reading;
+use crate::kernel::{Row, add};
 use crate::outlook::FRESH_LANES;
 use crate::{Outlook, Rule};
 
@@ -25,9 +26,10 @@ impl Fresh {
         let steps = outlook.layout.paths.steps;
         self.sum.resize(FRESH_LANES * steps, 0);
         guests.sort_unstable();
-        for (these, others, sign) in [(&self.guests, &guests, -1), (&guests, &self.guests, 1)] {
+        for (these, others, joins) in [(&self.guests, &guests, false), (&guests, &self.guests, true)] {
             for &vm in these.iter().filter(|vm| others.binary_search(vm).is_err()) {
-                add(&mut self.sum, &outlook.sources[vm].draw_fresh(steps), sign);
+                let paths = outlook.sources[vm].draw_fresh(steps);
+ add(&mut self.sum, if joins { Row::joining(&paths, i32::MAX) } else { Row::leaving(&paths) });
             }
         }
         self.guests = guests;

@@ -11,6 +11,7 @@ struct Bill {
     moves: f32,
     near: f32,
     far: f32,
+    unrelieved: f32,
 }
 
 impl Search<'_> {
@@ -63,14 +64,15 @@ impl Search<'_> {
         self.board.ledger.may_rest(host).map_err(|rule| self.board.ledger.why_on(host, rule))?;
         let units = self.leavers(host)?;
         self.board.ledger.has_memory_without(host)?;
-        let Reading { near, far, .. } = self.board.readings[host];
-        let mut bill = Bill { moves: units.iter().map(|&unit| self.price(unit)).sum(), near: -near, far: -far };
+        let Reading { near, far, unrelieved, .. } = self.board.readings[host];
+        let mut bill = Bill { moves: units.iter().map(|&unit| self.price(unit)).sum(), near: -near, far: -far, unrelieved: -unrelieved };
         for unit in self.board.by_bulk(units) {
             let vm = self.board.units[unit].vms[0];
             let target = self.target(unit).map_err(|rule| self.board.ledger.why_stays(vm, rule))?;
             let (before, after) = (self.board.readings[target.host], self.board.reading_with(target.host, unit, 1));
             bill.near += after.near - before.near;
             bill.far += after.far - before.far;
+ bill.unrelieved += after.unrelieved - before.unrelieved;
             if self.gain(host, bill) <= 0.0 {
                 return Err(self.board.ledger.why_on(host, Rule::Cost));
             }
@@ -84,7 +86,7 @@ impl Search<'_> {
     fn gain(&self, host: usize, bill: Bill) -> f32 {
         let (prices, rent) = (self.board.settings.prices, self.rents[host]);
         let brief = rent * prices.lookahead_hours - bill.near - bill.far;
-        let hourly_loss = prices.lasting_caution * bill.far.max(0.0) / prices.lookahead_hours;
+        let hourly_loss = prices.lasting_caution * bill.unrelieved.max(0.0);
         let lasting = prices.lasting_hours * (rent - hourly_loss) - bill.near;
         // A drain that the next plan would undo is never lasting.
         let gain = if brief > 0.0 { brief.max(lasting) } else { brief };

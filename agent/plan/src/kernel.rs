@@ -1,0 +1,202 @@
+//! The loops over scenario columns, where planning spends its time. Sums are kept lane by lane, so every instruction
+//! set gives the same bits.
+
+use std::array;
+
+use multiversion::multiversion;
+
+use crate::outlook::{Block, CHUNK};
+
+/// Scenarios that join a host, or leave it.
+#[derive(Clone, Copy)]
+pub(crate) struct Row<'a> {
+    loads: &'a [i32],
+    sign: i32,
+    /// No column of the host rises by more than this.
+    rise: i32,
+}
+
+impl<'a> Row<'a> {
+    /// `loads` join, and none of them exceeds `highest`.
+    pub(crate) fn joining(loads: &'a [i32], highest: i32) -> Self {
+        Self { loads, sign: 1, rise: highest }
+    }
+
+    pub(crate) fn leaving(loads: &'a [i32]) -> Self {
+        Self { loads, sign: -1, rise: 0 }
+    }
+
+    /// No change to a host with these columns.
+    pub(crate) fn nothing(columns: &'a [i32]) -> Self {
+        Self { loads: columns, sign: 0, rise: 0 }
+    }
+
+    pub(crate) fn within(self, block: Block) -> Self {
+        Self { loads: &self.loads[block.columns()], ..self }
+    }
+
+    /// What it adds to one column.
+    pub(crate) fn at(self, column: usize) -> i32 {
+        self.sign * self.loads[column]
+    }
+}
+
+/// What weighted scenarios say of a host.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Overflow {
+    /// The weight of those that exceed its capacity within the horizon.
+    pub(crate) risk: f32,
+    /// The weighted mean excess over all steps, in millicores.
+    pub(crate) unmet: f32,
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn add(sum: &mut [i32], row: Row<'_>) {
+    for (sum, load) in sum.iter_mut().zip(row.loads) {
+        *sum = sum.wrapping_add(row.sign.wrapping_mul(*load));
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn highest(loads: &[i32]) -> i32 {
+    let mut most = 0;
+    for &load in loads {
+        most = if load > most { load } else { most };
+    }
+    most
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn root_mean_square(loads: &[i32]) -> f32 {
+    let mut squares = [0.0f32; CHUNK];
+    let (chunks, rest) = loads.as_chunks::<CHUNK>();
+    for chunk in chunks {
+        for lane in 0..CHUNK {
+            squares[lane] += chunk[lane] as f32 * chunk[lane] as f32;
+        }
+    }
+    let rest = rest.iter().map(|&load| load as f32 * load as f32);
+    (squares.into_iter().chain(rest).sum::<f32>() / loads.len() as f32).sqrt()
+}
+
+/// Writes the highest column of each chunk of lanes, over all steps, to `tops`.
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn find_tops(sum: &[i32], tops: &mut [i32]) {
+    let (sum, chunks) = (sum.as_chunks::<CHUNK>().0, tops.len());
+    let steps = sum.len() / chunks;
+    for (chunk, top) in tops.iter_mut().enumerate() {
+        let mut most = sum[chunk];
+        for step in 1..steps {
+            most = array::from_fn(|lane| most[lane].max(sum[step * chunks + chunk][lane]));
+        }
+        *top = most.into_iter().fold(0, i32::max);
+    }
+}
+
+#[inline(always)]
+fn chunk_at(columns: &[i32], first: usize) -> &[i32; CHUNK] {
+    &columns[first..first + CHUNK].as_chunks().0[0]
+}
+
+#[inline(always)]
+fn excess(sum: &[i32; CHUNK], loads: &[i32; CHUNK], sign: i32, capacity: i32) -> [i32; CHUNK] {
+    let mut excess = [0; CHUNK];
+    for lane in 0..CHUNK {
+        let over = sum[lane].wrapping_add(sign.wrapping_mul(loads[lane])).wrapping_sub(capacity);
+        excess[lane] = if over > 0 { over } else { 0 };
+    }
+    excess
+}
+
+/// Reads `sum` with `row`, whose first `within` steps lie within the horizon.
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn overflow(sum: &[i32], tops: &[i32], row: Row<'_>, capacity: i32, weights: &[f32], within: usize) -> Overflow {
+    let (sum, loads) = (sum.as_chunks::<CHUNK>().0, row.loads.as_chunks::<CHUNK>().0);
+    let (weights, chunks, steps) = (weights.as_chunks::<CHUNK>().0, tops.len(), sum.len() / tops.len());
+    let (mut risk, mut unmet) = ([0.0f32; CHUNK], [0.0f32; CHUNK]);
+    for chunk in 0..chunks {
+        if tops[chunk] <= capacity - row.rise {
+            continue;
+        }
+        let (mut total, mut early, weight) = ([0i32; CHUNK], [0i32; CHUNK], &weights[chunk]);
+        for step in 0..steps {
+            let excess = excess(&sum[step * chunks + chunk], &loads[step * chunks + chunk], row.sign, capacity);
+            let counts = -i32::from(step < within);
+            for lane in 0..CHUNK {
+                total[lane] = total[lane].wrapping_add(excess[lane]);
+                early[lane] |= excess[lane] & counts;
+            }
+        }
+        // Masks and minima in place of branches, which the compiler would not vectorise.
+        for lane in 0..CHUNK {
+            risk[lane] += (if early[lane] < 1 { early[lane] } else { 1 }) as f32 * weight[lane];
+            unmet[lane] += total[lane] as f32 * weight[lane];
+        }
+    }
+    Overflow { risk: risk.iter().sum(), unmet: unmet.iter().sum::<f32>() / steps as f32 }
+}
+
+/// Reads `sum` with `row` as one history, latest first. Returns the weighted mean excess, and the weighted mean of its
+/// growth from each lane to the next in time.
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn episodes(sum: &[i32], tops: &[i32], row: Row<'_>, capacity: i32, weights: &[f32]) -> (f32, f32) {
+    let (mut unmet, mut growth) = ([0.0f32; CHUNK], [0.0f32; CHUNK]);
+    for (chunk, weight) in weights.as_chunks::<CHUNK>().0.iter().enumerate() {
+        if tops[chunk] <= capacity - row.rise {
+            continue;
+        }
+        // The oldest chunk has nothing before it, and counts as steady.
+        let (first, earlier) = (chunk * CHUNK, (chunk * CHUNK + 1).min(sum.len() - CHUNK));
+        let now = excess(chunk_at(sum, first), chunk_at(row.loads, first), row.sign, capacity);
+        let before = excess(chunk_at(sum, earlier), chunk_at(row.loads, earlier), row.sign, capacity);
+        for lane in 0..CHUNK {
+            unmet[lane] += now[lane] as f32 * weight[lane];
+            growth[lane] += (if now[lane] > before[lane] { now[lane] - before[lane] } else { 0 }) as f32 * weight[lane];
+        }
+    }
+    (unmet.iter().sum(), growth.iter().sum())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn risk_counts_the_horizon_and_unmet_demand_every_step() {
+        // Three steps, of which two lie within the horizon. Lane 0 overflows twice, lane 1 only after the horizon,
+        // and lane 2 just fills the host.
+        let (mut sum, loads) = (vec![0; 3 * CHUNK], vec![100; 3 * CHUNK]);
+        (sum[0], sum[CHUNK], sum[2 * CHUNK + 1], sum[2]) = (930, 960, 990, 900);
+        let read = |row| overflow(&sum, &[990], row, 1000, &[1.0 / CHUNK as f32; CHUNK], 2);
+        assert_eq!(read(Row::joining(&loads, 100)), Overflow { risk: 1.0 / 16.0, unmet: 60.0 / 16.0 });
+        assert_eq!(read(Row::leaving(&loads)), Overflow { risk: 0.0, unmet: 0.0 });
+    }
+
+    #[test]
+    fn a_long_episode_grows_only_once() {
+        let mut sum = vec![0; 3 * CHUNK];
+        sum[10..20].fill(1100);
+        assert_eq!(episodes(&sum, &[1100, 1100, 0], Row::nothing(&sum), 1000, &[1.0; 3 * CHUNK]), (1000.0, 100.0));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn skipping_chunks_changes_no_bit(
+            sum in prop::collection::vec(0..1000, 8 * CHUNK),
+            loads in prop::collection::vec(0..100, 8 * CHUNK),
+            capacity in 950..1100,
+        ) {
+            let (row, weights) = (Row::joining(&loads, highest(&loads)), [0.01; 8 * CHUNK]);
+            let (mut of_two_steps, mut of_one, all) = ([0; 4], [0; 8], [i32::MAX; 8]);
+            find_tops(&sum, &mut of_two_steps);
+            find_tops(&sum, &mut of_one);
+            let read = |tops| overflow(&sum, tops, row, capacity, &weights, 1);
+            prop_assert_eq!(read(&of_two_steps), read(&all[..4]));
+            prop_assert_eq!(episodes(&sum, &of_one, row, capacity, &weights), episodes(&sum, &all, row, capacity, &weights));
+        }
+    }
+}
