@@ -164,7 +164,8 @@ impl Gauge {
         match &self.scale {
             Scale::Scenarios(parts) => {
                 for &Part { block, role, ref weights } in parts {
-                    let (tops, sum, row) = (&sum.tops[block.chunks()], &sum.columns[block.columns()], row.within(block));
+                    let (tops, sum, row) =
+                        (&sum.tops[block.chunks()], &sum.columns[block.columns()], row.within(block));
                     if role == Role::Far {
                         let capacity = (capacity as f32 * (1.0 - self.margin)) as i32;
                         let (unmet, onsets) = kernel::episodes(sum, tops, row, capacity, weights);
@@ -174,7 +175,10 @@ impl Gauge {
                     }
                     let Overflow { risk, unmet } = kernel::overflow(sum, tops, row, capacity, weights, block.within);
                     match role {
-                        Role::Far | Role::Forever => { (reading.level, reading.unrelieved) = (risk, unmet * self.hourly_price); reading.far = reading.unrelieved * self.lookahead_hours; }
+                        Role::Far | Role::Forever => {
+                            (reading.level, reading.unrelieved) = (risk, unmet * self.hourly_price);
+                            reading.far = reading.unrelieved * self.lookahead_hours;
+                        }
                         Role::Sampled => {
                             (reading.sampled_level, reading.sampled_near) = (risk, unmet * self.near_price)
                         }
@@ -185,12 +189,13 @@ impl Gauge {
                 reading.near += reading.sampled_near;
             }
             Scale::Statistic(block) => {
-                let shares = block.columns().map(|column| (sum.columns[column] + row.at(column)) as f32 / capacity as f32);
+                let shares =
+                    block.columns().map(|column| (sum.columns[column] + row.at(column)) as f32 / capacity as f32);
                 reading.level = statistics::level(self.policy, shares);
                 reading.near = (reading.level - self.limit).max(0.0) * capacity as f32 * self.near_price;
                 // With no forecast to price, a steep curve stands in: it makes a tight packing wait until it pays.
                 reading.far = self.lookahead_hours * 0.5 * (reading.level / self.limit).min(1.0).powi(8);
- reading.unrelieved = reading.far;
+                reading.unrelieved = reading.far;
             }
         }
         reading
@@ -226,9 +231,9 @@ impl Part {
 /// Past joint rises, which make up `share` of the next minutes, and summed history for the hours after.
 fn joint_history(layout: &Layout, settings: &Settings, share: f32) -> [Part; 2] {
     let prices = settings.prices;
-    let time_of_day = if true { prices.time_of_day } else { 0.0 };
+    let time_of_day = if settings.policy == Policy::Risk { prices.time_of_day } else { 0.0 };
     let likeness = |origin: &Origin| if origin.like_today { time_of_day } else { time_of_day / 3.0 };
-    let daily = if true { prices.far_time } else { 0.0 };
+    let daily = if settings.policy == Policy::Risk { prices.far_time } else { 0.0 };
     let far_likeness = |origin: &Origin| if origin.like_today { daily } else { daily / 3.0 };
     let rise = |origin: &Origin| {
         let apart = origin.hours_ahead.min(24.0 - origin.hours_ahead);
@@ -241,7 +246,8 @@ fn joint_history(layout: &Layout, settings: &Settings, share: f32) -> [Part; 2] 
         } else {
             0.0
         };
-        1.0 + likeness(origin) * (daily + if same_minute { prices.hourly } else { 0.0 }) + prices.rise_recency * 24.0 / (1.0 + origin.hours_ago / 2.0)
+        1.0 + likeness(origin) * (daily + if same_minute { prices.hourly } else { 0.0 })
+            + prices.rise_recency * 24.0 / (1.0 + origin.hours_ago / 2.0)
     };
     let peak = |origin: &Origin| {
         let coming = (1.0 - origin.hours_ahead / prices.lookahead_hours).max(0.0);

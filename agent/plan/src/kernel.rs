@@ -110,7 +110,14 @@ fn excess(sum: &[i32; CHUNK], loads: &[i32; CHUNK], sign: i32, capacity: i32) ->
 
 /// Reads `sum` with `row`, whose first `within` steps lie within the horizon.
 #[multiversion(targets("x86_64+avx2"))]
-pub(crate) fn overflow(sum: &[i32], tops: &[i32], row: Row<'_>, capacity: i32, weights: &[f32], within: usize) -> Overflow {
+pub(crate) fn overflow(
+    sum: &[i32],
+    tops: &[i32],
+    row: Row<'_>,
+    capacity: i32,
+    weights: &[f32],
+    within: usize,
+) -> Overflow {
     let (sum, loads) = (sum.as_chunks::<CHUNK>().0, row.loads.as_chunks::<CHUNK>().0);
     let (weights, chunks, steps) = (weights.as_chunks::<CHUNK>().0, tops.len(), sum.len() / tops.len());
     let (mut risk, mut unmet) = ([0.0f32; CHUNK], [0.0f32; CHUNK]);

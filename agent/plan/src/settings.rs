@@ -56,42 +56,42 @@ pub struct Prices {
     pub time_of_day: f32,
     /// The extra weight of the last few hours of summed history.
     pub recency: f32,
-    /// TUNE
+    /// The hours for which the unmet demand of the next minutes is charged, since the state that causes it lasts.
     pub persistence_hours: f32,
-    /// TUNE
+    /// The share of each growth of unmet demand in summed history that is charged: every one needs relief.
     pub onsets: f32,
-    /// TUNE
+    /// The share of a host's cores that summed history must leave free, since the past never repeats exactly.
     pub margin: f32,
-    /// TUNE
+    /// The extra weight of rises from this minute of the hour, against `time_of_day`.
     pub hourly: f32,
-    /// TUNE
+    /// The extra weight of the last few hours of rises.
     pub rise_recency: f32,
-    /// TUNE
+    /// The extra weight of summed history from the coming hours of the day, under [`Policy::Risk`].
     pub far_time: f32,
-    /// TUNE
+    /// The share of the ceiling that a move may fill a host to.
     pub entry: f32,
 }
 
 impl Default for Prices {
     fn default() -> Self {
         Self {
-            unmet: 300.0,
-            moving: 0.5,
-            lookahead_hours: 6.0,
-            unavoidable: 0.01,
-            lasting_hours: 168.0,
-            lasting_caution: 3.0,
-            gathering: 0.5,
-            model_share: 0.5,
-            time_of_day: 0.0,
-            recency: 2.0,
-persistence_hours: 1.0,
-onsets: 0.05,
-margin: 0.0,
-hourly: 0.25,
-rise_recency: 0.0,
-far_time: 0.0,
-entry: 0.5,
+            unmet: 100.0,
+            moving: 0.8,
+            lookahead_hours: 5.5,
+            unavoidable: 0.008,
+            lasting_hours: 100.0,
+            lasting_caution: 2.0,
+            gathering: 0.6,
+            model_share: 0.3,
+            time_of_day: 2.5,
+            recency: 5.0,
+            persistence_hours: 4.0,
+            onsets: 0.2,
+            margin: 0.05,
+            hourly: 0.25,
+            rise_recency: 1.0,
+            far_time: 4.0,
+            entry: 0.5,
         }
     }
 }

@@ -94,11 +94,6 @@ impl<'a> Replay<'a> {
         &self.demand_trace
     }
 
-    /// The number of plans that each policy makes.
-    pub fn plans(&self) -> usize {
-        self.present.len()
-    }
-
     /// Replays each of `settings`, which must agree on move time and seed, and have the replay's horizon.
     ///
     /// Before each plan, `new_models` is told the index of the latest sample, and may hand over models fitted up to it.

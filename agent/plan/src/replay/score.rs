@@ -55,6 +55,8 @@ pub struct Score {
     pub unmet_rules: BTreeMap<Rule, (u64, String)>,
     /// How often each rule was what kept a host on.
     pub blockers: BTreeMap<Rule, u64>,
+    /// The plans that were made. None is while the last one is still under way.
+    pub plans: u64,
     /// The plans that left a host above the limit.
     pub short_plans: u64,
     step_hours: f64,
@@ -80,6 +82,7 @@ impl Score {
             reliability: Default::default(),
             unmet_rules: BTreeMap::new(),
             blockers: BTreeMap::new(),
+            plans: 0,
             short_plans: 0,
             step_hours: f64::from(step_seconds) / 3600.0,
             demand: 0.0,
@@ -104,6 +107,11 @@ impl Score {
 
     fn host_samples(&self) -> f64 {
         self.hosts_on.iter().copied().map(f64::from).sum()
+    }
+
+    /// The percentage of energy saved, against the same load with no host switched off.
+    pub fn saved_percent(&self) -> f64 {
+        percent(self.kwh_all_on - self.kwh, self.kwh_all_on)
     }
 
     /// The percentage of all demand that found no core.
@@ -143,6 +151,7 @@ impl Score {
             self.unmet_rules.entry(rule).or_insert_with(|| (0, text.clone())).0 += 1;
         }
         plan.blockers.iter().for_each(|blocker| *self.blockers.entry(blocker.rule).or_default() += 1);
+        self.plans += 1;
         self.short_plans += u64::from(!plan.short_of_capacity.is_empty());
     }
 

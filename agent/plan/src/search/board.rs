@@ -209,7 +209,9 @@ impl<'a> Board<'a> {
 
     /// Puts one VM on a host, without a word in the journal or a new reading.
     pub(super) fn put(&mut self, vm: usize, to: Option<usize>) {
-        for (host, row) in [(self.ledger.host_of[vm], Row::leaving(self.outlook.row(vm))), (to, self.outlook.joining(vm))] {
+        for (host, row) in
+            [(self.ledger.host_of[vm], Row::leaving(self.outlook.row(vm))), (to, self.outlook.joining(vm))]
+        {
             if let Some(host) = host {
                 self.gauge.add(&mut self.sums[host], row);
             }
@@ -234,7 +236,7 @@ impl<'a> Board<'a> {
             match *entry {
                 Entry::Switch { host, was, .. } => self.ledger.power[host] = was,
                 Entry::Shift(Shift { unit, from, to, .. }) => {
- touched.extend(from.into_iter().chain([to]));
+                    touched.extend(from.into_iter().chain([to]));
                     self.carry(unit, from);
                     self.shifts[unit] -= 1;
                     self.moves -= if self.is_new(unit) { 0 } else { self.units[unit].vms.len() };

@@ -11,7 +11,7 @@ use crate::outlook::FRESH_LANES;
 use crate::{Outlook, Rule};
 
 /// A host counts as overloaded only if its risk is above the limit by so many standard errors.
-const SIGNIFICANCE: f32 = 3.0;
+const SIGNIFICANCE: f32 = 4.0;
 
 /// The summed fresh paths of the VMs that a host was last asked about.
 #[derive(Clone, Default)]
@@ -29,7 +29,7 @@ impl Fresh {
         for (these, others, joins) in [(&self.guests, &guests, false), (&guests, &self.guests, true)] {
             for &vm in these.iter().filter(|vm| others.binary_search(vm).is_err()) {
                 let paths = outlook.sources[vm].draw_fresh(steps);
- add(&mut self.sum, if joins { Row::joining(&paths, i32::MAX) } else { Row::leaving(&paths) });
+                add(&mut self.sum, if joins { Row::joining(&paths, i32::MAX) } else { Row::leaving(&paths) });
             }
         }
         self.guests = guests;

@@ -65,14 +65,19 @@ impl Search<'_> {
         let units = self.leavers(host)?;
         self.board.ledger.has_memory_without(host)?;
         let Reading { near, far, unrelieved, .. } = self.board.readings[host];
-        let mut bill = Bill { moves: units.iter().map(|&unit| self.price(unit)).sum(), near: -near, far: -far, unrelieved: -unrelieved };
+        let mut bill = Bill {
+            moves: units.iter().map(|&unit| self.price(unit)).sum(),
+            near: -near,
+            far: -far,
+            unrelieved: -unrelieved,
+        };
         for unit in self.board.by_bulk(units) {
             let vm = self.board.units[unit].vms[0];
             let target = self.target(unit).map_err(|rule| self.board.ledger.why_stays(vm, rule))?;
             let (before, after) = (self.board.readings[target.host], self.board.reading_with(target.host, unit, 1));
             bill.near += after.near - before.near;
             bill.far += after.far - before.far;
- bill.unrelieved += after.unrelieved - before.unrelieved;
+            bill.unrelieved += after.unrelieved - before.unrelieved;
             if self.gain(host, bill) <= 0.0 {
                 return Err(self.board.ledger.why_on(host, Rule::Cost));
             }

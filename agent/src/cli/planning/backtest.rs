@@ -1,0 +1,231 @@
+//! Runs a backtest: finds the start and the models, replays the policies, and writes the results.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use plimsoll_fit::{Kind, Models, fit_trace};
+use plimsoll_plan::{Replay, Score, Settings};
+use plimsoll_trace::{AtomicFile, Cluster, Grid, Trace, printable};
+
+use super::policies::{Name, PolicyArgs, variations};
+use super::{between, figures, report};
+use crate::cli::input::{ClusterArg, Period, SeedArg, Time, TraceArgs};
+use crate::cli::models::ModelsFile;
+use crate::cli::output::{Format, FormatArg, progress};
+
+/// Unless told otherwise, the replay starts after this many days.
+const TRAINING_DAYS: usize = 11;
+/// A fit uses at most this many days.
+const FITTED_DAYS: usize = 28;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    cluster: ClusterArg,
+    /// Models from `plimsoll fit --until` [default: fit them on the samples before --from]
+    #[arg(long, value_name = "FILE")]
+    models: Option<PathBuf>,
+    /// The first plan [default: where the models end, else after 11 days or two thirds of the history]
+    #[arg(long, value_name = "TIME")]
+    from: Option<Time>,
+    /// Fit the models again this often, such as 7d
+    #[arg(long, value_name = "DURATION")]
+    refit: Option<Period>,
+    /// How long a host takes to boot [default: each host's boot_minutes, else 10]
+    #[arg(long, value_name = "N", value_parser = between(0.0, 1440.0))]
+    boot_minutes: Option<f32>,
+    /// How long a move takes; moves run one after another
+    #[arg(long, value_name = "N", default_value_t = 0.0, value_parser = between(0.0, 1440.0))]
+    move_minutes: f32,
+    /// Write each VM's first host and every move, as CSV: time,vm,host
+    #[arg(long, value_name = "FILE")]
+    placements: Option<PathBuf>,
+    /// Write a page with charts, which also tries each policy at other settings
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+    #[command(flatten)]
+    format: FormatArg,
+    #[command(flatten)]
+    seed: SeedArg,
+    #[command(flatten)]
+    trace: TraceArgs,
+    #[command(flatten)]
+    policies: PolicyArgs,
+}
+
+impl Args {
+    pub(super) fn run(mut self) -> Result<()> {
+        let mut cluster = self.cluster.load()?;
+        let zone = self.trace.zone(Some(&cluster));
+        cluster.timezone = Some(zone.clone());
+        if let Some(minutes) = self.boot_minutes {
+            cluster.hosts.iter_mut().for_each(|host| host.boot_minutes = Some(minutes.into()));
+        }
+        let trace = self.trace.load(Some(&cluster))?;
+        let grid = trace.grid();
+        let models = self.models.as_deref().map(ModelsFile::open).transpose()?;
+        models.iter().try_for_each(|file| file.check(grid.step_seconds(), &zone))?;
+        let models = models.map(|file| file.models);
+        let from = self.from.map(|from| from.first_index(grid, &zone)).transpose()?;
+        let from = start(grid, from, models.as_ref())?;
+        if self.placements.is_some() {
+            self.policies.policy.get_or_insert(Name::Risk);
+        }
+        let base =
+            Settings { move_minutes: self.move_minutes.into(), seed: self.seed.seed as u32, ..Settings::default() };
+        let job = Job {
+            trace: &trace,
+            cluster: &cluster,
+            from,
+            refit_steps: self.refit.map(|refit| refit.seconds().div_ceil(grid.step_seconds()) as usize),
+            rows: self.policies.rows(&base),
+            seed: self.seed.seed,
+            source: self.trace.trace.file_name().unwrap_or(self.trace.trace.as_os_str()).display().to_string(),
+        };
+        job.run(models, self.format.format, self.placements.as_deref(), self.report.as_deref())
+    }
+}
+
+/// The index of the first plan, which the models must not have seen past.
+fn start(grid: Grid, from: Option<usize>, models: Option<&Models>) -> Result<usize> {
+    let training = (TRAINING_DAYS * steps_a_day(grid)).min(grid.len() * 2 / 3);
+    let Some(until) = models.and_then(|models| models.until) else { return Ok(from.unwrap_or(training)) };
+    let seen = grid.count_before(until);
+    let from = from.unwrap_or(if seen == 0 || seen == grid.len() { training } else { seen });
+    ensure!(
+        seen <= from + 1,
+        "the models were fitted on samples up to {until}, so they have seen what follows {0}; \
+         run `plimsoll fit --until {0}`, or leave out --models",
+        grid.time(from)
+    );
+    Ok(from)
+}
+
+fn steps_a_day(grid: Grid) -> usize {
+    (86_400 / grid.step_seconds()) as usize
+}
+
+/// What to replay.
+pub(super) struct Job<'a> {
+    pub(super) trace: &'a Trace,
+    pub(super) cluster: &'a Cluster,
+    from: usize,
+    pub(super) refit_steps: Option<usize>,
+    pub(super) rows: Vec<Settings>,
+    seed: u64,
+    pub(super) source: String,
+}
+
+impl Job<'_> {
+    fn run(
+        &self,
+        models: Option<Models>,
+        format: Format,
+        placements: Option<&Path>,
+        page: Option<&Path>,
+    ) -> Result<()> {
+        ensure!(page.is_none() || page != placements, "--report and --placements name the same file");
+        let (placements, page) =
+            (placements.map(AtomicFile::create).transpose()?, page.map(AtomicFile::create).transpose()?);
+        let replay = Replay::new(self.trace, self.cluster, self.from, self.rows[0].horizon_minutes)?;
+        // CSV and JSON hold only rows, so the sentences around them go to stderr.
+        let say = |text: &str| match format {
+            Format::Table => writeln!(io::stdout(), "{text}"),
+            Format::Csv | Format::Json => writeln!(io::stderr(), "{}", text.trim()),
+        };
+        say(&format!("{}\n", replay.needs))?;
+        self.doubts(&replay).iter().for_each(|doubt| tracing::warn!("{}", printable(doubt)));
+
+        let mut settings = self.rows.clone();
+        settings.extend(self.rows.iter().filter(|_| page.is_some()).flat_map(variations));
+        let scores = self.replay(&replay, &settings, models)?;
+        if let Some(mut file) = placements {
+            figures::write_placements(&mut file, &scores[0], &replay.fleet, self.trace.grid())?;
+            file.commit()?;
+        }
+        if let Some(mut file) = page {
+            file.write_all(report::page(self, &replay, &scores).as_bytes())?;
+            file.commit()?;
+        }
+        figures::print(&scores[..self.rows.len()], format)?;
+        say(&format!("\n{}", self.energy(&scores[0])))?;
+        for sentence in figures::blockers(&scores[0]).into_iter().chain(figures::problems(&scores[0])) {
+            say(&printable(&sentence))?;
+        }
+        Ok(())
+    }
+
+    fn replay(&self, replay: &Replay, settings: &[Settings], mut given: Option<Models>) -> Result<Vec<Score>> {
+        let needs_models = settings.iter().any(|settings| settings.policy.needs_models());
+        let kind = given.as_ref().map_or(Kind::Default, |models| models.kind);
+        let trace = replay.demand_trace();
+        if let Some(models) = given.as_ref().filter(|_| needs_models) {
+            let missing = trace.vms().iter().filter(|vm| !models.vms.contains_key(&vm.id));
+            let missing = missing.filter(|vm| vm.last_sample_by(self.from).is_some()).map(|vm| vm.name.as_str());
+            if let Some(names) = some_of(missing) {
+                tracing::warn!("with no model, these VMs get a cautious one: {}", printable(&names));
+            }
+        }
+        let fit = |at: usize| {
+            let bar = progress("Fitting", trace.vms().len());
+            let indices = at.saturating_sub(FITTED_DAYS * steps_a_day(trace.grid()))..at;
+            fit_trace(trace, indices, &self.cluster.zone(), kind, self.seed, &|| bar.inc(1))
+        };
+        let (mut bar, mut next_fit) = (None, Some(self.from));
+        let scores = replay.run(settings, |at| {
+            let is_due = needs_models && next_fit.is_some_and(|next| at >= next);
+            let models = is_due.then(|| {
+                (bar, next_fit) = (None, self.refit_steps.map(|steps| at + steps));
+                given.take().unwrap_or_else(|| fit(at))
+            });
+            let bar = bar.get_or_insert_with(|| progress("Replaying", replay.scored.len()));
+            bar.set_position((at - self.from) as u64);
+            models
+        });
+        Ok(scores?)
+    }
+
+    /// Where the result rests on less than the operator may think.
+    pub(super) fn doubts(&self, replay: &Replay) -> Vec<String> {
+        let mut doubts = Vec::new();
+        if self.from < steps_a_day(self.trace.grid()) {
+            doubts.push("less than a day of history precedes the replay, so its first plans are cautious".to_owned());
+        }
+        let has_history =
+            |id: &str| self.trace.position(id).is_some_and(|at| self.trace.vms()[at].lifetime().is_some());
+        let unmeasured = replay.fleet.vms[..self.cluster.vms.len()].iter().filter(|vm| !has_history(&vm.id));
+        if let Some(names) = some_of(unmeasured.map(|vm| vm.name.as_str())) {
+            doubts.push(format!("with no history, these VMs get room for all their vCPUs: {names}"));
+        }
+        let unlisted = replay.fleet.vms[self.cluster.vms.len()..].iter().filter(|_| !self.cluster.vms.is_empty());
+        if let Some(names) = some_of(unlisted.map(|vm| vm.name.as_str())) {
+            doubts.push(format!("these VMs are not in the cluster file, and count only while they report: {names}"));
+        }
+        let groups = self.cluster.affinity.iter().chain(&self.cluster.anti_affinity).flat_map(|group| &group.vms);
+        let strangers = groups.filter(|key| replay.fleet.vms.iter().all(|vm| vm.id != **key && vm.name != **key));
+        if let Some(names) = some_of(strangers.filter(|key| self.cluster.vm(key).is_none()).map(String::as_str)) {
+            doubts.push(format!("rules name VMs that neither the history nor the cluster file has: {names}"));
+        }
+        doubts
+    }
+
+    /// What the energy figures are measured against, and rest on.
+    pub(super) fn energy(&self, score: &Score) -> String {
+        let (cluster, watts) = (self.cluster, plimsoll_plan::ASSUMED_WATTS);
+        let baseline = format!("With every host on, these {:.1} days take {:.1} kWh.", score.days(), score.kwh_all_on);
+        if cluster.rules.watts.is_some() || cluster.hosts.iter().all(|host| host.watts.is_some()) {
+            return baseline;
+        }
+        format!("{baseline} A host with no `watts` is taken to draw {} W idle and {} W full.", watts.idle, watts.full)
+    }
+}
+
+/// The first few names and the number of the rest; none if there is no name.
+fn some_of<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let shown = names.by_ref().take(5).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => (!shown.is_empty()).then_some(shown),
+        rest => Some(format!("{shown} and {rest} more")),
+    }
+}

@@ -1,0 +1,177 @@
+//! The backtest's page: what there is to save, what the chosen policy did, and how its rivals compare.
+
+use maud::{Markup, html};
+use plimsoll_plan::{Policy, Replay, Score};
+use plimsoll_report::{Axis, Chart, Ink, Row, Tile, fold, grid, section, table, tiles};
+
+use super::backtest::Job;
+use super::figures::{self, label};
+use super::policies::setting;
+
+/// Smaller percentages of unmet demand, and of risk, are drawn at these.
+const LEAST_UNMET: f64 = 0.001;
+const LEAST_RISK: f64 = 0.01;
+
+/// The first of `scores` is the subject. They begin with the job's rows; the rest are the same policies at other settings.
+pub(super) fn page(job: &Job, replay: &Replay, scores: &[Score]) -> String {
+    let (subject, rows) = (&scores[0], &scores[..job.rows.len()]);
+    let (hosts, zone) = (replay.fleet.hosts.len(), job.cluster.zone());
+    let day = |index| zone.to_datetime(job.trace.grid().time(index)).strftime("%-d %b %Y %H:%M").to_string();
+    let (first, last, vms) = (day(replay.scored.start - 1), day(replay.scored.end - 1), replay.fleet.vms.len());
+    let title = format!("{:.1} of {hosts} hosts on, under “{}”", subject.hosts(), subject.settings.policy);
+    let subtitle = format!("A backtest of {vms} VMs in {}, from {first} to {last}. {}", job.source, replay.needs);
+    let body = html! {
+        (headline(rows))
+        (section("Hosts and demand", "", &over_time(job, replay, rows)))
+        (section("Policies compared", COMPARISON, &html! {
+            (scores_table(rows, subject))
+            (grid([html! { (frontier(scores)) }].into_iter().chain(reliability(rows))))
+            @if scores.len() > rows.len() {
+                (fold("Every setting", &scores_table(&by_policy(scores).concat(), subject)))
+            }
+            @if subject.settings.policy.states_risk() { (fold("Stated risk, in numbers", &bands_table(subject))) }
+        }))
+        (section("What this rests on", "", &assumptions(job, replay, subject)))
+    };
+    plimsoll_report::page(&title, &subtitle, &body)
+}
+
+const COMPARISON: &str = "All obey the same rules. Unmet demand is the share of CPU demand that found no core, and \
+    overflow the share of their time on that hosts had more demand than cores. The oracle knows the future.";
+
+fn ink(policy: Policy) -> Ink {
+    match policy {
+        Policy::Risk => Ink::Blue,
+        Policy::History => Ink::Orange,
+        Policy::Static => Ink::Green,
+        Policy::Threshold(_) | Policy::PresentLoad(_) => Ink::Red,
+        Policy::NSigma(_) => Ink::Purple,
+        Policy::Paper(..) => Ink::Sky,
+        Policy::CloudSim(_) => Ink::Grey,
+        Policy::Oracle => Ink::Black,
+    }
+}
+
+fn headline(rows: &[Score]) -> Markup {
+    let subject = &rows[0];
+    let rivals = || rows[1..].iter().filter(|score| matches!(score.settings.policy, Policy::History | Policy::Static));
+    let tile = |name: &str, figure: &dyn Fn(&Score) -> String| {
+        let others: Vec<_> = rivals().map(|rival| format!("{}: {}", rival.settings.policy, figure(rival))).collect();
+        Tile { label: name.to_owned(), value: figure(subject), note: others.join(" · ") }
+    };
+    tiles(&[
+        tile("Hosts on", &|score| format!("{:.1}", score.hosts())),
+        tile("Energy saved against all on", &|score| format!("{:.0} %", score.saved_percent())),
+        tile("Unmet demand", &|score| format!("{:.3} %", score.unmet_percent())),
+        tile("Moves a day", &|score| format!("{:.0}", score.moves_per_day())),
+    ])
+}
+
+fn over_time(job: &Job, replay: &Replay, rows: &[Score]) -> Markup {
+    let times = || replay.scored.clone().map(|index| job.trace.grid().time(index).as_second() as f64);
+    let axis = || Axis::time(job.cluster.zone());
+    let hosts = &replay.fleet.hosts;
+    let host_cores = hosts.iter().map(|host| host.cores).sum::<f64>() / hosts.len() as f64;
+    let demand = times().zip(&replay.demand).map(|(time, &cores)| (time, 0.0, f64::from(cores) / host_cores));
+    let mut on = Chart::new("Hosts on", axis(), Axis::linear("hosts").starting_at(0.0)).band(
+        &format!("demand, in hosts of {host_cores:.0} cores"),
+        Ink::Grey,
+        demand,
+    );
+    let shown = rows[1..].iter().filter(|score| matches!(score.settings.policy, Policy::History | Policy::Static));
+    for score in shown.rev().chain(&rows[..1]) {
+        let policy = score.settings.policy;
+        on = on.steps(&policy.to_string(), ink(policy), times().zip(score.hosts_on.iter().copied().map(f64::from)));
+    }
+    let caption = format!("Demand that found no core under “{}”", rows[0].settings.policy);
+    let unmet = times().zip(rows[0].unmet.iter().copied().map(f64::from));
+    let unmet = Chart::new(&caption, axis(), Axis::linear("cores").starting_at(0.0)).low().steps("", Ink::Red, unmet);
+    html! { (on) (unmet) }
+}
+
+fn scores_table(scores: &[Score], subject: &Score) -> Markup {
+    let columns = figures::columns(scores);
+    let header: Vec<&str> = std::iter::once("Policy").chain(columns.iter().map(|column| column.title)).collect();
+    let row = |score: &Score| Row {
+        cells: std::iter::once(label(score))
+            .chain(columns.iter().map(|column| column.cell(score).to_string()))
+            .collect(),
+        marked: score.settings == subject.settings,
+    };
+    table(&header, scores.iter().map(row))
+}
+
+/// The scores of each kind of policy, in the order of their setting.
+fn by_policy(scores: &[Score]) -> Vec<Vec<Score>> {
+    let mut groups: Vec<Vec<Score>> = Vec::new();
+    for score in scores {
+        match groups.iter_mut().find(|group| ink(group[0].settings.policy) == ink(score.settings.policy)) {
+            Some(group) => group.push(score.clone()),
+            None => groups.push(vec![score.clone()]),
+        }
+    }
+    let value = |score: &Score| setting(&score.settings).unwrap_or(0.0);
+    groups.iter_mut().for_each(|group| group.sort_by(|a, b| value(a).total_cmp(&value(b))));
+    groups
+}
+
+fn frontier(scores: &[Score]) -> Chart {
+    let caption = "Hosts against unmet demand at each setting: lower left is better";
+    let mut chart = Chart::new(caption, Axis::linear("hosts on"), Axis::log("unmet demand, %", LEAST_UNMET)).small();
+    for group in by_policy(scores).iter().rev() {
+        let policy = group[0].settings.policy;
+        let points = || group.iter().map(|score| (score.hosts(), score.unmet_percent()));
+        chart = match policy {
+            Policy::CloudSim(_) => chart.scatter("CloudSim", ink(policy), points()),
+            _ => chart.line("", ink(policy), points()).scatter(&policy.to_string(), ink(policy), points()),
+        };
+    }
+    chart
+}
+
+/// Each band that has forecasts: their number, and their mean risk and share of overflows in percent.
+fn bands(score: &Score) -> impl Iterator<Item = (u64, f64, f64)> {
+    score.reliability.iter().filter(|band| band.forecasts > 0).map(|band| {
+        let percent = 100.0 / band.forecasts as f64;
+        (band.forecasts, band.expected * percent, band.happened as f64 * percent)
+    })
+}
+
+fn reliability(rows: &[Score]) -> Option<Markup> {
+    let caption = "Stated risk against overflows within 15 minutes: below the line is safe";
+    let axis = |title| Axis::log(title, LEAST_RISK).ending_at(100.0);
+    let diagonal = [(LEAST_RISK, LEAST_RISK), (100.0, 100.0)];
+    let mut chart = Chart::new(caption, axis("stated, %"), axis("happened, %")).small().line("", Ink::Grey, diagonal);
+    let shown = rows[1..].iter().filter(|score| score.settings.policy == Policy::History);
+    for score in shown.chain(&rows[..1]) {
+        let (policy, points) = (score.settings.policy, || bands(score).map(|(_, said, happened)| (said, happened)));
+        chart = chart.line("", ink(policy), points()).scatter(&policy.to_string(), ink(policy), points());
+    }
+    rows[0].settings.policy.states_risk().then(|| html! { (chart) })
+}
+
+fn bands_table(score: &Score) -> Markup {
+    let row = |(count, said, happened): (u64, f64, f64)| {
+        vec![format!("{said:.2}"), format!("{happened:.2}"), count.to_string()]
+    };
+    table(&["Mean stated risk, %", "Overflowed, %", "Forecasts"], bands(score).map(row))
+}
+
+fn assumptions(job: &Job, replay: &Replay, subject: &Score) -> Markup {
+    let settings = &subject.settings;
+    let boot_minutes = replay.fleet.hosts.iter().map(|host| host.boot_minutes).fold(0.0, f64::max);
+    let notes = figures::problems(subject).into_iter().chain(figures::blockers(subject)).chain([job.energy(subject)]);
+    html! {
+        @for note in notes { p { (note.replace('`', "")) } }
+        @for doubt in job.doubts(replay) { p { "Note: " (doubt) "." } }
+        p {
+            "This is a simulation: each of " (subject.plans) " plans saw only the samples before it, and a move \
+            changed no VM's load. A move took " (settings.move_minutes) " minutes, and a host up to " (boot_minutes)
+            " minutes to boot. "
+            @if job.rows.iter().any(|row| row.policy.needs_models()) {
+                @if job.refit_steps.is_some() { "The models were fitted again as the replay went on." }
+                @else { "The models were fitted once, before the replay." }
+            }
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Replays fleets under many prices at once, which is how the planner's defaults were chosen.
+//!
+//! `sweep FOLDER... --from T --try history --try risk,unmet=100/300,moving=0.5/1` replays every combination. Each
+//! folder holds `trace.csv.gz` and `packing.toml`, and `models.json` if a policy needs models.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use clap::Parser;
+use plimsoll_fit::Models;
+use plimsoll_plan::{Policy, Replay, Score, Settings};
+use plimsoll_trace::{Cluster, ReadOptions, read};
+
+#[derive(Parser)]
+struct Args {
+    #[arg(required = true)]
+    folders: Vec<PathBuf>,
+    /// The first plan.
+    #[arg(long)]
+    from: jiff::Timestamp,
+    /// A policy, then settings with the values to try.
+    #[arg(long = "try", required = true)]
+    tries: Vec<String>,
+}
+
+fn main() -> anyhow::Result<()> {
+    let args = Args::parse();
+    let tries = args.tries.iter().map(|text| combinations(text)).collect::<anyhow::Result<Vec<_>>>()?;
+    let (labels, settings): (Vec<String>, Vec<Settings>) = tries.into_iter().flatten().unzip();
+    let mut fleets = Vec::new();
+    for folder in &args.folders {
+        let cluster = Cluster::load(&folder.join("packing.toml"))?;
+        let trace = read(&folder.join("trace.csv.gz"), &ReadOptions::default())?.trace;
+        let needs_models = settings.iter().any(|settings| settings.policy.needs_models());
+        let json = needs_models.then(|| std::fs::read_to_string(folder.join("models.json"))).transpose()?;
+        let mut models = json.as_deref().map(Models::from_json).transpose()?;
+        let replay = Replay::new(&trace, &cluster, trace.grid().count_before(args.from), settings[0].horizon_minutes)?;
+        fleets.push(replay.run(&settings, |_| models.take())?);
+    }
+    println!(" hosts  unmet%  over%  moves  settings (means over {} fleets)", fleets.len());
+    for (index, label) in labels.iter().enumerate() {
+        let mean =
+            |of: fn(&Score) -> f64| fleets.iter().map(|scores| of(&scores[index])).sum::<f64>() / fleets.len() as f64;
+        let (hosts, unmet) = (mean(Score::hosts), mean(Score::unmet_percent));
+        println!(
+            "{hosts:6.2} {unmet:7.4} {:6.2} {:6.1}  {label}",
+            mean(Score::overflow_percent),
+            mean(Score::moves_per_day)
+        );
+    }
+    Ok(())
+}
+
+fn combinations(text: &str) -> anyhow::Result<Vec<(String, Settings)>> {
+    let mut parts = text.split(',');
+    let policy = match parts.next() {
+        Some("risk") => Policy::Risk,
+        Some("history") => Policy::History,
+        Some("static") => Policy::Static,
+        Some("oracle") => Policy::Oracle,
+        Some("threshold") => Policy::Threshold(0.8),
+        Some("n-sigma") => Policy::NSigma(3.0),
+        _ => bail!("{text:?} does not start with a policy of the priced search"),
+    };
+    let mut all = vec![(policy.to_string(), Settings { policy, ..Settings::default() })];
+    for part in parts {
+        let (name, values) = part.split_once('=').context("write a setting as name=value/value")?;
+        let mut wider = Vec::new();
+        for (label, settings) in &all {
+            for value in values.split('/') {
+                let mut settings = settings.clone();
+                *field(&mut settings, name)? = value.parse()?;
+                wider.push((format!("{label} {name}={value}"), settings));
+            }
+        }
+        all = wider;
+    }
+    Ok(all)
+}
+
+fn field<'a>(settings: &'a mut Settings, name: &str) -> anyhow::Result<&'a mut f32> {
+    let prices = &mut settings.prices;
+    Ok(match (name, &mut settings.policy) {
+        ("level", Policy::Threshold(level) | Policy::NSigma(level)) => level,
+        ("risk", _) => &mut settings.risk,
+        ("unmet", _) => &mut prices.unmet,
+        ("moving", _) => &mut prices.moving,
+        ("lookahead_hours", _) => &mut prices.lookahead_hours,
+        ("unavoidable", _) => &mut prices.unavoidable,
+        ("lasting_hours", _) => &mut prices.lasting_hours,
+        ("lasting_caution", _) => &mut prices.lasting_caution,
+        ("gathering", _) => &mut prices.gathering,
+        ("model_share", _) => &mut prices.model_share,
+        ("time_of_day", _) => &mut prices.time_of_day,
+        ("recency", _) => &mut prices.recency,
+        ("persistence_hours", _) => &mut prices.persistence_hours,
+        ("onsets", _) => &mut prices.onsets,
+        ("margin", _) => &mut prices.margin,
+        ("hourly", _) => &mut prices.hourly,
+        ("rise_recency", _) => &mut prices.rise_recency,
+        ("far_time", _) => &mut prices.far_time,
+        ("entry", _) => &mut prices.entry,
+        _ => bail!("there is no setting {name:?}"),
+    })
+}
