@@ -2,7 +2,7 @@
 
 use std::path::{self, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use plimsoll_cluster::{Files, Recorded, Request};
 use plimsoll_core::units::Probability;
 use plimsoll_fit::Models;
@@ -10,6 +10,7 @@ use plimsoll_plan::Settings;
 use plimsoll_trace::{Cluster, Trace};
 
 use crate::cli::input::{ClusterArg, ReadArgs, SeedArg};
+use crate::cli::models::ModelsFile;
 
 #[derive(clap::Args)]
 pub(super) struct RequestArgs {
@@ -42,13 +43,9 @@ impl RequestArgs {
         let (Some(trace), Some(models)) = (&self.trace, &self.models) else { return Ok(None) };
         let files = Files { trace: path::absolute(trace)?, models: path::absolute(models)? };
         let trace = self.read.load(trace, Some(cluster))?;
-        let read = || -> Result<Models> {
-            let models = Models::from_json(&std::fs::read_to_string(models)?)?;
-            models.check(trace.grid().step_seconds(), &self.read.zone(Some(cluster)))?;
-            Ok(models)
-        };
-        let models = read().with_context(|| models.display().to_string())?;
-        Ok(Some(Loaded(files, trace, models)))
+        let models = ModelsFile::open(models)?;
+        models.check(trace.grid().step_seconds(), &self.read.zone(Some(cluster)))?;
+        Ok(Some(Loaded(files, trace, models.models)))
     }
 
     /// A request to drain nothing, with every switch enabled.

@@ -1,0 +1,9 @@
+//! `plan`, `apply`, `pilot` and `wake`, as an operator runs them.
+//! No host here is real: a shutdown only changes the state of a mock, an emulator or a file.
+
+mod live;
+mod mock;
+mod power;
+mod proxmox;
+mod server;
+mod virsh;

@@ -1,0 +1,335 @@
+//! A mock of the Proxmox VE API, written from its published schema, with a cluster file, a trace and models to match.
+//! Like the real one it refuses unknown parameters. Its time passes by requests, so a busy machine changes nothing.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use jiff::Timestamp;
+use plimsoll_tests::{Run, Sandbox};
+use serde_json::{Value, json};
+
+use crate::server::{Call, Running, Server};
+
+pub(crate) const SECRET: &str = "0ddba11-5ec2e7";
+/// The flags that take forecasts from the files of a [`Site`].
+pub(crate) const FILES: &str = "--cluster cluster.toml --trace trace.csv --models models.json";
+const GIB: u64 = 1 << 30;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Fate {
+    #[default]
+    Lands,
+    /// It goes on until the test gives it another fate.
+    Hangs,
+    /// The task of an HA guest ends once the request is queued. The real move then fails.
+    HaFails,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Vm {
+    pub(crate) node: String,
+    pub(crate) name: String,
+    /// Its steady load, in cores.
+    pub(crate) load: f64,
+    pub(crate) gib: u64,
+    /// Fields laid over its entry in the lists, over its configuration, and over its preconditions.
+    pub(crate) listed: Value,
+    pub(crate) config: Value,
+    pub(crate) preconditions: Value,
+    pub(crate) fate: Fate,
+    /// Its target, and the requests left until the move ends.
+    pub(crate) moving: Option<(String, u32)>,
+}
+
+/// When, around a request for a change, `apply` is killed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Moment {
+    BeforeItTakesEffect,
+    BeforeTheAnswer,
+    AtTheNextRequest,
+}
+
+#[derive(Default)]
+pub(crate) struct Pve {
+    /// Whether each node is online. The first serves the API.
+    pub(crate) nodes: BTreeMap<String, bool>,
+    pub(crate) vms: BTreeMap<u32, Vm>,
+    pub(crate) ha_maintenance: Option<String>,
+    /// Answers that replace the mock's own, by path.
+    pub(crate) canned: BTreeMap<String, Value>,
+    /// Every change that was asked for and taken.
+    pub(crate) changes: Vec<String>,
+    /// The process to kill, around the change of this number.
+    pub(crate) victim: Option<(Running, usize, Moment)>,
+}
+
+fn overlaid(mut base: Value, extra: &Value) -> Value {
+    base.as_object_mut().unwrap().extend(extra.as_object().cloned().unwrap_or_default());
+    base
+}
+
+impl Pve {
+    /// Nodes `pve1` and up, each of 16 CPUs and 64 GiB, and VMs 100 and up, each of 8 vCPUs and 4 GiB.
+    pub(crate) fn new(nodes: usize, vms: &[(&str, &str, f64)]) -> Self {
+        let vm = |&(name, node, load): &(&str, &str, f64)| Vm {
+            name: name.into(),
+            node: node.into(),
+            load,
+            gib: 4,
+            ..Vm::default()
+        };
+        let nodes = (1..=nodes).map(|n| (format!("pve{n}"), true)).collect();
+        Self { nodes, vms: (100..).zip(vms.iter().map(vm)).collect(), ..Self::default() }
+    }
+
+    pub(crate) fn vm(&mut self, name: &str) -> &mut Vm {
+        self.vms.values_mut().find(|vm| vm.name == name).unwrap()
+    }
+
+    pub(crate) fn offline(&self) -> Vec<String> {
+        self.nodes.iter().filter(|(_, online)| !**online).map(|(name, _)| name.clone()).collect()
+    }
+
+    fn entry(&self, id: u32) -> Value {
+        let vm = &self.vms[&id];
+        let kind = vm.listed["type"].as_str().unwrap_or("qemu");
+        let mut entry = json!({
+            "id": format!("{kind}/{id}"), "type": kind, "vmid": id, "name": vm.name, "node": vm.node, "template": 0,
+            "status": "running", "cpu": vm.load / 8.0, "maxcpu": 8, "mem": GIB, "maxmem": vm.gib * GIB, "uptime": 9000,
+        });
+        match (vm.fate, &vm.moving) {
+            (Fate::HaFails, moving) => entry["hastate"] = json!(if moving.is_some() { "migrate" } else { "started" }),
+            (_, Some(_)) => entry["lock"] = json!("migrate"),
+            _ => {}
+        }
+        overlaid(
+            overlaid(entry, &vm.listed),
+            &if self.nodes[&vm.node] { Value::Null } else { json!({"status": "unknown"}) },
+        )
+    }
+
+    /// A guest as its own node describes it.
+    fn own_status(&self, id: u32) -> Value {
+        let mut entry = overlaid(self.entry(id), &json!({"cpus": 8}));
+        entry
+            .as_object_mut()
+            .unwrap()
+            .retain(|key, _| !["id", "type", "node", "maxcpu", "hastate"].contains(&key.as_str()));
+        entry
+    }
+
+    fn resources(&self) -> Value {
+        let node = |(name, &online): (&String, &bool)| {
+            let ha = if self.ha_maintenance.as_ref() == Some(name) { "maintenance" } else { "online" };
+            let status = if online { "online" } else { "offline" };
+            json!({"id": format!("node/{name}"), "type": "node", "node": name, "status": status, "hastate": ha})
+        };
+        self.vms.keys().map(|&id| self.entry(id)).chain(self.nodes.iter().map(node)).collect()
+    }
+
+    fn status(&self) -> Value {
+        let quorate = u8::from(2 * self.offline().len() < self.nodes.len());
+        let cluster =
+            json!({"type": "cluster", "id": "cluster", "name": "lab", "nodes": self.nodes.len(), "quorate": quorate});
+        let node = |((name, &online), id): ((&String, &bool), u32)| {
+            json!({"type": "node", "id": format!("node/{name}"), "name": name, "nodeid": id,
+                   "online": u8::from(online), "local": u8::from(id == 1)})
+        };
+        std::iter::once(cluster).chain(self.nodes.iter().zip(1..).map(node)).collect()
+    }
+
+    fn pass_time(&mut self) {
+        for vm in self.vms.values_mut().filter(|vm| vm.fate != Fate::Hangs) {
+            vm.moving.iter_mut().for_each(|(_, left)| *left -= 1);
+            if let Some((target, _)) = vm.moving.take_if(|(_, left)| *left == 0).filter(|_| vm.fate == Fate::Lands) {
+                vm.node = target;
+            }
+        }
+    }
+
+    fn answer(&mut self, call: &Call) -> (u16, Value) {
+        if call.authorization != format!("PVEAPIToken=plimsoll@pve!pilot={SECRET}") {
+            return (401, json!({"data": null, "message": format!("bad token {}", call.authorization)}));
+        }
+        let (is_change, number) = (call.method == "POST", self.changes.len());
+        let fatal = self.victim.take_if(|(_, at, moment)| match moment {
+            Moment::AtTheNextRequest => number > *at,
+            _ => is_change && number == *at,
+        });
+        if fatal.map(|(_, _, moment)| moment) == Some(Moment::BeforeItTakesEffect) {
+            return (500, Value::Null);
+        }
+        self.pass_time();
+        let path = call.path.strip_prefix("/api2/json/").unwrap_or_default();
+        let canned = self.canned.get(path).filter(|_| !is_change).cloned();
+        match canned.map_or_else(|| self.route(call, &path.split('/').collect::<Vec<_>>()), Ok) {
+            Ok(data) => (200, json!({ "data": data })),
+            Err((status, message)) => (status, json!({ "data": null, "message": message })),
+        }
+    }
+
+    fn route(&mut self, call: &Call, path: &[&str]) -> Result<Value, (u16, &'static str)> {
+        let given: Vec<String> = call.parameters.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let given: Vec<&str> = given.iter().map(String::as_str).collect();
+        if let ["nodes", node, rest @ ..] = path {
+            if self.nodes.get(*node) != Some(&true) && rest != ["wakeonlan"] {
+                return Err((595, "No route to host"));
+            }
+            if let ["qemu", id, ..] = rest
+                && id.parse().ok().and_then(|id| self.vms.get(&id)).is_none_or(|vm| vm.node != *node)
+            {
+                return Err((500, "Configuration file does not exist"));
+            }
+        }
+        let id = || path[3].parse::<u32>().unwrap();
+        Ok(match (&*call.method, path, &*given) {
+            ("GET", ["access", "permissions"], ["path=/vms"]) => json!({"/vms": {"VM.Audit": 1, "VM.Migrate": 1}}),
+            ("GET", ["cluster", "status"], []) => self.status(),
+            ("GET", ["cluster", "options"], []) => json!({"keyboard": "en-us", "crs": {"ha": "basic"}}),
+            ("GET", ["cluster", "resources"], []) => self.resources(),
+            ("GET", ["cluster", "config", "nodes"], []) => {
+                self.nodes.keys().map(|name| json!({"node": name, "name": name, "quorum_votes": "1"})).collect()
+            }
+            ("GET", ["nodes", _, "status"], []) => json!({
+                "cpuinfo": {"cpus": 16, "cores": 8, "sockets": 1, "model": "AMD EPYC 7232P"},
+                "memory": {"total": 64 * GIB, "used": 8 * GIB, "free": 56 * GIB},
+            }),
+            ("GET", ["nodes", _, "config"], []) => json!({"wakeonlan": "02:00:00:00:00:01"}),
+            ("GET", ["nodes", _, "disks", "list"], ["include-partitions=1", "skipsmart=1"]) => {
+                json!([{"devpath": "/dev/sda", "gpt": 1, "mounted": 1, "size": 480 * GIB, "osdid": -1, "osdid-list": null}])
+            }
+            ("GET", ["nodes", _, "ceph", "mon"], []) => return Err((500, "binary not installed: /usr/bin/ceph-mon")),
+            ("GET", ["nodes", node, kind @ ("qemu" | "lxc")], []) => {
+                let here =
+                    self.vms.keys().filter(|&&id| self.vms[&id].node == *node && self.entry(id)["type"] == *kind);
+                here.map(|&id| self.own_status(id)).collect()
+            }
+            ("GET", ["nodes", _, "qemu", _, "status", "current"], []) => {
+                let state = &self.entry(id())["hastate"];
+                let ha = if state.is_null() { json!({"managed": 0}) } else { json!({"managed": 1, "state": state}) };
+                overlaid(self.own_status(id()), &json!({ "ha": ha }))
+            }
+            ("GET", ["nodes", _, "qemu", _, "config"], ["current=1"]) => {
+                overlaid(json!({"cores": 8, "cpu": "x86-64-v2-AES", "digest": "0"}), &self.vms[&id()].config)
+            }
+            ("GET", ["nodes", node, "qemu", _, "migrate"], []) => {
+                let others: Vec<_> = self.nodes.keys().filter(|other| other != node).collect();
+                let free = json!({
+                    "running": 1, "allowed_nodes": others, "not_allowed_nodes": {}, "local_disks": [],
+                    "local_resources": [], "mapped-resources": [], "mapped-resource-info": {},
+                });
+                overlaid(free, &self.vms[&id()].preconditions)
+            }
+            ("GET", ["nodes", node, "tasks", upid, "status"], []) => {
+                let vm = &self.vms[&upid.split(':').nth(6).unwrap().parse().unwrap()];
+                let runs = vm.moving.is_some() && vm.fate != Fate::HaFails;
+                let state =
+                    if runs { json!({"status": "running"}) } else { json!({"status": "stopped", "exitstatus": "OK"}) };
+                overlaid(json!({"upid": upid, "node": node, "type": "qmigrate"}), &state)
+            }
+            ("POST", ["nodes", node, "qemu", _, "migrate"], ["online=1", target]) if target.starts_with("target=") => {
+                let (vm, target) = (self.vms.get_mut(&id()).unwrap(), &call.parameters["target"]);
+                self.changes.push(format!("move {} to {target}", vm.name));
+                if vm.moving.is_some() || self.nodes.get(target) != Some(&true) {
+                    return Err((500, "VM is locked, or the target is offline"));
+                }
+                vm.moving = Some((target.clone(), if vm.fate == Fate::HaFails { 9 } else { 3 }));
+                json!(format!("UPID:{node}:0000A1B2:0001C3D4:67000000:qmigrate:{}:plimsoll@pve!pilot:", id()))
+            }
+            ("POST", ["nodes", node, "status"], ["command=shutdown"]) => self.switch(node, false, Value::Null),
+            ("POST", ["nodes", node, "wakeonlan"], []) => self.switch(node, true, json!("02:00:00:00:00:01")),
+            _ => return Err((400, "Parameter verification failed")),
+        })
+    }
+
+    fn switch(&mut self, node: &str, on: bool, answer: Value) -> Value {
+        if self.nodes.insert(node.into(), on) != Some(on) {
+            self.changes.push(format!("{} {node}", if on { "wake" } else { "shut down" }));
+        }
+        answer
+    }
+}
+
+/// A mock cluster, and an operator's folder that describes it.
+pub(crate) struct Site {
+    pub(crate) sandbox: Sandbox,
+    pve: Arc<Mutex<Pve>>,
+    server: Server,
+}
+
+impl Site {
+    pub(crate) fn new(pve: Pve) -> Self {
+        let pve = Arc::new(Mutex::new(pve));
+        let served = Arc::clone(&pve);
+        let site = Self {
+            sandbox: Sandbox::new(),
+            pve,
+            server: Server::start(move |call| served.lock().unwrap().answer(call)),
+        };
+        site.sandbox.write("token", format!("plimsoll@pve!pilot={SECRET}\n"));
+        site.configure("", |_| String::new());
+        record_history(&site.sandbox, site.pve().vms.values().map(|vm| (&*vm.name, vm.load)));
+        site
+    }
+
+    pub(crate) fn pve(&self) -> MutexGuard<'_, Pve> {
+        self.pve.lock().unwrap()
+    }
+
+    /// Writes the cluster file, with more keys for `[acting]` and for each host.
+    pub(crate) fn configure(&self, acting: &str, host: impl Fn(&str) -> String) {
+        let mut file = format!("[proxmox]\nurl = '{}'\ntoken_file = 'token'\n", self.server.url());
+        writeln!(file, "[acting]\nsettle_seconds = 0.3\n{acting}").unwrap();
+        for name in self.pve().nodes.keys() {
+            writeln!(file, "[[host]]\nname = '{name}'\ncores = 12\n{}", host(name)).unwrap();
+        }
+        self.sandbox.write("cluster.toml", file);
+    }
+
+    /// Lets every node be switched through the mock.
+    pub(crate) fn with_power(self) -> Self {
+        self.configure("", |_| "power.driver = 'proxmox'".into());
+        self
+    }
+
+    /// Runs `plan`, saving to `plan.json`.
+    pub(crate) fn plan(&self, flags: &str) -> Run {
+        self.sandbox.run(&format!("plan {FILES} -o plan.json {flags}"))
+    }
+
+    pub(crate) fn apply(&self) -> Run {
+        self.sandbox.run("apply plan.json --yes")
+    }
+
+    /// Runs one cycle of the pilot, and returns its log.
+    pub(crate) fn pilot(&self, flags: &str) -> String {
+        let run = self.sandbox.run(&format!("pilot --once {FILES} {flags}"));
+        assert_eq!(run.code, Some(0), "{}", run.stderr);
+        run.stderr
+    }
+
+    pub(crate) fn changes(&self) -> Vec<String> {
+        self.pve().changes.clone()
+    }
+}
+
+/// Writes two days of each VM's steady load, up to now and by name alone, and fits models to it.
+pub(crate) fn record_history<'a>(sandbox: &Sandbox, loads: impl IntoIterator<Item = (&'a str, f64)>) {
+    let (mut trace, last) = ("time,vm,cores,vcpus\n".to_owned(), Timestamp::now().as_second() / 300);
+    for ((name, load), phase) in loads.into_iter().zip(0..) {
+        for ago in (0..600).rev() {
+            let time = Timestamp::from_second((last - ago) * 300).unwrap();
+            writeln!(trace, "{time},{name},{:.3},8", load + ((ago + phase).pow(2) % 23) as f64 / 500.0).unwrap();
+        }
+    }
+    sandbox.write("trace.csv", trace);
+    sandbox.run("fit trace.csv --model ar1 -o models.json").succeeds();
+}
+
+#[track_caller]
+pub(crate) fn says(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "expected `{part}` in:\n{text}");
+    }
+}
