@@ -1,5 +1,7 @@
 //! A host's online correction of its risk: a logistic regression from what the sampler said, and how often the host
 //! has lately been over, to what then happened. It sees only the past, and holds only for the placement it watched.
+//!
+//! The weights are tracked by an extended Kalman filter, so a new host learns quickly and an old one never stops.
 
 use serde::{Deserialize, Serialize};
 
@@ -7,12 +9,28 @@ use crate::math::{bound, logistic};
 use crate::sampler::MAX_STEPS;
 use crate::units::{Cores, Probability, Slot};
 
-const INPUTS: usize = 4;
+/// A constant, the sampler's logit, whether the host is over, and the logits of two moving averages of that.
+const INPUTS: usize = 5;
 type Inputs = [f32; INPUTS];
 
-/// Before any record, the sampler's risk passes unchanged.
-const PRIOR: Inputs = [0.0, 1.0, 0.0, 0.0];
-const RATES: [f32; 2] = [0.1, 0.005];
+/// Logits are counted from that of about 5 %, where a weight's error then costs least.
+const CENTRE: f32 = -3.0;
+
+/// The weights before any record, which pass the sampler's logit on, and their variances.
+const PRIOR: Inputs = [CENTRE, 1.0, 0.0, 0.0, 0.0];
+const PRIOR_VARIANCE: Inputs = [0.5, 0.04, 0.3, 0.04, 0.04];
+
+/// Whatever the record says, a higher sampled risk gives a higher risk.
+const LEAST_SAMPLER_WEIGHT: f32 = 0.25;
+
+/// The share of the way that the covariance returns to the prior's at each outcome.
+const FORGETTING: f32 = 0.003;
+
+/// The rates of the moving averages, per step. The first keeps only the last sample.
+const RATES: [f32; 3] = [1.0, 0.1, 0.005];
+
+/// No number in a record is larger.
+const MOST: f32 = 100.0;
 
 /// A risk that was given, and whose outcome is not yet known.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,8 +43,10 @@ struct Open {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Record {
     seen: Option<Slot>,
-    over_lately: [f32; 2],
+    over_lately: [f32; 3],
     weights: Inputs,
+    /// The covariance of the weights, less the prior's.
+    learned: [Inputs; INPUTS],
     open: Option<Open>,
 }
 
@@ -40,7 +60,7 @@ impl TryFrom<Record> for Correction {
 
     fn try_from(raw: Record) -> Result<Self, Self::Error> {
         let inputs = raw.open.map_or([0.0; INPUTS], |open| open.inputs);
-        let sane = raw.weights.iter().chain(&inputs).all(|x| x.abs() <= 100.0);
+        let sane = raw.weights.iter().chain(&inputs).chain(raw.learned.as_flattened()).all(|x| x.abs() <= MOST);
         let shares = raw.over_lately.iter().all(|share| (0.0..=1.0).contains(share));
         (sane && shares).then_some(Self(raw)).ok_or("a correction's numbers are out of range")
     }
@@ -52,15 +72,20 @@ impl Default for Correction {
     }
 }
 
-fn logit(share: f32) -> f32 {
-    libm::logf((share + 0.001) / (1.001 - share))
+/// The centred logit of a share that is only known to within `margin`.
+fn logit(share: f32, margin: f32) -> f32 {
+    libm::logf((share + margin) / (1.0 + margin - share)) - CENTRE
+}
+
+fn dot(a: &Inputs, b: &Inputs) -> f32 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 impl Correction {
     /// A correction with no record.
     #[must_use]
     pub const fn new() -> Self {
-        Self(Record { seen: None, over_lately: [0.0; 2], weights: PRIOR, open: None })
+        Self(Record { seen: None, over_lately: [0.0; 3], weights: PRIOR, learned: [[0.0; INPUTS]; INPUTS], open: None })
     }
 
     /// Takes in the host's summed `load` at `slot`, or `None` if that is unknown. Call it at every slot, before
@@ -71,7 +96,8 @@ impl Correction {
         let open = self.0.open.take().filter(|_| follows);
         let Some(over) = load.map(|load| load > capacity) else { return };
         for (share, rate) in self.0.over_lately.iter_mut().zip(RATES) {
-            *share += rate * (f32::from(over) - *share);
+            // The floor keeps a fading average clear of subnormal numbers, which are slow.
+            *share = bound(*share + rate * (f32::from(over) - *share), 1e-12, 1.0);
         }
         match open.map(|open| Open { over: open.over || over, ..open }) {
             Some(open) if open.until <= slot => self.learn(open.inputs, open.over),
@@ -82,21 +108,83 @@ impl Correction {
     /// The corrected risk for the `steps` samples after `slot`, where the sampler said `raw`. The outcome of this
     /// answer is learned from in turn.
     pub fn correct(&mut self, slot: Slot, steps: u8, raw: Probability) -> Probability {
-        let [fast, slow] = self.0.over_lately.map(logit);
-        let inputs = [1.0, logit(raw.get()), fast, slow];
+        let [now, fast, slow] = self.0.over_lately;
+        let inputs = [1.0, logit(raw.get(), 0.002), now, logit(fast, 0.01), logit(slow, 0.01)];
         let until = Slot(slot.0.saturating_add(u32::from(steps.min(MAX_STEPS as u8))));
         self.0.open.get_or_insert(Open { until, inputs, over: false });
-        Probability::saturating(self.predict(inputs))
+        // Averaging over the weights' uncertainty moves the answer toward a half (MacKay's approximation).
+        let (_, variance) = self.spread(&inputs);
+        let moderation = libm::sqrtf(1.0 + core::f32::consts::FRAC_PI_8 * variance);
+        Probability::saturating(logistic(dot(&self.0.weights, &inputs) / moderation))
     }
 
-    fn predict(&self, inputs: Inputs) -> f32 {
-        logistic(self.0.weights.iter().zip(inputs).map(|(weight, input)| weight * input).sum())
+    /// The covariance of each weight with the logit for these inputs, and the variance of that logit.
+    fn spread(&self, inputs: &Inputs) -> (Inputs, f32) {
+        let covariances = core::array::from_fn(|at| dot(&self.0.learned[at], inputs) + PRIOR_VARIANCE[at] * inputs[at]);
+        (covariances, bound(dot(&covariances, inputs), 0.0, MOST))
     }
 
     fn learn(&mut self, inputs: Inputs, over: bool) {
-        let error = f32::from(over) - self.predict(inputs);
-        for (weight, input) in self.0.weights.iter_mut().zip(inputs) {
-            *weight = bound(*weight + 0.003 * error * input, -100.0, 100.0);
+        let (said, (covariances, variance)) = (logistic(dot(&self.0.weights, &inputs)), self.spread(&inputs));
+        let information = said * (1.0 - said);
+        let gain = 1.0 / (1.0 + information * variance);
+        for ((weight, row), covariance) in self.0.weights.iter_mut().zip(&mut self.0.learned).zip(covariances) {
+            *weight = bound(*weight + gain * covariance * (f32::from(over) - said), -MOST, MOST);
+            for (entry, other) in row.iter_mut().zip(covariances) {
+                *entry = bound((1.0 - FORGETTING) * (*entry - gain * information * (covariance * other)), -MOST, MOST);
+            }
         }
+        self.0.weights[1] = bound(self.0.weights[1], LEAST_SAMPLER_WEIGHT, MOST);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand_xoshiro::Xoshiro128PlusPlus;
+    use rand_xoshiro::rand_core::{Rng, SeedableRng};
+
+    use super::*;
+
+    /// A host whose sampler says `raw` at every step, and which is then over with probability `truth`.
+    fn live(correction: &mut Correction, slots: core::ops::Range<u32>, raw: f32, truth: f32) -> f32 {
+        let mut random = Xoshiro128PlusPlus::seed_from_u64(slots.start.into());
+        let (count, mut said) = (slots.len() as f32, 0.0);
+        for slot in slots.map(Slot) {
+            let load = if (random.next_u32() as f32) < truth * u32::MAX as f32 { 2.0 } else { 0.0 };
+            correction.observe(slot, Some(Cores::saturating(load)), Cores::saturating(1.0));
+            said += correction.correct(slot, 1, Probability::saturating(raw)).get() / count;
+        }
+        said
+    }
+
+    #[test]
+    fn a_sampler_that_is_wrong_by_a_factor_of_four_is_corrected() {
+        for (raw, truth) in [(0.2, 0.05), (0.05, 0.2), (0.1, 0.1)] {
+            let mut correction = Correction::new();
+            live(&mut correction, 0..500, raw, truth);
+            let said = live(&mut correction, 500..5000, raw, truth);
+            assert!((said / truth - 1.0).abs() < 0.25, "{said} for {truth}");
+        }
+    }
+
+    #[test]
+    fn a_year_of_calm_does_not_hide_a_warning_and_a_year_of_overload_ends() {
+        let mut correction = Correction::new();
+        assert!(live(&mut correction, 0..35_000, 0.0, 0.0) < 0.002);
+        assert!(live(&mut correction, 35_000..35_001, 0.9, 0.0) > 0.5);
+        assert!(live(&mut correction, 35_001..70_000, 1.0, 1.0) > 0.99);
+        live(&mut correction, 70_000..70_012, 0.0, 0.0);
+        assert!(live(&mut correction, 70_012..70_024, 0.0, 0.0) < 0.05);
+        assert_eq!(Correction::try_from(correction.0), Ok(correction));
+    }
+
+    #[test]
+    fn an_outcome_that_was_not_seen_teaches_nothing() {
+        let mut correction = Correction::new();
+        for slot in (0..100).map(Slot) {
+            correction.observe(slot, None, Cores::MAX);
+            correction.correct(slot, 1, Probability::saturating(0.9));
+        }
+        assert_eq!(correction.0.weights, PRIOR);
     }
 }
