@@ -46,11 +46,19 @@ pub fn from_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Toml
     struct Versioned {
         version: Option<u32>,
     }
-    let located = |error: toml::de::Error| TomlError {
-        line: error.span().map(|span| 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count()),
-        ..TomlError::new(path, reworded(error.message()))
+    let located = |error: toml::de::Error| {
+        let line = error.span().map(|span| text.bytes().take(span.start).filter(|&byte| byte == b'\n').count());
+        TomlError { line: line.map(|before| before + 1), ..TomlError::new(path, reworded(error.message())) }
     };
-    match toml::from_str::<Versioned>(text).map_err(located)?.version {
+    let malformed = |error: toml::de::Error| {
+        // The parser's words do not help with a character that cannot be seen, such as a pasted no-break space.
+        let found =
+            error.span().and_then(|span| text.get(span.start..)?.lines().next()?.chars().find(|c| !c.is_ascii()));
+        let mut error = located(error);
+        error.problem.extend(found.map(|c| format!("; the line holds the character {c:?} (U+{:04X})", u32::from(c))));
+        error
+    };
+    match toml::from_str::<Versioned>(text).map_err(malformed)?.version {
         None | Some(VERSION) => toml::from_str(text).map_err(located),
         Some(version) => Err(TomlError::new(
             path,
@@ -69,5 +77,6 @@ fn reworded(message: &str) -> String {
     {
         return format!("unknown {kind} `{word}`; did you mean `{known}`?");
     }
-    message.replacen(" field `", " key `", 1)
+    let message = message.replacen(" field `", " key `", 1);
+    message.replace("expected f64", "expected a number").replace("expected u32", "expected a whole number")
 }

@@ -125,7 +125,7 @@ impl Layout {
         let is_name = |&at: &usize| {
             let cell = heading.first.cell(at);
             headers[at].starts_with("vm")
-                || headers[at] == "id"
+                || matches!(&*headers[at], "id" | "name" | "series" | "entity")
                 || cell.contains(char::is_alphabetic)
                     && !super::number::is_missing(cell)
                     && cell.parse::<f64>().is_err()
@@ -148,7 +148,7 @@ impl Layout {
             layout.form = Form::Vmware;
         } else if layout.usage.is_none() && is_named {
             layout.usage = Some(layout.only_other_number(heading)?);
-        } else if layout.usage.is_none() {
+        } else if layout.usage.is_none() || !is_named && layout.averages_other_columns(heading) {
             layout.form = Form::Wide;
         }
         let usage = layout.usage.map(|(at, _)| at);
@@ -176,6 +176,12 @@ impl Layout {
     pub(super) fn others(&self, heading: &Heading) -> Vec<usize> {
         let is_other = |&at: &usize| !heading.time.contains(at) && self.known().all(|known| known != at);
         (0..self.headers.len()).filter(|&at| !self.headers[at].is_empty()).filter(is_other).collect()
+    }
+
+    /// Whether `Average` stands beside VMs, and not beside CloudWatch's other statistics of one VM.
+    fn averages_other_columns(&self, heading: &Heading) -> bool {
+        let is_vm = |&at: &usize| !is_statistic(&self.headers[at]) && heading.first.cell(at).parse::<f64>().is_ok();
+        self.usage.is_some_and(|(at, _)| is_statistic(&self.headers[at])) && self.others(heading).iter().any(is_vm)
     }
 
     /// Usage under a header that we do not know, such as a Prometheus query.
@@ -213,4 +219,9 @@ fn usage(heading: &Heading, headers: &[String]) -> Option<(usize, Option<Unit>)>
 pub(super) fn is_share(header: &str) -> bool {
     let name = ["percent", "pct", "ratio"].iter().find_map(|unit| header.strip_suffix(unit));
     name.is_some_and(|name| USAGE.contains(&name))
+}
+
+/// Whether a header names something that is computed from other values.
+pub(super) fn is_statistic(header: &str) -> bool {
+    ["total", "grandtotal", "sum", "average", "avg", "mean", "minimum", "maximum", "samplecount"].contains(&header)
 }

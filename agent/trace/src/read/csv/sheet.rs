@@ -74,7 +74,9 @@ impl<'a> Sheet<'a> {
         check_samples(self.samples)?;
         let (cells, width) = (row.cells().len(), self.width);
         if cells < width || cells > width && row.filled() > width {
-            return self.skip(row, || format!("it has {cells} cells, and the header has {width}")).map(|()| None);
+            return self
+                .skip(row, || format!("the header has {width} cells, and this line has {cells}"))
+                .map(|()| None);
         }
         let text = self.heading.time.text(row, &mut self.joined);
         let time = self.clock.read(text, row.line)?;

@@ -60,7 +60,7 @@ fn iso(text: &str) -> Option<Stamp> {
 fn numeric(text: &str) -> Option<Stamp> {
     let number: f64 = text.parse().ok().or_else(|| text.replacen(',', ".", 1).parse().ok())?;
     // A spreadsheet shows 1.37631E+12 and saves only those digits.
-    if text.split_once(['e', 'E']).is_some_and(|(digits, _)| digits.len() < 10) {
+    if text.split_once(['e', 'E']).is_some_and(|(digits, _)| digits.len() < 8) {
         return None;
     }
     if matches!(text.len(), 12 | 14) && text.starts_with("20") && !text.contains(['.', ',']) {

@@ -1,7 +1,7 @@
 //! The wide form, which is also Grafana's "series as columns": a column of usage for each VM.
 
 use super::Rows;
-use super::layout::{bracketed, unit_named};
+use super::layout::{bracketed, is_statistic, unit_named, words};
 use super::sheet::Sheet;
 use super::table::{Heading, Row};
 use crate::read::summary::Cases;
@@ -15,9 +15,9 @@ impl Wide {
         let mut columns = Vec::new();
         let headers = heading.header.cells().enumerate().take(heading.header.filled());
         for (column, header) in headers.filter(|(column, _)| !heading.time.contains(*column)) {
-            if header.is_empty() {
-                let example = format!("column {} of {}", column + 1, sheet.source.origin);
-                sheet.summary.warn("skipped columns with no header", Cases::one(example));
+            if header.is_empty() || is_statistic(&words(header)) {
+                let example = format!("{header:?}, column {} of {}", column + 1, sheet.source.origin);
+                sheet.summary.warn("skipped columns whose header names no VM", Cases::one(example));
                 continue;
             }
             let (name, unit) = match bracketed(header) {
