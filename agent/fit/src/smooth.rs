@@ -153,7 +153,7 @@ mod tests {
 
     #[test]
     fn the_papers_model_agrees_with_every_path_weighed_by_its_equations() {
-        let (samples, moments) = ([0.1, 0.085, 0.2, 0.3, 0.2, 0.11, 0.07, 0.2], moments(8));
+        let (samples, moments) = ([0.07, 0.3, 0.2, 0.05, 0.12, 0.08, 0.1, 0.06], moments(8));
         let y = samples.map(|load: f32| f64::from(load + 0.01).ln());
         let weight = |at: usize, from: usize, to: usize| {
             let t = f64::from(moments[at + 1].second_of_day()) / 43_200.0 - 1.0;
