@@ -148,7 +148,9 @@ impl ValueFormatter<f64> for Scale {
             return format!("{value:02}:00");
         }
         let Kind::Time(zone) = &self.kind else {
-            return FloatPrettyPrinter { allow_scientific: false, min_decimal: 0, max_decimal: 6 }.print(*value);
+            // Ticks are sums of steps, so zero may come as a tiny negative number.
+            let value = if value.abs() < 1e-12 { 0.0 } else { *value };
+            return FloatPrettyPrinter { allow_scientific: false, min_decimal: 0, max_decimal: 6 }.print(value);
         };
         let Ok(at) = Timestamp::from_second(*value as i64) else { return String::new() };
         let local = zone.to_datetime(at);
@@ -170,6 +172,12 @@ mod tests {
         let axis = Axis::time(TimeZone::posix("CET-1CEST,M3.5.0,M10.5.0/3").unwrap());
         let scale = axis.spanning([friday_noon, friday_noon + 3.0 * 86_400.0].into_iter(), 0.0);
         assert_eq!(labels(&scale, 4), ["Sat 26 Oct", "Sun 27 Oct", "Mon 28 Oct"]);
+    }
+
+    #[test]
+    fn zero_has_no_sign() {
+        let scale = Axis::linear("").spanning([-0.2, 0.1].into_iter(), 0.0);
+        assert_eq!([-0.0, -1e-17].map(|zero| scale.format_ext(&zero)), ["0", "0"]);
     }
 
     #[test]

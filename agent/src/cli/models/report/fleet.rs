@@ -85,7 +85,8 @@ fn load_chart(fleet: Fleet, totals: &[f64]) -> Chart {
 }
 
 fn day_chart(fleet: Fleet, totals: &[f64]) -> Chart {
-    let mut chart = Chart::new("The mean day", Axis::hours(), Axis::linear("cores").starting_at(0.0)).small();
+    let mut chart =
+        Chart::new("The mean day, by the hour", Axis::hours(), Axis::linear("cores").starting_at(0.0)).small();
     for (name, ink, weekend) in [("weekend", Ink::Orange, true), ("weekday", Ink::Blue, false)] {
         let loads = fleet
             .moments
@@ -93,7 +94,7 @@ fn day_chart(fleet: Fleet, totals: &[f64]) -> Chart {
             .zip(totals)
             .map(|(at, &load)| if at.is_weekend() == weekend { load } else { f64::NAN });
         let profile = Profile::of(fleet.moments, loads);
-        if !profile.is_empty() {
+        if profile.is_drawable() {
             chart = chart.line(name, ink, profile.points());
         }
     }

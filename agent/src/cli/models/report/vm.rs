@@ -5,29 +5,32 @@ use std::ops::Range;
 
 use maud::{Markup, html};
 use plimsoll_core::filter::Filter;
-use plimsoll_core::model::{DRIFT, Model, PerState};
+use plimsoll_core::model::{DRIFT, Model, PerState, STATES};
 use plimsoll_core::units::Moment;
 use plimsoll_fit::simulate::simulate_vm;
 use plimsoll_fit::smooth::Smoother;
 use plimsoll_fit::{History, fit_vm};
 use plimsoll_report::{Axis, Chart, Ink, grid, section};
 
-use super::day::{self, Profile};
+use super::day::Profile;
 use super::{Fleet, posterior};
 use crate::cli::models::states::state_name;
 use crate::cli::titled::label;
 
 const STATE_INKS: PerState<Ink> = [Ink::Sky, Ink::Orange, Ink::Red, Ink::Purple];
 
-/// A week and two days, at five-minute steps.
+/// A week and a day, at five-minute steps.
 const LOAD_SAMPLES: usize = 2016;
-const STATE_SAMPLES: usize = 576;
+const STATE_SAMPLES: usize = 288;
 
 const SAMPLED_PATHS: u64 = 3;
 
 /// As many as the paper averages.
 const SIMULATED_DAYS: usize = 15;
-const DAYS_SHOWN: [Ink; 3] = [Ink::Blue, Ink::Orange, Ink::Green];
+const DAYS_SHOWN: usize = 3;
+
+/// Keeps a transition curve whole through the hours in which the VM was never in that state.
+const LEAST_WEIGHT: f64 = 1e-3;
 
 pub(super) fn sections(fleet: Fleet, at: usize, seed: u64) -> Markup {
     let vm = &fleet.trace.vms()[at];
@@ -44,14 +47,17 @@ pub(super) fn sections(fleet: Fleet, at: usize, seed: u64) -> Markup {
         path: smoother.most_likely_path(),
     };
     let states = subject.states().count();
+    let [mean_day, simulated_days] = subject.simulation_charts(seed);
+    let curves = if states > 1 { subject.transition_charts() } else { Vec::new() };
     let body = html! {
-        (subject.load_chart())
+        (subject.load_chart(if states > 1 { "Load, shaded by its most likely state" } else { "Load" }, LOAD_SAMPLES))
         @if states > 1 {
+            (subject.load_chart("The end of it, close up", STATE_SAMPLES).low())
             (subject.probability_chart())
             (subject.path_chart(&smoother, seed))
-            (grid(subject.transition_charts().map(|chart| html! { (chart) })))
         }
-        (grid(subject.simulation_charts(seed).map(|chart| html! { (chart) })))
+        (grid(curves.into_iter().chain([mean_day]).map(|chart| html! { (chart) })))
+        (simulated_days)
         @if fit.fitted.convergence.is_some() { (posterior::figures(&fit)) }
     };
     let mut note = format!("{} samples; {}.", fit.fitted.samples, fit.fitted.outcome.name().replace('_', " "));
@@ -97,20 +103,19 @@ impl Subject<'_> {
         runs.map(|run| (run[0].1 - step, run[run.len() - 1].1)).collect()
     }
 
-    fn load_chart(&self) -> Chart {
-        let loads = self.latest(LOAD_SAMPLES).map(|(index, at)| (at, f64::from(self.history.samples[index])));
+    fn load_chart(&self, caption: &str, samples: usize) -> Chart {
+        let loads = self.latest(samples).map(|(index, at)| (at, f64::from(self.history.samples[index])));
         let top = 1.05 * loads.clone().fold(0.01, |top, (_, load)| load.max(top));
-        let caption = if self.states().count() > 1 { "Load, shaded by its most likely state" } else { "Load" };
         let mut chart = self.over_time(caption, Axis::linear("cores").starting_at(0.0).ending_at(top));
         for (state, name, ink) in self.states().skip(1) {
-            chart = chart.spans(name, ink, self.periods(&self.path, state, LOAD_SAMPLES), 0.0..top);
+            chart = chart.spans(name, ink, self.periods(&self.path, state, samples), 0.0..top);
         }
         chart.line("", Ink::Blue, loads)
     }
 
     fn probability_chart(&self) -> Chart {
         let y = Axis::linear("probability").starting_at(0.0).ending_at(1.0);
-        let mut chart = self.over_time("The probability of each state, in the last days", y).low();
+        let mut chart = self.over_time("The probability of each state", y).low();
         for (state, name, ink) in self.states() {
             let stacked = self.latest(STATE_SAMPLES).map(|(index, at)| {
                 let each = self.probabilities[index].unwrap_or([f64::NAN; DRIFT + 1]);
@@ -135,46 +140,52 @@ impl Subject<'_> {
         chart
     }
 
-    /// The odds may depend on the recent load, so each curve is a mean over the days, weighted by being in the state.
-    fn transition_charts(&self) -> impl Iterator<Item = Chart> {
-        let mut profiles: [PerState<Profile>; 2] = Default::default();
+    /// The odds may depend on the recent load, so each point is a mean over the history, weighted by being in the state.
+    fn transition_charts(&self) -> Vec<Chart> {
+        let [mut weekdays, mut weekends, mut hour]: [[Profile; STATES]; 3] = Default::default();
         let (mut filter, mut before) = (Filter::new(), None::<PerState<f64>>);
         for (index, &moment) in self.history.moments.iter().enumerate() {
-            if let Some(before) = before {
-                let rows = filter.transitions(self.model, moment);
-                for (state, profile) in profiles[usize::from(moment.is_weekend())].iter_mut().enumerate() {
-                    profile.add(moment, rows[state][state].into(), before[state] + 1e-3);
-                }
+            let (rows, day) = (
+                filter.transitions(self.model, moment),
+                if moment.is_weekend() { &mut weekends } else { &mut weekdays },
+            );
+            for (state, presence) in before.iter().flatten().enumerate().take(STATES) {
+                let (staying, weight) = (rows[state][state].into(), presence + LEAST_WEIGHT);
+                day[state].add_by_hour(moment, staying, weight);
+                hour[state].add_by_minute(moment, staying, weight);
             }
             filter.step(self.model, moment, self.history.samples[index].try_into().ok());
             before = self.probabilities[index];
         }
-        let seen = ["weekdays", "weekends"].into_iter().zip(profiles).filter(|(_, states)| !states[0].is_empty());
-        seen.map(|(days, profiles)| {
+        let chart = |(when, x, per_hour, profiles): (&str, Axis, f64, [Profile; STATES])| {
             let y = Axis::linear("probability").starting_at(0.0).ending_at(1.0);
-            let chart =
-                Chart::new(&format!("Staying in a state for another step, on {days}"), Axis::hours(), y).small();
-            self.states().fold(chart, |chart, (state, name, ink)| chart.line(name, ink, profiles[state].points()))
-        })
+            let chart = Chart::new(&format!("Staying in a state for another step, {when}"), x, y).small();
+            let curve = |chart: Chart, ((_, name, ink), profile): (_, &Profile)| {
+                chart.line(name, ink, profile.points().map(|(hours, staying)| (hours * per_hour, staying)))
+            };
+            profiles[0]
+                .is_drawable()
+                .then(|| self.states().filter(|&(state, ..)| state != DRIFT).zip(&profiles).fold(chart, curve))
+        };
+        let charts = [
+            ("on weekdays", Axis::hours(), 1.0, weekdays),
+            ("on weekends", Axis::hours(), 1.0, weekends),
+            ("within the hour", Axis::linear("minute"), 60.0, hour),
+        ];
+        charts.into_iter().filter_map(chart).collect()
     }
 
+    /// The mean day of a simulation beside the measured one, and some days in full. It covers the trace's first days.
     fn simulation_charts(&self, seed: u64) -> [Chart; 2] {
-        let (grid, zone) = (self.fleet.trace.grid(), &self.fleet.models.timezone);
-        // Two more days let the simulation forget its start, and reach a midnight.
-        let steps = ((SIMULATED_DAYS + 2) * 86_400).div_ceil(grid.step_seconds() as usize);
-        let moments: Vec<Moment> = (0..steps).map(|index| grid.moment(index, zone)).collect();
+        let grid = self.fleet.trace.grid();
+        let day = 86_400_usize.div_ceil(grid.step_seconds() as usize);
+        let moments: Vec<Moment> =
+            (0..(1 + SIMULATED_DAYS) * day).map(|index| grid.moment(index, &self.fleet.models.timezone)).collect();
         let loads = simulate_vm(self.model, &moments, seed);
-        let samples: Vec<_> = moments.into_iter().zip(loads).collect();
-        let days = || samples.chunk_by(|a, b| day::hour(b.0) + 2.0 > day::hour(a.0)).skip(2).take(SIMULATED_DAYS);
-        let profile = |samples: &[(Moment, f32)]| {
-            let (moments, loads): (Vec<_>, Vec<_>) = samples.iter().copied().unzip();
-            Profile::of(&moments, loads)
-        };
-        let chart = |caption| Chart::new(caption, Axis::hours(), Axis::linear("cores").starting_at(0.0)).small();
-        let single = days().zip(DAYS_SHOWN).fold(chart("Three simulated days"), |chart, (day, ink)| {
-            chart.line(if day[0].0.is_weekend() { "weekend" } else { "weekday" }, ink, profile(day).points())
-        });
-        let means = chart("The mean day")
+        let cores = || Axis::linear("cores").starting_at(0.0);
+        // The first day is left out, so that the simulation has forgotten its start.
+        let means = Chart::new("The mean day, by the hour", Axis::hours(), cores())
+            .small()
             .line(
                 "measured",
                 Ink::Black,
@@ -182,9 +193,12 @@ impl Subject<'_> {
             )
             .line(
                 &format!("{SIMULATED_DAYS} simulated days"),
-                Ink::Orange,
-                profile(&days().collect::<Vec<_>>().concat()).points(),
+                Ink::Green,
+                Profile::of(&moments[day..], loads[day..].iter().copied()).points(),
             );
-        [single, means]
+        let shown = (day..(1 + DAYS_SHOWN) * day)
+            .take(LOAD_SAMPLES)
+            .map(|index| (self.fleet.second(index), loads[index].into()));
+        [means, self.over_time("Days simulated from the model", cores()).line("", Ink::Green, shown)]
     }
 }
