@@ -94,3 +94,20 @@ impl Models {
         self.vms.get(id).map(|fitted| &fitted.model).ok_or_else(|| ModelsError::Missing(id.into()))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_of_version_1_open_whole() {
+        let default = include_str!("../samples/models-v1-default.json");
+        for saved in
+            [default, include_str!("../samples/models-v1-paper.json"), include_str!("../samples/models-v1-ar2.json")]
+        {
+            let again = Models::from_json(saved).unwrap().to_json().unwrap();
+            let [saved, again] = [saved, &again].map(|json| serde_json::from_str::<serde_json::Value>(json).unwrap());
+            assert_eq!(saved, again);
+        }
+    }
+}

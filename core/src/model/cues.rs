@@ -63,6 +63,10 @@ impl From<Moment> for Calendar {
 /// The share of the way that unrest moves toward the latest change.
 const UNREST_RATE: f32 = 0.15;
 
+/// A longer cycle or burst counts as overdue throughout. Such rhythms are left to the calendar, which knows that a daily
+/// cycle skips the weekend.
+const LONGEST_ECHO: u16 = 72;
+
 /// Where each cell after the first begins. A rise has a cell for each of its first 24 steps, and then these.
 const RISE_EDGES: [u16; 7] = [34, 48, 68, 96, 136, 192, 272];
 const FALL_EDGES: [u16; 11] = [2, 3, 4, 7, 11, 16, 26, 41, 64, 102, 162];
@@ -107,7 +111,7 @@ impl Cues {
         let since_rise = (rise.saturating_sub(1).min(24) as u8).wrapping_add(passed(&RISE_EDGES, rise));
         let (since_fall, unrest) = (passed(&FALL_EDGES, fall), passed(&UNREST_EDGES, self.unrest));
         [self.cycle, self.burst].map(|before| {
-            let echo = (i32::from(rise) - i32::from(before)).clamp(-3, 3) + 3;
+            let echo = if before > LONGEST_ECHO { 6 } else { (i32::from(rise) - i32::from(before)).clamp(-3, 3) + 3 };
             [minute, hour, quarter, since_rise, since_fall, echo as u8, unrest]
         })
     }

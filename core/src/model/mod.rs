@@ -145,7 +145,7 @@ impl Model {
             level_rate: 0.1,
             noise: Noise::Heavy,
             adaptive: false,
-            emissions: [[hold, fill, Emission::UNUSED], [fall, hold, Emission::UNUSED], [Emission::UNUSED; STATES]],
+            emissions: [[hold, fill, Emission::UNUSED], [fall, fill, Emission::UNUSED], [Emission::UNUSED; STATES]],
             rhythm: Rhythm::Constant([[0.0, 0.12, 0.0], [0.12, 0.0, 0.0], [0.0; STATES]]),
         })
     }
