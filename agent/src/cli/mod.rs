@@ -6,6 +6,7 @@ mod firmware;
 mod history;
 mod host;
 mod input;
+mod log;
 mod models;
 mod output;
 mod planning;
@@ -42,14 +43,24 @@ enum Command {
 
 impl Cli {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        match self.command {
-            Command::Models(command) => command.run(),
-            Command::History(command) => command.run(),
-            Command::Planning(command) => command.run(),
-            Command::Contention(command) => command.run(),
-            Command::Firmware(command) => command.run(),
-            Command::Host(command) => command.run(),
-            Command::Acting(command) => command.run(),
+        log::start(matches!(
+            self.command,
+            Command::Host(host::Command::Agent { .. }) | Command::Acting(acting::Command::Pilot(_))
+        ));
+        self.command.run()
+    }
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Models(command) => command.run(),
+            Self::History(command) => command.run(),
+            Self::Planning(command) => command.run(),
+            Self::Contention(command) => command.run(),
+            Self::Firmware(command) => command.run(),
+            Self::Host(command) => command.run(),
+            Self::Acting(command) => command.run(),
         }
     }
 }

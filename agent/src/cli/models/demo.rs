@@ -85,5 +85,5 @@ fn show(command: &str, arguments: &[&Path]) -> Result<()> {
     let words: Vec<_> = arguments.iter().map(|word| word.display().to_string()).collect();
     println!("$ plimsoll {command} {}\n", words.join(" "));
     let arguments = arguments.iter().map(|word| word.as_os_str().to_owned());
-    Cli::try_parse_from([OsString::from("plimsoll"), command.into()].into_iter().chain(arguments))?.run()
+    Cli::try_parse_from([OsString::from("plimsoll"), command.into()].into_iter().chain(arguments))?.command.run()
 }
