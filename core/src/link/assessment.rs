@@ -34,7 +34,7 @@ impl Assessment {
     }
 
     fn expect(&mut self, table: &mut [Entry], first: usize, budget: u32) {
-        // One expected load costs less than half a step of a block.
+        // One expected load costs about half a step of a block.
         let vms = (budget.saturating_mul(2) / u32::from(self.query.steps).max(1)).max(1) as usize;
         for Tenant { vm, expected, .. } in table::tenants_mut(table.get_mut(first..).unwrap_or_default()).take(vms) {
             let loads = expected_loads(&vm.model, &vm.filter, self.query.now).take(self.query.steps.into());

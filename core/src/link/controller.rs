@@ -3,6 +3,7 @@
 use core::borrow::BorrowMut;
 
 use super::assessment::Assessment;
+use super::envelope::outline;
 use super::session::{Session, Turn};
 use super::status::count;
 use super::table::{self, Entry};
@@ -16,7 +17,7 @@ use crate::correction::Correction;
 use crate::sampler::{Estimate, Event, Overflow, Query};
 use crate::units::{Moment, Slot};
 
-/// The steps of one block of paths in a slice: under 200,000 instructions on a Cortex-M4F.
+/// The steps of one block of paths in a slice: well under 200,000 instructions on a Cortex-M4F.
 const SLICE: u32 = 16;
 
 /// The levels of a controller's output pins.
@@ -140,45 +141,56 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
             return None;
         };
         count(&mut self.counters.requests);
-        let request = Request::decode(body);
-        Some(self.respond(header, &request, reply))
+        let outline = outline(body);
+        let request = match &outline {
+            _ if header.version != VERSION => None,
+            Ok((request, vm)) => Some(self.take_turn(header, Ok(request), vm)),
+            Err(refusal) => Some(self.take_turn(header, Err(*refusal), &[])),
+        };
+        Some(self.respond(header, request, reply))
     }
 
-    // Not inlined, so that a reply is never on the stack together with the decoder's copies of a model.
+    /// Lets a request take effect if it is its turn, and returns it if it has.
+    fn take_turn<'a>(
+        &mut self,
+        header: Header,
+        request: Result<&'a Request<()>, Refusal>,
+        vm: &[u8],
+    ) -> Result<&'a Request<()>, Refusal> {
+        match self.session.admit(header, matches!(request, Ok(Request::Hello)))? {
+            Turn::Visitor if request?.is_query() => {}
+            Turn::Visitor => return Err(Refusal::NoSession),
+            Turn::Repeat(outcome) => {
+                count(&mut self.counters.repeats);
+                outcome?;
+            }
+            Turn::First | Turn::Next => {
+                let outcome = request.and_then(|request| self.change(request, |entry, ()| entry.read(vm)));
+                self.session.record(header, outcome);
+                outcome?;
+            }
+        }
+        request
+    }
+
+    /// Answers a request that has taken effect or been refused, or else is of another version.
+    // Not inlined, so that a reply is never on the stack together with a model.
     #[inline(never)]
     fn respond<'a>(
         &mut self,
         header: Header,
-        request: &Result<Request, Refusal>,
+        request: Option<Result<&Request<()>, Refusal>>,
         buffer: &'a mut [u8; MAX_MESSAGE],
     ) -> &'a [u8] {
-        let reply = if header.version == VERSION {
-            self.take_turn(header, request.as_ref().map_err(|refusal| *refusal)).unwrap_or_else(Reply::Refused)
-        } else {
-            Reply::WrongVersion { oldest: VERSION, newest: VERSION }
+        let reply = match request {
+            Some(Ok(request)) => self.reply_to(request),
+            Some(Err(refusal)) => Reply::Refused(refusal),
+            None => Reply::WrongVersion { oldest: VERSION, newest: VERSION },
         };
-        if matches!(reply, Reply::Refused(_) | Reply::WrongVersion { .. }) {
+        if !matches!(request, Some(Ok(_))) {
             count(&mut self.counters.refusals);
         }
         reply.encode(Header { version: VERSION, ..header }, buffer)
-    }
-
-    fn take_turn(&mut self, header: Header, request: Result<&Request, Refusal>) -> Result<Reply, Refusal> {
-        match self.session.admit(header, matches!(request, Ok(Request::Hello)))? {
-            Turn::Visitor if request?.is_query() => Ok(self.reply_to(request?)),
-            Turn::Visitor => Err(Refusal::NoSession),
-            Turn::Repeat(outcome) => {
-                count(&mut self.counters.repeats);
-                outcome?;
-                Ok(self.reply_to(request?))
-            }
-            Turn::First | Turn::Next => {
-                let outcome = request.and_then(|request| self.change(request));
-                self.session.record(header, outcome);
-                outcome?;
-                Ok(self.reply_to(request?))
-            }
-        }
     }
 
     /// Carries out a request from the same program, which needs neither bytes nor a session.
@@ -186,11 +198,18 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
     /// # Errors
     /// If the request is refused. Nothing has then changed.
     pub fn apply(&mut self, request: &Request) -> Result<Reply, Refusal> {
-        self.change(request)?;
+        self.change(request, |entry, vm| {
+            *entry = Entry::of(*vm);
+            Ok(())
+        })?;
         Ok(self.reply_to(request))
     }
 
-    fn change(&mut self, request: &Request) -> Result<(), Refusal> {
+    fn change<V>(
+        &mut self,
+        request: &Request<V>,
+        install: impl FnOnce(&mut Entry, &V) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
         let (told, table) = (&mut self.told, self.table.borrow_mut());
         let is_new = |moment: Moment| told.committed.is_none_or(|last| last < moment.slot());
         match *request {
@@ -212,7 +231,7 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
                 count(&mut self.counters.sessions);
             }
             Request::Configure(settings) => told.settings = Some(settings),
-            Request::Install { index, ref vm } => table::install(table, index.into(), vm)?,
+            Request::Install { index, ref vm } => install(table::room(table, index.into())?, vm)?,
             Request::Truncate { vms } => table::truncate(table, vms.into()),
             Request::Predictor(predictor) => told.predictor = predictor,
             Request::Correction(correction) => told.correction = correction,
@@ -258,7 +277,7 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
     }
 
     /// The reply to a request that has taken effect.
-    fn reply_to(&self, request: &Request) -> Reply {
+    fn reply_to<V>(&self, request: &Request<V>) -> Reply {
         match *request {
             Request::Hello => Reply::Welcome { capacity: self.capacity() },
             Request::Status => Reply::Status(self.status()),

@@ -4,6 +4,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::message::KINDS;
 use super::{Refusal, Reply, Request};
 
 /// The version of the link that this crate speaks.
@@ -55,12 +56,34 @@ impl Header {
     }
 }
 
-fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
-    match postcard::take_from_bytes(body) {
-        Ok((value, [])) => Ok(value),
+/// Reads a value from the start of `bytes`, and returns the rest too.
+pub(super) fn take<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, &[u8]), Refusal> {
+    postcard::take_from_bytes(bytes).map_err(|error| match error {
         // The units and the model refuse a bad number as they are deserialised.
-        Err(postcard::Error::SerdeDeCustom) => Err(Refusal::OutOfRange),
+        postcard::Error::SerdeDeCustom => Refusal::OutOfRange,
+        _ => Refusal::Malformed,
+    })
+}
+
+fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+    match take(body)? {
+        (value, []) => Ok(value),
         _ => Err(Refusal::Malformed),
+    }
+}
+
+fn known(body: &[u8]) -> Result<&[u8], Refusal> {
+    if body.first().is_some_and(|&kind| kind >= KINDS) { Err(Refusal::UnknownRequest) } else { Ok(body) }
+}
+
+/// Reads a request but for the VM of an `Install`, whose bytes it returns. Decoded in one go, a VM would be on the
+/// stack once for each level of its structure.
+#[inline(never)]
+pub(super) fn outline(body: &[u8]) -> Result<(Request<()>, &[u8]), Refusal> {
+    let outline = take(known(body)?);
+    match outline {
+        Ok((Request::Install { .. }, _) | (_, [])) | Err(_) => outline,
+        Ok(_) => Err(Refusal::Malformed),
     }
 }
 
@@ -75,7 +98,7 @@ impl Request {
     /// # Errors
     /// With what a controller would answer.
     pub fn decode(body: &[u8]) -> Result<Self, Refusal> {
-        if body.first().is_some_and(|&kind| kind >= Self::KINDS) { Err(Refusal::UnknownRequest) } else { decode(body) }
+        decode(known(body)?)
     }
 }
 

@@ -3,19 +3,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Settings, Status};
-use crate::contention::{Predictor, Ready, Recent};
+use super::{Resident, Settings, Status};
+use crate::contention::{Predictor, Ready};
 use crate::correction::Correction;
-use crate::filter::Filter;
-use crate::model::Model;
-use crate::sampler::{Cohort, Estimate};
+use crate::sampler::Estimate;
 use crate::units::{Cores, Moment, Probability, Slot};
 
-/// From the host.
+/// From the host. `V` is other than [`Resident`] only inside a controller, which leaves a VM unread at first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(clippy::large_enum_variant, reason = "there is no allocator to box a variant with")]
-pub enum Request {
+pub enum Request<V = Resident> {
     /// Starts a session with an empty table. Only the wake delay and the counters carry over.
     Hello,
     /// Asks for the controller's [`Status`].
@@ -36,7 +34,7 @@ pub enum Request {
         /// Its place in the table.
         index: u16,
         /// The VM.
-        vm: Resident,
+        vm: V,
     },
     /// Removes every VM from index `vms` on.
     Truncate {
@@ -67,9 +65,10 @@ pub enum Request {
     Wake(Option<u32>),
 }
 
-impl Request {
-    pub(super) const KINDS: u8 = 12;
+/// The number of kinds of [`Request`].
+pub(super) const KINDS: u8 = 12;
 
+impl<V> Request<V> {
     /// Whether it changes nothing, and so needs no session.
     pub(super) fn is_query(&self) -> bool {
         matches!(self, Self::Status | Self::Answer | Self::Ready { .. })
@@ -132,23 +131,6 @@ pub enum Refusal {
     Unwired,
 }
 
-/// All that a controller keeps of one VM. It is its own snapshot.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Resident {
-    /// The [`vm_key`](crate::sampler::vm_key) of its id.
-    pub key: u64,
-    /// Its number of vCPUs.
-    pub vcpus: u32,
-    /// The VMs that it bursts with.
-    pub cohort: Cohort,
-    /// Its model.
-    pub model: Model,
-    /// Its filter.
-    pub filter: Filter,
-    /// Its recent usage and Ready.
-    pub recent: Recent,
-}
-
 /// What was measured of one VM in one step. `None` is a missing sample.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
@@ -164,7 +146,7 @@ pub struct Measurement {
 
 impl Measurement {
     /// The most measurements in one request.
-    pub const PER_PAGE: usize = 16;
+    pub const PER_PAGE: usize = 8;
 }
 
 /// A list of at most `N` items.

@@ -14,6 +14,16 @@ const _: () = assert!(size_of::<Entry>() <= 1024);
 impl Entry {
     /// Room that is not in use.
     pub const VACANT: Self = Self(None);
+
+    pub(super) fn of(vm: Resident) -> Self {
+        Self(Some(Tenant { vm, measured: None, expected: [Cores::ZERO; MAX_STEPS] }))
+    }
+
+    /// Becomes the entry of the VM in `bytes`, or stays as it is.
+    #[inline(never)]
+    pub(super) fn read(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
+        Resident::read(bytes, |vm| *self = Self::of(vm))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,14 +57,11 @@ pub(super) fn len(table: &[Entry]) -> usize {
     table.partition_point(|entry| entry.0.is_some())
 }
 
-pub(super) fn install(table: &mut [Entry], index: usize, vm: &Resident) -> Result<(), Refusal> {
+/// The entry at `index`, if a VM may be installed there.
+pub(super) fn room(table: &mut [Entry], index: usize) -> Result<&mut Entry, Refusal> {
     let leaves_a_hole = index > len(table);
     let entry = table.get_mut(index).filter(|_| index < usize::from(u16::MAX)).ok_or(Refusal::TableFull)?;
-    if leaves_a_hole {
-        return Err(Refusal::NoSuchVm);
-    }
-    entry.0 = Some(Tenant { vm: *vm, measured: None, expected: [Cores::ZERO; MAX_STEPS] });
-    Ok(())
+    if leaves_a_hole { Err(Refusal::NoSuchVm) } else { Ok(entry) }
 }
 
 pub(super) fn truncate(table: &mut [Entry], vms: usize) {

@@ -13,6 +13,9 @@ use crate::model::{Model, Parameters};
 use crate::sampler::{Cohort, Overflow};
 use crate::units::{Cores, Moment, Slot};
 
+/// Names the type in full, since a body may be anything that serialises.
+type Request = super::Request;
+
 fn cores(cores: f32) -> Cores {
     cores.try_into().unwrap()
 }
@@ -207,8 +210,8 @@ fn peers_of_another_age_are_told_so() {
         let header = Header { version, epoch: 10, sequence: 0 };
         assert_eq!(rig.send(header, &Request::Hello), Reply::WrongVersion { oldest: 1, newest: 1 });
     }
-    assert_eq!(rig.ask(&(Request::KINDS, 1.0_f32)), Reply::Refused(Refusal::UnknownRequest));
-    assert_eq!(rig.ask(&(Request::KINDS - 1, None::<u32>)), Reply::Done);
+    assert_eq!(rig.ask(&(message::KINDS, 1.0_f32)), Reply::Refused(Refusal::UnknownRequest));
+    assert_eq!(rig.ask(&(message::KINDS - 1, None::<u32>)), Reply::Done);
     assert_eq!(rig.ask(&(Request::Answer, 0_u8)), Reply::Refused(Refusal::Malformed));
     assert_eq!(rig.vms().len(), 1);
 }
@@ -288,7 +291,7 @@ fn the_longest_of_each_message_fits() {
     let sample =
         Measurement { index: u16::MAX, demand: Some(Cores::MAX), usage: Some(Cores::MAX), ready: Some(Ready::MAX) };
     let request = Request::Samples { moment: at(u32::MAX), samples: Page::new(iter::repeat(sample)) };
-    assert_eq!(request.encode(header, &mut [0; MAX_MESSAGE]).len(), 307);
+    assert_eq!(request.encode(header, &mut [0; MAX_MESSAGE]).len(), 163);
     let reply = Reply::Ready(Page::new(iter::repeat(Some(Ready::MAX))));
     assert_eq!(reply.encode(header, &mut [0; MAX_MESSAGE]).len(), 171);
 }
