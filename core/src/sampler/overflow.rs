@@ -66,6 +66,9 @@ impl Estimate {
 /// Rows of sums: enough for 1,024 paths of 3 steps. A larger query takes several passes over the VMs.
 const ROWS: usize = 48;
 
+/// Counting the overflows in all rows takes as long as this many steps of one block.
+const COUNTING: u32 = 4;
+
 /// A sum is held here, far above any capacity, so that no number of VMs can wrap it.
 const FULL: i32 = 1 << 30;
 
@@ -76,8 +79,9 @@ pub struct Overflow {
     paths: Paths,
     /// The first block of this pass.
     base: u32,
-    /// The VM under way, and its next block within the pass.
+    /// The VM under way, whether the launch is its own yet, and its next block within the pass.
     vm: usize,
+    launched: bool,
     block: u32,
     overflows: u32,
 }
@@ -93,16 +97,26 @@ impl Overflow {
     #[must_use]
     pub const fn new() -> Self {
         let sums = [[0; LANES]; ROWS];
-        Self { sums, launch: Launch::ZERO, paths: Paths::new(), base: 0, vm: 0, block: 0, overflows: 0 }
+        Self {
+            sums,
+            launch: Launch::ZERO,
+            paths: Paths::new(),
+            base: 0,
+            vm: 0,
+            launched: false,
+            block: 0,
+            overflows: 0,
+        }
     }
 
     /// Drops the work done so far. Call it whenever the query or a guest changes.
     pub fn restart(&mut self) {
-        (self.base, self.vm, self.block, self.overflows) = (0, 0, 0, 0);
+        (self.base, self.vm, self.launched, self.block, self.overflows) = (0, 0, false, 0, 0);
     }
 
-    /// Works for about `budget` steps of one block (but at least one block's horizon), and returns the estimate once
-    /// it is complete; the job is then ready to start again. `guest(i)` gives the host's VMs from 0, and then `None`.
+    /// Works for at most the time of `budget` steps of one block, and returns the estimate once it is complete; the job
+    /// is then ready to start again. Whatever the budget, it does at least one piece of work, and the longest piece is
+    /// one block's horizon. `guest(i)` gives the host's VMs from 0, and then `None`.
     ///
     /// Neither the budget, the order of the VMs nor `WIDE` (see [`Paths`]) changes the result.
     #[inline(always)]
@@ -110,43 +124,58 @@ impl Overflow {
         &mut self,
         query: &Query,
         guest: impl Fn(usize) -> Option<Guest<'a>>,
-        mut budget: u32,
+        budget: u32,
     ) -> Option<Estimate> {
         let steps = usize::from(query.steps).clamp(1, MAX_STEPS);
         let blocks = u32::from(query.paths).div_ceil(LANES as u32).max(1);
+        let mut spent = 0_u32;
         loop {
-            let in_pass = blocks.saturating_sub(self.base).min((ROWS / steps) as u32);
-            if self.vm == 0 && self.block == 0 {
+            let (guest, in_pass) = (guest(self.vm), blocks.saturating_sub(self.base).min((ROWS / steps) as u32));
+            let cost = match guest {
+                Some(_) if self.launched => 1 + steps as u32,
+                Some(_) => 1 + steps as u32 / 2,
+                None => COUNTING,
+            };
+            if spent > 0 && spent.saturating_add(cost) > budget {
+                return None;
+            }
+            spent = spent.saturating_add(cost);
+            if self.vm == 0 && !self.launched {
                 self.sums.as_flattened_mut().fill(0);
             }
-            if let Some(guest) = guest(self.vm) {
-                if self.block == 0 {
+            match guest {
+                Some(_) if self.launched => {
+                    self.add_block::<WIDE>(query.event, steps);
+                    self.block = self.block.wrapping_add(1);
+                    if self.block >= in_pass {
+                        (self.vm, self.launched, self.block) = (self.vm.wrapping_add(1), false, 0);
+                    }
+                }
+                Some(guest) => {
                     self.launch.prepare(guest, query.seed, query.now, steps);
+                    self.launched = true;
                 }
-                self.add_block::<WIDE>(query.event, steps);
-                self.block = self.block.wrapping_add(1);
-                if self.block >= in_pass {
-                    (self.vm, self.block) = (self.vm.wrapping_add(1), 0);
+                None => {
+                    self.count(query, steps, in_pass);
+                    (self.base, self.vm) = (self.base.saturating_add(in_pass), 0);
+                    if self.base >= blocks {
+                        let estimate = Estimate::new(self.overflows, blocks * LANES as u32);
+                        self.restart();
+                        return Some(estimate);
+                    }
                 }
-            } else {
-                self.count(query, steps, in_pass);
-                (self.base, self.vm, self.block) = (self.base.saturating_add(in_pass), 0, 0);
-                if self.base >= blocks {
-                    let estimate = Estimate::new(self.overflows, blocks * LANES as u32);
-                    self.restart();
-                    return Some(estimate);
-                }
-            }
-            budget = budget.saturating_sub(steps as u32);
-            if budget < steps as u32 {
-                return None;
             }
         }
     }
 
     #[inline(always)]
     fn add_block<const WIDE: bool>(&mut self, event: Event, steps: usize) {
-        self.paths.start(&self.launch, self.base.wrapping_add(self.block));
+        let block = self.base.wrapping_add(self.block);
+        if WIDE {
+            self.paths.start(&self.launch, block)
+        } else {
+            self.paths.start_apart(&self.launch, block)
+        }
         for row in self.sums.iter_mut().skip((self.block as usize).wrapping_mul(steps)).take(steps) {
             self.paths.add_step::<WIDE>(&self.launch, row);
             if event == Event::LastStepWholeCores {

@@ -28,19 +28,7 @@ fn state_of(draw: u32, [first, second, third]: Edges) -> u32 {
     passes(first) + passes(second) + passes(third)
 }
 
-/// `table[index]`. A vector unit is faster at selecting among all entries than at loading one for each lane.
-#[inline(always)]
-fn pick<const WIDE: bool, T: Copy, const N: usize>(table: &[T; N], index: u32) -> T {
-    let mut picked = table[0];
-    if WIDE {
-        for (at, &entry) in table.iter().enumerate().skip(1) {
-            picked = core::hint::select_unpredictable(index == at as u32, entry, picked);
-        }
-    } else if let Some(&entry) = table.get(index as usize) {
-        picked = entry;
-    }
-    picked
-}
+const NO_EMISSION: Emission = Emission { c: 0.0, a: 0.0, b: 0.0, s: 0.0 };
 
 /// All that the paths of one VM from one moment have in common, worked out once.
 #[derive(Clone, Copy, Debug)]
@@ -54,10 +42,10 @@ pub struct Launch {
     range: (f32, f32),
     widening: f32,
     noise: Noise,
-    /// `c`, `a`, `b` and `s`, each by [`emission_index`].
-    emissions: [[f32; EMISSIONS]; 4],
-    /// By step, edge and present state.
-    edges: [[PerState<u32>; STATES]; MAX_STEPS],
+    /// By [`emission_index`].
+    emissions: [Emission; EMISSIONS],
+    /// By step and present state.
+    edges: [PerState<Edges>; MAX_STEPS],
 }
 
 impl Launch {
@@ -71,8 +59,8 @@ impl Launch {
         range: (0.0, 0.0),
         widening: 0.0,
         noise: Noise::Normal,
-        emissions: [[0.0; EMISSIONS]; 4],
-        edges: [[[0; STATES + 1]; STATES]; MAX_STEPS],
+        emissions: [NO_EMISSION; EMISSIONS],
+        edges: [[[0; STATES]; STATES + 1]; MAX_STEPS],
     };
 
     /// Prepares paths over the `steps` samples after `now`, at most [`MAX_STEPS`].
@@ -92,14 +80,20 @@ impl Launch {
         (self.last, self.level, self.widening) = (filter.0.last, filter.0.level, widening);
         (self.level_rate, self.offset, self.noise) = (parameters.level_rate, parameters.offset, parameters.noise);
         self.range = ahead.range;
-        let [c, a, b, s] = &mut self.emissions;
-        for (pair, emission) in (0..EMISSIONS).zip(&ahead.emissions.0) {
-            Emission { c: c[pair], a: a[pair], b: b[pair], s: s[pair] } = *emission;
-        }
+        self.emissions = ahead.emissions.0;
         for table in self.edges.iter_mut().take(steps) {
-            let rows = ahead.step().map(edges);
-            *table = [rows.map(|row| row[0]), rows.map(|row| row[1]), rows.map(|row| row[2])];
+            *table = ahead.step().map(edges);
         }
+    }
+
+    #[inline(always)]
+    fn emission(&self, index: u32) -> Emission {
+        *self.emissions.get(index as usize).unwrap_or(&self.emissions[0])
+    }
+
+    #[inline(always)]
+    fn noise(&self, draw: u32) -> f32 {
+        self.noise.quantiles()[draw as usize % QUANTILES]
     }
 }
 
@@ -131,41 +125,78 @@ impl Paths {
     /// Puts the paths numbered from `block × LANES` at the launch's last sample.
     #[inline(always)]
     pub fn start(&mut self, launch: &Launch, block: u32) {
-        self.streams.seed(launch.keys, block);
         for lane in 0..LANES {
+            self.streams.seed(lane, launch.keys, block);
             self.state[lane] = state_of(self.streams.draw(lane), launch.start);
             (self.last[lane], self.level[lane]) = (launch.last, launch.level);
         }
         self.steps_taken = 0;
     }
 
+    /// [`Paths::start`] as a function of its own. A small processor then has registers and short offsets for the loop.
+    #[inline(never)]
+    pub(super) fn start_apart(&mut self, launch: &Launch, block: u32) {
+        self.start(launch, block);
+    }
+
     /// Takes every path one step on, and adds its load in millicores to `sums`.
     #[inline(always)]
     pub fn add_step<const WIDE: bool>(&mut self, launch: &Launch, sums: &mut [i32; LANES]) {
-        let [first, second, third] = &launch.edges[self.steps_taken % MAX_STEPS];
-        let [c, a, b, s] = &launch.emissions;
+        let edges = &launch.edges[self.steps_taken % MAX_STEPS];
         let widening = if self.steps_taken == 0 { launch.widening } else { 1.0 };
-        let quantiles = launch.noise.quantiles();
-        for (lane, sum) in sums.iter_mut().enumerate() {
-            let draw = self.streams.draw(lane);
-            let (from, last, level) = (self.state[lane], self.last[lane], self.level[lane]);
-            let edges =
-                [pick::<WIDE, _, _>(first, from), pick::<WIDE, _, _>(second, from), pick::<WIDE, _, _>(third, from)];
-            let to = state_of(draw, edges);
-            let pair = emission_index(from, to);
-            let emission = Emission {
-                c: pick::<WIDE, _, _>(c, pair),
-                a: pick::<WIDE, _, _>(a, pair),
-                b: pick::<WIDE, _, _>(b, pair),
-                s: pick::<WIDE, _, _>(s, pair),
-            };
-            let noise = emission.s * widening * quantiles[draw as usize % QUANTILES];
-            let y = bound(emission.centre(last, level) + noise, launch.range.0, launch.range.1);
-            (self.state[lane], self.last[lane]) = (to, y);
-            self.level[lane] = level + launch.level_rate * (last - level);
-            *sum = sum.wrapping_add(millicores(exp_of_bounded(y) - launch.offset));
+        if WIDE {
+            self.step_by_stage(launch, edges, widening, sums)
+        } else {
+            self.step_by_lane(launch, edges, widening, sums)
         }
         self.steps_taken = self.steps_taken.wrapping_add(1);
+    }
+
+    // Not inlined, for the reason that `start_apart` gives.
+    #[inline(never)]
+    fn step_by_lane(&mut self, launch: &Launch, edges: &PerState<Edges>, widening: f32, sums: &mut [i32; LANES]) {
+        for (lane, sum) in sums.iter_mut().enumerate() {
+            let (draw, from) = (self.streams.draw(lane), self.state[lane]);
+            let to = state_of(draw, edges[from as usize % edges.len()]);
+            self.state[lane] = to;
+            let emission = launch.emission(emission_index(from, to));
+            *sum = sum.wrapping_add(self.emit(lane, launch, emission, widening, launch.noise(draw)));
+        }
+    }
+
+    /// The same in short loops. The look-ups get one of their own, since any loop that holds them stays scalar.
+    #[inline(always)]
+    #[expect(clippy::needless_range_loop, reason = "one index runs over several arrays")]
+    fn step_by_stage(&mut self, launch: &Launch, edges: &PerState<Edges>, widening: f32, sums: &mut [i32; LANES]) {
+        let (mut draws, mut next, mut moves) = ([0; LANES], [0; LANES], [0; LANES]);
+        for lane in 0..LANES {
+            draws[lane] = self.streams.draw(lane);
+        }
+        for (from, &edges) in edges.iter().enumerate() {
+            for lane in 0..LANES {
+                next[lane] |= u32::from(self.state[lane] == from as u32).wrapping_neg() & state_of(draws[lane], edges);
+            }
+        }
+        for lane in 0..LANES {
+            moves[lane] = emission_index(self.state[lane], next[lane]);
+        }
+        self.state = next;
+        let (mut emissions, mut noises) = ([NO_EMISSION; LANES], [0.0; LANES]);
+        for lane in 0..LANES {
+            (emissions[lane], noises[lane]) = (launch.emission(moves[lane]), launch.noise(draws[lane]));
+        }
+        for lane in 0..LANES {
+            sums[lane] = sums[lane].wrapping_add(self.emit(lane, launch, emissions[lane], widening, noises[lane]));
+        }
+    }
+
+    /// Moves one path's load and level on, and returns the load in millicores.
+    #[inline(always)]
+    fn emit(&mut self, lane: usize, launch: &Launch, emission: Emission, widening: f32, noise: f32) -> i32 {
+        let (last, level) = (self.last[lane % LANES], self.level[lane % LANES]);
+        let y = bound(emission.centre(last, level) + emission.s * widening * noise, launch.range.0, launch.range.1);
+        (self.last[lane % LANES], self.level[lane % LANES]) = (y, level + launch.level_rate * (last - level));
+        millicores(exp_of_bounded(y) - launch.offset)
     }
 }
 

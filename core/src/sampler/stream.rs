@@ -86,11 +86,10 @@ impl Streams {
     pub(super) const ZERO: Self = Self([[0; LANES]; 4]);
 
     #[inline(always)]
-    pub(super) fn seed(&mut self, keys: Keys, block: u32) {
+    pub(super) fn seed(&mut self, lane: usize, keys: Keys, block: u32) {
+        let lane = lane % LANES;
         let [s0, s1, s2, s3] = &mut self.0;
-        for lane in 0..LANES {
-            [s0[lane], s1[lane], s2[lane], s3[lane]] = keys.state(block.wrapping_mul(LANES as u32) | lane as u32);
-        }
+        [s0[lane], s1[lane], s2[lane], s3[lane]] = keys.state(block.wrapping_mul(LANES as u32) | lane as u32);
     }
 
     #[inline(always)]
@@ -116,8 +115,8 @@ mod tests {
     fn every_lane_is_xoshiro128_plus_plus() {
         let keys = Keys::new(7, Slot(99), 12_345, Cohort::new(3, 0.5));
         let mut streams = Streams::ZERO;
-        streams.seed(keys, 2);
         for lane in 0..LANES {
+            streams.seed(lane, keys, 2);
             let seed = keys.state(128 + lane as u32).map(u32::to_le_bytes);
             let mut reference = Xoshiro128PlusPlus::from_seed(seed.as_flattened().try_into().unwrap());
             for _ in 0..20 {
