@@ -1,12 +1,11 @@
 //! `plimsoll risk`: each host's probability of overflow over a trace, computed in process or by a controller.
 
-use std::fs;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
-use plimsoll_core::sampler::{Event, MAX_STEPS};
+use anyhow::{Result, ensure};
+use plimsoll_core::sampler::Event;
 use plimsoll_core::units::Probability;
-use plimsoll_fit::{Models, cohorts};
+use plimsoll_fit::cohorts;
 use plimsoll_link::{Address, Settings};
 use plimsoll_trace::{Cluster, Trace, nearest, printable};
 use rayon::prelude::*;
@@ -14,8 +13,11 @@ use rayon::prelude::*;
 use super::placement::{Tenancy, tenancies};
 use super::replay::{Attached, Replay, Row};
 use super::{TimeoutArg, runtime};
-use crate::cli::input::{ClusterArg, Period, SeedArg, Time, TraceArgs};
+use crate::cli::contention::{RegressorsArg, ready_cell};
+use crate::cli::input::{ClusterArg, SeedArg, TraceArgs};
+use crate::cli::models::ModelsFile;
 use crate::cli::output::{Cell, Format, FormatArg, Rows, progress};
+use crate::cli::schedule::{Schedule, ScheduleArgs};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -24,15 +26,8 @@ pub(crate) struct Args {
     models: PathBuf,
     #[command(flatten)]
     cluster: ClusterArg,
-    /// Answer from this time on, and not only at the last sample
-    #[arg(long, value_name = "TIME")]
-    from: Option<Time>,
-    /// Time between answers [default: 15m, or the next whole step]
-    #[arg(long, value_name = "DURATION", requires = "from")]
-    every: Option<Period>,
-    /// How far to look ahead, at most 16 steps [default: 15m]
-    #[arg(long, value_name = "DURATION")]
-    horizon: Option<Period>,
+    #[command(flatten)]
+    schedule: ScheduleArgs,
     /// Only this host
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
@@ -47,12 +42,11 @@ pub(crate) struct Args {
     /// How many futures to sample; four times as many halve the standard error
     #[arg(long, value_name = "N", default_value_t = 1024, value_parser = clap::value_parser!(u16).range(1..))]
     paths: u16,
-    /// How long a VM may go without a sample before its host's risk is unknown
-    #[arg(long, value_name = "DURATION", default_value = "2h")]
-    stale: Period,
     /// The paper's risk: in the horizon's last step only, with each VM rounded up to whole cores, and uncorrected
     #[arg(long)]
     paper_risk: bool,
+    #[command(flatten)]
+    regressors: RegressorsArg,
     #[command(flatten)]
     seed: SeedArg,
     #[command(flatten)]
@@ -66,28 +60,18 @@ fn probability(text: &str) -> Result<Probability, &'static str> {
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    let cluster = args.cluster.load()?;
-    let in_models = || args.models.display().to_string();
-    let models =
-        Models::from_json(&fs::read_to_string(&args.models).with_context(in_models)?).with_context(in_models)?;
+    let (cluster, file) = (args.cluster.load()?, ModelsFile::open(&args.models)?);
     let (trace, zone) = (args.trace.load(Some(&cluster))?, args.trace.zone(Some(&cluster)));
     let (grid, measured) = (trace.grid(), trace.has_ready().then(|| trace.clone()));
     let demand = trace.into_demand(&cluster);
-    models.check(grid.step_seconds(), &zone).with_context(in_models)?;
+    file.check(grid.step_seconds(), &zone)?;
     let tenancies = chosen_tenancies(args, &demand, &cluster)?;
     for member in tenancies.iter().flat_map(|tenancy| &tenancy.members) {
-        models.model(&demand.vms()[member.at].id).with_context(in_models)?;
+        file.model(&demand.vms()[member.at].id)?;
     }
 
-    let quarter_hour = 900_u32.div_ceil(grid.step_seconds()) as usize;
-    let every = args.every.map_or(Ok(quarter_hour), |every| every.steps(grid, "--every"))?;
-    let horizon = args.horizon.map_or(Ok(quarter_hour.min(MAX_STEPS)), |horizon| horizon.steps(grid, "--horizon"))?;
-    ensure!(horizon <= MAX_STEPS, "--horizon is {horizon} steps, and may be at most {MAX_STEPS}");
-    if args.horizon.is_none() && horizon < quarter_hour {
-        tracing::warn!("the horizon is {MAX_STEPS} steps, which at this step is less than 15 minutes");
-    }
-    let from = args.from.map_or(Ok(grid.len().saturating_sub(1)), |from| from.first_index(grid, &zone))?;
-    let stale_steps = args.stale.seconds().div_ceil(grid.step_seconds());
+    let Schedule { from, every, horizon, stale: stale_steps } = args.schedule.on(grid, &zone)?;
+    file.warn_if_seen(grid.time(from));
     let settings = |cores| {
         Settings::new(cores)
             .with_limit(args.limit)
@@ -102,9 +86,9 @@ pub(super) fn run(args: &Args) -> Result<()> {
         demand: &demand,
         measured: measured.as_ref(),
         moments: &grid.moments(&zone),
-        models: &models,
+        models: &file.models,
         cohorts: &cohorts(&history),
-        regressors: &Default::default(),
+        regressors: &args.regressors.selection,
         settings: &settings,
         stale_steps: stale_steps as usize,
         from,
@@ -167,7 +151,7 @@ fn print(format: Format, replay: &Replay<'_>, tenancies: &[Tenancy<'_>], rows: &
                 Cell::number(host.cores, 2),
                 row.vms.into(),
             ];
-            cells.extend(replay.measured.map(|_| row.ready.map(|ready| Cell::number(ready.get(), 3)).into()));
+            cells.extend(replay.measured.map(|_| ready_cell(row.ready, format)));
             cells.push(row.risk.as_ref().err().map_or("", String::as_str).into());
             out.push(&cells)?;
         }
