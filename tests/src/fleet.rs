@@ -3,8 +3,6 @@
 use std::fmt::Write;
 use std::sync::OnceLock;
 
-use plimsoll_core::model::Model;
-
 use crate::Sandbox;
 
 /// The first sample that the models have not seen: the start of the trace's last two hours.
@@ -54,12 +52,4 @@ pub fn sandbox() -> Sandbox {
     });
     sandbox.write("models.json", models);
     sandbox
-}
-
-/// The fleet's model with the most states, which costs a controller the most.
-pub fn largest_model() -> Model {
-    let file: serde_json::Value = serde_json::from_str(&sandbox().read("models.json")).expect("models are JSON");
-    let vms = file["vms"].as_object().expect("models are kept by VM").values();
-    let models = vms.map(|vm| serde_json::from_value::<Model>(vm["model"].clone()).expect("the model is valid"));
-    models.max_by_key(|model| model.parameters().states).expect("there are VMs")
 }

@@ -4,8 +4,10 @@
 pub mod agent;
 pub mod board;
 pub mod fleet;
+pub mod invariants;
 pub mod libvirt;
 pub mod peer;
+pub mod requests;
 pub mod prometheus;
 mod run;
 

@@ -5,40 +5,12 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-use plimsoll_core::contention::{Ready, Recent};
-use plimsoll_core::filter::Filter;
 use plimsoll_core::link::{
-    Answer, Deframer, Header, MAX_FRAME, MAX_MESSAGE, Measurement, Page, Reply, Request, Resident, Status, VERSION,
-    frame,
+    Answer, Deframer, Header, MAX_FRAME, MAX_MESSAGE, Measurement, Reply, Request, Status, VERSION, frame,
 };
-use plimsoll_core::model::Model;
-use plimsoll_core::sampler::Cohort;
-use plimsoll_core::units::{Cores, Moment, Slot};
 
+use crate::requests::{commit, samples};
 use crate::wait_for;
-
-/// A 5-minute slot, counted from Monday 2026-01-05T00:00:00Z.
-pub fn moment(step: u32) -> Moment {
-    Moment::new(Slot(5_891_904 + step), 300, 0).expect("the step and offset are in range")
-}
-
-/// Installs a new VM of 4 vCPUs.
-pub fn install(index: u16, model: Model) -> Request {
-    let (cohort, filter, recent) = (Cohort::NONE, Filter::new(), Recent::new());
-    Request::Install { index, vm: Resident { key: index.into(), vcpus: 4, cohort, model, filter, recent } }
-}
-
-/// One page of samples, in which each of these VMs has `load` and 2 % Ready.
-pub fn samples(step: u32, vms: impl Iterator<Item = u16>, load: f32) -> Request {
-    let (load, ready) = (Some(Cores::saturating(load)), Some(Ready::saturating(2.0)));
-    let samples = Page::new(vms.map(|index| Measurement { index, demand: load, usage: load, ready }));
-    Request::Samples { moment: moment(step), samples }
-}
-
-/// Ends a step, and asks for its risk.
-pub fn commit(step: u32, vms: u16) -> Request {
-    Request::Commit { moment: moment(step), vms: vms.into(), assess: true }
-}
 
 /// One connection to a controller. It never retries.
 pub struct Peer<S = UnixStream> {

@@ -12,6 +12,7 @@ pub(crate) fn all() -> Result<()> {
     let bare_metal = "-p plimsoll-core -p plimsoll-portable -p plimsoll-c -p plimsoll-ast1030 --all-features";
     let outcomes = [
         run(&mut command("cargo fmt --all --check")),
+        run(&mut command("cargo fmt --manifest-path fuzz/Cargo.toml --check")),
         run(&mut command("cargo clippy --workspace --all-targets -- -D warnings")),
         run(&mut command(&format!("cargo clippy {bare_metal} --target {THUMB} -- -D warnings"))),
         run(command("cargo doc --workspace --no-deps --document-private-items").env("RUSTDOCFLAGS", "-D warnings")),
@@ -27,8 +28,8 @@ fn python() -> Result<()> {
     if files.is_empty() {
         return Ok(());
     }
-    tools::python(&["ruff", "mypy"])?;
-    run(command("python3 -m ruff check --no-cache").args(files.lines()))?;
-    let mypy = "python3 -m mypy --disallow-untyped-defs --ignore-missing-imports --cache-dir target/mypy";
-    run(command(mypy).args(files.lines()))
+    let programs = tools::python("linters", "ruff==0.17.8 mypy==2.5.0")?;
+    let check = |line: &str| run(command(&format!("{}/{line}", programs.display())).args(files.lines()));
+    check("ruff check --no-cache")?;
+    check("mypy --disallow-untyped-defs --ignore-missing-imports --cache-dir target/mypy")
 }

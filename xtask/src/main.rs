@@ -19,8 +19,8 @@ usage: cargo xtask CHORE
   firmware       build the AST1030 image and print its path
   c [TARGET]     build the C library for a Rust target, or the host, and print its path
   header         regenerate the C library's header
-  budget         measure the image's code, RAM, stack and instructions under QEMU
-  no-panic       prove at link time that core cannot panic";
+  budget         measure the image's code, RAM, stack and instructions under QEMU,
+                 and prove at link time that core cannot panic";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -44,7 +44,6 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["c", target] => firmware::archive(Some(target)).map(|archive| println!("{}", archive.display())),
         ["header"] => firmware::header(),
         ["budget"] => test::budget(),
-        ["no-panic"] => firmware::no_panic(),
         [] | ["help" | "--help" | "-h"] => {
             println!("{USAGE}");
             Ok(())

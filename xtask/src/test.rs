@@ -5,6 +5,7 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 
+use crate::firmware;
 use crate::shell::{command, root, run};
 use crate::tools::{self, CC, LIBVIRTD, PROMETHEUS, QEMU_ARM, QEMU_X86, Tool, VIRSH};
 
@@ -20,10 +21,11 @@ fn tools_of(suite: &str) -> &'static [Tool] {
     }
 }
 
-/// Runs the unit tests, the doc tests and every suite.
+/// Runs the unit tests, the doc tests and every suite but `budget`.
 pub(crate) fn all() -> Result<()> {
     tools::install(EVERY_TOOL)?;
     tools::redfish_emulator()?;
+    firmware::image()?;
     build_and_test("--tests", "")
 }
 
@@ -39,10 +41,11 @@ pub(crate) fn suite(name: &str) -> Result<()> {
     build_and_test(&selection, &selection)
 }
 
-/// Runs the `budget` suite, and shows its figures.
+/// Measures the firmware against its budgets, and shows that core cannot panic.
 pub(crate) fn budget() -> Result<()> {
     tools::install(tools_of("budget"))?;
-    run(&mut command("cargo test -p plimsoll-tests --test budget -- --nocapture --test-threads 1 --quiet"))
+    let measured = run(&mut command("cargo test --workspace --test budget -- --nocapture --test-threads 1 --quiet"));
+    firmware::no_panic().and(measured)
 }
 
 fn build_and_test(built: &str, tested: &str) -> Result<()> {

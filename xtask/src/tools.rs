@@ -1,10 +1,10 @@
 //! Installs the programs and Rust targets that a chore lacks. Without apt it names them instead.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::shell::{command, exists, read, root, run};
 
@@ -59,6 +59,8 @@ pub(crate) fn rust_target(target: &str) -> Result<()> {
     if has_core(Path::new(&libraries)) || run(command("rustup target add").arg(target)).is_ok() {
         return Ok(());
     }
+    let can_compile = target.contains("-none") && exists("micromamba");
+    ensure!(can_compile, "install the Rust target {target} and try again");
     eprintln!("rustup could not add {target}; compiling it from source");
     run(command("bash").arg(root().join("xtask/add-rust-target")).arg(target))
 }
@@ -68,22 +70,23 @@ fn has_core(libraries: &Path) -> bool {
     files.any(|file| file.file_name().to_string_lossy().starts_with("libcore-"))
 }
 
-/// Installs those of the Python `programs` that are missing. Each must be named as its package is.
-pub(crate) fn python(programs: &[&str]) -> Result<()> {
-    let missing: Vec<_> = programs.iter().filter(|program| !exists(program)).collect();
-    if missing.is_empty() { Ok(()) } else { run(command("python3 -m pip install --quiet").args(missing)) }
+/// Installs Python `packages` in the virtual environment `target/NAME`, and returns the folder of its programs.
+pub(crate) fn python(name: &str, packages: &str) -> Result<PathBuf> {
+    let folder = Path::new("target").join(name);
+    let (programs, receipt) = (folder.join("bin"), folder.join("installed"));
+    if !fs::read_to_string(&receipt).is_ok_and(|installed| installed == packages) {
+        install(&[PYTHON])?;
+        run(command("python3 -m venv").arg(&folder))
+            .context("Python cannot make a virtual environment; on Debian, install python3-venv")?;
+        run(Command::new(programs.join("pip")).args(["install", "--quiet"]).args(packages.split(' ')))?;
+        fs::write(receipt, packages)?;
+    }
+    Ok(programs)
 }
 
 /// Installs OpenStack's Redfish emulator in `target/sushy`, where the `cluster` suite looks for it.
 pub(crate) fn redfish_emulator() -> Result<()> {
-    if !Path::new("target/sushy/bin/sushy-emulator").exists() {
-        install(&[PYTHON])?;
-        if run(&mut command("python3 -m venv target/sushy")).is_err() {
-            bail!("Python cannot make a virtual environment; on Debian, install python3-venv");
-        }
-        run(&mut command("target/sushy/bin/pip install --quiet sushy-tools==2.2.0"))?;
-    }
-    Ok(())
+    python("sushy", "sushy-tools==2.2.0").map(drop)
 }
 
 #[cfg(test)]

@@ -1,0 +1,46 @@
+//! Valid requests for tests of the link. The fuzz targets use this file too, so it needs nothing but core.
+
+use plimsoll_core::contention::{Ready, Recent};
+use plimsoll_core::filter::Filter;
+use plimsoll_core::link::{Measurement, Page, Request, Resident};
+use plimsoll_core::model::{Model, Rhythm};
+use plimsoll_core::sampler::Cohort;
+use plimsoll_core::units::{Cores, Moment, Slot};
+
+/// A 5-minute slot, counted from Monday 2026-01-05T00:00:00Z.
+pub fn moment(step: u32) -> Moment {
+    Moment::new(Slot(5_891_904 + step), 300, 0).expect("the step and offset are in range")
+}
+
+/// Installs a new VM of 4 vCPUs.
+pub fn install(index: u16, model: Model) -> Request {
+    let (cohort, filter, recent) = (Cohort::NONE, Filter::new(), Recent::new());
+    Request::Install { index, vm: Resident { key: index.into(), vcpus: 4, cohort, model, filter, recent } }
+}
+
+/// One page of samples, in which each of these VMs has `load` and 2 % Ready.
+pub fn samples(step: u32, vms: impl Iterator<Item = u16>, load: f32) -> Request {
+    let (load, ready) = (Some(Cores::saturating(load)), Some(Ready::saturating(2.0)));
+    let samples = Page::new(vms.map(|index| Measurement { index, demand: load, usage: load, ready }));
+    Request::Samples { moment: moment(step), samples }
+}
+
+/// Ends a step, and asks for its risk.
+pub fn commit(step: u32, vms: u16) -> Request {
+    Request::Commit { moment: moment(step), vms: vms.into(), assess: true }
+}
+
+/// A model that costs a controller as much as any: it uses every state and every move.
+pub fn largest_model() -> Model {
+    let mut raw = *Model::cautious(Cores::saturating(4.0)).parameters();
+    raw.states = 3;
+    raw.adaptive = true;
+    raw.rhythm =
+        Rhythm::Learned { odds: [[0.1; 3]; 3], threshold: 0.5, up: Default::default(), down: Default::default() };
+    for row in &mut raw.emissions {
+        for (emission, c) in row.iter_mut().zip([-0.2, 0.1, 0.4]) {
+            (emission.c, emission.a, emission.b, emission.s) = (c, 0.5, 0.1, 0.1);
+        }
+    }
+    raw.try_into().expect("the model is valid")
+}
