@@ -142,8 +142,14 @@ impl Plan {
         stored::read(path, "plan")
     }
 
-    /// Replaces the file at `path`, atomically.
+    /// Writes a plan file, atomically. It replaces an earlier plan, but no file that holds anything else.
     pub fn save(&self, path: &Path) -> Result<(), FileError> {
+        if path.metadata().is_ok_and(|file| file.len() > 0) && Self::load(path).is_err() {
+            return Err(FileError::Content {
+                path: path.into(),
+                problem: "this is not a plan, so it is not replaced".into(),
+            });
+        }
         stored::write(path, self)
     }
 }

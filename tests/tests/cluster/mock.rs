@@ -254,7 +254,7 @@ impl Pve {
 /// A mock cluster, and an operator's folder that describes it.
 pub(crate) struct Site {
     pub(crate) sandbox: Sandbox,
-    pve: Arc<Mutex<Pve>>,
+    pub(crate) pve: Arc<Mutex<Pve>>,
     server: Server,
 }
 

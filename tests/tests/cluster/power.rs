@@ -1,5 +1,7 @@
 //! The power drivers against BMCs that misbehave, the operator's own commands, and the controller's wake delay.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use plimsoll_tests::agent::Agent;
@@ -67,6 +69,41 @@ fn a_bmc_that_answers_204_and_stays_on_is_reported_and_never_forced() {
 }
 
 #[test]
+fn a_slow_boot_gets_no_second_press_and_already_on_is_no_failure() {
+    for (resets, on_answers) in [(["GracefulShutdown", "On"], 409), (["PushPowerButton"; 2], 202)] {
+        let site = cluster();
+        let (pve, sent) = (Arc::clone(&site.pve), Arc::new(Mutex::new(Vec::new())));
+        let (log, looks) = (Arc::clone(&sent), AtomicU32::new(0));
+        let bmc = Server::start(move |call| {
+            let (mut log, mut pve) = (log.lock().unwrap(), pve.lock().unwrap());
+            match &*call.path {
+                "/redfish/v1/" => (200, json!({"Systems": {"@odata.id": "/systems"}})),
+                "/systems" => (200, json!({"Members": [{"@odata.id": "/systems/1"}, {"@odata.id": "/systems/2"}]})),
+                "/systems/2" => {
+                    // After a press, the power still reads as off for the next two looks.
+                    let is_back = log.len() == 2 && (on_answers == 409 || looks.fetch_add(1, Relaxed) >= 2);
+                    let on = log.is_empty() || is_back;
+                    pve.nodes.insert("pve5".into(), on);
+                    let reset = json!({"target": "/reset", "ResetType@Redfish.AllowableValues": resets});
+                    (
+                        200,
+                        json!({"PowerState": if on { "On" } else { "Off" }, "Actions": {"#ComputerSystem.Reset": reset}}),
+                    )
+                }
+                _ => {
+                    log.push(serde_json::from_str::<Value>(&call.body).unwrap()["ResetType"].take());
+                    (if log.len() == 1 { 200 } else { on_answers }, json!({}))
+                }
+            }
+        });
+        switch_pve5(&site, "", &format!("power = {{ driver = 'redfish', url = '{}', system = '2' }}", bmc.url()));
+        says(&site.pilot("--moves --power pve5"), &["pve5 is off"]);
+        says(&site.sandbox.run("wake --cluster cluster.toml").succeeds(), &["asked pve5 to switch on", "pve5 is on"]);
+        assert_eq!(*sent.lock().unwrap(), resets);
+    }
+}
+
+#[test]
 fn the_operators_commands_switch_a_host() {
     let site = cluster();
     switch_pve5(&site, "", "power = { driver = 'command', off = ['touch', 'off; $x'], on = ['touch', 'on'] }");
@@ -84,12 +121,12 @@ fn the_operators_commands_switch_a_host() {
     }
 }
 
-/// A cluster whose pve5 has an agent and a wake delay of six seconds.
+/// A cluster whose pve5 has an agent and a wake delay of nine seconds.
 fn with_wake_delay(agent: &Agent) -> Site {
     let site = cluster();
     let (url, token) = (agent.url(), agent.token_file());
     let keys = format!(
-        "agent = {{ url = '{url}', token_file = {token:?} }}\nwake_after_minutes = 0.1\npower.driver = 'proxmox'"
+        "agent = {{ url = '{url}', token_file = {token:?} }}\nwake_after_minutes = 0.15\npower.driver = 'proxmox'"
     );
     switch_pve5(&site, "", &keys);
     site

@@ -43,6 +43,7 @@ fn plan_changes_nothing_and_apply_asks_first() {
     let site = Site::new(overloaded());
     says(&site.plan("").succeeds(), &["from pve2 to pve", "pve2's risk falls from 100 % to 0 %", "4 GiB"]);
     assert!(!site.sandbox.path("cluster.state").exists());
+    site.sandbox.run(&format!("plan {FILES} -o cluster.toml")).fails_with("not a plan, so it is not replaced");
     let answer = |text| {
         let input = File::open(site.sandbox.write("answer", text)).unwrap();
         Run::of(site.sandbox.command().args(["apply", "plan.json"]).stdin(input))
@@ -222,6 +223,19 @@ fn a_question_left_unanswered_locks_nobody_out_and_the_plan_is_checked_after_it(
     apply.0.stdin.take().unwrap().write_all(b"y\n").unwrap();
     assert_eq!((apply.0.wait().unwrap().code(), site.changes().len()), (Some(1), 1));
     says(&site.sandbox.read("log"), &["the plan is stale"]);
+}
+
+#[test]
+fn history_that_has_stopped_coming_moves_nothing_but_a_drain_still_works() {
+    let site = Site::new(overloaded()).with_power();
+    let trace = site.sandbox.read("trace.csv");
+    let cutoff = (jiff::Timestamp::now() - jiff::SignedDuration::from_hours(3)).to_string();
+    let old: Vec<&str> = trace.lines().filter(|row| row.starts_with("time") || **row < *cutoff).collect();
+    site.sandbox.write("trace.csv", old.join("\n"));
+    let printed = site.plan("").succeeds();
+    says(&printed, &["db, web on pve2: it has no recent history", "count as fully busy: 3"]);
+    assert!(!printed.contains(". move "), "{printed}");
+    says(&site.plan("--drain pve1").succeeds(), &["move mail from pve1 to pve3"]);
 }
 
 #[test]

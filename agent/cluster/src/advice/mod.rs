@@ -5,6 +5,7 @@ mod forecasts;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::SignedDuration;
 use plimsoll_core::units::Probability;
 use plimsoll_fit::Models;
 use plimsoll_plan::{self as planner, Outlook, Power, Reason, Settings};
@@ -22,6 +23,8 @@ use crate::{DriverError, FileError};
 
 /// How far a fresh risk may exceed what was accepted before a step is refused. Sampling noise stays below this.
 const RISK_MARGIN: f32 = 0.03;
+/// The planner takes a VM that has been silent for longer to be stale.
+const RECENT: SignedDuration = SignedDuration::from_hours(2);
 
 /// What the operator asks of a plan.
 #[derive(Clone, Copy)]
@@ -119,7 +122,8 @@ impl Site {
         live.cluster.timezone = Some(models.timezone.clone());
         let mut notes = inventory.notes.clone();
         notes.extend(restrict(&mut live, request));
-        notes.extend(self.doubts(inventory, &live, trace));
+        notes.extend(self.idle_rules(inventory));
+        notes.extend(hold_unmeasured(&mut live, trace));
 
         let settings = Settings { risk: request.risk.get(), seed: request.seed, ..Settings::default() };
         let answer = planner::plan(&live.fleet, &outlook(&live, trace, models, &settings)?, &settings);
@@ -196,28 +200,33 @@ impl Site {
         unknown.collect()
     }
 
-    /// Where the plan rests on less than the operator may think.
-    fn doubts(&self, inventory: &Inventory, live: &Live, trace: &Trace) -> Vec<String> {
-        let mut doubts = Vec::new();
+    /// Rules that hold nothing, perhaps because of a typing error.
+    fn idle_rules(&self, inventory: &Inventory) -> Vec<String> {
         let known: BTreeSet<&str> = inventory.guests.iter().flat_map(|guest| [&*guest.id, &*guest.name]).collect();
         let groups = self.cluster.affinity.iter().chain(&self.cluster.anti_affinity).flat_map(|group| &group.vms);
         let pins = self.cluster.vms.iter().filter(|vm| vm.pinned).map(|vm| vm.id());
         let missing: BTreeSet<&str> = groups.map(String::as_str).chain(pins).filter(|vm| !known.contains(vm)).collect();
-        doubts.extend(missing.iter().map(|vm| format!("a rule names {vm:?}, but no VM of that name or id is running")));
-
-        let grid = trace.grid();
-        let recent = grid.count_before(live.fleet.now - jiff::SignedDuration::from_hours(2));
-        let is_measured =
-            |at: Option<usize>| at.and_then(|at| trace.vms()[at].last_sample_by(usize::MAX)) >= Some(recent);
-        let vms = live.cluster.vms.iter().zip(live.positions(trace));
-        let unmeasured: Vec<&str> = vms.filter(|(_, at)| !is_measured(*at)).map(|(vm, _)| &*vm.name).collect();
-        if !unmeasured.is_empty() {
-            let (shown, rest) = unmeasured.split_at(unmeasured.len().min(5));
-            let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-            doubts.push(format!("with no recent history, these count as fully busy: {}{more}", shown.join(", ")));
-        }
-        doubts
+        missing.iter().map(|vm| format!("a rule names {vm:?}, but no VM of that name or id is running")).collect()
     }
+}
+
+/// A VM with no recent sample counts as fully busy. That is a reason to leave it room, but no reason to move it: when
+/// history stops coming in, the whole cluster would be shuffled on a guess. Only maintenance moves it all the same.
+fn hold_unmeasured(live: &mut Live, trace: &Trace) -> Option<String> {
+    let recent = trace.grid().count_before(live.fleet.now - RECENT);
+    let (positions, mut count) = (live.positions(trace), 0);
+    for (vm, position) in live.fleet.vms.iter_mut().zip(positions) {
+        let Some(host) = vm.location.host().map(|host| &live.fleet.hosts[host]) else { continue };
+        if position.and_then(|at| trace.vms()[at].last_sample_by(usize::MAX)) < Some(recent) && host.power == Power::On
+        {
+            count += 1;
+            if !host.maintenance {
+                vm.stuck.get_or_insert_with(|| "it has no recent history".into());
+            }
+        }
+    }
+    (count > 0)
+        .then(|| format!("VMs that have no sample from the last {RECENT:#}, and so count as fully busy: {count}"))
 }
 
 /// Narrows what the planner may do to what was asked for. Returns what the operator should know of that.

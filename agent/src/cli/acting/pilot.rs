@@ -23,8 +23,8 @@ pub(crate) struct Args {
     /// Also switch this host off and on; repeat it, or list several with commas
     #[arg(long, value_name = "HOST", value_delimiter = ',', requires = "moves")]
     power: Vec<String>,
-    /// The time from the start of one cycle to the next
-    #[arg(long, value_name = "DURATION", default_value = "5m")]
+    /// The time from the start of one cycle to the next; a backtest plans every 15 minutes
+    #[arg(long, value_name = "DURATION", default_value = "15m")]
     every: Period,
     /// Run one cycle and stop, with its outcome as the exit status
     #[arg(long, conflicts_with_all = ["every", "listen"])]
@@ -67,7 +67,7 @@ impl Args {
                 tracing::error!("{error:#}");
             }
             *record.lock().unwrap_or_else(PoisonError::into_inner) = pilot.record();
-            // A pause after even the longest cycle lets `wake` take its turn.
+            // A pause after even the longest cycle lets `apply` and `release` take their turn.
             let every = self.every.duration();
             thread::sleep(every.saturating_sub(start.elapsed()).max(every / 4));
         }

@@ -1,5 +1,6 @@
 //! `plimsoll plan`: prints what Plimsoll would do to the live cluster, and saves it for `apply`.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -79,11 +80,17 @@ fn describe(out: &mut impl Write, plan: &Plan) -> io::Result<()> {
     }
     section(out, &format!("Steps, at a risk limit of {limit}"), numbered(&plan.steps, 0))?;
     section(out, "Problems", plan.problems.iter().cloned())?;
-    let stuck = plan.hosts.iter().flat_map(|host| {
-        host.vms.iter().filter_map(|vm| Some(format!("{} on {}: {}", vm.name, host.name, vm.stays.as_ref()?)))
-    });
-    section(out, "Staying put", stuck)?;
+    section(out, "Staying put", plan.hosts.iter().flat_map(staying))?;
     section(out, "Notes", plan.notes.iter().cloned())
+}
+
+/// A line for each reason that holds some of a host's guests.
+fn staying(host: &HostView) -> impl Iterator<Item = String> {
+    let mut held = BTreeMap::<&str, Vec<&str>>::new();
+    for (vm, reason) in host.vms.iter().filter_map(|vm| Some((&vm.name, vm.stays.as_ref()?))) {
+        held.entry(reason).or_default().push(vm);
+    }
+    held.into_iter().map(|(reason, vms)| format!("{} on {}: {reason}", vms.join(", "), host.name))
 }
 
 /// The steps after the first `done`.

@@ -11,12 +11,13 @@ use plimsoll_trace::{Cluster, Trace};
 
 use crate::cli::input::{ClusterArg, ReadArgs, SeedArg};
 use crate::cli::models::ModelsFile;
+use crate::cli::planning::ceiling;
 
 #[derive(clap::Args)]
 pub(super) struct RequestArgs {
     #[command(flatten)]
     pub(super) cluster: ClusterArg,
-    /// The ceiling on each host's risk, between 0 and 1
+    /// The ceiling on each host's risk of overflowing within 15 minutes
     #[arg(long, value_name = "P", default_value_t = Settings::default().risk, value_parser = ceiling)]
     risk: f32,
     /// Recent history, to use in place of the agents'
@@ -33,10 +34,6 @@ pub(super) struct RequestArgs {
 
 /// What `--trace` and `--models` name.
 pub(super) struct Loaded(Files, Trace, Models);
-
-fn ceiling(text: &str) -> Result<f32, &'static str> {
-    text.parse().ok().filter(|&risk| 0.0 < risk && risk < 1.0).ok_or("expected a number between 0 and 1, such as 0.05")
-}
 
 impl RequestArgs {
     pub(super) fn load(&self, cluster: &Cluster) -> Result<Option<Loaded>> {

@@ -5,9 +5,11 @@ mod rig;
 use std::panic::{self, AssertUnwindSafe};
 
 use jiff::SignedDuration;
+use plimsoll_core::units::Probability;
 
 use self::rig::{Fate, Rig, World};
 use super::*;
+use crate::Request;
 use crate::plan::HostState;
 
 #[test]
@@ -18,6 +20,7 @@ fn killed_at_any_moment_a_second_run_finishes_and_repeats_nothing() {
         rig.apply(&rig.plan("-h3")).unwrap();
         let plan = rig.plan("+h3 a>h3 b>h1 -h2");
         if !rig.apply_and_die(&plan, fuse) {
+            println!("killed at each of {fuse} moments");
             return assert!(fuse > 80, "the run had only {fuse} moments");
         }
         rig.apply(&plan).unwrap_or_else(|error| panic!("killed at {fuse}: {error}"));
@@ -88,6 +91,7 @@ fn a_move_that_times_out_and_lands_late_is_not_repeated() {
     assert_eq!(rig.requests(), "move a, hand over a, move b, hand over b");
 
     rig.world().pass(24 * 3600);
+    rig.world().fates.clear();
     rig.apply(&rig.plan("b>h4")).unwrap();
     assert!(rig.requests().ends_with("move b, hand over b, move b"));
 }
@@ -260,4 +264,31 @@ fn a_host_behind_a_local_libvirt_uri_is_the_pilots_own() {
             Some(plimsoll_trace::cluster::drivers::Libvirt { uri: uri.into(), migrate_uri: None });
     }
     rig.fails(&rig.plan("-h4 -h3"), "will not switch off h3: Plimsoll runs on it");
+}
+
+#[test]
+fn a_step_is_refused_once_the_load_has_risen_or_is_unknown() {
+    let mut rig = Rig::new();
+    rig.site.cluster.hosts[0].cores = 1.9;
+    rig.world().load = Some(0.05);
+    let plan = Plan { risk_limit: Probability::saturating(0.5), ..rig.plan("a>h1 b>h1") };
+    rig.world().load = Some(1.0);
+    rig.fails(&plan, "will not move b from h2 to h1: h1's risk would now be");
+    rig.world().load = Some(0.05);
+    rig.world().silent_agent = Some("h1");
+    rig.fails(&plan, "the load on h1 is unknown");
+    rig.world().silent_agent = None;
+    rig.apply(&plan).unwrap();
+    assert_eq!(rig.requests(), "move a, hand over a, move b, hand over b");
+}
+
+#[test]
+fn while_an_agent_is_silent_its_host_is_unknown_and_none_is_switched_off() {
+    let rig = Rig::new();
+    let request = Request { risk: Probability::saturating(0.2), seed: 1, drain: &[], power: None, recorded: None };
+    rig.world().load = Some(0.05);
+    assert!(rig.site.plan(request).unwrap().steps.iter().any(|step| step.action() == "sleep"));
+    rig.world().silent_agent = Some("h2");
+    let plan = rig.site.plan(request).unwrap();
+    assert_eq!((plan.steps, plan.hosts[1].state), (Vec::new(), HostState::Unknown));
 }

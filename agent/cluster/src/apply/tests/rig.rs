@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_core::units::{Probability, Slot};
+use plimsoll_api::{Sample, VmRecord};
+use plimsoll_core::units::{Cores, Probability, Slot};
 use plimsoll_trace::Cluster;
 use tempfile::TempDir;
 
@@ -49,6 +50,9 @@ pub(super) struct World {
     pub(super) fuse: Option<usize>,
     pub(super) ignores_shutdown: bool,
     pub(super) has_button_only: bool,
+    /// Every VM's steady load, if the agents measure it.
+    pub(super) load: Option<f32>,
+    pub(super) silent_agent: Option<&'static str>,
     pub(super) agents_down: bool,
     pub(super) votes: bool,
     /// Starts on a host while its switch gets ready to shut it down.
@@ -225,8 +229,25 @@ impl Sim {
 }
 
 impl Agents for Sim {
-    fn read(&self, _: &str, _: &[(&str, Option<Slot>)], _: Timestamp) -> Option<Result<Report, DriverError>> {
-        None
+    fn read(&self, host: &str, vms: &[(&str, Option<Slot>)], now: Timestamp) -> Option<Result<Report, DriverError>> {
+        let world = self.world();
+        let (usage, last) = (Cores::saturating(world.load?), (now.as_second() / 300) as u32);
+        if world.silent_agent == Some(host) {
+            return Some(Err(DriverError::Unconfirmed("no answer".into())));
+        }
+        let record = |&(id, _): &(&str, _)| VmRecord {
+            id: id.into(),
+            name: id.into(),
+            vcpus: Some(1),
+            memory_gib: None,
+            step_seconds: 300,
+            timezone: "UTC".into(),
+            fitted: None,
+            samples: (last - 99..=last)
+                .map(|slot| Sample { slot: Slot(slot), usage, demand: usage, ready: None })
+                .collect(),
+        };
+        Some(Ok(Report { step_seconds: 300, timezone: "UTC".into(), records: vms.iter().map(record).collect() }))
     }
 
     fn hand_over(&self, route: &Route) -> Result<bool, DriverError> {
@@ -305,16 +326,21 @@ impl Rig {
             risk: Change::default(),
             vms: inventory.on(name).map(Resident::from).collect(),
         };
+        let (made, steps, hosts) = (self.sim.now(), steps.split(' ').map(step).collect(), HOSTS.map(view).into());
         Plan {
             version: 1,
-            made: self.sim.now(),
+            made,
             cluster: self.site.path.clone(),
-            files: Some(Files { trace: "trace.csv".into(), models: "models.json".into() }),
+            files: self
+                .world()
+                .load
+                .is_none()
+                .then(|| Files { trace: "trace.csv".into(), models: "models.json".into() }),
             risk_limit: Probability::saturating(0.05),
-            steps: steps.split(' ').map(step).collect(),
+            steps,
             problems: Vec::new(),
             notes: Vec::new(),
-            hosts: HOSTS.map(view).into(),
+            hosts,
         }
     }
 

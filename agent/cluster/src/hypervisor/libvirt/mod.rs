@@ -263,10 +263,12 @@ impl Activity {
             Self::Migrating
         } else if !state.starts_with("running") && !state.starts_with("idle") {
             Self::Busy(format!("it is {}", if state.is_empty() { "not answering".into() } else { one_line(state) }))
-        } else if field(job, "Job type") == Some("None") {
-            Self::Running
         } else {
-            Self::Busy(format!("it is locked by a job ({operation})"))
+            match field(job, "Job type") {
+                Some("None") => Self::Running,
+                Some(_) => Self::Busy(format!("it is locked by a job ({operation})")),
+                None => Self::Busy("libvirt does not say whether a job holds it".into()),
+            }
         }
     }
 
