@@ -1,6 +1,7 @@
 //! Every chore of the project, as `cargo xtask CHORE`.
 //! It depends on next to nothing, because it is built before anything else.
 
+mod deb;
 mod firmware;
 mod lint;
 mod shell;
@@ -16,6 +17,7 @@ usage: cargo xtask CHORE
 
   test [SUITE]   run every test, or one suite of tests/tests; installs the tools that it lacks
   lint           rustfmt, clippy and rustdoc for host and firmware; ruff and mypy
+  deb [BINARY]   build the Debian package, from a release build or from BINARY, and print its path
   firmware       build the AST1030 image and print its path
   c [TARGET]     build the C library for a Rust target, or the host, and print its path
   header         regenerate the C library's header
@@ -39,6 +41,8 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["test"] => test::all(),
         ["test", suite] => test::suite(suite),
         ["lint"] => lint::all(),
+        ["deb"] => deb::build(None).map(|package| println!("{}", package.display())),
+        ["deb", binary] => deb::build(Some(binary)).map(|package| println!("{}", package.display())),
         ["firmware"] => firmware::image().map(|image| println!("{}", image.display())),
         ["c"] => firmware::archive(None).map(|archive| println!("{}", archive.display())),
         ["c", target] => firmware::archive(Some(target)).map(|archive| println!("{}", archive.display())),
