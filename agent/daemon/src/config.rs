@@ -134,7 +134,10 @@ impl Config {
             regressors,
             horizon_steps,
             risk_limit,
-            controller: file.controller,
+            controller: file.controller.map(|address| match address {
+                Address::Unix(path) => Address::Unix(anchored(path)),
+                other => other,
+            }),
             listen: file.listen.unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()),
             token_file: file.token_file.map(anchored),
             tls,
@@ -229,6 +232,8 @@ mod tests {
         };
         assert_eq!(defaults(&all), defaults(&none));
         assert_eq!(all.token_file.unwrap(), Path::new("/etc/plimsoll/token"));
+        let socket = parse("controller = 'unix:bmc.sock'").unwrap().controller;
+        assert_eq!(socket, Some(Address::Unix("/etc/plimsoll/bmc.sock".into())));
         assert!(none.listen.ip().is_loopback() && none.controller.is_none());
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::rejection::{JsonRejection, PathRejection, QueryRejection};
 use axum::extract::{DefaultBodyLimit, Path, Query, State};
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -46,6 +46,7 @@ pub(crate) struct Shared {
 }
 
 type App = State<Arc<Shared>>;
+type Id = Result<Path<String>, PathRejection>;
 type Answer<T> = Result<Json<T>, Refusal>;
 
 pub(crate) fn router(shared: Shared) -> Router {
@@ -57,6 +58,9 @@ pub(crate) fn router(shared: Shared) -> Router {
         .route("/v1/vms/{id}", get(record).put(arrive))
         .route("/v1/wake", put(wake))
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "no such route; try /metrics, /health or /v1/host"))
+        .method_not_allowed_fallback(async || {
+            Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "wrong method for this route")
+        })
         .layer(DefaultBodyLimit::max(LARGEST_BODY))
         .with_state(Arc::new(shared))
 }
@@ -105,11 +109,8 @@ struct Range {
     since: u32,
 }
 
-async fn record(
-    State(app): App,
-    Path(id): Path<String>,
-    range: Result<Query<Range>, QueryRejection>,
-) -> Answer<VmRecord> {
+async fn record(State(app): App, id: Id, range: Result<Query<Range>, QueryRejection>) -> Answer<VmRecord> {
+    let id = vm_id(id)?;
     let since = Slot(range.map_err(|bad| Refusal::new(bad.status(), bad.body_text()))?.since);
     let found = app.with_store(move |app, store| {
         let Some(vm) = store.vm(&id)? else { return Ok(None) };
@@ -128,12 +129,8 @@ async fn record(
     found.await?.map(Json).ok_or_else(|| Refusal::new(StatusCode::NOT_FOUND, "this agent has no record of that VM"))
 }
 
-async fn arrive(
-    State(app): App,
-    Path(id): Path<String>,
-    body: Result<Json<VmRecord>, JsonRejection>,
-) -> Answer<Accepted> {
-    let record = json(body)?;
+async fn arrive(State(app): App, id: Id, body: Result<Json<VmRecord>, JsonRejection>) -> Answer<Accepted> {
+    let (id, record) = (vm_id(id)?, json(body)?);
     arrival::check(&id, &record, &app.config)
         .map_err(|reason| Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, reason))?;
     let accepted = app.with_store(move |app, store| {
@@ -156,6 +153,10 @@ async fn wake(app: App, body: Result<Json<Wake>, JsonRejection>) -> Answer<Wake>
     let _ = app.events.send(Event::Wake(wake.delay_seconds.map(|seconds| Duration::from_secs(seconds.into())), reply));
     let answer = answer.await.map_err(|_| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "the agent is stopping"))?;
     answer.map(|()| Json(wake)).map_err(|error| Refusal::new(StatusCode::BAD_GATEWAY, error))
+}
+
+fn vm_id(id: Id) -> Result<String, Refusal> {
+    id.map(|id| id.0).map_err(|bad| Refusal::new(bad.status(), bad.body_text()))
 }
 
 fn json<T>(body: Result<Json<T>, JsonRejection>) -> Result<T, Refusal> {

@@ -35,7 +35,7 @@ pub struct Seeded {
 pub fn seed(config: &Config, clock: Clock, trace: &Trace, cluster: Option<&Cluster>, all: bool) -> Result<Seeded> {
     let grid = trace.grid();
     let (theirs, ours) = (grid.step_seconds(), config.step_seconds);
-    ensure!(theirs == ours, "the trace has a step of {theirs} s, and the agent one of {ours} s");
+    ensure!(theirs == ours, "the trace has a step of {theirs} s, and the agent one of {ours} s; give --step {ours}s");
     let lock = Lock::take(&config.state_dir)?;
     let mut store = Store::create(&lock, config.step_seconds, config.zone_name())?;
     let (_, now, survey) = Sampler::start(config, clock);

@@ -28,7 +28,7 @@ fn overloading_a_real_host_raises_the_risk_and_the_alert_pin() {
     let keys = format!(
         "name = 'h1'\nstep = '{STEP}s'\nhorizon = '6s'\nfit_after = '10m'\ncores = 0.3\nown_load = 0\n\
          risk_limit = 0.5\ncontroller = '{}'",
-        board.address()
+        board.serial_address()
     );
     let mut agent = Agent::configure(&host.pid_dir(), &keys);
     agent.folder.write("quiet.csv", quiet_history(guests.iter().map(|guest| guest.0)));

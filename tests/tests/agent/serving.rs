@@ -1,5 +1,6 @@
 //! What a user sees of a running agent: `status`, `export`, TLS and the token.
 
+use std::fs;
 use std::process::Command;
 
 use plimsoll_tests::agent::Agent;
@@ -25,6 +26,34 @@ fn a_name_stays_text_in_the_terminal_the_log_the_metrics_and_a_trace() {
     agent.run("seed history.csv.gz --step 1s").fails_with("another agent");
     assert!(agent.stop("TERM").success());
     agent.folder.run_args(["status", agent.url()]).fails_with("Is `plimsoll agent` running there?");
+}
+
+#[test]
+fn after_sigterm_the_one_file_holds_the_whole_history() {
+    let guests = StandIns::named(&["a"]);
+    let [mut agent, restored] = [(); 2].map(|()| Agent::configure(&guests.pid_dir(), "step = '1s'"));
+    agent.start();
+    agent.wait_until("a sample", |state| state.usage.is_some());
+    assert!(agent.stop("TERM").success());
+    fs::create_dir(restored.folder.path("state")).unwrap();
+    fs::copy(agent.folder.path("state/history.db"), restored.folder.path("state/history.db")).unwrap();
+    assert_eq!(restored.run("export").succeeds(), agent.run("export").succeeds());
+}
+
+#[test]
+fn every_refusal_is_explained_in_json() {
+    let guests = StandIns::named(&[]);
+    let agent = Agent::running(&guests.pid_dir(), "");
+    for (path, expected) in [
+        ("/v2/host", 404),
+        ("/v1/vms/a", 404),
+        ("/v1/vms/%ff", 400),
+        ("/v1/vms/a?since=monday", 400),
+        ("/v1/wake", 405),
+    ] {
+        let (status, body) = agent.get(path);
+        assert!(status == expected && body.starts_with(r#"{"error":""#), "{path}: {status} {body}");
+    }
 }
 
 #[test]

@@ -155,6 +155,9 @@ impl Engine {
         if let Some(problem) = &self.problems.store {
             tracing::error!(steps = self.journal.state().unsaved_steps, "stopping with steps unsaved: {problem}");
         }
+        if let Err(error) = self.journal.store().checkpoint() {
+            tracing::warn!(%error, "some of the history stays in history.db-wal");
+        }
     }
 
     async fn step(&mut self, slot: Slot, survey: &Survey, to_controller: bool) {

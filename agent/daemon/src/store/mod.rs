@@ -71,6 +71,11 @@ impl Store {
         Ok(Writer(self.0.transaction_with_behavior(TransactionBehavior::Immediate)?))
     }
 
+    /// Moves the write-ahead log into the database, so that a copy of that one file is whole.
+    pub(crate) fn checkpoint(&self) -> Result<()> {
+        Ok(self.0.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
+    }
+
     /// Every VM that has history here, in order of id.
     pub(crate) fn vms(&self) -> Result<Vec<Identity>> {
         let mut query = self.0.prepare("SELECT id, name, vcpus, memory_gib FROM vm ORDER BY id")?;

@@ -1,5 +1,7 @@
 //! The whole agent on a made-up host and a manual clock, seen through its HTTP API.
 
+mod released;
+
 use std::fs;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
