@@ -1,8 +1,9 @@
 //! A policy's reading of a host: from the summed scenarios of its VMs to how full it is, and what that is expected to
 //! cost. The search knows hosts only through a gauge, so every policy gets the same search.
 
-use crate::kernel::{self, Overflow, Row};
-use crate::outlook::{Block, CHUNK, Layout, Origin};
+use crate::kernel::{self, Episodes, Overflow, Row};
+use crate::outlook::{Block, CHUNK, Layout};
+use crate::weights::{self, SPANS};
 use crate::{Fleet, Outlook, Policy, Settings, statistics};
 
 /// How a host stands. Costs are in host-hours.
@@ -14,8 +15,10 @@ pub(crate) struct Reading {
     pub(crate) near: f32,
     /// The cost of unmet demand in the hours after.
     pub(crate) far: f32,
-    /// What unmet demand would cost per hour if no later plan came to help.
-    pub(crate) unrelieved: f32,
+    /// What unmet demand would cost per hour in each span, if no later plan came to help.
+    pub(crate) unrelieved: [f32; SPANS],
+    /// The share of the coming hours in which it overflows on most days, with the nearest hours counting most.
+    pub(crate) needed_soon: f32,
     /// The part of `level` that comes from sampled paths.
     pub(crate) sampled_level: f32,
     /// The part of `near` that comes from sampled paths.
@@ -28,20 +31,32 @@ impl Reading {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Near,
-    Sampled,
-    Far,
+/// Weighted scenarios, and what they stand for.
+enum Part {
+    /// The next minutes. The weights add up to the part's share of them.
+    Near(Block, Vec<f32>),
+    /// The same, from sampled paths.
+    Sampled(Block, Vec<f32>),
+    /// The next minutes if they follow the day's habit. It counts where it is worse than [`Part::Near`].
+    Due(Block, Vec<f32>),
+    /// The coming hours if they follow the day's habit.
+    Usual(Block, Vec<f32>),
+    /// The hours after, with weights for each span.
+    Far(Block, Vec<[[f32; CHUNK]; SPANS]>),
     /// Summed history, for a placement that nothing will correct.
-    Forever,
+    Forever(Block, Vec<f32>),
 }
 
-/// Weighted scenarios. The weights add up to the part's share of its role.
-struct Part {
-    block: Block,
-    role: Role,
-    weights: Vec<f32>,
+impl Part {
+    fn block(&self) -> Block {
+        let (Self::Near(block, _)
+        | Self::Sampled(block, _)
+        | Self::Due(block, _)
+        | Self::Usual(block, _)
+        | Self::Far(block, _)
+        | Self::Forever(block, _)) = self;
+        *block
+    }
 }
 
 enum Scale {
@@ -87,18 +102,38 @@ pub(crate) struct Gauge {
 impl Gauge {
     pub(crate) fn new(fleet: &Fleet, outlook: &Outlook, settings: &Settings) -> Self {
         let (layout, prices, policy) = (&outlook.layout, settings.prices, settings.policy);
-        let even = |block: Block, role, share| Part::new(block, role, share, std::iter::repeat(1.0));
+        let even = |block, share| weights::scaled(block, share, std::iter::repeat(1.0));
         let sampled_share = if policy == Policy::Risk { prices.model_share } else { 0.0 };
         let (scale, limit) = match policy {
             Policy::Risk | Policy::History => {
-                let mut parts = Vec::from(joint_history(layout, settings, 1.0 - sampled_share));
-                parts.extend((policy == Policy::Risk).then(|| even(layout.paths, Role::Sampled, sampled_share)));
+                let mut parts = vec![
+                    Part::Near(layout.rises, weights::of_rises(layout, settings, 1.0 - sampled_share)),
+                    Part::Far(layout.peaks, weights::of_peaks(layout, settings)),
+                ];
+                parts.extend(
+                    (sampled_share > 0.0).then(|| Part::Sampled(layout.paths, even(layout.paths, sampled_share))),
+                );
+                if policy == Policy::Risk {
+                    parts.push(Part::Due(layout.due, even(layout.due, prices.habit * (1.0 - sampled_share))));
+                    parts.push(Part::Usual(layout.usual, weights::of_coming_hours(layout, settings)));
+                }
                 (Scale::Scenarios(parts), settings.risk)
             }
-            Policy::Static => (Scale::Scenarios(vec![even(layout.peaks, Role::Forever, 1.0)]), settings.risk),
-            Policy::Paper(..) => (Scale::Scenarios(vec![even(layout.rounded, Role::Near, 1.0)]), settings.risk),
+            Policy::Static => {
+                (Scale::Scenarios(vec![Part::Forever(layout.peaks, even(layout.peaks, 1.0))]), settings.risk)
+            }
+            Policy::Paper(..) => {
+                (Scale::Scenarios(vec![Part::Near(layout.rounded, even(layout.rounded, 1.0))]), settings.risk)
+            }
             Policy::Oracle => {
-                (Scale::Scenarios(vec![even(layout.next, Role::Near, 1.0), even(layout.later, Role::Far, 0.1)]), 0.0)
+                let later = vec![[[1.0 / layout.later.lanes as f32; CHUNK]; SPANS]; layout.later.lanes / CHUNK];
+                (
+                    Scale::Scenarios(vec![
+                        Part::Near(layout.next, even(layout.next, 1.0)),
+                        Part::Far(layout.later, later),
+                    ]),
+                    0.0,
+                )
             }
             Policy::Threshold(share) | Policy::PresentLoad(share) => (Scale::Statistic(layout.present), share),
             Policy::NSigma(_) | Policy::CloudSim(_) => (Scale::Statistic(layout.recent), 1.0),
@@ -134,7 +169,7 @@ impl Gauge {
             Scale::Scenarios(parts) => (parts.as_slice(), None),
             Scale::Statistic(block) => (&[][..], Some(*block)),
         };
-        parts.iter().map(|part| part.block).chain(block)
+        parts.iter().map(Part::block).chain(block)
     }
 
     /// Adds a VM's row to a sum, in the columns that this gauge reads.
@@ -150,7 +185,7 @@ impl Gauge {
     /// Reads a host whose sum has changed, and prepares the sum for [`Gauge::read`].
     pub(crate) fn settle(&self, cores: f64, sum: &mut Sum) -> Reading {
         if let Scale::Scenarios(parts) = &self.scale {
-            for Part { block, .. } in parts {
+            for block in parts.iter().map(Part::block) {
                 kernel::find_tops(&sum.columns[block.columns()], &mut sum.tops[block.chunks()]);
             }
         }
@@ -163,26 +198,36 @@ impl Gauge {
         let mut reading = Reading::default();
         match &self.scale {
             Scale::Scenarios(parts) => {
-                for &Part { block, role, ref weights } in parts {
+                for part in parts {
+                    let block = part.block();
                     let (tops, sum, row) =
                         (&sum.tops[block.chunks()], &sum.columns[block.columns()], row.within(block));
-                    if role == Role::Far {
-                        let capacity = (capacity as f32 * (1.0 - self.margin)) as i32;
-                        let (unmet, onsets) = kernel::episodes(sum, tops, row, capacity, weights);
-                        reading.far = unmet * self.far_price + onsets * self.onset_price;
-                        reading.unrelieved = unmet * self.hourly_price;
-                        continue;
-                    }
-                    let Overflow { risk, unmet } = kernel::overflow(sum, tops, row, capacity, weights, block.within);
-                    match role {
-                        Role::Far | Role::Forever => {
-                            (reading.level, reading.unrelieved) = (risk, unmet * self.hourly_price);
-                            reading.far = reading.unrelieved * self.lookahead_hours;
+                    let overflow = |weights, price: f32| {
+                        let Overflow { risk, unmet } =
+                            kernel::overflow(sum, tops, row, capacity, weights, block.within);
+                        (risk, unmet * price)
+                    };
+                    match part {
+                        Part::Near(_, weights) => (reading.level, reading.near) = overflow(weights, self.near_price),
+                        Part::Sampled(_, weights) => {
+                            (reading.sampled_level, reading.sampled_near) = overflow(weights, self.near_price);
                         }
-                        Role::Sampled => {
-                            (reading.sampled_level, reading.sampled_near) = (risk, unmet * self.near_price)
+                        Part::Due(_, weights) => {
+                            let (level, near) = overflow(weights, self.near_price);
+                            (reading.level, reading.near) = (reading.level.max(level), reading.near.max(near));
                         }
-                        Role::Near => (reading.level, reading.near) = (risk, unmet * self.near_price),
+                        Part::Usual(_, weights) => reading.needed_soon = overflow(weights, 0.0).0,
+                        Part::Far(_, weights) => {
+                            let capacity = (capacity as f32 * (1.0 - self.margin)) as i32;
+                            let Episodes { unmet, growth } = kernel::episodes(sum, tops, row, capacity, weights);
+                            reading.far = unmet[0] * self.far_price + growth * self.onset_price;
+                            reading.unrelieved = unmet.map(|unmet| unmet * self.hourly_price);
+                        }
+                        Part::Forever(_, weights) => {
+                            let (risk, hourly) = overflow(weights, self.hourly_price);
+                            (reading.level, reading.far, reading.unrelieved) =
+                                (risk, hourly * self.lookahead_hours, [hourly; SPANS]);
+                        }
                     }
                 }
                 reading.level = (reading.level + reading.sampled_level).min(1.0);
@@ -195,7 +240,7 @@ impl Gauge {
                 reading.near = (reading.level - self.limit).max(0.0) * capacity as f32 * self.near_price;
                 // With no forecast to price, a steep curve stands in: it makes a tight packing wait until it pays.
                 reading.far = self.lookahead_hours * 0.5 * (reading.level / self.limit).min(1.0).powi(8);
-                reading.unrelieved = reading.far;
+                reading.unrelieved = [reading.far; SPANS];
             }
         }
         reading
@@ -217,46 +262,6 @@ impl Gauge {
             ..reading
         }
     }
-}
-
-impl Part {
-    fn new(block: Block, role: Role, share: f32, weights: impl Iterator<Item = f32>) -> Self {
-        let mut weights: Vec<f32> = weights.take(block.lanes).collect();
-        let scale = share / weights.iter().sum::<f32>();
-        weights.iter_mut().for_each(|weight| *weight *= scale);
-        Self { block, role, weights }
-    }
-}
-
-/// Past joint rises, which make up `share` of the next minutes, and summed history for the hours after.
-fn joint_history(layout: &Layout, settings: &Settings, share: f32) -> [Part; 2] {
-    let prices = settings.prices;
-    let time_of_day = if settings.policy == Policy::Risk { prices.time_of_day } else { 0.0 };
-    let likeness = |origin: &Origin| if origin.like_today { time_of_day } else { time_of_day / 3.0 };
-    let daily = if settings.policy == Policy::Risk { prices.far_time } else { 0.0 };
-    let far_likeness = |origin: &Origin| if origin.like_today { daily } else { daily / 3.0 };
-    let rise = |origin: &Origin| {
-        let apart = origin.hours_ahead.min(24.0 - origin.hours_ahead);
-        // Scheduled jobs start at the same minute of every day, or of every hour.
-        let same_minute = (apart - apart.round()).abs() < 0.01;
-        let daily = if apart < 0.01 {
-            8.0
-        } else if apart < 0.6 {
-            2.0
-        } else {
-            0.0
-        };
-        1.0 + likeness(origin) * (daily + if same_minute { prices.hourly } else { 0.0 })
-            + prices.rise_recency * 24.0 / (1.0 + origin.hours_ago / 2.0)
-    };
-    let peak = |origin: &Origin| {
-        let coming = (1.0 - origin.hours_ahead / prices.lookahead_hours).max(0.0);
-        1.0 + far_likeness(origin) * coming + prices.recency * 24.0 / (1.0 + origin.hours_ago / 2.0)
-    };
-    [
-        Part::new(layout.rises, Role::Near, share, layout.origins[layout.unfinished..].iter().map(rise)),
-        Part::new(layout.peaks, Role::Far, 1.0, layout.origins.iter().map(peak)),
-    ]
 }
 
 pub(crate) fn millicores(cores: f64) -> i32 {

@@ -1,7 +1,7 @@
 //! The loops over scenario columns, where planning spends its time. Sums are kept lane by lane, so every instruction
 //! set gives the same bits.
 
-use std::array;
+use std::hint::black_box;
 
 use multiversion::multiversion;
 
@@ -68,15 +68,11 @@ pub(crate) fn highest(loads: &[i32]) -> i32 {
 
 #[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn root_mean_square(loads: &[i32]) -> f32 {
-    let mut squares = [0.0f32; CHUNK];
-    let (chunks, rest) = loads.as_chunks::<CHUNK>();
-    for chunk in chunks {
-        for lane in 0..CHUNK {
-            squares[lane] += chunk[lane] as f32 * chunk[lane] as f32;
-        }
+    let mut squares = 0i64;
+    for &load in loads {
+        squares += i64::from(load) * i64::from(load);
     }
-    let rest = rest.iter().map(|&load| load as f32 * load as f32);
-    (squares.into_iter().chain(rest).sum::<f32>() / loads.len() as f32).sqrt()
+    (squares as f32 / loads.len() as f32).sqrt()
 }
 
 /// Writes the highest column of each chunk of lanes, over all steps, to `tops`.
@@ -87,7 +83,10 @@ pub(crate) fn find_tops(sum: &[i32], tops: &mut [i32]) {
     for (chunk, top) in tops.iter_mut().enumerate() {
         let mut most = sum[chunk];
         for step in 1..steps {
-            most = array::from_fn(|lane| most[lane].max(sum[step * chunks + chunk][lane]));
+            let next = &sum[step * chunks + chunk];
+            for lane in 0..CHUNK {
+                most[lane] = if next[lane] > most[lane] { next[lane] } else { most[lane] };
+            }
         }
         *top = most.into_iter().fold(0, i32::max);
     }
@@ -120,35 +119,51 @@ pub(crate) fn overflow(
 ) -> Overflow {
     let (sum, loads) = (sum.as_chunks::<CHUNK>().0, row.loads.as_chunks::<CHUNK>().0);
     let (weights, chunks, steps) = (weights.as_chunks::<CHUNK>().0, tops.len(), sum.len() / tops.len());
-    let (mut risk, mut unmet) = ([0.0f32; CHUNK], [0.0f32; CHUNK]);
+    let mut sums = ([0.0f32; CHUNK], [0.0f32; CHUNK]);
+    let (risk, unmet) = black_box(&mut sums);
     for chunk in 0..chunks {
         if tops[chunk] <= capacity - row.rise {
             continue;
         }
-        let (mut total, mut early, weight) = ([0i32; CHUNK], [0i32; CHUNK], &weights[chunk]);
+        let (mut all, mut early, weight) = ([0i32; CHUNK], [0i32; CHUNK], &weights[chunk]);
         for step in 0..steps {
             let excess = excess(&sum[step * chunks + chunk], &loads[step * chunks + chunk], row.sign, capacity);
             let counts = -i32::from(step < within);
             for lane in 0..CHUNK {
-                total[lane] = total[lane].wrapping_add(excess[lane]);
+                all[lane] = all[lane].wrapping_add(excess[lane]);
                 early[lane] |= excess[lane] & counts;
             }
         }
-        // Masks and minima in place of branches, which the compiler would not vectorise.
-        for lane in 0..CHUNK {
-            risk[lane] += (if early[lane] < 1 { early[lane] } else { 1 }) as f32 * weight[lane];
-            unmet[lane] += total[lane] as f32 * weight[lane];
+        for lane in &mut early {
+            *lane = if *lane < 1 { *lane } else { 1 };
         }
+        accumulate(risk, early, weight);
+        accumulate(unmet, all, weight);
     }
-    Overflow { risk: risk.iter().sum(), unmet: unmet.iter().sum::<f32>() / steps as f32 }
+    Overflow { risk: total(*risk), unmet: total(*unmet) / steps as f32 }
 }
 
-/// Reads `sum` with `row` as one history, latest first. Returns the weighted mean excess, and the weighted mean of its
-/// growth from each lane to the next in time.
+/// What summed history says of a host, in millicores.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Episodes<const N: usize> {
+    /// The mean excess under each set of weights.
+    pub(crate) unmet: [f32; N],
+    /// The mean growth of the excess from each lane to the next in time, under the first set.
+    pub(crate) growth: f32,
+}
+
+/// Reads `sum` with `row` as one history, latest first. `weights` holds `N` sets for each chunk of lanes.
 #[multiversion(targets("x86_64+avx2"))]
-pub(crate) fn episodes(sum: &[i32], tops: &[i32], row: Row<'_>, capacity: i32, weights: &[f32]) -> (f32, f32) {
-    let (mut unmet, mut growth) = ([0.0f32; CHUNK], [0.0f32; CHUNK]);
-    for (chunk, weight) in weights.as_chunks::<CHUNK>().0.iter().enumerate() {
+pub(crate) fn episodes<const N: usize>(
+    sum: &[i32],
+    tops: &[i32],
+    row: Row<'_>,
+    capacity: i32,
+    weights: &[[[f32; CHUNK]; N]],
+) -> Episodes<N> {
+    let mut sums = ([[0.0f32; CHUNK]; N], [0.0f32; CHUNK]);
+    let (unmet, growth) = black_box(&mut sums);
+    for (chunk, weights) in weights.iter().enumerate() {
         if tops[chunk] <= capacity - row.rise {
             continue;
         }
@@ -156,12 +171,34 @@ pub(crate) fn episodes(sum: &[i32], tops: &[i32], row: Row<'_>, capacity: i32, w
         let (first, earlier) = (chunk * CHUNK, (chunk * CHUNK + 1).min(sum.len() - CHUNK));
         let now = excess(chunk_at(sum, first), chunk_at(row.loads, first), row.sign, capacity);
         let before = excess(chunk_at(sum, earlier), chunk_at(row.loads, earlier), row.sign, capacity);
-        for lane in 0..CHUNK {
-            unmet[lane] += now[lane] as f32 * weight[lane];
-            growth[lane] += (if now[lane] > before[lane] { now[lane] - before[lane] } else { 0 }) as f32 * weight[lane];
+        for set in 0..N {
+            accumulate(&mut unmet[set], now, &weights[set]);
+        }
+        accumulate(growth, excess(&now, &before, -1, 0), &weights[0]);
+    }
+    Episodes { unmet: unmet.map(total), growth: total(*growth) }
+}
+
+/// Adds `values` × `weights` to `sums`. Callers pass their sums through [`black_box`], which keeps them in memory:
+/// held in registers, the compiler takes them apart lane by lane, at a third of the speed.
+#[inline(always)]
+fn accumulate(sums: &mut [f32; CHUNK], values: [i32; CHUNK], weights: &[f32; CHUNK]) {
+    let (mut lanes, weights) = (*sums, *weights);
+    for lane in 0..CHUNK {
+        lanes[lane] += values[lane] as f32 * weights[lane];
+    }
+    *sums = lanes;
+}
+
+/// The sum of the lanes, folded in halves as a vector unit does it.
+#[inline(always)]
+fn total(mut lanes: [f32; CHUNK]) -> f32 {
+    for half in [8, 4, 2, 1] {
+        for lane in 0..half {
+            lanes[lane] += lanes[lane + half];
         }
     }
-    (unmet.iter().sum(), growth.iter().sum())
+    lanes[0]
 }
 
 #[cfg(test)]
@@ -185,7 +222,8 @@ mod tests {
     fn a_long_episode_grows_only_once() {
         let mut sum = vec![0; 3 * CHUNK];
         sum[10..20].fill(1100);
-        assert_eq!(episodes(&sum, &[1100, 1100, 0], Row::nothing(&sum), 1000, &[1.0; 3 * CHUNK]), (1000.0, 100.0));
+        let read = episodes(&sum, &[1100, 1100, 0], Row::nothing(&sum), 1000, &[[[1.0; CHUNK], [0.5; CHUNK]]; 3]);
+        assert_eq!(read, Episodes { unmet: [1000.0, 500.0], growth: 100.0 });
     }
 
     proptest! {
@@ -203,7 +241,8 @@ mod tests {
             find_tops(&sum, &mut of_one);
             let read = |tops| overflow(&sum, tops, row, capacity, &weights, 1);
             prop_assert_eq!(read(&of_two_steps), read(&all[..4]));
-            prop_assert_eq!(episodes(&sum, &of_one, row, capacity, &weights), episodes(&sum, &all, row, capacity, &weights));
+            let read = |tops| episodes(&sum, tops, row, capacity, &[[[0.01; CHUNK]]; 8]);
+            prop_assert_eq!(read(&of_one), read(&all));
         }
     }
 }

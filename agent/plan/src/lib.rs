@@ -14,6 +14,7 @@ mod search;
 mod settings;
 mod statistics;
 mod steps;
+mod weights;
 
 pub use fleet::{ASSUMED_WATTS, Fleet, Host, Location, Power, Vm};
 pub use outlook::{Observer, Outlook, OutlookError};

@@ -70,6 +70,10 @@ pub struct Prices {
     pub far_time: f32,
     /// The share of the ceiling that a move may fill a host to.
     pub entry: f32,
+    /// The probability of a rise that came at this time on three days in four, under [`Policy::Risk`].
+    pub habit: f32,
+    /// The weight of a working day as a scenario for a weekend, and the reverse.
+    pub unlike: f32,
 }
 
 impl Default for Prices {
@@ -79,7 +83,7 @@ impl Default for Prices {
             moving: 0.8,
             lookahead_hours: 5.5,
             unavoidable: 0.008,
-            lasting_hours: 100.0,
+            lasting_hours: 336.0,
             lasting_caution: 2.0,
             gathering: 0.6,
             model_share: 0.3,
@@ -92,6 +96,8 @@ impl Default for Prices {
             rise_recency: 1.0,
             far_time: 4.0,
             entry: 0.5,
+            habit: 0.6,
+            unlike: 0.2,
         }
     }
 }

@@ -67,14 +67,16 @@ pub struct Move {
     pub from_risk: Option<Change>,
     /// The risk of the host that it goes to.
     pub to_risk: Option<Change>,
-    /// The VM's predicted CPU Ready in percent, on the old host and on the new; none where it is unavailable.
-    pub ready: Option<Change>,
+    /// The VM's predicted CPU Ready in percent, on the old host; none where it is unavailable.
+    pub ready_before: Option<f32>,
+    /// The same on the new host.
+    pub ready_after: Option<f32>,
 }
 
 impl Move {
     /// A move that carries no figures.
     pub fn new(vm: usize, from: usize, to: usize, reason: Reason) -> Self {
-        Self { vm, from, to, reason, from_risk: None, to_risk: None, ready: None }
+        Self { vm, from, to, reason, from_risk: None, to_risk: None, ready_before: None, ready_after: None }
     }
 }
 

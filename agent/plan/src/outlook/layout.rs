@@ -62,6 +62,10 @@ impl Clock {
         self.policies.iter().copied().any(reads)
     }
 
+    fn horizon_hours(&self) -> f32 {
+        (self.horizon as f64 * f64::from(self.step_seconds) / HOUR) as f32
+    }
+
     pub(super) fn reach(&self) -> usize {
         self.checkpoints[self.checkpoints.len() - 1]
     }
@@ -82,6 +86,11 @@ impl Block {
         self.start..self.start + self.lanes * self.steps
     }
 
+    /// The columns of one of its steps.
+    pub(super) fn step(self, step: usize) -> Range<usize> {
+        self.start + step * self.lanes..self.start + (step + 1) * self.lanes
+    }
+
     /// One index for each chunk of its lanes, which no other block has.
     pub(crate) fn chunks(self) -> Range<usize> {
         self.start / CHUNK..(self.start + self.lanes) / CHUNK
@@ -94,8 +103,8 @@ pub(crate) struct Origin {
     pub(crate) hours_ago: f32,
     /// How far its time of day lies after the present one, from 0 to 24.
     pub(crate) hours_ahead: f32,
-    /// Whether it and the present are both working days, or both not.
-    pub(crate) like_today: bool,
+    /// Whether it and the next moment with its time of day are both on working days, or both not.
+    pub(crate) same_kind_of_day: bool,
 }
 
 /// The columns of a row.
@@ -109,6 +118,10 @@ pub(crate) struct Layout {
     pub(crate) peaks: Block,
     /// The present load plus the change that followed each moment of the last week, latest first.
     pub(crate) rises: Block,
+    /// The highest load that most days of this kind reached, in each horizon of the coming hours.
+    pub(crate) usual: Block,
+    /// The present load plus the rise that most days of this kind saw from this time of day, in every lane.
+    pub(crate) due: Block,
     /// The model's paths.
     pub(crate) paths: Block,
     /// The paths at exactly the horizon, rounded up to whole cores.
@@ -119,6 +132,8 @@ pub(crate) struct Layout {
     pub(crate) later: Block,
     /// Lane `i` of `peaks` starts at origin `i`, and of `rises` at origin `i + unfinished`.
     pub(crate) origins: Vec<Origin>,
+    /// For each lane of `usual`, the origins at its time of day on its kind of day.
+    pub(crate) precedents: Vec<Vec<usize>>,
     /// The latest origins, whose last checkpoint is yet to come.
     pub(crate) unfinished: usize,
 }
@@ -142,6 +157,9 @@ impl Layout {
         let rises = block(joint, lanes(RISE_DAYS), looks, within);
         let paths =
             block(clock.any(|policy| policy == Policy::Risk), LANES, clock.path_steps, clock.horizon.min(MAX_STEPS));
+        let knows_the_time = clock.any(|policy| policy == Policy::Risk);
+        let usual = block(knows_the_time, clock.day.div_ceil(4 * clock.horizon).next_multiple_of(CHUNK), 1, 1);
+        let due = block(knows_the_time, CHUNK, looks, within);
         let rounded = block(clock.any(|policy| matches!(policy, Policy::Paper(..))), LANES, 1, 1);
         let next = block(oracle, CHUNK, looks, within);
         let later = block(oracle, clock.day.div_ceil(4).next_multiple_of(CHUNK), 1, 1);
@@ -151,16 +169,41 @@ impl Layout {
 
         let unfinished = (clock.reach() - 1) / clock.horizon;
         let now = moment(at);
+        let is_weekend = [now, moment(at + clock.day)].map(Moment::is_weekend);
         let origin = |lane: usize| {
             let back = (lane + 1) * clock.horizon;
-            let hours_ago = (back as f64 * f64::from(clock.step_seconds) / HOUR) as f32;
+            let hours_ago = (lane + 1) as f32 * clock.horizon_hours();
             let then = at.checked_sub(back).map(&moment);
             let shift =
                 then.map_or(-hours_ago, |then| (then.second_of_day() as f32 - now.second_of_day() as f32) / 3600.0);
-            let like_today = then.is_some_and(|then| then.is_weekend() == now.is_weekend());
-            Origin { hours_ago, hours_ahead: shift.rem_euclid(24.0), like_today }
+            // The last hour of the day stands for the present as well.
+            let hours_ahead = shift.rem_euclid(24.0);
+            let is_tomorrow = hours_ahead < 23.0 && now.second_of_day() as f32 + 3600.0 * hours_ahead >= 86_400.0;
+            let same_kind_of_day = then.is_some_and(|then| then.is_weekend() == is_weekend[usize::from(is_tomorrow)]);
+            Origin { hours_ago, hours_ahead, same_kind_of_day }
         };
-        let origins = (0..if peaks.lanes > 0 { peaks.lanes + unfinished } else { 0 }).map(origin).collect();
-        Self { len, present, recent, peaks, rises, paths, rounded, next, later, origins, unfinished }
+        let origins: Vec<_> = (0..if peaks.lanes > 0 { peaks.lanes + unfinished } else { 0 }).map(origin).collect();
+        let mut precedents = vec![Vec::new(); usual.lanes];
+        for (lane, origin) in origins.iter().enumerate().take(peaks.lanes).filter(|(_, origin)| origin.same_kind_of_day)
+        {
+            let ahead = (origin.hours_ahead / clock.horizon_hours()).round() as usize;
+            precedents.get_mut(ahead).into_iter().for_each(|lanes| lanes.push(lane));
+        }
+        Self {
+            len,
+            present,
+            recent,
+            peaks,
+            rises,
+            usual,
+            due,
+            paths,
+            rounded,
+            next,
+            later,
+            origins,
+            precedents,
+            unfinished,
+        }
     }
 }

@@ -95,6 +95,12 @@ impl Outlook {
         Self { active, ..self }
     }
 
+    /// Replaces the curves from which Ready is predicted, for a caller whose trace holds none.
+    #[must_use]
+    pub fn with_ready(self, ready: Placements) -> Self {
+        Self { ready, ..self }
+    }
+
     pub(crate) fn row(&self, vm: usize) -> &[i32] {
         &self.rows[vm * self.layout.len..][..self.layout.len]
     }

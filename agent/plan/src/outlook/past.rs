@@ -6,7 +6,7 @@ use plimsoll_core::units::Cores;
 use plimsoll_trace::Trace;
 
 use super::layout::{Clock, Layout, steps_in};
-use crate::Vm;
+use crate::{Vm, kernel};
 
 const STALE_SECONDS: f64 = 2.0 * 3600.0;
 
@@ -71,21 +71,52 @@ impl Past {
         let window = self.window(at, len, clock.day);
         row[layout.recent.columns()].copy_from_slice(&window[len - layout.recent.lanes..]);
 
-        let mut cap = self.width;
-        for (peak, loads) in row[layout.peaks.columns()].iter_mut().zip(window.rchunks_exact(clock.horizon)) {
-            *peak = loads.iter().fold(0, |most, &load| most.max(load));
-            cap = cap.max(*peak);
+        // The loop runs faster with the usual horizon known at compile time.
+        let peaks = &mut row[layout.peaks.columns()];
+        if clock.horizon == 3 {
+            find_peaks(&window, 3, peaks)
+        } else {
+            find_peaks(&window, clock.horizon, peaks)
+        }
+        let cap = kernel::highest(peaks).max(self.width);
+        let origin = |lane: usize| len - 1 - (lane + 1) * clock.horizon;
+        let mut days = Vec::new();
+        for (lane, precedents) in layout.precedents.iter().enumerate() {
+            days.extend(precedents.iter().map(|&lane| row[layout.peaks.start + lane]));
+            row[layout.usual.start + lane] = on_most(&mut days);
         }
         for (look, &ahead) in clock.checkpoints.iter().enumerate() {
-            let rises = &mut row[layout.rises.start + look * layout.rises.lanes..][..layout.rises.lanes];
-            for (lane, load) in rises.iter_mut().enumerate() {
-                let origin = len - 1 - (lane + layout.unfinished + 1) * clock.horizon;
-                *load = (present + window[origin + ahead] - window[origin]).max(0).min(cap);
+            let risen = |rise: i32| (present + rise).max(0).min(cap);
+            for (lane, load) in (layout.unfinished..).zip(&mut row[layout.rises.step(look)]) {
+                *load = risen(window[origin(lane) + ahead] - window[origin(lane)]);
             }
-            row[layout.next.start + look * layout.next.lanes..][..layout.next.lanes].fill(self.load(at + ahead));
+            let today = layout.precedents.first().into_iter().flatten().filter(|&&lane| lane >= layout.unfinished);
+            days.extend(today.map(|&lane| window[origin(lane) + ahead] - window[origin(lane)]));
+            row[layout.due.step(look)].fill(risen(on_most(&mut days)));
+            row[layout.next.step(look)].fill(self.load(at + ahead));
         }
         for (load, index) in row[layout.later.columns()].iter_mut().zip(at + clock.horizon + 1..) {
             *load = self.load(index);
         }
     }
+}
+
+/// Writes the highest of every `horizon` loads to `peaks`, latest first.
+#[inline(always)]
+fn find_peaks(loads: &[i32], horizon: usize, peaks: &mut [i32]) {
+    for (lane, peak) in peaks.iter_mut().enumerate() {
+        let end = loads.len() - lane * horizon;
+        *peak = 0;
+        for &load in &loads[end - horizon..end] {
+            *peak = if load > *peak { load } else { *peak };
+        }
+    }
+}
+
+/// Empties `days`, and returns the value that three in four of them reached. One day alone shows no habit.
+fn on_most(days: &mut Vec<i32>) -> i32 {
+    days.sort_unstable();
+    let value = if days.len() > 1 { days[days.len() / 4] } else { 0 };
+    days.clear();
+    value
 }

@@ -17,7 +17,7 @@ use super::{ACTIVE_MILLICORES, Past};
 /// The paths on which the search chooses.
 pub(super) const LANES: usize = 256;
 /// The further paths on which a choice is confirmed.
-pub(crate) const FRESH_LANES: usize = 2048;
+pub(crate) const FRESH_LANES: usize = 1024;
 /// The days of history in which cohorts are found.
 const COHORT_DAYS: usize = 7;
 

@@ -101,6 +101,11 @@ impl<'a> Board<'a> {
         units
     }
 
+    /// A host's present load, in millicores.
+    pub(super) fn present_on(&self, host: usize) -> i64 {
+        self.ledger.guests[host].iter().map(|&vm| i64::from(self.outlook.present(vm))).sum()
+    }
+
     /// Whether a unit had no host when the plan began.
     pub(super) fn is_new(&self, unit: usize) -> bool {
         self.fleet.vms[self.units[unit].vms[0]].location == Location::Unplaced

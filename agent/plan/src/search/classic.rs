@@ -30,8 +30,7 @@ impl Search<'_> {
 
     /// A host's level and, since many hosts have no risk at all, then its load.
     fn fullness(&self, host: usize) -> (u32, i64) {
-        let load = self.board.ledger.guests[host].iter().map(|&vm| i64::from(self.board.outlook.present(vm))).sum();
-        (self.board.readings[host].level.to_bits(), load)
+        (self.board.readings[host].level.to_bits(), self.board.present_on(host))
     }
 
     fn expand(&mut self, host: usize, order: Order) {

@@ -53,7 +53,8 @@ impl Search<'_> {
     pub(super) fn is_overloaded(&mut self, host: usize) -> bool {
         let (reading, limit, share) =
             (self.board.readings[host], self.board.gauge.limit, self.board.gauge.sampled_share);
-        if reading.level <= limit || !self.samples() {
+        let is_plain = reading.level <= limit || reading.level - reading.sampled_level > limit;
+        if is_plain || !self.samples() {
             return reading.level > limit;
         }
         let fresh = self.second_look(host, self.board.ledger.guests[host].clone(), reading);

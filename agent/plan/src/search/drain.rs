@@ -3,7 +3,11 @@
 
 use super::Search;
 use crate::gauge::Reading;
+use crate::weights::{SPANS, span_hours};
 use crate::{Power, Reason, Rule, Violation};
+
+/// A host that a third of the coming hours would miss is not worth emptying at all.
+const RETURN_WEIGHT: f32 = 3.0;
 
 /// What a drain has cost so far, in host-hours.
 #[derive(Clone, Copy)]
@@ -11,7 +15,8 @@ struct Bill {
     moves: f32,
     near: f32,
     far: f32,
-    unrelieved: f32,
+    needed_soon: f32,
+    unrelieved: [f32; SPANS],
 }
 
 impl Search<'_> {
@@ -29,12 +34,10 @@ impl Search<'_> {
         worthwhile.sort_by(|a, b| b.0.total_cmp(&a.0));
         for (_, host) in worthwhile {
             let (mark, before) = (self.board.mark(), self.board.readings.clone());
-            let verdict = self.empty(host).and_then(|bill| {
+            let verdict = self.empty(host).and_then(|mut bill| {
                 let confirmed = self.board.may_close(host).and_then(|()| self.confirm(mark, &before));
-                let pays = |surprise: f32| self.gain(host, Bill { near: bill.near + surprise, ..bill }) > 0.0;
-                confirmed
-                    .and_then(|surprise| crate::rules::require(pays(surprise), Rule::Cost))
-                    .map_err(|rule| self.board.ledger.why_on(host, rule))
+                bill.near += confirmed.map_err(|rule| self.board.ledger.why_on(host, rule))?;
+                if self.gain(host, bill) > 0.0 { Ok(()) } else { Err(self.board.ledger.why_on(host, Rule::Cost)) }
             });
             match verdict {
                 Ok(()) => self.board.switch(host, Power::Asleep, Reason::Consolidation),
@@ -64,12 +67,13 @@ impl Search<'_> {
         self.board.ledger.may_rest(host).map_err(|rule| self.board.ledger.why_on(host, rule))?;
         let units = self.leavers(host)?;
         self.board.ledger.has_memory_without(host)?;
-        let Reading { near, far, unrelieved, .. } = self.board.readings[host];
+        let Reading { near, far, needed_soon, unrelieved, .. } = self.board.readings[host];
         let mut bill = Bill {
             moves: units.iter().map(|&unit| self.price(unit)).sum(),
             near: -near,
             far: -far,
-            unrelieved: -unrelieved,
+            needed_soon: -needed_soon,
+            unrelieved: unrelieved.map(|cost| -cost),
         };
         for unit in self.board.by_bulk(units) {
             let vm = self.board.units[unit].vms[0];
@@ -77,7 +81,9 @@ impl Search<'_> {
             let (before, after) = (self.board.readings[target.host], self.board.reading_with(target.host, unit, 1));
             bill.near += after.near - before.near;
             bill.far += after.far - before.far;
-            bill.unrelieved += after.unrelieved - before.unrelieved;
+            bill.needed_soon += after.needed_soon - before.needed_soon;
+            bill.unrelieved =
+                std::array::from_fn(|span| bill.unrelieved[span] + after.unrelieved[span] - before.unrelieved[span]);
             if self.gain(host, bill) <= 0.0 {
                 return Err(self.board.ledger.why_on(host, Rule::Cost));
             }
@@ -86,13 +92,14 @@ impl Search<'_> {
         Ok(bill)
     }
 
-    /// What emptying a host gains. It is expected to stay off for the lookahead, or for days if summed history shows
-    /// that the others would hardly ever have missed it: without that, no host with many VMs would ever be emptied.
+    /// What emptying a host gains. It is expected to stay off for the lookahead, or for a night or for days if summed
+    /// history shows that the others would hardly have missed it then: without that, no host with many VMs would ever be emptied.
     fn gain(&self, host: usize, bill: Bill) -> f32 {
         let (prices, rent) = (self.board.settings.prices, self.rents[host]);
-        let brief = rent * prices.lookahead_hours - bill.near - bill.far;
-        let hourly_loss = prices.lasting_caution * bill.unrelieved.max(0.0);
-        let lasting = prices.lasting_hours * (rent - hourly_loss) - bill.near;
+        let hours_off = prices.lookahead_hours * (1.0 - RETURN_WEIGHT * bill.needed_soon.max(0.0));
+        let brief = rent * hours_off - bill.near - bill.far;
+        let net = |(hours, loss): (f32, f32)| hours * (rent - prices.lasting_caution * loss.max(0.0)) - bill.near;
+        let lasting = span_hours(&prices).into_iter().zip(bill.unrelieved).map(net).fold(f32::MIN, f32::max);
         // A drain that the next plan would undo is never lasting.
         let gain = if brief > 0.0 { brief.max(lasting) } else { brief };
         gain - bill.moves

@@ -99,7 +99,7 @@ impl<'a> Search<'a> {
     fn target(&self, unit: usize) -> Result<Target, Rule> {
         let board = &self.board;
         let (home, fit) = (board.host_of(unit), board.settings.policy.classic().map(|(_, fit)| fit));
-        let mut best: Option<(f32, Target)> = None;
+        let mut best: Option<((f32, i64), Target)> = None;
         let mut nearest_miss = Rule::Maintenance;
         for host in board.ledger.serving().filter(|&host| Some(host) != home) {
             match board.entry(host, unit) {
@@ -108,8 +108,9 @@ impl<'a> Search<'a> {
                     let target = Target { host, cost: self.change(host, unit, 1, after) };
                     let rank = match fit {
                         Some(crate::Fit::First) => return Ok(target),
-                        Some(crate::Fit::Best) => -after.level,
-                        None => target.cost,
+                        // Many hosts have no risk at all, and of those the fullest fits best.
+                        Some(crate::Fit::Best) => (-after.level, -board.present_on(host)),
+                        None => (target.cost, 0),
                     };
                     if best.is_none_or(|(least, _)| rank < least) {
                         best = Some((rank, target));

@@ -3,7 +3,7 @@
 
 use super::Search;
 use super::board::{Board, Entry, Mark, Shift};
-use crate::{Change, Move, Plan, Power, Rule, Step};
+use crate::{Move, Plan, Power, Rule, Step};
 
 impl Search<'_> {
     pub(super) fn into_plan(mut self) -> Plan {
@@ -69,7 +69,8 @@ impl Board<'_> {
                 Some((from, from_before)) => Step::Move(Move {
                     from_risk: self.risk(from_before, self.readings[from]),
                     to_risk: self.risk(before.1, self.readings[to]),
-                    ready: ready_before.zip(self.ready_of(vm)).map(|(before, after)| Change { before, after }),
+                    ready_before,
+                    ready_after: self.ready_of(vm),
                     ..Move::new(vm, from, to, reason)
                 }),
             });

@@ -1,0 +1,224 @@
+//! Failures that users of similar tools have reported, and the rules next to them.
+
+use plimsoll_core::model::Emission;
+use plimsoll_plan::{Location, Move, Observer, Policy, Power, Reason, Rule, Settings, Step, plan};
+use plimsoll_trace::Grid;
+use plimsoll_trace::cluster::rules::{Group, Watts};
+
+use crate::scene::{DAY, Scene, model, noise, sleepers, under};
+
+/// Two hosts of 16 cores, each with `vms` idle VMs.
+fn two_idle_hosts(vms: usize) -> Scene {
+    let mut scene = Scene::of_days(2);
+    for host in 0..2 {
+        scene.host(16.0);
+        (0..vms).for_each(|_| _ = scene.steady(host, 0.05));
+    }
+    scene
+}
+
+#[test]
+fn allocated_memory_keeps_idle_hosts_on() {
+    let mut scene = two_idle_hosts(2);
+    scene.cluster.vms.iter_mut().for_each(|vm| vm.memory_gib = Some(24.0));
+    let mut plan_with = |installed, reserve| {
+        scene.cluster.hosts.iter_mut().for_each(|host| host.memory_gib = Some(installed));
+        scene.cluster.rules.memory_reserve_gib = reserve;
+        scene.plan()
+    };
+    let plan = plan_with(64.0, 0.0);
+    assert_eq!(plan.steps, []);
+    assert_eq!(plan.blockers.iter().map(|blocker| blocker.rule).collect::<Vec<_>>(), [Rule::Memory; 2]);
+    assert_eq!(sleepers(&plan_with(100.0, 4.0)).len(), 1);
+    assert_eq!(plan_with(100.0, 5.0).steps, []);
+}
+
+fn ten_steady_vms_and_a_second_host() -> Scene {
+    let mut scene = Scene::of_days(2);
+    scene.host(16.0);
+    scene.host(16.0);
+    (0..10).for_each(|_| _ = scene.vm(Some(0), 2, |_| 1.98));
+    scene
+}
+
+#[test]
+fn relief_stops_at_the_first_safe_state() {
+    let plan = ten_steady_vms_and_a_second_host().plan();
+    let moves: Vec<&Move> = plan.moves().collect();
+    assert_eq!((plan.steps.len(), moves.len()), (2, 2));
+    assert!(moves.iter().all(|moved| (moved.from, moved.to, moved.reason) == (0, 1, Reason::Overload)));
+    let (from, to) = (moves[1].from_risk.unwrap(), moves[1].to_risk.unwrap());
+    assert!(from.before > 0.99 && from.after == 0.0 && to.after == 0.0, "{from:?} {to:?}");
+    assert!(plan.short_of_capacity.is_empty());
+}
+
+#[test]
+fn with_every_host_full_nothing_moves() {
+    let mut scene = ten_steady_vms_and_a_second_host();
+    (0..8).for_each(|_| _ = scene.vm(Some(1), 2, |_| 1.98));
+    let plan = scene.plan();
+    assert_eq!((plan.steps, plan.short_of_capacity), (vec![], vec![0]));
+}
+
+/// The moves of 288 cycles on a host whose true risk is 1 − 0.95³, beside an idle host. Halfway, all is forgotten.
+fn moves_at_the_brink(limit: f32, model_share: f32, is_noisy: bool) -> Vec<usize> {
+    let mut scene = Scene::of_days(6);
+    let (centre, scale) = (2.0f32, 0.001);
+    let brink = (centre + 1.645 * scale).exp() - 1.0;
+    scene.host(f64::from(brink) + 1.0);
+    scene.host(16.0).always_on = true;
+    scene.vm(Some(0), 8, |index| if is_noisy && noise(0, index) < 0.05 { brink + 0.003 } else { centre.exp() - 1.0 });
+    scene.set_model("v0", model(Emission { c: centre, a: 0.0, b: 0.0, s: scale }));
+    scene.steady(0, 1.0);
+    scene.cluster.hosts[0].always_on = true;
+    let mut settings = Settings { risk: limit, ..Settings::default() };
+    settings.prices.model_share = model_share;
+    let (trace, mut fleet, mut moved) = (scene.trace(), scene.fleet(), Vec::new());
+    for half in [3 * DAY..9 * DAY / 2, 9 * DAY / 2..6 * DAY] {
+        fleet.vms.iter_mut().for_each(|vm| vm.moved = None);
+        let mut observer = Observer::new(&trace, scene.cluster.zone(), &fleet, std::slice::from_ref(&settings));
+        observer.use_models(Some(&scene.models)).unwrap();
+        for at in half.step_by(3) {
+            fleet.now = scene.grid.time(at);
+            let plan = plan(&fleet, &observer.outlook(at, &fleet), &settings);
+            moved.extend(plan.moves().map(|moved| moved.vm));
+            plan.steps.iter().for_each(|step| fleet.apply(step));
+        }
+    }
+    moved
+}
+
+#[test]
+fn sampling_noise_at_the_limit_moves_nothing() {
+    let true_risk = 1.0 - 0.95f32.powi(3);
+    assert_eq!(moves_at_the_brink(true_risk, 1.0, false).len(), 0);
+    assert_eq!(moves_at_the_brink(true_risk - 0.05, 1.0, false).len(), 1);
+}
+
+#[test]
+fn a_real_load_at_the_limit_bounces_no_vm() {
+    let moved = moves_at_the_brink(1.0 - 0.95f32.powi(3), Settings::default().prices.model_share, true);
+    assert!(moved.len() <= 1, "{moved:?}");
+}
+
+#[test]
+fn a_narrow_host_is_never_the_target_of_a_wide_vm() {
+    let mut scene = Scene::of_days(2);
+    scene.host(16.0).maintenance = true;
+    scene.host(4.0).always_on = true;
+    scene.vm(Some(0), 16, |_| 0.01);
+    let plan = scene.plan();
+    assert_eq!(plan.steps, []);
+    assert_eq!(plan.blockers[0].text, "v0 cannot move: no other host is wide enough for 16 vCPUs");
+    assert_eq!(plan.unmet[0].rule, Rule::Maintenance);
+    scene.cluster.vms[0].vcpus = 4;
+    assert_eq!(scene.plan().moves().count(), 1);
+}
+
+#[test]
+fn a_move_under_way_holds_its_memory() {
+    let mut scene = Scene::of_days(2);
+    for host in 0..2 {
+        scene.host(16.0).maintenance = true;
+        scene.steady(host, 0.1).memory_gib = Some(24.0);
+    }
+    scene.host(16.0).memory_gib = Some(32.0);
+    let (mut fleet, second) = (scene.fleet(), Step::Move(Move::new(1, 1, 2, Reason::Maintenance)));
+    assert_eq!(fleet.check(&second), Ok(()));
+    fleet.vms[0].location = Location::Moving { from: 0, to: 2 };
+    assert_eq!(
+        fleet.check(&second).unwrap_err().text,
+        "v1 cannot go to h2: it needs 24 GiB of memory, and 8.0 GiB are free"
+    );
+    assert_eq!(scene.plan_for(&fleet, &Settings::default()).steps, []);
+}
+
+#[test]
+fn one_stuck_vm_stops_the_whole_drain_and_is_named() {
+    let mut scene = two_idle_hosts(4);
+    scene.cluster.hosts[1].always_on = true;
+    for maintenance in [false, true] {
+        let mut fleet = scene.fleet();
+        fleet.hosts[0].maintenance = maintenance;
+        assert_eq!(scene.plan_for(&fleet, &Settings::default()).moves().count(), 4);
+        fleet.vms[2].stuck = Some("it has a passed-through device".into());
+        let plan = scene.plan_for(&fleet, &Settings::default());
+        assert_eq!(plan.steps, []);
+        assert_eq!(plan.blockers[0].text, "v2 cannot move: it has a passed-through device");
+    }
+}
+
+/// The `planning` benchmark times this size.
+#[test]
+fn a_cluster_of_15_769_vms_is_consolidated() {
+    let mut scene = Scene::of_days(1);
+    (0..113).for_each(|_| scene.host(64.0).memory_gib = Some(1024.0));
+    for vm in 0..15_769 {
+        scene.vm(Some(vm % 113), 2, |index| 0.3 * noise(vm, index)).memory_gib = Some(6.5);
+    }
+    scene.cluster.spare_hosts = 1;
+    let plan = scene.plan();
+    // 157 of these VMs fill a host's memory, so 101 hosts hold them all and one more is spare.
+    assert_eq!((sleepers(&plan).len(), plan.unmet), (113 - 102, vec![]));
+}
+
+#[test]
+fn a_host_at_102_watts_takes_2_448_kwh_a_day_at_any_step() {
+    for step in [60, 300, 900, 3600] {
+        let steps = 86_400 / step as usize;
+        let mut scene = Scene::on(Grid::starting("2026-03-02T00:00:00Z".parse().unwrap(), step, steps + 1).unwrap());
+        scene.host(4.0).watts = Some(Watts { idle: 86.0, full: 118.0, off: 0.0 });
+        scene.steady(0, 2.0);
+        let kwh = scene.replay(0, &[under(Policy::History)])[0].kwh;
+        assert!((kwh - 2.448).abs() < 1e-9, "{kwh} kWh at a step of {step} s");
+    }
+}
+
+#[test]
+fn quorum_and_spares_keep_hosts_awake() {
+    let mut scene = Scene::of_days(2);
+    (0..5).for_each(|_| _ = scene.host(16.0));
+    scene.steady(0, 1.0);
+    assert_eq!(sleepers(&scene.plan()).len(), 4);
+    scene.cluster.spare_hosts = 2;
+    assert_eq!(sleepers(&scene.plan()).len(), 2);
+    scene.cluster.rules.quorum = true;
+    assert_eq!(sleepers(&scene.plan()).len(), 1);
+}
+
+#[test]
+fn a_silent_host_is_neither_a_target_nor_woken() {
+    let scene = ten_steady_vms_and_a_second_host();
+    let mut fleet = scene.fleet();
+    fleet.hosts[1].power = Power::Unknown;
+    let plan = scene.plan_for(&fleet, &Settings::default());
+    assert_eq!((plan.steps, plan.risks[1], plan.short_of_capacity), (vec![], None, vec![0]));
+}
+
+#[test]
+fn a_stale_vm_keeps_room_for_all_its_vcpus() {
+    let drains = |silent_steps: usize| {
+        let mut scene = Scene::of_days(2);
+        for host in 0..2 {
+            scene.host(16.0);
+            scene.vm(Some(host), 12, |index| if index + silent_steps > 2 * DAY { f32::NAN } else { 0.1 });
+        }
+        sleepers(&scene.plan()).len()
+    };
+    assert_eq!((drains(3), drains(24)), (1, 0));
+}
+
+#[test]
+fn groups_are_mended_or_reported() {
+    let mut scene = two_idle_hosts(2);
+    let group = |vms: [&str; 2]| vec![Group { name: None, vms: vms.map(String::from).into() }];
+    (scene.cluster.anti_affinity, scene.cluster.affinity) = (group(["v0", "v1"]), group(["v1", "v2"]));
+    let (mut fleet, plan) = (scene.fleet(), scene.plan());
+    plan.steps.iter().for_each(|step| fleet.apply(step));
+    let host = |vm: usize| fleet.vms[vm].location;
+    assert!(host(0) != host(1) && host(1) == host(2) && plan.unmet.is_empty(), "{plan:?}");
+
+    scene.cluster.vms.iter_mut().for_each(|vm| vm.pinned = true);
+    let unmet: Vec<String> = scene.plan().unmet.into_iter().map(|unmet| unmet.text).collect();
+    assert_eq!(unmet, ["v0 and v1 must stay apart, but share h0", "v1 and v2 must share a host, but do not"]);
+}

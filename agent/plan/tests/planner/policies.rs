@@ -1,0 +1,116 @@
+//! What sets the policies apart: foresight, joint history, the price of a move, and the paper's choices.
+
+use plimsoll_plan::{Fit, Order, Outlook, Policy, Power, Settings, plan};
+
+use crate::scene::{DAY, Scene, noise, sleepers, under};
+
+/// Two VMs that are busy from 09:00 to 12:00, and hosts that hold one of them then.
+fn morning_jobs(boot_minutes: f64) -> Scene {
+    let mut scene = Scene::of_days(11);
+    for _ in 0..2 {
+        scene.host(8.0).boot_minutes = Some(boot_minutes);
+        scene.vm(Some(0), 6, |index| if (109..145).contains(&(index % DAY)) { 5.0 } else { 0.1 });
+    }
+    scene
+}
+
+#[test]
+fn a_host_is_up_before_the_daily_peak_and_asleep_at_night() {
+    for boot_minutes in [0.0, 10.0, 40.0] {
+        let scores = morning_jobs(boot_minutes).replay(8 * DAY, &[under(Policy::Risk), under(Policy::Threshold(0.8))]);
+        assert_eq!(scores[0].unmet_percent(), 0.0, "booting for {boot_minutes} minutes");
+        assert!(scores[0].hosts() < 1.6, "{} hosts", scores[0].hosts());
+        assert!(scores[1].unmet_percent() > 1.0);
+    }
+}
+
+#[test]
+fn a_host_is_not_emptied_hours_before_it_is_needed() {
+    let mut scene = morning_jobs(0.0);
+    scene.cluster.vms[1].host = Some("h1".into());
+    let drains_at = |hour: usize| {
+        let mut fleet = scene.fleet();
+        fleet.now = scene.grid.time(9 * DAY + hour * 12);
+        sleepers(&scene.plan_for(&fleet, &Settings::default())).len()
+    };
+    assert_eq!((drains_at(7), drains_at(18)), (0, 1));
+}
+
+#[test]
+fn vms_that_burst_together_are_placed_apart() {
+    let mut scene = Scene::of_days(7);
+    (0..2).for_each(|_| _ = scene.host(16.0));
+    for vm in 0..4 {
+        // Two jobs, on two VMs each, that never run at once.
+        scene.vm(None, 12, |index| if (noise(0, index / 4) * 10.0) as usize == vm / 2 { 12.0 } else { 0.0 });
+    }
+    for policy in [Policy::Risk, Policy::History, Policy::Static] {
+        let mut fleet = scene.fleet();
+        scene.plan_for(&fleet, &under(policy)).steps.iter().for_each(|step| fleet.apply(step));
+        let host = |vm: usize| fleet.vms[vm].location.host().unwrap();
+        assert!(host(0) != host(1) && host(2) != host(3), "{policy}");
+    }
+}
+
+#[test]
+fn of_two_equal_loads_the_one_with_less_memory_moves() {
+    for memories in [[64.0, 4.0], [4.0, 64.0]] {
+        let mut scene = Scene::of_days(2);
+        for memory in memories {
+            scene.host(8.0);
+            scene.steady(0, 5.0).memory_gib = Some(memory);
+        }
+        assert_eq!(scene.plan().moves().map(|moved| memories[moved.vm]).collect::<Vec<_>>(), [4.0]);
+    }
+}
+
+#[test]
+fn a_lower_ceiling_buys_a_lower_risk() {
+    let mut scene = Scene::of_days(7);
+    for vm in 0..2 {
+        scene.host(8.0);
+        // Together they overflow by a hair, which costs too little for the prices to care.
+        scene.vm(Some(0), 5, |index| if vm == 0 && noise(0, index) < 0.01 { 4.01 } else { 3.995 });
+    }
+    let risk_under = |risk| scene.plan_for(&scene.fleet(), &Settings { risk, ..Settings::default() }).risks[0].unwrap();
+    assert!(risk_under(0.2).after > 0.005 && risk_under(0.002).after == 0.0);
+}
+
+#[test]
+fn the_papers_four_orders_and_two_fits_choose_as_it_says() {
+    let mut scene = Scene::of_days(1);
+    (0..3).for_each(|_| _ = scene.host(10.0));
+    // Rounded up these are 4, 1, 3 and 3 cores: one too many.
+    [3.5, 0.5, 2.5, 2.5].into_iter().for_each(|cores| _ = scene.steady(0, cores));
+    scene.steady(1, 0.5);
+    scene.steady(2, 5.5);
+    let fleet = scene.fleet();
+    let moves = |policy| {
+        let outlook =
+            Outlook::new(&scene.trace(), &scene.cluster, Some(&scene.models), &fleet, &under(policy)).unwrap();
+        let plan = plan(&fleet, &outlook.with_activity(vec![0.5, 0.5, 0.9, 0.1, 0.5, 0.5]), &under(policy));
+        plan.moves().map(|moved| (moved.vm, moved.to)).collect::<Vec<_>>()
+    };
+    for (order, vm) in [(Order::Largest, 0), (Order::Smallest, 1), (Order::MostActive, 2), (Order::LeastActive, 3)] {
+        assert_eq!(moves(Policy::Paper(order, Fit::First)), [(vm, 1)]);
+    }
+    assert_eq!(moves(Policy::Paper(Order::Largest, Fit::Best)), [(0, 2)]);
+    assert_eq!(moves(Policy::PresentLoad(0.8)), [(0, 1)]);
+}
+
+#[test]
+fn the_paper_merges_one_host_in_a_round_with_no_expansion() {
+    let mut scene = Scene::of_days(1);
+    for (host, cores) in [2.5, 0.5, 1.5].into_iter().enumerate() {
+        scene.host(10.0);
+        scene.steady(host, cores);
+    }
+    let (mut fleet, settings) = (scene.fleet(), under(Policy::Paper(Order::Largest, Fit::First)));
+    fleet.rules.cooldown_minutes = 0.0;
+    for expected in [1, 2] {
+        let plan = scene.plan_for(&fleet, &settings);
+        assert_eq!(sleepers(&plan), [expected]);
+        plan.steps.iter().for_each(|step| fleet.apply(step));
+    }
+    assert_eq!(fleet.hosts[0].power, Power::On);
+}
