@@ -1,9 +1,12 @@
 //! Who may ask what. Reading is open on loopback; any other address, and any change, needs the token.
 
+use std::future::poll_fn;
 use std::net::IpAddr;
+use std::pin::Pin;
 use std::sync::Arc;
 
 use axum::Json;
+use axum::body::HttpBody;
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -11,6 +14,9 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
+use tokio::time::timeout;
+
+use crate::server::PATIENCE;
 
 /// An answer other than success. Its body is `{"error": reason}`.
 #[derive(Debug)]
@@ -46,14 +52,18 @@ pub(crate) struct Guard {
 }
 
 impl Guard {
-    /// Runs before the body is read.
+    /// A refused body is never held in memory.
     pub(crate) async fn admit(
         State(guard): State<Arc<Self>>,
         request: Request,
         next: Next,
     ) -> Result<Response, Refusal> {
-        guard.check(&request)?;
-        Ok(next.run(request).await)
+        let Err(refusal) = guard.check(&request) else { return Ok(next.run(request).await) };
+        // Hanging up on a client that is still sending would hide the reason from it.
+        let mut body = request.into_body();
+        let discard = async { while let Some(Ok(_)) = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await {} };
+        let _ = timeout(PATIENCE, discard).await;
+        Err(refusal)
     }
 
     fn check(&self, request: &Request) -> Result<(), Refusal> {

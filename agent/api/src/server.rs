@@ -26,8 +26,8 @@ use crate::guard::Guard;
 const SHORTEST_TOKEN: usize = 16;
 /// Further clients wait their turn, so that they cannot use up the descriptors that sampling needs.
 const CONNECTIONS: usize = 128;
-/// For a handshake, and for the headers of the next request.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// For a handshake, for the headers of the next request, and for the body of one that is refused.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Where to listen, and how to protect it.
 pub struct Access {

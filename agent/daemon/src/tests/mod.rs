@@ -163,7 +163,8 @@ fn a_record_that_does_not_fit_is_refused_and_changes_nothing() {
     let (source, target) = (seeded(&["a"]), Rig::on(running(&[]), ""));
     let record = source.record("a");
     let anonymous = Client::new(target.agent.url(), None, None).unwrap();
-    assert_eq!([refusal(anonymous.hand_over(&record)), refusal(anonymous.set_wake(None))], [401; 2]);
+    let too_long_for_a_socket = VmRecord { samples: record.samples.repeat(200), ..record.clone() };
+    assert_eq!([refusal(anonymous.hand_over(&too_long_for_a_socket)), refusal(anonymous.set_wake(None))], [401; 2]);
     assert_eq!(refusal(target.client.hand_over(&VmRecord { step_seconds: 60, ..record.clone() })), 422);
     assert_eq!(refusal(target.client.hand_over(&VmRecord { vcpus: Some(0), ..record.clone() })), 422);
     assert_eq!(refusal(target.client.set_wake(Some(Duration::from_secs(60)))), 409);
