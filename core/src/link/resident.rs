@@ -66,6 +66,8 @@ impl Input<'_> {
         Ok(value)
     }
 
+    // Inlined, each use would be unrolled.
+    #[inline(never)]
     fn fill<T: DeserializeOwned>(&mut self, places: &mut [T]) -> Result<(), Refusal> {
         places.iter_mut().try_for_each(|place| self.next().map(|value| *place = value))
     }
