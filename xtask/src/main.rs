@@ -1,6 +1,7 @@
 //! Every chore of the project, as `cargo xtask CHORE`.
 //! It depends on next to nothing, because it is built before anything else.
 
+mod bench;
 mod deb;
 mod firmware;
 mod lint;
@@ -17,6 +18,7 @@ usage: cargo xtask CHORE
 
   test [SUITE]   run every test, or one suite of tests/tests; installs the tools that it lacks
   lint           rustfmt, clippy and rustdoc for host and firmware; ruff and mypy
+  bench [NAME]   measure speed beside the peers, or run one benchmark; --help lists them
   deb [BINARY]   build the Debian package, from a release build or from BINARY, and print its path
   firmware       build the AST1030 image and print its path
   c [TARGET]     build the C library for a Rust target, or the host, and print its path
@@ -40,6 +42,7 @@ fn run(arguments: &[&str]) -> Result<()> {
     match arguments {
         ["test"] => test::all(),
         ["test", suite] => test::suite(suite),
+        ["bench", rest @ ..] => bench::bench(rest),
         ["lint"] => lint::all(),
         ["deb"] => deb::build(None).map(|package| println!("{}", package.display())),
         ["deb", binary] => deb::build(Some(binary)).map(|package| println!("{}", package.display())),

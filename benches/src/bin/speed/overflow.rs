@@ -1,0 +1,101 @@
+//! Sampling one host's risk, beside vectorised NumPy. Both use the paper's model, which NumPy can state in a few lines;
+//! our kernel does the same work for every model.
+
+use anyhow::{Context, Result, bail};
+use jiff::tz::TimeZone;
+use plimsoll_core::filter::Filter;
+use plimsoll_core::model::{Emission, Rhythm};
+use plimsoll_core::sampler::{Cohort, Estimate, Event, Guest, Overflow, Query};
+use plimsoll_core::units::Cores;
+use plimsoll_fit::simulate::{office_worker, simulate_vm};
+use plimsoll_fit::{History, vector};
+use plimsoll_trace::Grid;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::DAY;
+use crate::measure::{Targets, median, peer, timed};
+
+const VMS: usize = 64;
+const PATHS: u16 = 1024;
+const STEPS: u8 = 3;
+const REPEATS: u32 = 300;
+const LEAST_RATIO: f64 = 10.0;
+
+#[derive(Deserialize)]
+struct Peer {
+    name: String,
+    seconds: Vec<f64>,
+    risks: Vec<f64>,
+}
+
+pub(crate) fn run(targets: &mut Targets) -> Result<()> {
+    println!("\nThe risk of a host with {VMS} simulated VMs, from {PATHS} paths of {STEPS} steps");
+    // At 09:00 some VMs are active and others about to be, and a little above the present load the risk is middling.
+    let moments = Grid::starting("2026-03-02T09:00:00Z".parse()?, 300, DAY + 1)?.moments(&TimeZone::UTC);
+    let (model, now) = (office_worker(), moments[DAY]);
+    let loads: Vec<_> = (0..VMS as u64).map(|seed| simulate_vm(&model, &moments, seed)).collect();
+    let filter = |samples| History { samples, moments: &moments, vcpus: None }.filter(&model);
+    let filters: Vec<Filter> = loads.iter().map(|load| filter(load)).collect();
+    let guest = |(filter, id)| Guest { model: &model, filter, id, cohort: Cohort::NONE };
+    let guests: Vec<Guest> = filters.iter().zip(0..).map(guest).collect();
+    let capacity = Cores::saturating(1.15 * loads.iter().map(|load| load[DAY]).sum::<f32>());
+    let query = |seed| Query { seed, now, steps: STEPS, paths: PATHS, capacity, event: Event::AnyStep };
+
+    let ours: Vec<_> = (0..REPEATS).map(|seed| timed(|| vector::overflow(&query(seed), &guests))).collect();
+    let plain: Vec<_> = (0..REPEATS).map(|seed| timed(|| as_firmware(&query(seed), &guests))).collect();
+    let numpy: Peer = peer("overflow.py", &job(&query(0), &guests)?)?;
+
+    let summary = |runs: &[(Estimate, f64)]| {
+        let risks = runs.iter().map(|(estimate, _)| f64::from(estimate.risk().get()));
+        (median(runs.iter().map(|run| run.1)), risks.sum::<f64>() / f64::from(REPEATS))
+    };
+    let (fast, theirs) =
+        (summary(&ours), (median(numpy.seconds), numpy.risks.iter().sum::<f64>() / f64::from(REPEATS)));
+    for (name, (seconds, risk)) in
+        [("Plimsoll", fast), ("Plimsoll, the firmware's form", summary(&plain)), (&numpy.name, theirs)]
+    {
+        println!("  {name:32} {:8.0} µs, mean risk {risk:.4}", seconds * 1e6);
+    }
+    let ratio = theirs.0 / fast.0;
+    targets
+        .check(ratio >= LEAST_RATIO, format!("overflow sampling is {LEAST_RATIO} times as fast as NumPy: {ratio:.1}"));
+    let error = (2.0 * theirs.1 * (1.0 - theirs.1) / f64::from(REPEATS * u32::from(PATHS))).sqrt();
+    let apart = (fast.1 - theirs.1).abs() / error;
+    targets.check(apart < 4.0, format!("the risks are within 4 standard errors: {apart:.1}"));
+    let is_same = ours.iter().zip(&plain).all(|(fast, plain)| fast.0 == plain.0);
+    targets.check(is_same, format!("all {REPEATS} estimates have the bits of the firmware's form"));
+    Ok(())
+}
+
+/// The form of the kernel that the firmware runs, in slices as there.
+fn as_firmware(query: &Query, guests: &[Guest]) -> Estimate {
+    let mut job = Overflow::new();
+    loop {
+        if let Some(estimate) = job.advance::<false>(query, |at| guests.get(at).copied(), 48) {
+            return estimate;
+        }
+    }
+}
+
+/// Each VM's parameters and what its filter knows.
+fn job(query: &Query, guests: &[Guest]) -> Result<Value> {
+    let times: Vec<_> =
+        (1..=STEPS).map(|step| f64::from(query.now.ahead(step.into()).second_of_day()) / 43_200.0 - 1.0).collect();
+    let mut vms = Vec::new();
+    for Guest { model, filter, .. } in guests {
+        let (parameters, known) = (model.parameters(), serde_json::to_value(filter)?);
+        let Rhythm::Quadratic(gamma) = parameters.rhythm else { bail!("the peer knows only the paper's model") };
+        let moves = |of: fn(&Emission) -> f32| [0, 1, 2, 3].map(|at| of(&parameters.emissions[at / 2][at % 2]));
+        let (last, active) =
+            known.get("last").zip(known["weights"].get(1)).context("a filter's snapshot has changed")?;
+        let (c, a, s) = (moves(|emission| emission.c), moves(|emission| emission.a), moves(|emission| emission.s));
+        vms.push(
+            json!({ "c": c, "a": a, "s": s, "gamma": gamma, "cap": parameters.cap, "last": last, "active": active }),
+        );
+    }
+    let offset = guests[0].model.parameters().offset;
+    Ok(
+        json!({ "vms": vms, "times": times, "offset": offset, "capacity": query.capacity, "paths": PATHS, "repeats": REPEATS }),
+    )
+}
