@@ -107,6 +107,17 @@ fn evaluate_says_where_a_simple_rule_wins() {
 }
 
 #[test]
+fn evaluate_says_what_the_totals_hide() {
+    // The model wins on one large VM. Two small ones that step once a day favour the last value, and are over-covered.
+    let large: Vec<_> = flipping(1).iter().map(|&load| if load > 1.0 { load } else { load * 20.0 }).collect();
+    let small: Vec<_> = (0..STEPS).map(|step| [0.1, 0.2][step / 288 % 2]).collect();
+    let sandbox = sandbox(&[("a", &large), ("b", &small), ("c", &small)]);
+    let printed = sandbox.run("evaluate t.csv --model ar1 --every 5m").succeeds();
+    assert!(printed.contains("\"last value\" wins on error at 5 minutes for 2 of 3"), "{printed}");
+    assert!(printed.contains("above the ar1 model's 95th percentile, not 5 %"), "{printed}");
+}
+
+#[test]
 fn evaluate_claims_nothing_of_a_host_that_never_overflows() {
     let quiet = sandbox(&[("a", &flipping(1)), ("b", &[0.1; STEPS])]);
     let printed = quiet.run("evaluate t.csv --cluster c.toml --model ar1").succeeds();
@@ -114,6 +125,12 @@ fn evaluate_claims_nothing_of_a_host_that_never_overflows() {
         printed.contains("too few to judge the ar1 model's risk: 0 seen") && !printed.contains("on Brier"),
         "{printed}"
     );
+}
+
+#[test]
+fn evaluate_scores_no_risk_of_a_host_with_an_unmeasured_vm() {
+    let printed = sandbox(&[("a", &flipping(1))]).run("evaluate t.csv --cluster c.toml --model ar1").succeeds();
+    assert!(printed.contains("No risk could be scored"), "{printed}");
 }
 
 #[test]
@@ -146,6 +163,17 @@ fn states_follow_the_load_and_leave_a_gap_unknown() {
         assert_eq!([&row["state"], &row["p_high"], &row["path1"]], [expected[0], expected[1], expected[0]]);
     }
     sandbox.run("states t.csv --models m.json --vm wep").fails_with("did you mean `web`");
+}
+
+#[test]
+fn an_output_never_replaces_another_of_the_commands_files() {
+    let sandbox = sandbox(&[("a", &flipping(1))]);
+    let trace = sandbox.read("t.csv");
+    for outputs in ["-o ./t.csv", "-o c.toml", "-o m.json --report t.csv", "-o m.json --report ./m.json"] {
+        sandbox.run(&format!("fit t.csv --cluster c.toml {outputs}")).fails_with("is given twice");
+    }
+    sandbox.run("contention select t.csv -o t.csv").fails_with("is given twice");
+    assert_eq!([sandbox.read("t.csv"), sandbox.read("c.toml")], [&trace, CLUSTER]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod acting;
 mod contention;
+mod destination;
 mod firmware;
 mod history;
 mod host;

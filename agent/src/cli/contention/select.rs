@@ -11,6 +11,7 @@ use plimsoll_select::{Choice, Correlation, Model, Rule, Score, Search, SearchErr
 use plimsoll_trace::{AtomicFile, printable};
 
 use super::Source;
+use crate::cli::destination;
 use crate::cli::output::{Cell, Format, FormatArg, progress};
 use crate::cli::titled::{print, yes_or_no};
 
@@ -61,7 +62,8 @@ fn fraction(text: &str) -> Result<f64, &'static str> {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let file = self.output.as_deref().map(AtomicFile::create).transpose()?;
+        let inputs = [Some(self.source.trace.trace.as_path()), self.source.cluster.cluster.as_deref()];
+        let file = self.output.as_deref().map(|path| destination::create(path, &inputs)).transpose()?;
         let (trace, cluster) = self.source.load_placed()?;
         let samples = Samples::gather(&trace, cluster.as_ref());
         drop(trace);

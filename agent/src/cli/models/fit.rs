@@ -7,9 +7,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 use plimsoll_fit::{Kind, Models, Outcome, fit_trace};
-use plimsoll_trace::{AtomicFile, Trace, printable};
+use plimsoll_trace::{Trace, printable};
 
 use super::report::ReportArgs;
+use crate::cli::destination;
 use crate::cli::input::{OptionalClusterArg, SeedArg, Time, TraceArgs};
 use crate::cli::output::{Cell, Format, FormatArg, Rows, progress};
 
@@ -56,8 +57,9 @@ impl Args {
 
         // Opened first, so that a path that cannot be written does not cost a fit.
         let name = || self.output.display().to_string();
-        let mut file = AtomicFile::create(&self.output).with_context(name)?;
-        let report = self.report.prepare(&trace, first..end)?;
+        let files = [Some(self.output.as_path()), Some(&self.trace.trace), self.cluster.cluster.as_deref()];
+        let mut file = destination::create(&self.output, &files[1..])?;
+        let report = self.report.prepare(&trace, first..end, &files)?;
         let models = fit(&trace, first..end, &zone, self.model, self.seed.seed);
         file.write_all(models.to_json()?.as_bytes()).and_then(|()| file.commit()).with_context(name)?;
         eprintln!("{}; saved in {}", summary(&models), name());

@@ -10,6 +10,9 @@ const TIE: f64 = 0.005;
 /// With fewer overflows than this, one more or less would change the order of the Brier scores.
 const LEAST_OVERFLOWS: usize = 20;
 
+/// Enough for 50 samples to be expected above the 95th percentile.
+const LEAST_FORECASTS: usize = 1000;
+
 /// The model against the best simple rule, on one measure.
 pub(super) struct Contest {
     pub(super) measure: &'static str,
@@ -46,6 +49,13 @@ impl Contest {
         beats(self.rule.1, self.model.1)
     }
 
+    /// Totals are led by a few large VMs, so a rule may lose in total and still be better for most.
+    fn on_most_vms(&self) -> Option<String> {
+        let (won, all) = self.vms.filter(|&(won, all)| 2 * won > all && !self.rule_wins())?;
+        let Self { measure, minutes, rule: (rule, _), .. } = self;
+        Some(format!("VM by VM, \"{rule}\" wins on {measure} at {minutes} minutes for {won} of {all}."))
+    }
+
     pub(super) fn winner(&self) -> &'static str {
         match beats(self.model.1, self.rule.1) {
             true => self.model.0,
@@ -62,6 +72,7 @@ fn beats(loss: f64, other: f64) -> bool {
 pub(super) struct Verdict {
     pub(super) contests: Vec<Contest>,
     model: &'static str,
+    next_step: Losses,
     calibration: Option<Calibration>,
 }
 
@@ -78,7 +89,13 @@ impl Verdict {
             contests.push(Contest::new("Brier score", forecasts.horizon_minutes(), &risks, Calibration::brier).0);
         }
         contests.retain(|contest| !contest.model.1.is_nan());
-        Self { contests, model: entrants[entrants.len() - 1].name, calibration: risks.pop().map(|model| model.scores) }
+        let model = &entrants[entrants.len() - 1];
+        Self {
+            contests,
+            model: model.name,
+            next_step: model.scores.total(0),
+            calibration: risks.pop().map(|model| model.scores),
+        }
     }
 
     pub(super) fn sentences(&self) -> Vec<String> {
@@ -91,10 +108,23 @@ impl Verdict {
         };
         let mut sentences: Vec<_> = lost.map(say).collect();
         if sentences.is_empty() {
-            sentences.push(format!("No simple rule beats the {} model on any measure.", self.model));
+            sentences.push(format!("No simple rule beats the {} model on any total.", self.model));
         }
+        sentences.extend(self.contests.iter().filter_map(Contest::on_most_vms));
+        sentences.extend(self.on_coverage());
         sentences.extend(self.calibration.iter().flat_map(|calibration| self.on_calibration(calibration)));
         sentences
+    }
+
+    fn on_coverage(&self) -> Option<String> {
+        let above = 100.0 * (1.0 - self.next_step.coverage());
+        let is_off = self.next_step.cases() >= LEAST_FORECASTS && !(5.0 / 1.5..=5.0 * 1.5).contains(&above);
+        is_off.then(|| {
+            format!(
+                "One step ahead, {above:.1} % of samples were above the {} model's 95th percentile, not 5 %.",
+                self.model
+            )
+        })
     }
 
     fn on_calibration(&self, calibration: &Calibration) -> Vec<String> {
@@ -105,7 +135,9 @@ impl Verdict {
         });
         let mut sentences: Vec<_> = off.collect();
         let judged = calibration.bands().filter(|band| band.is_off().is_some()).count();
-        if judged == 0 {
+        if total.cases == 0 {
+            sentences.push("No risk could be scored: every host has a VM that is stale or has no samples.".into());
+        } else if judged == 0 {
             let (seen, expected) = (total.overflows, total.expected);
             sentences.push(format!(
                 "Overflows are too few to judge the {model} model's risk: {seen} seen, {expected:.1} expected."

@@ -7,7 +7,7 @@ mod vm;
 
 use std::io::Write;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use maud::html;
@@ -18,6 +18,7 @@ use plimsoll_trace::{AtomicFile, Trace, Vm};
 use rayon::prelude::*;
 
 use super::forecast::position;
+use crate::cli::destination;
 use crate::cli::output::Cell;
 
 /// Each VM adds a few hundred kilobytes, and is fitted a second time for its chains.
@@ -44,8 +45,13 @@ pub(super) struct Report {
 }
 
 impl ReportArgs {
-    /// Checks the flags before the long work of fitting the samples at `indices`.
-    pub(super) fn prepare(&self, trace: &Trace, indices: Range<usize>) -> Result<Option<Report>> {
+    /// Checks the flags before the long work of fitting the samples at `indices`. `files` are the command's others.
+    pub(super) fn prepare(
+        &self,
+        trace: &Trace,
+        indices: Range<usize>,
+        files: &[Option<&Path>],
+    ) -> Result<Option<Report>> {
         let Some(path) = &self.report else { return Ok(None) };
         ensure!(self.report_vms.len() <= MOST_VMS, "--report-vm may be given at most {MOST_VMS} times");
         let trace = trace.slice(indices);
@@ -58,7 +64,7 @@ impl ReportArgs {
             let fitted = by_spread(&trace).into_iter().filter(|&(at, _)| trace.vms()[at].samples() >= LEAST_SAMPLES);
             shown.extend(fitted.map(|(at, _)| at).take(DEFAULT_VMS));
         }
-        Ok(Some(Report { file: AtomicFile::create(path)?, trace, shown }))
+        Ok(Some(Report { file: destination::create(path, files)?, trace, shown }))
     }
 }
 
