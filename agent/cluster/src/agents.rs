@@ -90,6 +90,14 @@ fn slot_at(time: Timestamp, step_seconds: u32) -> u32 {
     u32::try_from(time.as_second() / i64::from(step_seconds.max(1))).unwrap_or(0)
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Series {
+    /// For risk. The agents' own figure is the best, since they saw who shared the host.
+    Demand,
+    /// For learning Ready, which demand already contains.
+    UsageAndReady,
+}
+
 /// What the agents have told us so far, so that each later question asks only for what is new.
 #[derive(Default)]
 pub(crate) struct History {
@@ -126,20 +134,17 @@ impl History {
         self.records.values().map(|(_, record)| record).filter(move |record| record.step_seconds == step_seconds)
     }
 
-    /// The samples up to the latest one that is not in the future.
-    ///
-    /// The agents' own demand is best, since they saw who shared the host. But Ready is learnt from usage, so
-    /// `with_ready` gives usage and Ready, from which the planner derives demand under today's placement.
-    pub(crate) fn trace(&self, step_seconds: Option<u32>, now: Timestamp, with_ready: bool) -> Result<Trace, String> {
+    /// The samples up to the latest one that is not in the future, with each VM as `series` makes it.
+    pub(crate) fn trace(&self, step_seconds: Option<u32>, now: Timestamp, series: Series) -> Result<Trace, String> {
         let step = step_seconds.unwrap_or(DEFAULT_STEP_SECONDS);
         let present = slot_at(now, step);
         let slots = || self.records(step).flat_map(|record| &record.samples).map(|sample| sample.slot.0);
         let recent = || slots().filter(|slot| (present.saturating_sub(WINDOW)..=present).contains(slot));
         let (first, last) = (recent().min().unwrap_or(present), recent().max().unwrap_or(present));
         let grid = Grid::new(Slot(first), step, (last - first + 1) as usize).map_err(|error| error.to_string())?;
-        let vms = self.records(step).map(|record| match with_ready {
-            true => record.to_vm(grid, |sample| sample.usage),
-            false => Vm { ready: None, ..record.to_vm(grid, |sample| sample.demand) },
+        let vms = self.records(step).map(|record| match series {
+            Series::UsageAndReady => record.to_vm(grid, |sample| sample.usage),
+            Series::Demand => Vm { ready: None, ..record.to_vm(grid, |sample| sample.demand) },
         });
         Trace::new(grid, vms.collect()).map_err(|error| error.to_string())
     }
@@ -172,7 +177,7 @@ mod tests {
         let mut history = History::default();
         history.add("h1", record(10..13));
         history.add("h2", record(12..17));
-        let trace = history.trace(Some(300), Timestamp::from_second(14 * 300 + 20).unwrap(), false).unwrap();
+        let trace = history.trace(Some(300), Timestamp::from_second(14 * 300 + 20).unwrap(), Series::Demand).unwrap();
         assert_eq!((trace.grid().first(), &trace.vms()[0].usage[..]), (Slot(10), &[10.0, 11.0, 12.0, 13.0, 14.0][..]));
     }
 }

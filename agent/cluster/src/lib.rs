@@ -29,6 +29,6 @@ pub use apply::{ApplyError, Session};
 pub use error::DriverError;
 pub use hypervisor::Route;
 pub use pilot::{Pilot, PilotError, Record};
-pub use plan::{Change, Files, HostState, HostView, Plan, Resident, Step, percent};
+pub use plan::{Change, Files, HostState, HostView, Plan, Resident, Step, Wait, percent};
 pub use site::{Site, SiteError};
 pub use stored::FileError;

@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Probability;
 use serde::{Deserialize, Serialize};
 
@@ -102,6 +103,15 @@ pub struct Change {
     pub after: Option<Probability>,
 }
 
+/// A VM's predicted CPU Ready on the host that it leaves and on the host that it goes to. `None` is unavailable.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    /// Before.
+    pub before: Option<Ready>,
+    /// After.
+    pub after: Option<Ready>,
+}
+
 /// One change to the cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
@@ -124,6 +134,8 @@ pub enum Step {
         from_risk: Change,
         /// The risk of the host that it goes to.
         to_risk: Change,
+        /// How long the VM waits for a core.
+        ready: Wait,
         /// Why.
         reason: String,
     },
@@ -187,8 +199,8 @@ impl Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let why = match self {
             Self::Wake { reason, .. } | Self::Sleep { reason, .. } => reason.clone(),
-            Self::Move { route: Route { from, to, .. }, memory_gib, from_risk, to_risk, reason } => {
-                format!("{from}'s risk {from_risk}, {to}'s {to_risk}; {} ({reason})", size(*memory_gib))
+            Self::Move { route: Route { from, to, .. }, memory_gib, from_risk, to_risk, ready, reason } => {
+                format!("{from}'s risk {from_risk}, {to}'s {to_risk}; Ready {ready}; {} ({reason})", size(*memory_gib))
             }
         };
         write!(f, "{}: {}", self.title(), one_line(&why))
@@ -202,6 +214,18 @@ impl Display for Change {
             _ if before == after => write!(f, "stays {}{after}", if self.after.is_some() { "at " } else { "" }),
             (Some(a), Some(b)) => write!(f, "{} from {before} to {after}", if b < a { "falls" } else { "rises" }),
             _ => write!(f, "goes from {before} to {after}"),
+        }
+    }
+}
+
+impl Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let [before, after] = [self.before, self.after].map(|ready| ready.map(|ready| format!("{:.1} %", ready.get())));
+        match (before, after) {
+            (Some(before), Some(after)) => write!(f, "{before} now and {after} after"),
+            (Some(before), None) => write!(f, "{before} now and unavailable after"),
+            (None, Some(after)) => write!(f, "unavailable now and {after} after"),
+            (None, None) => f.write_str("unavailable"),
         }
     }
 }
@@ -237,7 +261,8 @@ mod tests {
     #[test]
     fn a_version_1_plan_reads_as_sentences() {
         let steps: Vec<String> = Plan::load(SAMPLE.as_ref()).unwrap().steps.iter().map(Step::to_string).collect();
-        let moved = "move db-2 from h3 to h7: h3's risk falls from 18 % to 0 %, h7's rises from 0 % to 2.5 %; 8 GiB";
+        let moved = "move db-2 from h3 to h7: h3's risk falls from 18 % to 0 %, h7's rises from 0 % to 2.5 %; \
+                     Ready 6.5 % now and 0.4 % after; 8 GiB";
         assert_eq!(steps, ["wake h7: it is needed", &format!("{moved} (h3 is at risk)"), "switch off h3: it is empty"]);
     }
 

@@ -166,7 +166,7 @@ fn an_idle_host_sleeps_until_rising_risk_wakes_it_to_relieve_the_other() {
 
     // Morning.
     ids.iter().for_each(|guest| lab.hosts[0].set_load(guest, Load::Spinning));
-    says(&plan_until(&sandbox, "wake h2"), &["from h1 to h2: h1's risk falls"]);
+    says(&plan_until(&sandbox, "from h1 to h2: h1's risk falls"), &["1. wake h2"]);
     let pilot = "pilot --once --cluster cluster.toml --moves --power h2";
     let woken = bmc.during(pilot, "On", || lab.hosts[1].start_daemon());
     assert_eq!(woken.code, Some(0), "{}", woken.stderr);

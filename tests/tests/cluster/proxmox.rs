@@ -317,6 +317,24 @@ fn a_second_apply_is_refused_while_the_first_runs() {
 }
 
 #[test]
+fn wake_does_not_wait_for_a_slow_move_and_ends_the_plan_after_it() {
+    let site = Site::new(Pve::new(7, &[("a", "pve2", 0.5), ("b", "pve2", 0.5)])).with_power();
+    site.pilot("--moves --power pve7");
+    site.plan("--drain pve2").succeeds();
+    site.pve().vms.values_mut().for_each(|vm| vm.fate = Fate::Hangs);
+    thread::scope(|scope| {
+        let apply = scope.spawn(|| site.apply());
+        wait_for("the move", || site.changes().get(1).cloned());
+        let wake = scope.spawn(|| site.sandbox.run("wake --cluster cluster.toml"));
+        wait_for("the wake", || site.pve().offline().is_empty().then_some(()));
+        site.pve().vms.values_mut().for_each(|vm| vm.fate = Fate::Lands);
+        apply.join().unwrap().fails_with("`plimsoll wake` has been run");
+        says(&wake.join().unwrap().succeeds(), &["waiting for another run", "Every sleeping host is on"]);
+    });
+    assert_eq!(site.changes().len(), 3, "{:?}", site.changes());
+}
+
+#[test]
 fn apply_killed_at_each_step_finishes_when_run_again() {
     let kill = |moment| {
         let site = Site::new(Pve::new(5, &[("a", "pve2", 0.5), ("b", "pve2", 0.5)])).with_power();

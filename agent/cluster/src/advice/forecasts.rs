@@ -7,13 +7,14 @@ use plimsoll_fit::{Fitted, Kind, Models, Outcome};
 use plimsoll_trace::Trace;
 
 use super::PlanError;
-use crate::agents::History;
+use crate::agents::{History, Series};
 use crate::hypervisor::in_parallel;
 use crate::inventory::{Inventory, one_line};
 use crate::site::Site;
 
 pub(super) struct Gathered {
-    pub(super) trace: Trace,
+    pub(super) demand: Trace,
+    pub(super) usage: Trace,
     pub(super) models: Models,
     /// The hosts whose agent did not report, each with the reason.
     pub(super) unmeasured: BTreeMap<String, String>,
@@ -52,9 +53,10 @@ pub(super) fn gather(site: &Site, inventory: &Inventory, wanted: impl Fn(&str) -
     let (step, zone) = first.map(|(_, clock)| clock).unzip();
     let zone = zone.map_or(Ok(site.cluster.zone()), |name| TimeZone::get(&name));
     let zone = zone.map_err(|error| PlanError::Forecasts(error.to_string()))?;
-    let trace = history.trace(step, now, site.cluster.rules.ready_limit.is_some()).map_err(PlanError::Forecasts)?;
-    let models = models(&history, trace.grid().step_seconds(), &zone);
-    Ok(Gathered { trace, models, unmeasured })
+    let trace = |series| history.trace(step, now, series).map_err(PlanError::Forecasts);
+    let (demand, usage) = (trace(Series::Demand)?, trace(Series::UsageAndReady)?);
+    let models = models(&history, demand.grid().step_seconds(), &zone);
+    Ok(Gathered { demand, usage, models, unmeasured })
 }
 
 fn models(history: &History, step_seconds: u32, zone: &TimeZone) -> Models {

@@ -2,27 +2,29 @@
 
 mod fleet;
 mod forecasts;
+mod judge;
+mod naming;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
+use plimsoll_contention::Placements;
 use plimsoll_core::units::Probability;
 use plimsoll_fit::Models;
-use plimsoll_plan::{self as planner, Outlook, Power, Reason, Settings};
-use plimsoll_trace::cluster::VmSpec;
+use plimsoll_plan::{self as planner, Outlook, OutlookError, Power, Settings};
 use plimsoll_trace::{Trace, nearest};
 
 use self::fleet::Live;
-use crate::hypervisor::{Examine, Route};
-use crate::inventory::{Host, Inventory, one_line};
-use crate::plan::{Change, Files, HostState, HostView, Plan, Resident, Step, percent};
+pub(crate) use self::judge::judge;
+use self::naming::change;
+use crate::hypervisor::Examine;
+use crate::inventory::{Guest, Host, Inventory, one_line};
+use crate::plan::{Change, Files, HostState, HostView, Plan, Resident, Step};
 use crate::site::Site;
 use crate::state::State;
 use crate::stored::VERSION;
 use crate::{DriverError, FileError};
 
-/// How far a fresh risk may exceed what was accepted before a step is refused. Sampling noise stays below this.
-const RISK_MARGIN: f32 = 0.03;
 /// The planner takes a VM that has been silent for longer to be stale.
 const RECENT: SignedDuration = SignedDuration::from_hours(2);
 
@@ -108,14 +110,14 @@ impl Site {
             return Err(DriverError::Unconfirmed(format!("no host answers; {name}: {why}")).into());
         }
         let (gathered, no_hosts);
-        let (trace, models, unmeasured) = match request.recorded {
+        let (trace, usage, models, unmeasured) = match request.recorded {
             Some(Recorded { trace, models, .. }) => {
                 no_hosts = BTreeMap::new();
-                (trace, models, &no_hosts)
+                (trace, trace, models, &no_hosts)
             }
             None => {
                 gathered = forecasts::gather(self, inventory, |_| true)?;
-                (&gathered.trace, &gathered.models, &gathered.unmeasured)
+                (&gathered.demand, &gathered.usage, &gathered.models, &gathered.unmeasured)
             }
         };
         let mut live = Live::new(self, inventory, state, unmeasured);
@@ -126,7 +128,12 @@ impl Site {
         notes.extend(hold_unmeasured(&mut live, trace));
 
         let settings = Settings { risk: request.risk.get(), seed: request.seed, ..Settings::default() };
-        let answer = planner::plan(&live.fleet, &outlook(&live, trace, models, &settings)?, &settings);
+        let ready = Placements::learn(usage, &live.cluster, usage.grid().count_before(live.fleet.now));
+        if ready.is_empty() && live.fleet.rules.ready_limit.is_some() {
+            return Err(PlanError::Forecasts(OutlookError::NoReady.to_string()));
+        }
+        let outlook = outlook(&live, trace, models, &settings)?.with_ready(ready);
+        let answer = planner::plan(&live.fleet, &outlook, &settings);
         let mut problems = self.unknown_hosts(inventory, state, unmeasured);
         problems.extend(answer.unmet.iter().map(ToString::to_string));
         problems.extend(answer.short_of_capacity.iter().map(|&host| {
@@ -137,6 +144,10 @@ impl Site {
         }));
         for blocker in &answer.blockers {
             let Some(host) = blocker.host.map(|host| &live.fleet.hosts[host]) else { continue };
+            // Why a host that this very plan fills is not emptied goes without saying.
+            if answer.moves().any(|moved| Some(moved.to) == blocker.host) {
+                continue;
+            }
             let named =
                 blocker.vm.map_or_else(|| blocker.to_string(), |_| format!("{} is not emptied: {blocker}", host.name));
             if host.maintenance { &mut problems } else { &mut notes }.push(named);
@@ -176,7 +187,7 @@ impl Site {
         if inventory.hold.is_some() {
             risk.after = risk.before;
         }
-        let resident = |guest: &crate::inventory::Guest| Resident {
+        let resident = |guest: &Guest| Resident {
             stays: live.vm(&guest.id).and_then(|vm| live.fleet.vms[vm].stuck.clone()),
             ..guest.into()
         };
@@ -254,8 +265,10 @@ fn restrict(live: &mut Live, request: Request) -> Vec<String> {
     notes
 }
 
+/// The outlook for risk alone: `trace` need hold no Ready.
 fn outlook(live: &Live, trace: &Trace, models: &Models, settings: &Settings) -> Result<Outlook, PlanError> {
     let mut fleet = live.fleet.clone();
+    fleet.rules.ready_limit = None;
     for (vm, position) in fleet.vms.iter_mut().zip(live.positions(trace)) {
         if let Some(position) = position {
             vm.id.clone_from(&trace.vms()[position].id);
@@ -263,103 +276,4 @@ fn outlook(live: &Live, trace: &Trace, models: &Models, settings: &Settings) -> 
     }
     Outlook::new(trace, &live.cluster, Some(models), &fleet, settings)
         .map_err(|error| PlanError::Forecasts(error.to_string()))
-}
-
-fn change(risk: Option<planner::Change>) -> Change {
-    let (before, after) =
-        risk.map(|risk| (Probability::saturating(risk.before), Probability::saturating(risk.after))).unzip();
-    Change { before, after }
-}
-
-impl Live {
-    /// Where each VM is in a trace. One that knows names alone serves for the VMs that share theirs with no other.
-    fn positions(&self, trace: &Trace) -> Vec<Option<usize>> {
-        let mut namesakes = BTreeMap::<&str, usize>::new();
-        self.cluster.vms.iter().for_each(|vm| *namesakes.entry(&vm.name).or_default() += 1);
-        let position =
-            |vm: &VmSpec| if namesakes[&*vm.name] == 1 { trace.position_of(vm) } else { trace.position(vm.id()) };
-        self.cluster.vms.iter().map(position).collect()
-    }
-
-    fn vm(&self, id: &str) -> Option<usize> {
-        self.fleet.vms.binary_search_by(|vm| vm.id.as_str().cmp(id)).ok()
-    }
-
-    /// A step of the planner's, by names. Every live VM has a host, so none is ever placed.
-    fn named(&self, step: &planner::Step) -> Option<Step> {
-        let name = |host: usize| self.fleet.hosts[host].name.clone();
-        Some(match *step {
-            planner::Step::Wake { host, reason } => Step::Wake { host: name(host), reason: reason.to_string() },
-            planner::Step::Sleep { host } => {
-                Step::Sleep { host: name(host), reason: "it is empty and not needed".into() }
-            }
-            planner::Step::Place { .. } => return None,
-            planner::Step::Move(ref moved) => {
-                let vm = &self.fleet.vms[moved.vm];
-                Step::Move {
-                    route: Route {
-                        vm: vm.id.clone(),
-                        name: vm.name.clone(),
-                        from: name(moved.from),
-                        to: name(moved.to),
-                    },
-                    memory_gib: vm.memory_gib,
-                    from_risk: change(moved.from_risk),
-                    to_risk: change(moved.to_risk),
-                    reason: moved.reason.to_string(),
-                }
-            }
-        })
-    }
-
-    /// A step of a plan file, by positions.
-    fn numbered(&self, step: &Step) -> Option<planner::Step> {
-        Some(match step {
-            Step::Wake { host, .. } => planner::Step::Wake { host: self.host(host)?, reason: Reason::Overload },
-            Step::Sleep { host, .. } => planner::Step::Sleep { host: self.host(host)? },
-            Step::Move { route, .. } => {
-                let (vm, from, to) = (self.vm(&route.vm)?, self.host(&route.from)?, self.host(&route.to)?);
-                planner::Step::Move(planner::Move::new(vm, from, to, Reason::Overload))
-            }
-        })
-    }
-}
-
-/// Whether the rules still allow a step, and whether the hosts that must bear it are as safe as the plan said.
-pub(crate) fn judge(site: &Site, inventory: &Inventory, state: &State, plan: &Plan, step: &Step) -> Result<(), String> {
-    let (bearers, asked): (Vec<(&str, Change)>, Option<&Route>) = match step {
-        Step::Move { route, to_risk, .. } => (vec![(&route.to, *to_risk)], Some(route)),
-        _ => (plan.hosts.iter().map(|host| (&*host.name, host.risk)).collect(), None),
-    };
-    // Files hold nothing newer than what the plan saw.
-    let wanted = |host: &str| asked.is_none_or(|route| route.from == host || route.to == host);
-    let fresh = plan.files.is_none().then(|| forecasts::gather(site, inventory, wanted));
-    let fresh = fresh.transpose().map_err(|error| error.to_string())?;
-    if let Some((host, why)) = fresh.as_ref().and_then(|fresh| fresh.unmeasured.first_key_value()) {
-        return Err(format!("the load on {host} is unknown: {why}"));
-    }
-    let mut live = Live::new(site, inventory, state, &BTreeMap::new());
-    // The planner has weighed the cool-down, and a move since then has made the plan stale.
-    live.fleet.vms.iter_mut().for_each(|vm| vm.moved = None);
-    let numbered = live.numbered(step).ok_or("the cluster has no such host or VM")?;
-    live.fleet.check(&numbered).map_err(|violation| violation.to_string())?;
-
-    let Some(fresh) = fresh else { return Ok(()) };
-    live.cluster.timezone = Some(fresh.models.timezone.clone());
-    let settings = Settings { risk: plan.risk_limit.get(), ..Settings::default() };
-    let outlook = outlook(&live, &fresh.trace, &fresh.models, &settings).map_err(|error| error.to_string())?;
-    live.fleet.apply(&numbered);
-    for (name, planned) in bearers {
-        let Some(host) = live.host(name).filter(|&host| live.fleet.hosts[host].power == Power::On) else { continue };
-        let accepted = planned.after.map_or(0.0, Probability::get).max(plan.risk_limit.get());
-        let risk = outlook.risk(&live.fleet, host, &settings).map(Probability::saturating);
-        if risk.is_none_or(|risk| risk.get() > accepted + RISK_MARGIN) {
-            return Err(format!(
-                "{name}'s risk would now be {}, and the plan said {}",
-                percent(risk),
-                percent(planned.after)
-            ));
-        }
-    }
-    Ok(())
 }

@@ -18,20 +18,20 @@ impl Site {
     /// A run that is acting stops after its present step. Returns how many hosts were asleep, and the end of the hold.
     pub fn wake_all(&self, hold: SignedDuration, report: &dyn Fn(&str)) -> Result<(usize, Timestamp), ApplyError> {
         let _announced = self.folder.announce_wake()?;
-        let mut is_waiting = false;
+        let (mut is_waiting, sleepers) = (false, self.folder.state()?.sleepers);
         loop {
             match Session::open(self, report) {
                 Err(ApplyError::Busy) if is_waiting => self.clock.sleep(Duration::from_millis(100)),
                 Err(ApplyError::Busy) => {
                     // That step may be a long move, so the boots start now. Whoever looks next strikes the hosts off.
-                    for (host, _) in self.folder.state()?.sleepers.iter().filter(|(_, it)| it.phase == Phase::Asleep) {
+                    for (host, _) in sleepers.iter().filter(|(_, it)| it.phase == Phase::Asleep) {
                         self.switch_on(host, true)
                             .unwrap_or_else(|error| tracing::warn!("cannot wake {host} yet: {error}"));
                     }
                     report("waiting for another run to end its present step; the sleeping hosts boot meanwhile");
                     is_waiting = true;
                 }
-                session => return session?.wake_all(hold),
+                session => return session?.wake_all(hold).map(|(woken, until)| (woken.max(sleepers.len()), until)),
             }
         }
     }

@@ -5,6 +5,7 @@ mod rig;
 use std::panic::{self, AssertUnwindSafe};
 
 use jiff::SignedDuration;
+use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Probability;
 
 use self::rig::{Fate, Rig, World};
@@ -291,4 +292,19 @@ fn while_an_agent_is_silent_its_host_is_unknown_and_none_is_switched_off() {
     rig.world().silent_agent = Some("h2");
     let plan = rig.site.plan(request).unwrap();
     assert_eq!((plan.steps, plan.hosts[1].state), (Vec::new(), HostState::Unknown));
+}
+
+#[test]
+fn a_move_shows_the_ready_that_the_agents_have_taught_and_never_a_made_up_zero() {
+    let mut rig = Rig::new();
+    let drain = &["h2".into()];
+    let request = Request { risk: Probability::saturating(0.2), seed: 1, drain, power: None, recorded: None };
+    let first_step = |rig: &Rig| rig.site.plan(request).map(|plan| plan.steps[0].to_string());
+    rig.world().load = Some(0.5);
+    assert!(first_step(&rig).unwrap().contains("; Ready unavailable; "));
+    rig.site.cluster.rules.ready_limit = Some(5.0);
+    assert!(first_step(&rig).unwrap_err().to_string().contains("no CPU Ready to learn from"));
+    rig.world().ready = Some(Ready::saturating(2.5));
+    let step = first_step(&rig).unwrap();
+    assert!(step.contains("; Ready 2.5 % now and 2.5 % after; "), "{step}");
 }

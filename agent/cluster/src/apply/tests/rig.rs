@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_api::{Sample, VmRecord};
+use plimsoll_core::contention::Ready;
 use plimsoll_core::units::{Cores, Probability, Slot};
 use plimsoll_trace::Cluster;
 use tempfile::TempDir;
@@ -17,7 +18,7 @@ use crate::apply::{ApplyError, Session};
 use crate::hypervisor::{Examine, Hypervisor, Route, Task, Whereabouts};
 use crate::inventory::{Guest, Hardware, Host, Inventory, Votes};
 use crate::ledger::Folder;
-use crate::plan::{Change, Files, HostView, Plan, Resident, Step};
+use crate::plan::{Change, Files, HostView, Plan, Resident, Step, Wait};
 use crate::power::{LastCheck, Power, PowerState, Reading};
 use crate::site::{Clock, Limits, Site};
 use crate::state::State;
@@ -52,6 +53,7 @@ pub(super) struct World {
     pub(super) has_button_only: bool,
     /// Every VM's steady load, if the agents measure it.
     pub(super) load: Option<f32>,
+    pub(super) ready: Option<Ready>,
     pub(super) silent_agent: Option<&'static str>,
     pub(super) agents_down: bool,
     pub(super) votes: bool,
@@ -244,7 +246,7 @@ impl Agents for Sim {
             timezone: "UTC".into(),
             fitted: None,
             samples: (last - 99..=last)
-                .map(|slot| Sample { slot: Slot(slot), usage, demand: usage, ready: None })
+                .map(|slot| Sample { slot: Slot(slot), usage, demand: usage, ready: world.ready })
                 .collect(),
         };
         Some(Ok(Report { step_seconds: 300, timezone: "UTC".into(), records: vms.iter().map(record).collect() }))
@@ -315,6 +317,7 @@ impl Rig {
                 memory_gib: 8.0,
                 from_risk: Change::default(),
                 to_risk: Change::default(),
+                ready: Wait::default(),
                 reason: String::new(),
             },
             None if word.starts_with('+') => Step::Wake { host: word[1..].into(), reason: String::new() },
