@@ -317,6 +317,20 @@ fn a_second_apply_is_refused_while_the_first_runs() {
 }
 
 #[test]
+fn what_only_forbids_a_shutdown_wakes_nobody() {
+    let site = Site::new(Pve::new(7, &[("a", "pve2", 0.5), ("b", "pve3", 0.5)])).with_power();
+    site.pilot("--moves --power pve7");
+    assert_eq!(site.changes(), ["shut down pve7"]);
+    let drain = site.plan("--drain pve2").succeeds();
+    assert!(drain.contains("1. move a from pve2") && !drain.contains("stays on"), "{drain}");
+    site.pve().vm("b").listed = json!({"lock": "migrate"});
+    says(&site.plan("").succeeds(), &["Nothing to do", "b is migrating"]);
+    site.pve().vm("b").listed = Value::Null;
+    site.pve().nodes.insert("pve6".into(), false);
+    says(&site.plan("").succeeds(), &["Nothing to do", "pve6 is unknown"]);
+}
+
+#[test]
 fn wake_does_not_wait_for_a_slow_move_and_ends_the_plan_after_it() {
     let site = Site::new(Pve::new(7, &[("a", "pve2", 0.5), ("b", "pve2", 0.5)])).with_power();
     site.pilot("--moves --power pve7");

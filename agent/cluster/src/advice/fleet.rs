@@ -53,8 +53,10 @@ impl Live {
             };
             host.widest_vm = hardware(&host.name).map_or(host.widest_vm, |Hardware { cpus, .. }| *cpus);
             let blind = || unmeasured.keys().next().map(|other| format!("the load on {other} is unknown"));
-            host.stays_on =
-                host.stays_on.take().or_else(|| site.must_stay_on(&host.name, inventory, state)).or_else(blind);
+            // The planner wakes a sleeping host that must stay on, and these reasons only forbid a shutdown.
+            if host.power == Power::On && host.stays_on.is_none() {
+                host.stays_on = site.must_stay_on(&host.name, inventory, state).or_else(blind);
+            }
         }
         let mut adrift = Vec::new();
         for (vm, seen) in sightings.values().enumerate() {

@@ -144,8 +144,9 @@ impl Site {
         }));
         for blocker in &answer.blockers {
             let Some(host) = blocker.host.map(|host| &live.fleet.hosts[host]) else { continue };
-            // Why a host that this very plan fills is not emptied goes without saying.
-            if answer.moves().any(|moved| Some(moved.to) == blocker.host) {
+            // It goes without saying why a host stays on in a drain, or is not emptied by a plan that fills it.
+            let is_filled = answer.moves().any(|moved| Some(moved.to) == blocker.host);
+            if !host.maintenance && (is_filled || !request.drain.is_empty()) {
                 continue;
             }
             let named =
@@ -247,7 +248,7 @@ fn restrict(live: &mut Live, request: Request) -> Vec<String> {
         if request.drain.contains(&host.name) && !std::mem::replace(&mut host.maintenance, true) {
             notes.push(format!("set `maintenance = true` on {}, or a later plan may fill it again", host.name));
         }
-        if !request.drain.is_empty() {
+        if !request.drain.is_empty() && host.power == Power::On {
             host.stays_on = Some("a drain switches nothing off".into());
         }
         if request.power.is_some_and(|enabled| !enabled.contains(&host.name)) {
