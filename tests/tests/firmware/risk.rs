@@ -71,6 +71,28 @@ fn vms_come_move_and_go_as_the_trace_says() {
 }
 
 #[test]
+fn vms_that_burst_together_are_a_higher_risk_than_the_same_vms_apart() {
+    let raw_risk = |days_apart: u32| {
+        let mut csv = String::from("time,vm,cores,host,vcpus\n");
+        for (step, vm) in (0..6 * 288_u32).flat_map(|step| (0..6).map(move |vm| (step, vm))) {
+            let shifted = (step + vm * days_apart * 288) % (6 * 288);
+            let bursts = shifted.wrapping_mul(0x9E37_79B9).wrapping_pow(3) >> 28 == 0 && step < 6 * 288 - 1;
+            let cores = if bursts { 2.0 } else { 0.1 };
+            csv += &format!("{},vm{vm},{cores},a,2\n", 1_767_571_200 + 300 * step);
+        }
+        let sandbox = Sandbox::new();
+        sandbox.write("trace.csv", csv);
+        sandbox.write("cluster.toml", r#"host = [{ name = "a", cores = 7.5 }]"#);
+        sandbox.run("fit trace.csv -o models.json").succeeds();
+        let printed = sandbox.run(&format!("risk {FILES} --format csv")).succeeds();
+        column(&printed, "raw_risk")[0].parse::<f32>().unwrap()
+    };
+    // A burst starts in one step of 16, and four at once overflow the host.
+    let (together, apart) = (raw_risk(0), raw_risk(1));
+    assert!(together > 0.05 && apart < together / 5.0, "{together} against {apart}");
+}
+
+#[test]
 fn bad_input_names_its_cause_and_prints_no_rows() {
     let sandbox = fleet::sandbox();
     sandbox.write("others.json", sandbox.read("models.json").replace("\"vm1\"", "\"vm9\""));
