@@ -19,7 +19,7 @@ use crate::units::{Cores, Moment, Slot};
 pub const LONGEST_GAP: u32 = 24;
 
 /// The scale of the noise in [`DRIFT`]: this much, and this share of the recent size of changes.
-const DRIFT_SCALE: (f32, f32) = (0.01, 0.25);
+const DRIFT_SCALE: (f32, f32) = (0.01, 0.4);
 
 /// One emission for each move between fitted states, and one for entering or staying in [`DRIFT`].
 pub(crate) const EMISSIONS: usize = STATES * STATES + 1;

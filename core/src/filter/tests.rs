@@ -49,7 +49,7 @@ fn enumerated(model: &Model, loads: &[f32]) -> [f64; 3] {
             let error = y[t] - c - a * y[t - 1] - b * level;
             let density = match model.parameters().noise {
                 Noise::Normal => (-0.5 * (error / s).powi(2)).exp(),
-                Noise::Heavy => (3.0 + (error * error + 1e-4) / (s * s)).powi(-2),
+                Noise::Heavy => (3.0 + (error * error + 1e-6) / (s * s)).powi(-2),
             };
             let odds = if from == to { 1.0 } else { ODDS[from][to] };
             weight *= f64::from(odds / (1.0 + ODDS[from].iter().sum::<f32>())) * density / s;

@@ -9,7 +9,7 @@ use crate::model::{Emission, PerState, STATES};
 
 /// The share of each record that is forgotten in a step.
 const SWITCH_RATE: f32 = 0.05;
-const SHIFT_RATE: f32 = 0.1;
+const SHIFT_RATE: f32 = 0.05;
 const SPREAD_RATE: f32 = 0.03;
 
 /// The fitted model counts as this many switches, and this many stays with no error.

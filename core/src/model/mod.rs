@@ -14,8 +14,6 @@ pub use self::cues::{Calendar, Cues, FACTOR_SCALE, TABLES};
 pub use self::noise::Noise;
 pub(crate) use self::noise::QUANTILES;
 #[doc(hidden)]
-pub use self::noise::RESOLUTION;
-#[doc(hidden)]
 pub use self::rhythm::LOG_FACTOR_BOUND;
 pub use self::rhythm::Rhythm;
 use crate::math::exp;

@@ -16,8 +16,8 @@ pub enum Noise {
 }
 
 /// Heavy-tailed noise counts no error in `y` as smaller than this. Without it, a state that only ever repeats one value
-/// would have an unbounded likelihood.
-pub const RESOLUTION: f32 = 0.01;
+/// would shrink its scale without end.
+const RESOLUTION: f32 = 0.001;
 
 /// Entry `i` of a table is the quantile at `(i + ½) / QUANTILES`.
 pub(crate) const QUANTILES: usize = 1024;

@@ -20,6 +20,10 @@ use crate::mcmc::{Convergence, Draws, Random, mean};
 const OFFSET: f32 = 0.5;
 const LEVEL_RATE: f32 = 0.1;
 
+/// The fit counts no error in `y` as smaller than this, so that it spends no state on the jitter of an idle VM. The
+/// filter then narrows a quiet state's scale by itself.
+const RESOLUTION: f32 = 0.01;
+
 /// The sweeps of one search, and how many of its last are averaged.
 const SEARCH_SWEEPS: usize = 30;
 const SETTLED_SWEEPS: usize = 10;

@@ -1,11 +1,11 @@
 //! A point of the default model's posterior, its priors, and the conditional draws that move it.
 
 use nalgebra::{Matrix3, Matrix4, Vector3, Vector4};
-use plimsoll_core::model::{Emission, PerPair, RESOLUTION, STATES};
+use plimsoll_core::model::{Emission, PerPair, STATES};
 use rand::RngExt;
 use rand_distr::Gamma;
 
-use super::LEVEL_RATE;
+use super::{LEVEL_RATE, RESOLUTION};
 use crate::mcmc::{Random, normal};
 
 /// The prior of the base odds is worth this many switches in this many steps.

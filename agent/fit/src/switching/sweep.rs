@@ -5,9 +5,10 @@
 //! the stretch before it, one sweep ago; only the backward pass does not cross the cuts.
 
 use multiversion::multiversion;
-use plimsoll_core::model::{PerPair, RESOLUTION, STATES};
+use plimsoll_core::model::{PerPair, STATES};
 use rand::RngExt;
 
+use super::RESOLUTION;
 use super::lanes::{Lanes, WIDTH};
 use super::point::{Point, Tally};
 use crate::history::Move;

@@ -9,6 +9,10 @@ use crate::history::Move;
 /// The strengths that a prior may have, as switches seen and expected.
 const STRENGTHS: [f32; 6] = [0.1, 0.3, 1.0, 3.0, 10.0, 100.0];
 
+/// For each table, how many neighbouring cells may share a factor. The day's slow rhythm shows in wide blocks when no
+/// single cell has enough switches.
+const WIDTHS: [&[usize]; TABLES] = [&[1], &[1, 3, 6, 24], &[1, 4, 12, 24], &[1], &[1], &[1], &[1]];
+
 /// The most cells that a table has.
 const CELLS: usize = 96;
 
@@ -71,16 +75,12 @@ impl Tables {
             let mut chances: Vec<f32> = path.iter().zip(&products[0]).zip(&products[1]).map(chance).collect();
             let switched = |&at: &usize| path[at][direction] < path[at][1 - direction];
             let switches: Vec<usize> = (0..path.len()).filter(switched).collect();
-            for (table, cells) in tables.iter_mut().zip(&cells.cells[direction]) {
+            for ((table, cells), widths) in tables.iter_mut().zip(&cells.cells[direction]).zip(WIDTHS) {
                 let (mut seen, mut expected) = ([0.0; CELLS], [0.0; CELLS]);
                 switches.iter().for_each(|&at| seen[usize::from(cells[at])] += 1.0);
                 cells.iter().zip(&chances).for_each(|(&cell, chance)| expected[usize::from(cell)] += chance);
                 expected.iter_mut().zip(&*table).for_each(|(expected, factor)| *expected /= factor);
-                let strength = best_strength(&seen, &expected);
-                let before = std::mem::replace(
-                    table,
-                    std::array::from_fn(|at| (strength + seen[at]) / (strength + expected[at])),
-                );
+                let before = std::mem::replace(table, estimate(&seen, &expected, widths));
                 let gains: [f32; CELLS] = std::array::from_fn(|at| table[at] / before[at]);
                 chances.iter_mut().zip(cells).for_each(|(chance, &cell)| *chance *= gains[usize::from(cell)]);
             }
@@ -103,16 +103,29 @@ impl Tables {
     }
 }
 
-/// With the factors integrated out, the switches in each cell are negative binomial.
-fn best_strength(seen: &[f32; CELLS], expected: &[f32; CELLS]) -> f32 {
-    let evidence = |strength: f32| -> f32 {
-        let (log, log_gamma) = (strength.ln(), libm::lgammaf(strength));
-        let cell = |(&seen, &expected): (&f32, &f32)| {
-            let rising = if seen > 0.0 { libm::lgammaf(strength + seen) - log_gamma - seen * log } else { 0.0 };
-            rising - (strength + seen) * (expected / strength).ln_1p()
-        };
-        seen.iter().zip(expected).filter(|(_, expected)| **expected > 0.0).map(cell).sum()
+/// The posterior mean of each factor, under the width and strength that make the switches `seen` most likely.
+fn estimate(seen: &[f32; CELLS], expected: &[f32; CELLS], widths: &[usize]) -> [f32; CELLS] {
+    let mut best = (f32::MIN, [1.0; CELLS]);
+    for &width in widths {
+        let sums = seen.chunks(width).zip(expected.chunks(width));
+        let blocks: Vec<[f32; 2]> = sums.map(|(seen, expected)| [seen.iter().sum(), expected.iter().sum()]).collect();
+        for strength in STRENGTHS {
+            let evidence = evidence(&blocks, strength);
+            if evidence > best.0 {
+                let factor = |[seen, expected]: [f32; 2]| (strength + seen) / (strength + expected);
+                best = (evidence, std::array::from_fn(|cell| factor(blocks[cell / width])));
+            }
+        }
+    }
+    best.1
+}
+
+/// With its factor integrated out, the switches seen in a block are negative binomial.
+fn evidence(blocks: &[[f32; 2]], strength: f32) -> f32 {
+    let (log, log_gamma) = (strength.ln(), libm::lgammaf(strength));
+    let block = |&[seen, expected]: &[f32; 2]| {
+        let rising = if seen > 0.0 { libm::lgammaf(strength + seen) - log_gamma - seen * log } else { 0.0 };
+        rising - (strength + seen) * (expected / strength).ln_1p()
     };
-    let scored = STRENGTHS.map(|strength| (strength, evidence(strength)));
-    scored.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(1.0, |best| best.0)
+    blocks.iter().filter(|[_, expected]| *expected > 0.0).map(block).sum()
 }
