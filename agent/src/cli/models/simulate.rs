@@ -12,6 +12,7 @@ use plimsoll_trace::{DEFAULT_STEP_SECONDS, Grid, Trace, Vm, limits};
 use rayon::prelude::*;
 
 use super::{ModelsFile, office};
+use crate::cli::destination;
 use crate::cli::input::{SeedArg, Time};
 
 #[derive(clap::Args)]
@@ -46,6 +47,10 @@ impl Args {
     pub(super) fn run(self) -> Result<()> {
         if let Some(path) = &self.write_cluster {
             ensure!(!path.exists(), "{} exists already; remove it or choose another name", path.display());
+        }
+        if let Some(path) = &self.output {
+            // Refuses a path that cannot or must not be written, before any work is done.
+            destination::create(path, &[self.models.as_deref(), self.write_cluster.as_deref()])?;
         }
         let models = self.models.as_deref().map(ModelsFile::open).transpose()?.map(|file| file.models);
         let (zone, step, vms, until) = match &models {
