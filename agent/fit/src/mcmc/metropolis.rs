@@ -15,7 +15,11 @@ const MODE_GAP: f64 = 20.0;
 /// Degrees of freedom of the independent proposal; its tails must be heavier than the posterior's.
 const FREEDOM: f64 = 8.0;
 /// Rounds of sampling, as draws per chain and steps per draw. One that fails becomes warm-up for the next.
-const ROUNDS: [(usize, usize); 3] = [(1000, 2), (1000, 4), (1000, 8)];
+const ROUNDS: [(usize, usize); 3] = [(2000, 2), (2000, 2), (2000, 4)];
+/// The same for the rounds that only learn the shape.
+const WARM_UP: [(usize, usize); 2] = [(200, 3), (400, 2)];
+/// Where this share of independent proposals is accepted, the shape fits, and random walks would only waste steps.
+const GOOD_FIT: f64 = 0.25;
 
 /// A posterior over unbounded coordinates.
 pub(crate) trait Target {
@@ -68,20 +72,22 @@ impl Chain {
         }
     }
 
-    fn step(&mut self, target: &impl Target, shape: &Shape, random: &mut Random) {
+    /// Makes one proposal, a random walk with probability `walks`. Of an independent one, says whether it was accepted.
+    fn step(&mut self, target: &impl Target, shape: &Shape, walks: f64, random: &mut Random) -> Option<bool> {
         let size = self.point.len();
-        let choice = random.random::<f64>();
-        if choice < 0.15 {
+        let choice = random.random::<f64>() / walks;
+        if choice < 0.375 {
             self.nudge(target, random.random_range(0..size), random);
-            return;
+            return None;
         }
         let direction = &shape.root * DVector::from_fn(size, |_, _| normal(random));
-        if choice < 0.4 {
+        if choice < 1.0 {
             self.offer(target, &self.point + direction * (2.2 / (size as f64).sqrt()), 0.0, random);
+            None
         } else {
             let point = &shape.centre + direction * (FREEDOM / random.sample(shape.chi_squared)).sqrt();
             let correction = shape.log_density(&self.point) - shape.log_density(&point);
-            self.offer(target, point, correction, random);
+            Some(self.offer(target, point, correction, random))
         }
     }
 }
@@ -142,20 +148,28 @@ pub(crate) fn sample(target: &impl Target, starts: Vec<Vec<f64>>, random: &mut R
             points.extend((sweep >= 20).then(|| chain.point.clone()));
         }
     }
+    let mut walks = 0.4;
     let mut run = |points: &mut Vec<DVector<f64>>, (draws, thinning): (usize, usize)| {
         let shape = Shape::of(points);
+        let (mut accepted, mut offered) = (0.0, 0.0);
         points.clear();
         let sample = |chain: &mut Chain| {
             let draw = |_| {
-                (0..thinning).for_each(|_| chain.step(target, &shape, random));
+                for was_accepted in (0..thinning).filter_map(|_| chain.step(target, &shape, walks, random)) {
+                    (accepted, offered) = (accepted + f64::from(was_accepted), offered + 1.0);
+                }
                 points.push(chain.point.clone());
                 chain.density
             };
             (0..draws).map(draw).sum::<f64>()
         };
-        chains.iter_mut().map(sample).collect::<Vec<f64>>()
+        let densities: Vec<f64> = chains.iter_mut().map(sample).collect();
+        walks = if accepted > GOOD_FIT * offered { 0.05 } else { 0.4 };
+        densities
     };
-    run(&mut points, (200, 3));
+    for round in WARM_UP {
+        run(&mut points, round);
+    }
     let mut rounds = ROUNDS.into_iter().peekable();
     loop {
         let round = rounds.next().expect("the last round returns");

@@ -2,9 +2,9 @@
 //! sixteen of them run side by side in the lanes of a vector.
 
 use std::collections::BTreeMap;
+use std::f32::consts::LOG2_E;
 
 use multiversion::multiversion;
-use plimsoll_core::math::exp;
 
 use super::State;
 use crate::history::Move;
@@ -20,6 +20,8 @@ struct Row {
     last: Lanes,
     /// Zero in a lane with no sample.
     elapsed: Lanes,
+    /// One in a lane with a sample, else zero.
+    present: Lanes,
     /// `−1 / (2 × elapsed)`
     weight: Lanes,
 }
@@ -43,7 +45,7 @@ impl Days {
             for step in moves {
                 let row = &mut rows[day / LANES * times.len() + row_of[&step.moment.second_of_day()]];
                 let lane = day % LANES;
-                (row.y[lane], row.last[lane]) = (step.y, step.last);
+                (row.y[lane], row.last[lane], row.present[lane]) = (step.y, step.last, 1.0);
                 (row.elapsed[lane], row.weight[lane]) = (step.elapsed, -0.5 / step.elapsed);
             }
         }
@@ -63,61 +65,89 @@ fn days(moves: &[Move]) -> impl Iterator<Item = &[Move]> {
     days.enumerate().map(|(day, moves)| &moves[usize::from(day > 0)..])
 }
 
-/// No ratio of densities or of states falls below these. Their product with the least odds stays a normal `f32`;
-/// subnormal numbers are a hundred times slower.
-const LEAST_LOG_DENSITY: f32 = -32.0;
+/// No ratio of densities (as a power of 2) or of states falls below these. Their product with the least odds stays a
+/// normal `f32`; subnormal numbers are a hundred times slower.
+const LEAST_LOG_DENSITY: f32 = -46.0;
 const LEAST_SHARE: f32 = 1e-15;
 const LOGIT_BOUND: f32 = 18.0;
+
+/// So few rows keep their densities in the nearest cache, and their sum of logarithms its digits in an `f32`.
+const ROWS_SUMMED: usize = 32;
 
 #[inline(always)]
 fn larger(a: f32, b: f32) -> f32 {
     if a > b { a } else { b }
 }
 
+/// 2 to the power of a bounded `x`, within 5 parts in a million, in half the operations of core's `exp`.
+#[inline(always)]
+fn exp2(x: f32) -> f32 {
+    // Adding 1.5 × 2²³ rounds to a whole number, and leaves that number in the low bits.
+    const ROUND: f32 = 12_582_912.0;
+    let shifted = x + ROUND;
+    let r = x - (shifted - ROUND);
+    let series = (1.0 + r * 0.693_124_2) + r * r * (0.240_223_5 + r * 0.055_906_43 + r * r * 0.009_671_01);
+    f32::from_bits(series.to_bits().wrapping_add(shifted.to_bits() << 23))
+}
+
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 fn forward(days: &Days, states: &[State; 2]) -> f64 {
-    let mut odds = vec![[0.0; 2]; days.times.len()];
-    for (odds, &t) in odds.iter_mut().zip(&days.times) {
-        for (odds, State { gamma: [g0, g1, g2], .. }) in odds.iter_mut().zip(states) {
-            *odds = exp(-(g0 + t * (g1 + t * g2)).clamp(-LOGIT_BOUND, LOGIT_BOUND));
+    let (mut ups, mut downs) = (days.times.clone(), days.times.clone());
+    for (odds, State { gamma: [g0, g1, g2], .. }) in [&mut ups, &mut downs].into_iter().zip(*states) {
+        for t in odds {
+            *t = exp2(LOG2_E * larger(-larger(g0 + *t * (g1 + *t * g2), -LOGIT_BOUND), -LOGIT_BOUND));
         }
     }
     let [idle, active] = *states;
-    // For the moves 0→0, 1→0, 0→1 and 1→1.
+    // For the moves 0→0, 1→0, 0→1 and 1→1. Logarithms are to base 2.
     let scales = [idle.stay, idle.enter, active.enter, active.stay];
-    let (precisions, log_scales) = (scales.map(|s| 1.0 / (s * s)), scales.map(f32::ln));
-    let mut total = 0.0;
+    let (precisions, log_scales) = (scales.map(|s| LOG2_E / (s * s)), scales.map(f32::log2));
+    let (mut total, mut densities) = (0.0, [[[0.0_f32; LANES]; 4]; ROWS_SUMMED]);
     for rows in days.rows.chunks(days.times.len()) {
-        let (mut share0, mut share1) = ([0.5_f32; LANES], [0.5_f32; LANES]);
-        // The likelihood is `mantissa × 2^exponent × e^logs`, so that the loop takes no logarithm.
-        let (mut mantissa, mut exponent, mut logs) = ([1.0_f32; LANES], [0_i32; LANES], [0.0_f64; LANES]);
-        for (row, &[up, down]) in rows.iter().zip(&odds) {
-            for lane in 0..LANES {
-                let (y, last, elapsed) = (row.y[lane], row.last[lane], row.elapsed[lane]);
-                let (d0, d1) = (y - idle.m, y - active.m);
-                let errors = [d0 - idle.a * (last - idle.m), d0, d1, d1 - active.a * (last - active.m)];
-                let present = if elapsed > 0.0 { 1.0 } else { 0.0 };
-                let log =
-                    |at: usize| row.weight[lane] * errors[at] * errors[at] * precisions[at] - present * log_scales[at];
-                let (l00, l10, l01, l11) = (log(0), log(1), log(2), log(3));
-                let most = larger(larger(l00, l10), larger(l01, l11));
-                let density = |log: f32| exp(larger(log - most, LEAST_LOG_DENSITY));
-                let (up, down) = (up * elapsed, down * elapsed);
-                let (from0, from1) = (share0[lane] / (1.0 + up), share1[lane] / (1.0 + down));
-                let to0 = from0 * density(l00) + from1 * down * density(l10);
-                let to1 = from1 * density(l11) + from0 * up * density(l01);
-                let (sum, inverse) = (to0 + to1, 1.0 / (to0 + to1));
-                (share0[lane], share1[lane]) = (larger(to0 * inverse, LEAST_SHARE), larger(to1 * inverse, LEAST_SHARE));
-                let bits = (mantissa[lane] * sum).to_bits();
-                exponent[lane] += (bits >> 23) as i32 - 127;
-                mantissa[lane] = f32::from_bits(bits & 0x007F_FFFF | 0x3F80_0000);
-                logs[lane] += f64::from(most);
+        // The likelihood is `(share0 + share1) × 2^(exponent + logs)`, so the loop takes no logarithm.
+        let (mut share0, mut share1, mut exponent) = ([0.5_f32; LANES], [0.5_f32; LANES], [0_i32; LANES]);
+        for ((rows, ups), downs) in rows.chunks(ROWS_SUMMED).zip(ups.chunks(ROWS_SUMMED)).zip(downs.chunks(ROWS_SUMMED))
+        {
+            // The densities do not depend on each other, so in a loop of their own the CPU overlaps many.
+            let mut logs = [0.0_f32; LANES];
+            for (row, densities) in rows.iter().zip(&mut densities) {
+                for lane in 0..LANES {
+                    let (y, last) = (row.y[lane], row.last[lane]);
+                    let (d0, d1) = (y - idle.m, y - active.m);
+                    let errors = [d0 - idle.a * (last - idle.m), d0, d1, d1 - active.a * (last - active.m)];
+                    let log = |at: usize| {
+                        row.weight[lane] * precisions[at] * (errors[at] * errors[at])
+                            - row.present[lane] * log_scales[at]
+                    };
+                    let (l00, l10, l01, l11) = (log(0), log(1), log(2), log(3));
+                    let most = larger(larger(l00, l10), larger(l01, l11));
+                    (densities[0][lane], densities[1][lane], densities[2][lane], densities[3][lane]) =
+                        (l00 - most, l10 - most, l01 - most, l11 - most);
+                    logs[lane] += most;
+                }
             }
+            for density in densities[..rows.len()].as_flattened_mut().as_flattened_mut() {
+                *density = exp2(larger(*density, LEAST_LOG_DENSITY));
+            }
+            for (((row, [d00, d10, d01, d11]), up), down) in rows.iter().zip(&densities).zip(ups).zip(downs) {
+                for lane in 0..LANES {
+                    let (up, down) = (up * row.elapsed[lane], down * row.elapsed[lane]);
+                    let (stay0, stay1) = (1.0 / (1.0 + up), 1.0 / (1.0 + down));
+                    let to0 = share0[lane] * (stay0 * d00[lane]) + share1[lane] * (stay1 * down * d10[lane]);
+                    let to1 = share1[lane] * (stay1 * d11[lane]) + share0[lane] * (stay0 * up * d01[lane]);
+                    // Scaling by a power of two is exact, and needs no division.
+                    let biased = (to0 + to1).to_bits() >> 23;
+                    let scale = f32::from_bits((254 - biased) << 23);
+                    exponent[lane] += biased as i32 - 127;
+                    (share0[lane], share1[lane]) = (larger(to0 * scale, LEAST_SHARE), larger(to1 * scale, LEAST_SHARE));
+                }
+            }
+            total += logs.iter().map(|&log| f64::from(log)).sum::<f64>();
         }
-        total += mantissa.iter().map(|&m| f64::from(m)).product::<f64>().ln() + logs.iter().sum::<f64>();
-        total += f64::from(exponent.iter().sum::<i32>()) * std::f64::consts::LN_2;
+        total += share0.iter().zip(share1).map(|(idle, active)| f64::from(idle + active)).product::<f64>().log2();
+        total += f64::from(exponent.iter().sum::<i32>());
     }
-    total
+    total * std::f64::consts::LN_2
 }
 
 #[cfg(test)]
