@@ -1,5 +1,7 @@
 //! The sampling kernel: 64 possible futures of one VM, advanced one step at a time.
 
+use core::array;
+
 use super::stream::{Keys, Streams};
 use super::{Guest, LANES, MAX_STEPS};
 use crate::filter::{Ahead, EMISSIONS, emission_index};
@@ -91,6 +93,12 @@ impl Launch {
         *self.emissions.get(index as usize).unwrap_or(&self.emissions[0])
     }
 
+    /// The load at `y`, in millicores.
+    #[inline(always)]
+    fn load(&self, y: f32) -> i32 {
+        millicores(exp_of_bounded(y) - self.offset)
+    }
+
     #[inline(always)]
     fn noise(&self, draw: u32) -> f32 {
         self.noise.quantiles()[draw as usize % QUANTILES]
@@ -160,43 +168,47 @@ impl Paths {
             let to = state_of(draw, edges[from as usize % edges.len()]);
             self.state[lane] = to;
             let emission = launch.emission(emission_index(from, to));
-            *sum = sum.wrapping_add(self.emit(lane, launch, emission, widening, launch.noise(draw)));
+            *sum = sum.wrapping_add(launch.load(self.emit(lane, launch, emission, widening, launch.noise(draw))));
         }
     }
 
-    /// The same in short loops. The look-ups get one of their own, since any loop that holds them stays scalar.
+    /// The same in three short loops, which the compiler vectorises and whose rounds the CPU overlaps.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "one index runs over several arrays")]
     fn step_by_stage(&mut self, launch: &Launch, edges: &PerState<Edges>, widening: f32, sums: &mut [i32; LANES]) {
-        let (mut draws, mut next, mut moves) = ([0; LANES], [0; LANES], [0; LANES]);
+        let (mut draws, mut moves, [lowest, higher @ ..]) = ([0; LANES], [0; LANES], *edges);
         for lane in 0..LANES {
-            draws[lane] = self.streams.draw(lane);
-        }
-        for (from, &edges) in edges.iter().enumerate() {
-            for lane in 0..LANES {
-                next[lane] |= u32::from(self.state[lane] == from as u32).wrapping_neg() & state_of(draws[lane], edges);
+            let (draw, from, mut edges) = (self.streams.draw(lane), self.state[lane], lowest);
+            // By masks, since the compiler turns a choice among the edges into a scalar load.
+            for (state, others) in (1..).zip(higher) {
+                let mask = u32::from(from == state).wrapping_neg();
+                edges = array::from_fn(|edge| edges[edge] ^ mask & (others[edge] ^ lowest[edge]));
             }
+            self.state[lane] = state_of(draw, edges);
+            (draws[lane], moves[lane]) = (draw, emission_index(from, self.state[lane]));
+        }
+        // Fields in pairs take half as many loads, and a length that is a power of two needs no check of the index.
+        let mut table = [[0; 2]; EMISSIONS.next_power_of_two()];
+        for (entry, &Emission { c, a, b, s }) in table.iter_mut().zip(&launch.emissions) {
+            *entry = [(c, a), (b, s)].map(|(low, high)| u64::from(low.to_bits()) | u64::from(high.to_bits()) << 32);
         }
         for lane in 0..LANES {
-            moves[lane] = emission_index(self.state[lane], next[lane]);
-        }
-        self.state = next;
-        let (mut emissions, mut noises) = ([NO_EMISSION; LANES], [0.0; LANES]);
-        for lane in 0..LANES {
-            (emissions[lane], noises[lane]) = (launch.emission(moves[lane]), launch.noise(draws[lane]));
+            let halves = |pair: u64| (f32::from_bits(pair as u32), f32::from_bits((pair >> 32) as u32));
+            let [(c, a), (b, s)] = table[moves[lane] as usize % table.len()].map(halves);
+            self.emit(lane, launch, Emission { c, a, b, s }, widening, launch.noise(draws[lane]));
         }
         for lane in 0..LANES {
-            sums[lane] = sums[lane].wrapping_add(self.emit(lane, launch, emissions[lane], widening, noises[lane]));
+            sums[lane] = sums[lane].wrapping_add(launch.load(self.last[lane]));
         }
     }
 
-    /// Moves one path's load and level on, and returns the load in millicores.
+    /// Moves one path's load and level on, and returns its `y`.
     #[inline(always)]
-    fn emit(&mut self, lane: usize, launch: &Launch, emission: Emission, widening: f32, noise: f32) -> i32 {
+    fn emit(&mut self, lane: usize, launch: &Launch, emission: Emission, widening: f32, noise: f32) -> f32 {
         let (last, level) = (self.last[lane % LANES], self.level[lane % LANES]);
         let y = bound(emission.centre(last, level) + emission.s * widening * noise, launch.range.0, launch.range.1);
         (self.last[lane % LANES], self.level[lane % LANES]) = (y, level + launch.level_rate * (last - level));
-        millicores(exp_of_bounded(y) - launch.offset)
+        y
     }
 }
 
