@@ -95,7 +95,6 @@ pub(crate) struct Gauge {
     far_price: f32,
     onset_price: f32,
     hourly_price: f32,
-    margin: f32,
     lookahead_hours: f32,
 }
 
@@ -154,7 +153,6 @@ impl Gauge {
             far_price: per_millicore_hour * prices.lookahead_hours * prices.unavoidable,
             onset_price: per_millicore_hour * prices.lookahead_hours * prices.onsets,
             hourly_price: per_millicore_hour,
-            margin: prices.margin,
             lookahead_hours: prices.lookahead_hours,
         }
     }
@@ -218,7 +216,6 @@ impl Gauge {
                         }
                         Part::Usual(_, weights) => reading.needed_soon = overflow(weights, 0.0).0,
                         Part::Far(_, weights) => {
-                            let capacity = (capacity as f32 * (1.0 - self.margin)) as i32;
                             let Episodes { unmet, growth } = kernel::episodes(sum, tops, row, capacity, weights);
                             reading.far = unmet[0] * self.far_price + growth * self.onset_price;
                             reading.unrelieved = unmet.map(|unmet| unmet * self.hourly_price);

@@ -23,7 +23,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             policy: Policy::Risk,
-            risk: 0.2,
+            risk: 0.4,
             horizon_minutes: 15,
             move_minutes: 0.0,
             seed: 1,
@@ -60,8 +60,6 @@ pub struct Prices {
     pub persistence_hours: f32,
     /// The share of each growth of unmet demand in summed history that is charged: every one needs relief.
     pub onsets: f32,
-    /// The share of a host's cores that summed history must leave free, since the past never repeats exactly.
-    pub margin: f32,
     /// The extra weight of rises from this minute of the hour, against `time_of_day`.
     pub hourly: f32,
     /// The extra weight of the last few hours of rises.
@@ -80,22 +78,22 @@ impl Default for Prices {
     fn default() -> Self {
         Self {
             unmet: 100.0,
-            moving: 0.8,
-            lookahead_hours: 5.5,
-            unavoidable: 0.008,
+            moving: 0.85,
+            lookahead_hours: 6.5,
+            unavoidable: 0.006,
             lasting_hours: 336.0,
-            lasting_caution: 2.0,
+            lasting_caution: 5.0,
             gathering: 0.6,
-            model_share: 0.3,
-            time_of_day: 2.5,
-            recency: 5.0,
+            model_share: 0.45,
+            time_of_day: 1.5,
+            recency: 8.0,
             persistence_hours: 4.0,
-            onsets: 0.2,
-            margin: 0.05,
+            onsets: 0.13,
+
             hourly: 0.25,
-            rise_recency: 1.0,
-            far_time: 4.0,
-            entry: 0.5,
+            rise_recency: 0.3,
+            far_time: 1.5,
+            entry: 0.8,
             habit: 0.6,
             unlike: 0.2,
         }

@@ -95,11 +95,12 @@ fn field<'a>(settings: &'a mut Settings, name: &str) -> anyhow::Result<&'a mut f
         ("recency", _) => &mut prices.recency,
         ("persistence_hours", _) => &mut prices.persistence_hours,
         ("onsets", _) => &mut prices.onsets,
-        ("margin", _) => &mut prices.margin,
         ("hourly", _) => &mut prices.hourly,
         ("rise_recency", _) => &mut prices.rise_recency,
         ("far_time", _) => &mut prices.far_time,
         ("entry", _) => &mut prices.entry,
+        ("unlike", _) => &mut prices.unlike,
+        ("habit", _) => &mut prices.habit,
         _ => bail!("there is no setting {name:?}"),
     })
 }

@@ -1,7 +1,7 @@
 //! Runs a backtest: finds the start and the models, replays the policies, and writes the results.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use plimsoll_fit::{Kind, Models, fit_trace};
@@ -10,6 +10,7 @@ use plimsoll_trace::{AtomicFile, Cluster, Grid, Trace, printable};
 
 use super::policies::{Name, PolicyArgs, variations};
 use super::{between, figures, report};
+use crate::cli::destination;
 use crate::cli::input::{ClusterArg, Period, SeedArg, Time, TraceArgs};
 use crate::cli::models::ModelsFile;
 use crate::cli::output::{Format, FormatArg, progress};
@@ -56,6 +57,12 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(mut self) -> Result<()> {
+        let create = |path: &Option<PathBuf>, other: &Option<PathBuf>| {
+            let others =
+                [Some(&*self.trace.trace), Some(&*self.cluster.cluster), self.models.as_deref(), other.as_deref()];
+            path.as_deref().map(|path| destination::create(path, &others)).transpose()
+        };
+        let (placements, page) = (create(&self.placements, &self.report)?, create(&self.report, &None)?);
         let mut cluster = self.cluster.load()?;
         let zone = self.trace.zone(Some(&cluster));
         cluster.timezone = Some(zone.clone());
@@ -83,7 +90,7 @@ impl Args {
             seed: self.seed.seed,
             source: self.trace.trace.file_name().unwrap_or(self.trace.trace.as_os_str()).display().to_string(),
         };
-        job.run(models, self.format.format, self.placements.as_deref(), self.report.as_deref())
+        job.run(models, self.format.format, placements, page)
     }
 }
 
@@ -122,12 +129,9 @@ impl Job<'_> {
         &self,
         models: Option<Models>,
         format: Format,
-        placements: Option<&Path>,
-        page: Option<&Path>,
+        placements: Option<AtomicFile>,
+        page: Option<AtomicFile>,
     ) -> Result<()> {
-        ensure!(page.is_none() || page != placements, "--report and --placements name the same file");
-        let (placements, page) =
-            (placements.map(AtomicFile::create).transpose()?, page.map(AtomicFile::create).transpose()?);
         let replay = Replay::new(self.trace, self.cluster, self.from, self.rows[0].horizon_minutes)?;
         // CSV and JSON hold only rows, so the sentences around them go to stderr.
         let say = |text: &str| match format {

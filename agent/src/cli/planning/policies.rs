@@ -66,7 +66,7 @@ pub(super) fn variations(row: &Settings) -> Vec<Settings> {
     let at_risk = |risk| Settings { risk, ..row.clone() };
     let under = |policy| Settings { policy, ..row.clone() };
     let mut others = match row.policy {
-        Policy::Risk | Policy::History | Policy::Paper(..) => [0.002, 0.01, 0.05, 0.2].map(at_risk).to_vec(),
+        Policy::Risk | Policy::History | Policy::Paper(..) => [0.005, 0.02, 0.1].map(at_risk).to_vec(),
         Policy::Threshold(_) => [0.4, 0.6, 0.8, 0.95].map(Policy::Threshold).map(under).to_vec(),
         Policy::NSigma(_) => [1.0, 2.0, 3.0, 5.0].map(Policy::NSigma).map(under).to_vec(),
         _ => Vec::new(),
