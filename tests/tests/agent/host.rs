@@ -47,6 +47,8 @@ fn overloading_a_real_host_raises_the_risk_and_the_alert_pin() {
     let found: Vec<_> = calm.vms.iter().map(|vm| (vm.name.as_str(), vm.vcpus, vm.id.clone())).collect();
     assert!(guests.iter().all(|guest| found.contains(guest)), "{found:?}");
 
+    assert_eq!([nice(&agent, "refit"), nice(&agent, "sampler")], ["19".to_owned(), nice(&agent, "plimsoll")]);
+
     // The guests are idle at both ends of the window, so it matters little that virsh is not read on the step.
     let before: Vec<_> = guests.iter().map(|guest| domstats(host, &guest.2)).collect();
     let first = Slot((Timestamp::now().as_second() / STEP + 1) as u32);
@@ -93,6 +95,13 @@ fn overloading_a_real_host_raises_the_risk_and_the_alert_pin() {
     wait_for("a stopped VM's series to end", || scraped("count(plimsoll_vm_usage_cores) == 3"));
     assert!(agent.stop("TERM").success());
     wait_for("the controller to notice the silence", || (!board.valid()).then_some(()));
+}
+
+/// The nice value of one of the agent's threads.
+fn nice(agent: &Agent, thread: &str) -> String {
+    let tasks = fs::read_dir(format!("/proc/{}/task", agent.pid())).unwrap();
+    let mut stats = tasks.filter_map(|task| fs::read_to_string(task.ok()?.path().join("stat")).ok());
+    stats.find(|stat| stat.contains(&format!(" ({thread}) "))).unwrap().split(' ').nth(18).unwrap().to_owned()
 }
 
 /// Twenty minutes of next to no load, by name, up to now.
