@@ -7,8 +7,8 @@ pub mod fleet;
 pub mod invariants;
 pub mod libvirt;
 pub mod peer;
-pub mod requests;
 pub mod prometheus;
+pub mod requests;
 mod run;
 
 use std::env;

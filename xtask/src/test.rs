@@ -25,6 +25,7 @@ fn tools_of(suite: &str) -> &'static [Tool] {
 pub(crate) fn all() -> Result<()> {
     tools::install(EVERY_TOOL)?;
     tools::redfish_emulator()?;
+    tools::scorer()?;
     firmware::image()?;
     build_and_test("--tests", "")
 }
@@ -34,8 +35,10 @@ pub(crate) fn suite(name: &str) -> Result<()> {
     let suites = suites()?;
     ensure!(suites.contains(name), "there is no suite `{name}`; choose from {}", Vec::from_iter(suites).join(", "));
     tools::install(tools_of(name))?;
-    if name == "cluster" {
-        tools::redfish_emulator()?;
+    match name {
+        "cluster" => tools::redfish_emulator()?,
+        "scored" => tools::scorer()?,
+        _ => {}
     }
     let selection = format!("--test {name}");
     build_and_test(&selection, &selection)

@@ -89,6 +89,14 @@ pub(crate) fn redfish_emulator() -> Result<()> {
     python("sushy", "sushy-tools==2.2.0").map(drop)
 }
 
+/// Installs what `../shared/tools/score` imports in `target/scorer`, if there is such a folder.
+pub(crate) fn scorer() -> Result<()> {
+    if Path::new("../shared").is_dir() {
+        python("scorer", "numpy==2.4.6 pandas==3.1.2")?;
+    }
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::touches_init;
