@@ -24,7 +24,7 @@ const PRIOR_VARIANCE: Inputs = [0.5, 0.04, 0.3, 0.04, 0.04];
 const LEAST_SAMPLER_WEIGHT: f32 = 0.25;
 
 /// The share of the way that the covariance returns to the prior's at each outcome.
-const FORGETTING: f32 = 0.003;
+const FORGETTING: f32 = 0.001;
 
 /// The rates of the moving averages, per step. The first keeps only the last sample.
 const RATES: [f32; 3] = [1.0, 0.1, 0.005];
@@ -109,13 +109,10 @@ impl Correction {
     /// answer is learned from in turn.
     pub fn correct(&mut self, slot: Slot, steps: u8, raw: Probability) -> Probability {
         let [now, fast, slow] = self.0.over_lately;
-        let inputs = [1.0, logit(raw.get(), 0.002), now, logit(fast, 0.01), logit(slow, 0.01)];
+        let inputs = [1.0, logit(raw.get(), 0.001), now, logit(fast, 0.01), logit(slow, 0.01)];
         let until = Slot(slot.0.saturating_add(u32::from(steps.min(MAX_STEPS as u8))));
         self.0.open.get_or_insert(Open { until, inputs, over: false });
-        // Averaging over the weights' uncertainty moves the answer toward a half (MacKay's approximation).
-        let (_, variance) = self.spread(&inputs);
-        let moderation = libm::sqrtf(1.0 + core::f32::consts::FRAC_PI_8 * variance);
-        Probability::saturating(logistic(dot(&self.0.weights, &inputs) / moderation))
+        Probability::saturating(logistic(dot(&self.0.weights, &inputs)))
     }
 
     /// The covariance of each weight with the logit for these inputs, and the variance of that logit.
