@@ -89,7 +89,6 @@ impl Default for Prices {
             recency: 8.0,
             persistence_hours: 4.0,
             onsets: 0.13,
-
             hourly: 0.25,
             rise_recency: 0.3,
             far_time: 1.5,
