@@ -99,7 +99,7 @@ impl<const BLOCKS: usize> Forecaster<BLOCKS> {
     }
 
     /// Fills `horizon`, up to [`MAX_STEPS`] entries, with the forecasts of the samples after `now`. A load above
-    /// `active` counts as active. For `WIDE`, see [`Paths`].
+    /// `active` counts as active. `WIDE` suits the kernel to a vector unit, and changes no bit of the result.
     #[inline(always)]
     pub fn forecast<const WIDE: bool>(
         &mut self,

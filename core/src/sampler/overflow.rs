@@ -118,7 +118,7 @@ impl Overflow {
     /// is then ready to start again. Whatever the budget, it does at least one piece of work, and the longest piece is
     /// one block's horizon. `guest(i)` gives the host's VMs from 0, and then `None`.
     ///
-    /// Neither the budget, the order of the VMs nor `WIDE` (see [`Paths`]) changes the result.
+    /// Neither the budget, the order of the VMs nor `WIDE`, which suits the kernel to a vector unit, changes the result.
     #[inline(always)]
     pub fn advance<'a, const WIDE: bool>(
         &mut self,

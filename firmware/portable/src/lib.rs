@@ -47,6 +47,7 @@ pub struct Board<L, O, I, C, W> {
 
 /// What one pass left behind.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Pass {
     /// Nothing is left to do: the board may sleep until a byte arrives, for up to some tens of milliseconds.
     pub idle: bool,
