@@ -1,5 +1,5 @@
 //! Self-contained HTML pages with charts: one file, with no script and nothing fetched.
-//! A caller composes [`page`] from [`section`]s, [`tiles`], [`table`]s and [`Chart`]s. All text is escaped.
+//! A caller composes [`page()`] from [`section`]s, [`tiles`], [`table`]s and [`Chart`]s. All text is escaped.
 
 mod axis;
 mod chart;

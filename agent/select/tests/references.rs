@@ -56,7 +56,9 @@ fn cross_validated_scores_match_scikit_learn() {
         (Model::Polynomial, 0.933_584),
         (Model::Knn, 0.905_581),
     ] {
-        assert!((r2(model) - expected).abs() < 2e-5, "{model:?} has {}", r2(model));
+        // Four test rows have two equally near fifth neighbours, and either may be taken.
+        let tolerance = if model == Model::Knn { 1e-4 } else { 2e-5 };
+        assert!((r2(model) - expected).abs() < tolerance, "{model:?} has {}", r2(model));
     }
 }
 

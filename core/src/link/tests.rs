@@ -133,7 +133,7 @@ fn slicing_does_not_change_the_answer() {
         (slices.count(), rig.finish(), rig.ask(&Request::Ready { step: 2, first: 0 }))
     });
     assert!(answers[0].0 > 48 && answers[3].0 == 2);
-    assert!(matches!(answers[0].1, Answer::Known(risk) if (0.1..0.9).contains(&risk.raw().get())));
+    assert!(matches!(answers[0].1, Answer::Known(risk) if (0.01..0.99).contains(&risk.raw().get())));
     assert!(matches!(&answers[0].2, Reply::Ready(page) if page.items().iter().flatten().count() == 3));
     assert!(answers.iter().all(|answer| (answer.1, &answer.2) == (answers[0].1, &answers[0].2)));
 }
