@@ -19,7 +19,10 @@ use crate::units::{Cores, Moment, Slot};
 pub const LONGEST_GAP: u32 = 24;
 
 /// The scale of the noise in [`DRIFT`]: this much, and this share of the recent size of changes.
-const DRIFT_SCALE: (f32, f32) = (0.01, 0.4);
+const DRIFT_SCALE: (f32, f32) = (0.002, 0.7);
+
+/// How far each step in [`DRIFT`] is drawn to the level, so that noise around a new level is not taken for a trend.
+const DRIFT_PULL: f32 = 0.15;
 
 /// One emission for each move between fitted states, and one for entering or staying in [`DRIFT`].
 pub(crate) const EMISSIONS: usize = STATES * STATES + 1;
@@ -153,7 +156,7 @@ impl Filter {
     /// The model's emissions, tuned to recent samples.
     pub(crate) fn emissions(&self, model: &Model) -> Emissions {
         let s = DRIFT_SCALE.0 + DRIFT_SCALE.1 * self.0.cues.unrest;
-        let mut all = [Emission { c: 0.0, a: 1.0, b: 0.0, s }; EMISSIONS];
+        let mut all = [Emission { c: 0.0, a: 1.0 - DRIFT_PULL, b: DRIFT_PULL, s }; EMISSIONS];
         all.iter_mut().zip(model.parameters().emissions.as_flattened()).for_each(|(place, fitted)| *place = *fitted);
         self.0.tuning.adjust(all.iter_mut().step_by(STATES + 1));
         Emissions(all)
