@@ -8,6 +8,8 @@ use crate::{Power, Reason, Rule, Violation};
 
 /// A host that a third of the coming hours would miss is not worth emptying at all.
 const RETURN_WEIGHT: f32 = 3.0;
+/// A crowded host has more than this many times the average number of VMs.
+const CROWD: usize = 3;
 
 /// What a drain has cost so far, in host-hours.
 #[derive(Clone, Copy)]
@@ -17,6 +19,8 @@ struct Bill {
     far: f32,
     needed_soon: f32,
     unrelieved: [f32; SPANS],
+    /// Whether it may count on the longest span.
+    may_last: bool,
 }
 
 impl Search<'_> {
@@ -49,6 +53,14 @@ impl Search<'_> {
         }
     }
 
+    /// Whether a host is where the idle VMs are gathered. Emptying it saves no more than emptying a host with a few
+    /// busy VMs will, once they calm down, and takes many more moves.
+    fn is_crowded(&self, host: usize) -> bool {
+        let ledger = &self.board.ledger;
+        let vms: usize = ledger.serving().map(|host| ledger.guests[host].len()).sum();
+        !self.board.placing && ledger.guests[host].len() * ledger.serving().count() > CROWD * vms
+    }
+
     /// The units on a host, if all of them may leave it.
     pub(super) fn leavers(&self, host: usize) -> Result<Vec<usize>, Violation> {
         let (board, units) = (&self.board, self.board.units_on(host));
@@ -74,6 +86,7 @@ impl Search<'_> {
             far: -far,
             needed_soon: -needed_soon,
             unrelieved: unrelieved.map(|cost| -cost),
+            may_last: !self.is_crowded(host),
         };
         for unit in self.board.by_bulk(units) {
             let vm = self.board.units[unit].vms[0];
@@ -99,7 +112,8 @@ impl Search<'_> {
         let hours_off = prices.lookahead_hours * (1.0 - RETURN_WEIGHT * bill.needed_soon.max(0.0));
         let brief = rent * hours_off - bill.near - bill.far;
         let net = |(hours, loss): (f32, f32)| hours * (rent - prices.lasting_caution * loss.max(0.0)) - bill.near;
-        let lasting = span_hours(&prices).into_iter().zip(bill.unrelieved).map(net).fold(f32::MIN, f32::max);
+        let spans = span_hours(&prices).into_iter().zip(bill.unrelieved).skip(usize::from(!bill.may_last));
+        let lasting = spans.map(net).fold(f32::MIN, f32::max);
         // A drain that the next plan would undo is never lasting.
         let gain = if brief > 0.0 { brief.max(lasting) } else { brief };
         gain - bill.moves

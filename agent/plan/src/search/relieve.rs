@@ -27,33 +27,35 @@ struct Candidate {
 }
 
 impl Search<'_> {
-    /// Relieves every host, and wakes hosts for as long as one more gives a better outcome.
+    /// Relieves every host, and wakes hosts for as long as one more gives a better outcome. The moves are
+    /// chosen afresh after each wake: with too few hosts, a hundred idle VMs may have stood in for one busy one.
     pub(super) fn relieve(&mut self) {
+        let at_stake: f32 = self.board.ledger.serving().map(|host| self.board.readings[host].cost()).sum();
+        let (mut mark, mut woken) = (self.board.mark(), Vec::new());
+        let mut best = self.relieve_all();
+        let mut moves = self.board.rewind(mark);
         loop {
-            let mark = self.board.mark();
-            let at_stake: f32 = self.board.ledger.serving().map(|host| self.board.readings[host].cost()).sum();
-            let mut best = (self.relieve_all(), None);
+            let paid: f32 = woken.iter().map(|&host| self.opening_cost(host)).sum();
+            let reason = if best.overloaded > 0 { Reason::Overload } else { Reason::Precaution };
             let mut kinds = self.kinds_of_closed_host();
-            kinds.retain(|&host| best.0.overloaded > 0 || self.opening_cost(host) - at_stake < best.0.cost);
-            if kinds.is_empty() {
-                return;
-            }
-            let mut best_entries = self.board.rewind(mark);
+            kinds.retain(|&host| best.overloaded > 0 || paid + self.opening_cost(host) - at_stake < best.cost);
+            let mut next = None;
             for host in kinds {
-                let reason = if best.0.overloaded > 0 { Reason::Overload } else { Reason::Precaution };
                 self.board.switch(host, Power::On, reason);
+                let opened = self.board.mark();
                 let mut outcome = self.relieve_all();
-                outcome.cost += self.opening_cost(host);
-                let used = !self.board.ledger.guests[host].is_empty();
-                let entries = self.board.rewind(mark);
-                if used && outcome < best.0 {
-                    (best, best_entries) = ((outcome, Some(host)), entries);
+                outcome.cost += paid + self.opening_cost(host);
+                let used = woken.iter().chain([&host]).all(|&host| !self.board.ledger.guests[host].is_empty());
+                let entries = self.board.rewind(opened);
+                self.board.rewind(mark);
+                if used && outcome < best {
+                    (best, moves, next) = (outcome, entries, Some(host));
                 }
             }
-            self.board.redo(best_entries);
-            if best.1.is_none() {
-                return;
-            }
+            let Some(host) = next else { return self.board.redo(moves) };
+            self.board.switch(host, Power::On, reason);
+            woken.push(host);
+            mark = self.board.mark();
         }
     }
 
