@@ -23,7 +23,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             policy: Policy::Risk,
-            risk: 0.4,
+            risk: 0.35,
             horizon_minutes: 15,
             move_minutes: 0.0,
             seed: 1,
@@ -77,24 +77,24 @@ pub struct Prices {
 impl Default for Prices {
     fn default() -> Self {
         Self {
-            unmet: 100.0,
-            moving: 0.85,
-            lookahead_hours: 6.5,
-            unavoidable: 0.006,
+            unmet: 115.0,
+            moving: 0.9,
+            lookahead_hours: 7.2,
+            unavoidable: 0.0065,
             lasting_hours: 336.0,
-            lasting_caution: 5.0,
-            gathering: 0.6,
-            model_share: 0.45,
+            lasting_caution: 4.0,
+            gathering: 1.0,
+            model_share: 0.5,
             time_of_day: 1.5,
-            recency: 8.0,
-            persistence_hours: 4.0,
-            onsets: 0.13,
+            recency: 14.0,
+            persistence_hours: 5.5,
+            onsets: 0.155,
             hourly: 0.25,
             rise_recency: 0.3,
-            far_time: 1.5,
-            entry: 0.8,
-            habit: 0.6,
-            unlike: 0.2,
+            far_time: 0.7,
+            entry: 0.85,
+            habit: 0.5,
+            unlike: 0.13,
         }
     }
 }

@@ -53,12 +53,13 @@ impl Search<'_> {
         }
     }
 
-    /// Whether a host is where the idle VMs are gathered. Emptying it saves no more than emptying a host with a few
-    /// busy VMs will, once they calm down, and takes many more moves.
-    fn is_crowded(&self, host: usize) -> bool {
-        let ledger = &self.board.ledger;
+    /// Whether emptying a host may count on the longest span. Where load comes and goes, the host that gathers the idle
+    /// VMs may not: one with a few busy VMs will give the same saving for fewer moves, once they calm down.
+    fn may_last(&self, host: usize) -> bool {
+        let (board, ledger) = (&self.board, &self.board.ledger);
         let vms: usize = ledger.serving().map(|host| ledger.guests[host].len()).sum();
-        !self.board.placing && ledger.guests[host].len() * ledger.serving().count() > CROWD * vms
+        let is_crowded = ledger.guests[host].len() * ledger.serving().count() > CROWD * vms;
+        !is_crowded || board.placing || ledger.serving().all(|host| board.readings[host].unrelieved[0] == 0.0)
     }
 
     /// The units on a host, if all of them may leave it.
@@ -86,7 +87,7 @@ impl Search<'_> {
             far: -far,
             needed_soon: -needed_soon,
             unrelieved: unrelieved.map(|cost| -cost),
-            may_last: !self.is_crowded(host),
+            may_last: self.may_last(host),
         };
         for unit in self.board.by_bulk(units) {
             let vm = self.board.units[unit].vms[0];

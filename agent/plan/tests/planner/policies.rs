@@ -114,3 +114,36 @@ fn the_paper_merges_one_host_in_a_round_with_no_expansion() {
     }
     assert_eq!(fleet.hosts[0].power, Power::On);
 }
+
+#[test]
+fn a_second_host_is_woken_rather_than_a_crowd_of_idle_vms_moved() {
+    let mut scene = Scene::of_days(2);
+    for host in 0..2 {
+        scene.host(16.0).always_on = true;
+        scene.steady(host, 8.0).pinned = true;
+        scene.steady(host, 6.0);
+        (0..40).for_each(|_| _ = scene.steady(host, 0.1));
+    }
+    scene.host(16.0);
+    scene.steady(2, 11.0).pinned = true;
+    scene.host(7.0);
+    scene.host(7.0);
+    assert_eq!(scene.plan().moves().map(|moved| moved.vm).collect::<Vec<_>>(), [1, 43]);
+}
+
+#[test]
+fn the_host_that_gathers_idle_vms_is_emptied_only_in_a_calm_fleet() {
+    let sleepers_after_a_peak_of = |peak: f32| {
+        let mut scene = Scene::of_days(4);
+        scene.host(16.0);
+        (0..100).for_each(|_| _ = scene.steady(0, 0.08));
+        for host in 1..5 {
+            scene.host(16.0);
+            scene.steady(host, 10.0);
+        }
+        scene.host(16.0);
+        scene.vm(Some(5), 16, |index| if index == DAY / 2 { peak } else { 15.9 });
+        sleepers(&scene.plan())
+    };
+    assert_eq!((sleepers_after_a_peak_of(15.9), sleepers_after_a_peak_of(16.5)), (vec![0], vec![]));
+}
