@@ -96,6 +96,7 @@ pub(crate) struct Gauge {
     onset_price: f32,
     hourly_price: f32,
     lookahead_hours: f32,
+    lasting_caution: f32,
 }
 
 impl Gauge {
@@ -154,6 +155,7 @@ impl Gauge {
             onset_price: per_millicore_hour * prices.lookahead_hours * prices.onsets,
             hourly_price: per_millicore_hour,
             lookahead_hours: prices.lookahead_hours,
+            lasting_caution: prices.lasting_caution,
         }
     }
 
@@ -223,7 +225,7 @@ impl Gauge {
                         Part::Forever(_, weights) => {
                             let (risk, hourly) = overflow(weights, self.hourly_price);
                             (reading.level, reading.far, reading.unrelieved) =
-                                (risk, hourly * self.lookahead_hours, [hourly; SPANS]);
+                                (risk, hourly * self.lookahead_hours * self.lasting_caution, [hourly; SPANS]);
                         }
                     }
                 }

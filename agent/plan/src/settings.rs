@@ -45,7 +45,7 @@ pub struct Prices {
     pub unavoidable: f32,
     /// The hours within which emptying a host must pay for itself, if history says that it will stay off.
     pub lasting_hours: f32,
-    /// How many times the unmet demand in summed history counts against such a lasting drain.
+    /// How many times the unmet demand in summed history counts against such a lasting drain, or a static placement.
     pub lasting_caution: f32,
     /// A host costs this much times the square root of its VMs, which gathers idle VMs and leaves other hosts cheap
     /// to empty.

@@ -92,7 +92,10 @@ impl<'a> Search<'a> {
     fn change(&self, host: usize, unit: usize, sign: i32, after: Reading) -> f32 {
         let guests = self.board.ledger.guests[host].len() as f32;
         let crowd = (guests + sign as f32 * self.board.units[unit].vms.len() as f32).sqrt() - guests.sqrt();
-        after.cost() - self.board.readings[host].cost() + self.board.settings.prices.gathering * crowd
+        // Gathering prepares later drains, which a static placement never makes.
+        let Settings { policy, prices, .. } = self.board.settings;
+        let gathering = if *policy == Policy::Static { 0.0 } else { prices.gathering };
+        after.cost() - self.board.readings[host].cost() + gathering * crowd
     }
 
     /// The serving host that the policy would put a unit on. If there is none, the rule that the nearest miss broke.
