@@ -62,7 +62,7 @@ fn headline(rows: &[Score]) -> Markup {
     tiles(&[
         tile("Hosts on", &|score| format!("{:.1}", score.hosts())),
         tile("Energy saved against all on", &|score| format!("{:.0} %", score.saved_percent())),
-        tile("Unmet demand", &|score| format!("{:.3} %", score.unmet_percent())),
+        tile("Unmet demand", &|score| format!("{:.3}\u{a0}%", score.unmet_percent())),
         tile("Moves a day", &|score| format!("{:.0}", score.moves_per_day())),
     ])
 }
