@@ -62,7 +62,7 @@ impl Predictor {
     }
 
     /// The Ready of each of a host's VMs, in order, in a step after `now` in which they have the usage that `guests`
-    /// states. `None` is *unavailable*, for the reasons that [`regressors`] gives.
+    /// states. `None` is *unavailable*, for the reasons that [`regressors()`] gives.
     ///
     /// `now` is the last step that was observed. The lagged regressors keep their values of `now` for any step ahead, so
     /// no prediction feeds on another and the error cannot compound.
