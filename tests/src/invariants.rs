@@ -7,7 +7,8 @@ use plimsoll_core::link::{
 use plimsoll_core::model::Model;
 use plimsoll_core::sampler::Overflow;
 use plimsoll_core::units::Cores;
-use plimsoll_trace::{Cluster, ReadOptions, read_bytes};
+use plimsoll_data::Cluster;
+use plimsoll_import::{ReadOptions, read_bytes};
 
 use crate::requests::{commit, install, largest_model, samples};
 

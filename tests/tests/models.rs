@@ -134,7 +134,7 @@ fn bad_input_is_named_and_leaves_the_old_models() {
 fn models_saved_in_version_1_still_forecast() {
     let sandbox = Sandbox::new();
     for kind in ["default", "paper", "ar2"] {
-        let saved = std::fs::read_to_string(root().join(format!("agent/fit/samples/models-v1-{kind}.json"))).unwrap();
+        let saved = std::fs::read_to_string(root().join(format!("agent/model/samples/models-v1-{kind}.json"))).unwrap();
         sandbox.write("models.json", saved);
         sandbox.run("simulate --models models.json --days 1 -o trace.csv").succeeds();
         let forecast =

@@ -4,11 +4,11 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_api::{Client, ClientError, VmRecord};
 use plimsoll_core::units::Slot;
-use plimsoll_http::Secret;
-use plimsoll_trace::cluster::drivers;
-use plimsoll_trace::{Cluster, DEFAULT_STEP_SECONDS, Grid, Trace, Vm};
+use plimsoll_data::cluster::drivers;
+use plimsoll_data::{Cluster, DEFAULT_STEP_SECONDS, Grid, Trace, Vm};
+use plimsoll_net::api::{Client, ClientError, VmRecord};
+use plimsoll_net::http::Secret;
 
 use crate::DriverError;
 use crate::hypervisor::Route;
@@ -152,8 +152,8 @@ impl History {
 
 #[cfg(test)]
 mod tests {
-    use plimsoll_api::Sample;
     use plimsoll_core::units::Cores;
+    use plimsoll_data::Sample;
 
     use super::*;
 

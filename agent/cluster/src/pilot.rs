@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use jiff::Timestamp;
-use plimsoll_api::Metrics;
+use plimsoll_net::api::Metrics;
 use serde_json::json;
 
 use crate::hypervisor::Examine;

@@ -1,6 +1,6 @@
 //! One JSON request, as the Proxmox and Redfish drivers make it.
 
-use plimsoll_http::cause;
+use plimsoll_net::http::cause;
 use reqwest::StatusCode;
 use reqwest::blocking::{RequestBuilder, Response};
 use serde::de::DeserializeOwned;

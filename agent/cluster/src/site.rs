@@ -6,9 +6,9 @@ use std::time::Duration;
 use std::{fs, thread};
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_http::{Secret, SetupError};
-use plimsoll_trace::cluster::drivers;
-use plimsoll_trace::{Cluster, ClusterError};
+use plimsoll_data::cluster::drivers;
+use plimsoll_data::{Cluster, ClusterError};
+use plimsoll_net::http::{Secret, SetupError};
 
 use crate::agents::{Agents, History, LiveAgents};
 use crate::hypervisor::{Endpoint, Examine, Hypervisor, Libvirt, Proxmox, ProxmoxApi};
@@ -242,8 +242,8 @@ fn libvirt(cluster: &Cluster, timeout: Duration) -> Result<Libvirt, SiteError> {
 }
 
 fn proxmox_api(keys: &drivers::Proxmox, timeout: Duration) -> Result<ProxmoxApi, DriverError> {
-    let (client, url) = plimsoll_http::client(&keys.url, keys.ca_file.as_deref(), timeout)?;
-    plimsoll_http::require_private(&url)?;
+    let (client, url) = plimsoll_net::http::client(&keys.url, keys.ca_file.as_deref(), timeout)?;
+    plimsoll_net::http::require_private(&url)?;
     let token = Secret::find(keys.token_file.as_deref(), keys.token_env.as_deref())?;
     let token = token.ok_or_else(|| DriverError::Refused("[proxmox] needs `token_file` or `token_env`".into()))?;
     ProxmoxApi::new(client, url, token.expose())
@@ -252,8 +252,8 @@ fn proxmox_api(keys: &drivers::Proxmox, timeout: Duration) -> Result<ProxmoxApi,
 fn switch(cluster: &Cluster, host: &str, folder: &Path, timeout: Duration) -> Result<Box<dyn Power>, DriverError> {
     Ok(match (cluster.host(host).and_then(|host| host.power.clone()), &cluster.proxmox) {
         (Some(drivers::Power::Redfish { url, system, username, password_file, password_env, ca_file }), _) => {
-            let (client, url) = plimsoll_http::client(&url, ca_file.as_deref(), timeout)?;
-            plimsoll_http::require_private(&url)?;
+            let (client, url) = plimsoll_net::http::client(&url, ca_file.as_deref(), timeout)?;
+            plimsoll_net::http::require_private(&url)?;
             let password = Secret::find(password_file.as_deref(), password_env.as_deref())?;
             Box::new(Redfish { client, url, system, login: username.zip(password) })
         }

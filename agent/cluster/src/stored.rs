@@ -62,5 +62,5 @@ pub(crate) fn read<T: DeserializeOwned>(path: &Path, kind: &str) -> Result<T, Fi
 
 pub(crate) fn write(path: &Path, value: &impl Serialize) -> Result<(), FileError> {
     let text = serde_json::to_string_pretty(value).map_err(io::Error::other);
-    text.and_then(|text| plimsoll_trace::write_atomic(path, text + "\n")).map_err(FileError::Write)
+    text.and_then(|text| plimsoll_data::write_atomic(path, text + "\n")).map_err(FileError::Write)
 }

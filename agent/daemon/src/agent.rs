@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use plimsoll_api::Server;
+use plimsoll_net::api::Server;
 use tokio::runtime::Runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, watch};
@@ -15,7 +15,7 @@ use crate::config::Config;
 use crate::engine::{Engine, Event};
 use crate::routes::{self, Published, Shared};
 use crate::sampler::Sampler;
-use crate::store::{Lock, Store};
+use plimsoll_store::{Lock, Store};
 
 /// An agent that is serving. It takes steps in [`Agent::run`] or, on a manual clock, in [`Agent::tick`].
 pub struct Agent {

@@ -2,12 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use plimsoll_api::{Accepted, VmRecord};
 use plimsoll_core::units::Slot;
-use plimsoll_trace::limits::{NAME_BYTES, VCPUS};
+use plimsoll_data::limits::{NAME_BYTES, VCPUS};
+use plimsoll_net::api::{Accepted, VmRecord};
 
 use crate::config::Config;
-use crate::store::{Identity, Origin, Store, StoreError};
+use plimsoll_store::{Identity, Origin, Store, StoreError};
 
 /// Checks what the record's types have not.
 pub(crate) fn check(id: &str, record: &VmRecord, config: &Config) -> Result<(), String> {

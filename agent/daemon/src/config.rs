@@ -8,14 +8,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use plimsoll_api::{Access, Tls};
-use plimsoll_contention::Selection;
 use plimsoll_core::sampler::MAX_STEPS;
 use plimsoll_core::units::{Cores, Moment, Probability, Slot};
-use plimsoll_fit::LEAST_SAMPLES;
-use plimsoll_http::Secret;
-use plimsoll_link::Address;
-use plimsoll_trace::{DEFAULT_STEP_SECONDS, Grid, Period};
+use plimsoll_data::{DEFAULT_STEP_SECONDS, Grid, Period};
+use plimsoll_model::LEAST_SAMPLES;
+use plimsoll_model::contention::Selection;
+use plimsoll_net::api::{Access, Tls};
+use plimsoll_net::http::Secret;
+use plimsoll_net::link::Address;
 use serde::Deserialize;
 
 const DEFAULT_FILE: &str = "/etc/plimsoll/agent.toml";
@@ -83,7 +83,7 @@ impl Config {
         let Some(path) = path.or(Some(Path::new(DEFAULT_FILE)).filter(|path| path.exists())) else {
             return Self::complete(File::default(), Path::new(""));
         };
-        let file = plimsoll_trace::load_toml(path)?;
+        let file = plimsoll_data::load_toml(path)?;
         Self::complete(file, path.parent().unwrap_or(path)).with_context(|| path.display().to_string())
     }
 
@@ -217,7 +217,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<Config> {
-        Config::complete(plimsoll_trace::from_toml(Path::new("agent.toml"), text)?, Path::new("/etc/plimsoll"))
+        Config::complete(plimsoll_data::from_toml(Path::new("agent.toml"), text)?, Path::new("/etc/plimsoll"))
     }
 
     #[test]

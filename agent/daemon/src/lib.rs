@@ -23,7 +23,6 @@ mod refit;
 mod routes;
 mod sampler;
 mod scorecard;
-mod store;
 #[cfg(test)]
 mod tests;
 mod transfer;

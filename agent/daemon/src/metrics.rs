@@ -1,8 +1,8 @@
 //! The host's state as Prometheus metrics. The names are a promise to dashboards and alert rules.
 
-use plimsoll_api::{Ahead, HostState, Metrics, Tally, VmState};
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::{Cores, Probability};
+use plimsoll_net::api::{Ahead, HostState, Metrics, Tally, VmState};
 
 pub(crate) fn page(state: &HostState) -> Metrics {
     let mut page = Metrics::labelled("host", &state.host);

@@ -6,16 +6,16 @@ use std::sync::mpsc::{self, Sender};
 use std::thread;
 
 use anyhow::{Context, Result, anyhow, bail};
-use plimsoll_api::{Fitted, series};
 use plimsoll_core::sampler::Cohort;
 use plimsoll_core::units::Slot;
-use plimsoll_fit::{History, Kind};
-use plimsoll_trace::{Grid, Vm};
+use plimsoll_data::{Fitted, series};
+use plimsoll_data::{Grid, Vm};
+use plimsoll_model::{History, Kind};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::config::Config;
 use crate::engine::Event;
-use crate::store::Store;
+use plimsoll_store::Store;
 
 const LOWEST_PRIORITY: i32 = 19;
 const SEED: u64 = 1;
@@ -93,10 +93,10 @@ fn fit(store: &Store, config: &Config, id: &str, vcpus: u32, now: Slot, least: u
         return Ok(Outcome::TooLittle { missing: least - samples });
     };
     let moments = grid.moments(&config.zone);
-    let fit = plimsoll_fit::fit_vm(id, &History::of(&vm, &moments, lifetime), Kind::Default, SEED).fitted;
+    let fit = plimsoll_model::fit_vm(id, &History::of(&vm, &moments, lifetime), Kind::Default, SEED).fitted;
     let converged = match fit.outcome {
-        plimsoll_fit::Outcome::Converged | plimsoll_fit::Outcome::Constant => true,
-        plimsoll_fit::Outcome::Unconverged => false,
+        plimsoll_model::Outcome::Converged | plimsoll_model::Outcome::Constant => true,
+        plimsoll_model::Outcome::Unconverged => false,
         _ => bail!("its history gave no stable model"),
     };
     Ok(Outcome::Fitted(Box::new(Fitted { model: fit.model, time: config.time(now), samples, converged })))
@@ -105,5 +105,5 @@ fn fit(store: &Store, config: &Config, id: &str, vcpus: u32, now: Slot, least: u
 fn cohorts(store: &Store, config: &Config, ids: &[String], now: Slot) -> Result<Vec<Cohort>> {
     let grid = window(config, now)?;
     let loads = ids.iter().map(|id| demand(store, id, grid)).collect::<Result<Vec<_>>>()?;
-    Ok(plimsoll_fit::cohorts(&loads.iter().map(Vec::as_slice).collect::<Vec<_>>()))
+    Ok(plimsoll_model::cohorts(&loads.iter().map(Vec::as_slice).collect::<Vec<_>>()))
 }

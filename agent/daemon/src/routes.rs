@@ -11,8 +11,9 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{get, put};
 use axum::{Json, Router};
-use plimsoll_api::{Accepted, Fitted, HostModels, HostState, Metrics, Refusal, VmRecord, Wake};
 use plimsoll_core::units::Slot;
+use plimsoll_data::Fitted;
+use plimsoll_net::api::{Accepted, HostModels, HostState, Metrics, Refusal, VmRecord, Wake};
 use serde::Deserialize;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -20,8 +21,8 @@ use crate::clock::Clock;
 use crate::config::Config;
 use crate::engine::Event;
 use crate::sampler::slot_at;
-use crate::store::{Store, StoreError};
 use crate::{arrival, metrics};
+use plimsoll_store::{Store, StoreError};
 
 /// Over a year of one VM at the default step.
 const LARGEST_BODY: usize = 16 << 20;

@@ -3,8 +3,8 @@
 
 use std::collections::VecDeque;
 
-use plimsoll_api::{Risk, Tally, Warnings};
 use plimsoll_core::units::Slot;
+use plimsoll_net::api::{Risk, Tally, Warnings};
 
 /// An answer whose horizon has not yet passed.
 struct Open {

@@ -2,16 +2,16 @@
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use plimsoll_api::{Sample, series};
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Slot;
-use plimsoll_trace::{Cluster, Grid, Trace, Vm, limits};
+use plimsoll_data::{Cluster, Grid, Trace, Vm, limits};
+use plimsoll_data::{Sample, series};
 
 use crate::arrival::open_slots;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::sampler::Sampler;
-use crate::store::{Identity, Lock, Origin, Store};
+use plimsoll_store::{Identity, Lock, Origin, Store};
 
 /// What [`seed`] did.
 #[derive(Debug, Default, PartialEq, Eq)]

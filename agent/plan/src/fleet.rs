@@ -4,9 +4,9 @@
 use std::collections::HashMap;
 
 use jiff::Timestamp;
-use plimsoll_trace::Cluster;
-use plimsoll_trace::cluster::rules::{Group, Rules, Watts};
-use plimsoll_trace::cluster::{HostSpec, VmSpec};
+use plimsoll_data::Cluster;
+use plimsoll_data::cluster::rules::{Group, Rules, Watts};
+use plimsoll_data::cluster::{HostSpec, VmSpec};
 
 use crate::rules::Ledger;
 use crate::{Step, Violation};

@@ -1,6 +1,6 @@
 //! Step 3: the choice by R², run time and least improvement per regressor.
 
-use plimsoll_contention::{Candidate, Selection};
+use plimsoll_model::contention::{Candidate, Selection};
 
 use crate::{Model, Trial};
 

@@ -1,6 +1,6 @@
 //! Step 1: each candidate's correlation with Ready, per VM, averaged by Fisher's z per host and then over hosts.
 
-use plimsoll_contention::{Samples, Series};
+use plimsoll_model::contention::{Samples, Series};
 use rayon::prelude::*;
 
 /// The paper's level of significance.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use plimsoll_contention::{Samples, Series};
+use plimsoll_model::contention::{Samples, Series};
 
 use crate::correlation::{mean, varies};
 

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use plimsoll_contention::Samples;
 use plimsoll_core::contention::Regressor;
+use plimsoll_model::contention::Samples;
 use rayon::prelude::*;
 
 use crate::Model;

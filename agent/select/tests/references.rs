@@ -1,6 +1,6 @@
 //! Steps 1 and 2 against SciPy 1.17 and scikit-learn 1.9, on series made by formula.
 
-use plimsoll_contention::{Candidate, Samples, Series};
+use plimsoll_model::contention::{Candidate, Samples, Series};
 use plimsoll_select::{Model, Search, SearchError, correlate};
 
 fn series(vm: usize, len: usize) -> Series {

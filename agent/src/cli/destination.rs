@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{self, Path};
 
 use anyhow::{Result, ensure};
-use plimsoll_trace::AtomicFile;
+use plimsoll_data::AtomicFile;
 
 /// `others` are the command's other files, of which some may not have been given.
 pub(crate) fn create(path: &Path, others: &[Option<&Path>]) -> Result<AtomicFile> {

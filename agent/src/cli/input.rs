@@ -7,9 +7,10 @@ use anyhow::{Context, Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-pub(crate) use plimsoll_trace::Period;
-use plimsoll_trace::read::{DateOrder, DecimalMark, Summary, Unit};
-use plimsoll_trace::{Cluster, Grid, ReadOptions, Trace, limits};
+pub(crate) use plimsoll_data::Period;
+use plimsoll_data::{Cluster, Grid, Trace, limits};
+use plimsoll_import::ReadOptions;
+use plimsoll_import::read::{DateOrder, DecimalMark, Summary, Unit};
 
 /// `TRACE` and the flags that say how to read it.
 #[derive(clap::Args)]
@@ -102,7 +103,7 @@ impl ReadArgs {
 
     /// Reads the trace at `path`, with what the cluster file adds to it, and warns of anything that was skipped.
     pub(crate) fn load(&self, path: &Path, cluster: Option<&Cluster>) -> Result<Trace> {
-        let reading = plimsoll_trace::read(path, &self.options(cluster))?;
+        let reading = plimsoll_import::read(path, &self.options(cluster))?;
         warn(&reading.summary);
         Ok(reading.trace)
     }

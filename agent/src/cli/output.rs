@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
-use plimsoll_trace::{printable, spreadsheet_safe};
+use plimsoll_data::{printable, spreadsheet_safe};
 use unicode_width::UnicodeWidthStr;
 
 /// `--format`

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
 use plimsoll_core::sampler::MAX_STEPS;
-use plimsoll_trace::Grid;
+use plimsoll_data::Grid;
 
 use super::input::{Period, Time};
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use plimsoll_trace::Trace;
+use plimsoll_data::Trace;
 
 use super::output::{Cell, Format, Rows};
 

@@ -15,10 +15,11 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use cpu_time::ProcessTime;
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_api::Client;
 use plimsoll_core::units::Slot;
 use plimsoll_daemon::{Agent, Clock, Config};
-use plimsoll_trace::{Grid, ReadOptions, Trace, Vm};
+use plimsoll_data::{Grid, Trace, Vm};
+use plimsoll_import::ReadOptions;
+use plimsoll_net::api::Client;
 use procfs::process::Process;
 
 const STEPS_A_DAY: usize = 288;
@@ -69,7 +70,7 @@ fn config(folder: &Path) -> Result<Config> {
 }
 
 fn prepare(args: &Args) -> Result<()> {
-    let trace = plimsoll_trace::read(&args.trace, &ReadOptions::default())?.trace;
+    let trace = plimsoll_import::read(&args.trace, &ReadOptions::default())?.trace;
     let whole_weeks = trace.grid().len() / (7 * STEPS_A_DAY) * (7 * STEPS_A_DAY);
     ensure!(trace.grid().step_seconds() == 300 && whole_weeks > 0, "the trace must have a week of 5-minute steps");
     let folder = tempfile::tempdir()?;

@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use anyhow::ensure;
 use jiff::tz::TimeZone;
-use plimsoll_fit::simulate::{office_worker, simulate_vm};
-use plimsoll_fit::{Fitted, Kind, Models, Outcome};
+use plimsoll_data::cluster::{HostSpec, VmSpec};
+use plimsoll_data::{Cluster, Grid, Trace, Vm};
+use plimsoll_model::simulate::{office_worker, simulate_vm};
+use plimsoll_model::{Fitted, Kind, Models, Outcome};
 use plimsoll_plan::{Fleet, Outlook, Policy, Settings, Step, plan};
-use plimsoll_trace::cluster::{HostSpec, VmSpec};
-use plimsoll_trace::{Cluster, Grid, Trace, Vm};
 
 const VMS: usize = 15_769;
 const HOSTS: usize = 113;

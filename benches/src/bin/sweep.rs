@@ -7,9 +7,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use clap::Parser;
-use plimsoll_fit::Models;
+use plimsoll_data::Cluster;
+use plimsoll_import::{ReadOptions, read};
+use plimsoll_model::Models;
 use plimsoll_plan::{Policy, Replay, Score, Settings};
-use plimsoll_trace::{Cluster, ReadOptions, read};
 
 #[derive(Parser)]
 struct Args {

@@ -7,10 +7,11 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Parser;
 use jiff::tz::TimeZone;
-use plimsoll_fit::evaluate::{Case, Losses, Method, Trial};
-use plimsoll_fit::simulate::{office_worker, simulate_vm};
-use plimsoll_fit::{History, Kind, LEAST_SAMPLES, fit_vm};
-use plimsoll_trace::{Grid, ReadOptions, Trace, Vm, read};
+use plimsoll_data::{Grid, Trace, Vm};
+use plimsoll_import::{ReadOptions, read};
+use plimsoll_model::evaluate::{Case, Losses, Method, Trial};
+use plimsoll_model::simulate::{office_worker, simulate_vm};
+use plimsoll_model::{History, Kind, LEAST_SAMPLES, fit_vm};
 use rayon::prelude::*;
 
 const DAY: usize = 288;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fs, io, thread};
 
 use jiff::Timestamp;
-use plimsoll_api::{Client, VmRecord};
+use plimsoll_net::api::{Client, VmRecord};
 use plimsoll_tests::agent::Agent;
 use plimsoll_tests::board::Board;
 use plimsoll_tests::wait_for;

@@ -5,8 +5,8 @@ use std::fs::{self, File};
 use std::process::Command;
 
 use jiff::Timestamp;
-use plimsoll_api::HostState;
 use plimsoll_core::units::Slot;
+use plimsoll_net::api::HostState;
 use plimsoll_tests::agent::Agent;
 use plimsoll_tests::board::Board;
 use plimsoll_tests::libvirt::{Host, Lab, Load};

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use plimsoll_data::Cluster;
+use plimsoll_data::cluster::{HostSpec, VmSpec};
 use plimsoll_plan::{Fleet, Host, Location, Power};
-use plimsoll_trace::Cluster;
-use plimsoll_trace::cluster::{HostSpec, VmSpec};
 
 use crate::inventory::{Guest, Hardware, Inventory, Votes};
 use crate::plan::HostState;

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::tz::TimeZone;
-use plimsoll_fit::{Fitted, Kind, Models, Outcome};
-use plimsoll_trace::Trace;
+use plimsoll_data::Trace;
+use plimsoll_model::{Fitted, Kind, Models, Outcome};
 
 use super::PlanError;
 use crate::agents::{History, Series};

@@ -8,11 +8,11 @@ mod naming;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::SignedDuration;
-use plimsoll_contention::Placements;
 use plimsoll_core::units::Probability;
-use plimsoll_fit::Models;
+use plimsoll_data::{Trace, nearest};
+use plimsoll_model::Models;
+use plimsoll_model::contention::Placements;
 use plimsoll_plan::{self as planner, Outlook, OutlookError, Power, Settings};
-use plimsoll_trace::{Trace, nearest};
 
 use self::fleet::Live;
 pub(crate) use self::judge::judge;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Probability;
+use plimsoll_data::Trace;
+use plimsoll_data::cluster::VmSpec;
 use plimsoll_plan::{self as planner, Reason};
-use plimsoll_trace::Trace;
-use plimsoll_trace::cluster::VmSpec;
 
 use super::fleet::Live;
 use crate::hypervisor::Route;

@@ -1,6 +1,6 @@
 //! Power through a BMC's Redfish service. The system, its reset action and the allowed resets are all discovered.
 
-use plimsoll_http::Secret;
+use plimsoll_net::http::Secret;
 use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::header::ACCEPT;
 use reqwest::{Method, StatusCode, Url};

@@ -1,5 +1,7 @@
 //! Who a QEMU process is, from the command line that libvirt or Proxmox gave it.
 
+use plimsoll_store::Identity;
+
 /// A VM, as its process describes it.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Guest {
@@ -10,6 +12,12 @@ pub(crate) struct Guest {
     pub(crate) memory_gib: Option<f64>,
     /// Started as the target of a migration, so its vCPUs may not be running yet.
     pub(crate) incoming: bool,
+}
+
+impl From<&Guest> for Identity {
+    fn from(guest: &Guest) -> Self {
+        Self { id: guest.id.clone(), name: guest.name.clone(), vcpus: Some(guest.vcpus), memory_gib: guest.memory_gib }
+    }
 }
 
 impl Guest {

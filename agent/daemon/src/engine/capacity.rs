@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use plimsoll_api::Sample;
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::{Cores, Slot};
+use plimsoll_data::Sample;
 
 use crate::collect::Survey;
 use crate::config::Config;
@@ -42,7 +42,7 @@ impl Gauge {
         let used = survey.guests.iter().filter_map(|(_, load)| Some(load.as_ref()?.usage)).sum();
         let samples = survey.guests.iter().map(|(guest, load)| {
             let (usage, ready) = load.map(|load| (load.usage, load.ready))?;
-            let demand = plimsoll_trace::demand(usage, ready.unwrap_or(f32::NAN), guest.vcpus, used, capacity.get());
+            let demand = plimsoll_data::demand(usage, ready.unwrap_or(f32::NAN), guest.vcpus, used, capacity.get());
             let (usage, demand) = (Cores::saturating(usage), Cores::saturating(demand));
             Some(Sample { slot, usage, demand, ready: ready.map(Ready::saturating) })
         });

@@ -11,13 +11,13 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use anyhow::Result;
-use plimsoll_api::{HostState, Warnings};
-use plimsoll_contention::Learner;
 use plimsoll_core::contention::Reading;
 use plimsoll_core::correction::Correction;
 use plimsoll_core::sampler::Cohort;
 use plimsoll_core::units::{Cores, Slot};
-use plimsoll_link::{Host, Link, LinkError, Settings, Source, Step};
+use plimsoll_model::contention::Learner;
+use plimsoll_net::api::{HostState, Warnings};
+use plimsoll_net::link::{Host, Link, LinkError, Settings, Source, Step};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -31,7 +31,7 @@ use crate::config::Config;
 use crate::refit::{self, Job, Outcome};
 use crate::routes::{Published, SILENT_STEPS};
 use crate::scorecard::Scorecard;
-use crate::store::{Journal, Origin, Store};
+use plimsoll_store::{Journal, Origin, Store};
 
 /// What the other threads tell the engine.
 pub(crate) enum Event {
@@ -153,7 +153,7 @@ impl Engine {
     pub(crate) fn finish(&mut self) {
         self.save();
         if let Some(problem) = &self.problems.store {
-            tracing::error!(steps = self.journal.state().unsaved_steps, "stopping with steps unsaved: {problem}");
+            tracing::error!(steps = self.journal.unsaved_steps(), "stopping with steps unsaved: {problem}");
         }
         if let Err(error) = self.journal.store().checkpoint() {
             tracing::warn!(%error, "some of the history stays in history.db-wal");
@@ -193,7 +193,7 @@ impl Engine {
         let seen = survey.guests.iter().map(|(guest, _)| guest.id.as_str()).zip(measured.samples.iter().copied());
         // A VM that the controller does not hold stands for those that cannot be seen, and makes its answer incomplete.
         let unseen = survey.blind_spots.first().map(|_| ("\0", None));
-        let samples = seen.chain(unseen).map(|(id, sample)| plimsoll_link::Sample {
+        let samples = seen.chain(unseen).map(|(id, sample)| plimsoll_net::link::Sample {
             id,
             demand: sample.map(|sample| sample.demand),
             usage: sample.map(|sample| sample.usage),
@@ -268,7 +268,7 @@ impl Engine {
     }
 }
 
-fn reading(vcpus: u32, sample: Option<&plimsoll_api::Sample>) -> Reading {
+fn reading(vcpus: u32, sample: Option<&plimsoll_data::Sample>) -> Reading {
     Reading::new(vcpus, sample.map(|sample| sample.usage), sample.and_then(|sample| sample.ready))
 }
 

@@ -1,12 +1,13 @@
 //! Words the engine's state for the API, the metrics and the log.
 
-use plimsoll_api::{Ahead, ControllerState, HostState, Risk, Sample, VmState};
 use plimsoll_core::contention::Ready;
 use plimsoll_core::forecast::Forecast;
 use plimsoll_core::sampler::{Guest, vm_key};
 use plimsoll_core::units::Cores;
-use plimsoll_fit::vector;
-use plimsoll_link::{Answer, Counters, Outlook, Reason};
+use plimsoll_data::Sample;
+use plimsoll_model::vector;
+use plimsoll_net::api::{Ahead, ControllerState, HostState, Risk, StoreState, VmState};
+use plimsoll_net::link::{Answer, Counters, Outlook, Reason};
 
 use super::Engine;
 use super::capacity::Measured;
@@ -116,7 +117,7 @@ impl Engine {
                 Err(format!("VM {:?} has no recent sample", stale.map_or("", |vm| &vm.guest.name)))
             }
             Answer::Unknown(reason) => Err(reason.to_string()),
-            _ => Err(survey.blind_spots.first().cloned().unwrap_or_else(|| plimsoll_link::Full.to_string())),
+            _ => Err(survey.blind_spots.first().cloned().unwrap_or_else(|| plimsoll_net::link::Full.to_string())),
         }
     }
 
@@ -146,8 +147,11 @@ impl Engine {
         problems.iter().filter(|new| !state.problems.contains(new)).for_each(|new| tracing::warn!("{new}"));
         state.problems.iter().filter(|old| !problems.contains(old)).for_each(|old| tracing::info!("over: {old}"));
         state.problems = problems;
-        (state.warnings, state.fits, state.store) =
-            (self.scorecard.warnings(), self.schedule.state(), self.journal.state());
+        (state.warnings, state.fits, state.store) = (
+            self.scorecard.warnings(),
+            self.schedule.state(),
+            StoreState { unsaved_steps: self.journal.unsaved_steps(), lost_steps: self.journal.lost_steps() },
+        );
         if state.controller.address.is_some() {
             let Counters { retries, timeouts, bad_frames, connects, resyncs, disagreements } = self.link.counters();
             let events = [

@@ -2,17 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_api::Fitted;
 use plimsoll_core::filter::Filter;
 use plimsoll_core::model::Model;
 use plimsoll_core::sampler::Cohort;
 use plimsoll_core::units::{Cores, Slot};
-use plimsoll_fit::WARM_UP_STEPS;
-use plimsoll_link::{Host, Vm};
+use plimsoll_data::Fitted;
+use plimsoll_model::WARM_UP_STEPS;
+use plimsoll_net::link::{Host, Vm};
 
 use crate::collect::{Guest, Survey};
 use crate::config::Config;
-use crate::store::{Journal, StoreError};
+use plimsoll_store::{Journal, StoreError};
 
 pub(super) struct Resident {
     pub(super) guest: Guest,

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_api::{FitState, Fitted};
 use plimsoll_core::units::Slot;
+use plimsoll_data::Fitted;
+use plimsoll_net::api::FitState;
 
 use super::roster::Roster;
 use crate::config::Config;

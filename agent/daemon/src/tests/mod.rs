@@ -7,10 +7,10 @@ use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use jiff::SignedDuration;
-use plimsoll_api::{Accepted, Client, ClientError, HostState, VmRecord};
 use plimsoll_core::units::{Cores, Slot};
-use plimsoll_http::Secret;
-use plimsoll_trace::{Grid, Trace, Vm};
+use plimsoll_data::{Grid, Trace, Vm};
+use plimsoll_net::api::{Accepted, Client, ClientError, HostState, VmRecord};
+use plimsoll_net::http::Secret;
 
 use crate::fake_host::{FakeHost, STEP};
 use crate::{Agent, Seeded, export, seed};

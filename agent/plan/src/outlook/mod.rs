@@ -8,10 +8,10 @@ mod paths;
 use std::borrow::Cow;
 
 use jiff::tz::TimeZone;
-use plimsoll_contention::Placements;
 use plimsoll_core::units::Moment;
-use plimsoll_fit::Models;
-use plimsoll_trace::{Cluster, Trace};
+use plimsoll_data::{Cluster, Trace};
+use plimsoll_model::Models;
+use plimsoll_model::contention::Placements;
 use rayon::prelude::*;
 
 use self::layout::Clock;
@@ -24,7 +24,7 @@ use crate::kernel::{self, Row};
 use crate::{Fleet, Location, Power, Settings};
 
 /// A VM is active above this load.
-pub(crate) const ACTIVE_MILLICORES: i32 = (plimsoll_fit::vector::ACTIVE_CORES * 1000.0) as i32;
+pub(crate) const ACTIVE_MILLICORES: i32 = (plimsoll_model::vector::ACTIVE_CORES * 1000.0) as i32;
 
 /// Why there is no outlook.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use plimsoll_core::units::Cores;
-use plimsoll_trace::Trace;
+use plimsoll_data::Trace;
 
 use super::layout::{Clock, Layout, steps_in};
 use crate::{Vm, kernel};

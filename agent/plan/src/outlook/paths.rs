@@ -7,8 +7,8 @@ use plimsoll_core::filter::Filter;
 use plimsoll_core::model::Model;
 use plimsoll_core::sampler::{self, Cohort, Guest, vm_key};
 use plimsoll_core::units::{Cores, Moment};
-use plimsoll_fit::{Models, WARM_UP_STEPS, cohorts, vector};
-use plimsoll_trace::Trace;
+use plimsoll_data::Trace;
+use plimsoll_model::{Models, WARM_UP_STEPS, cohorts, vector};
 use rayon::prelude::*;
 
 use super::layout::{Clock, Layout};

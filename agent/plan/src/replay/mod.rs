@@ -8,10 +8,10 @@ mod score;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use plimsoll_contention::Placements;
-use plimsoll_fit::Models;
-use plimsoll_trace::cluster::VmSpec;
-use plimsoll_trace::{Cluster, Trace};
+use plimsoll_data::cluster::VmSpec;
+use plimsoll_data::{Cluster, Trace};
+use plimsoll_model::Models;
+use plimsoll_model::contention::Placements;
 use rayon::prelude::*;
 
 pub use self::needs::Needs;

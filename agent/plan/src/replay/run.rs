@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use plimsoll_trace::Grid;
+use plimsoll_data::Grid;
 
 use super::{Placement, Score};
 use crate::outlook::ACTIVE_MILLICORES;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_contention::Placements;
+use plimsoll_model::contention::Placements;
 
 use crate::gauge::millicores;
 use crate::{Fleet, Location, Plan, Power, Rule, Settings};

@@ -1,9 +1,9 @@
 //! Failures that users of similar tools have reported, and the rules next to them.
 
 use plimsoll_core::model::Emission;
+use plimsoll_data::Grid;
+use plimsoll_data::cluster::rules::{Group, Watts};
 use plimsoll_plan::{Location, Move, Observer, Policy, Power, Reason, Rule, Settings, Step, plan};
-use plimsoll_trace::Grid;
-use plimsoll_trace::cluster::rules::{Group, Watts};
 
 use crate::scene::{DAY, Scene, model, noise, sleepers, under};
 

@@ -3,10 +3,10 @@
 use jiff::tz::TimeZone;
 use plimsoll_core::model::{Emission, Model, Noise, Parameters, Rhythm, STATES};
 use plimsoll_core::units::Cores;
-use plimsoll_fit::{Fitted, Kind, Models, Outcome};
+use plimsoll_data::cluster::{HostSpec, VmSpec};
+use plimsoll_data::{Cluster, Grid, Trace, Vm};
+use plimsoll_model::{Fitted, Kind, Models, Outcome};
 use plimsoll_plan::{Fleet, Outlook, Plan, Policy, Replay, Score, Settings, Step, plan};
-use plimsoll_trace::cluster::{HostSpec, VmSpec};
-use plimsoll_trace::{Cluster, Grid, Trace, Vm};
 
 pub(crate) const DAY: usize = 288;
 

@@ -43,5 +43,5 @@ impl Command {
 
 /// Tells of progress. A reader that has left must not stop a step halfway, so a failed write is ignored.
 fn say(line: &str) {
-    let _ = writeln!(io::stdout(), "{}", plimsoll_trace::printable(line));
+    let _ = writeln!(io::stdout(), "{}", plimsoll_data::printable(line));
 }

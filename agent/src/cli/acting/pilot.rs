@@ -8,9 +8,9 @@ use std::thread;
 use std::time::Instant;
 
 use anyhow::Result;
-use plimsoll_api::{Access, Server, Tls};
 use plimsoll_cluster::{Pilot, Request};
-use plimsoll_http::Secret;
+use plimsoll_net::api::{Access, Server, Tls};
+use plimsoll_net::http::Secret;
 
 use super::request::{Loaded, RequestArgs};
 use crate::cli::input::Period;

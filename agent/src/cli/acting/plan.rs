@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use plimsoll_cluster::{HostState, HostView, Plan, Request, Site, Step, percent};
-use plimsoll_trace::printable;
+use plimsoll_data::printable;
 
 use super::request::RequestArgs;
 use crate::cli::output::{Cell, Format, FormatArg, Rows};

@@ -5,9 +5,9 @@ use std::path::{self, PathBuf};
 use anyhow::Result;
 use plimsoll_cluster::{Files, Recorded, Request};
 use plimsoll_core::units::Probability;
-use plimsoll_fit::Models;
+use plimsoll_data::{Cluster, Trace};
+use plimsoll_model::Models;
 use plimsoll_plan::Settings;
-use plimsoll_trace::{Cluster, Trace};
 
 use crate::cli::input::{ClusterArg, ReadArgs, SeedArg};
 use crate::cli::models::ModelsFile;

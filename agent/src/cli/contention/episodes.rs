@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io;
 
 use anyhow::{Result, ensure};
-use plimsoll_contention::{Episode, episodes};
 use plimsoll_core::contention::Ready;
-use plimsoll_trace::Trace;
+use plimsoll_data::Trace;
+use plimsoll_model::contention::{Episode, episodes};
 
 use super::{Source, ready_cell};
 use crate::cli::output::{Cell, Format, FormatArg};

@@ -6,9 +6,9 @@ mod predict;
 mod select;
 
 use anyhow::{Result, ensure};
-use plimsoll_contention::{Selection, names_no_host};
 use plimsoll_core::contention::Ready;
-use plimsoll_trace::{Cluster, Trace};
+use plimsoll_data::{Cluster, Trace};
+use plimsoll_model::contention::{Selection, names_no_host};
 
 use super::input::{OptionalClusterArg, TraceArgs};
 use super::output::{Cell, Format};

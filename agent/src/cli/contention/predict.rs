@@ -1,7 +1,7 @@
 //! `contention predict`: a row for each sample, then its accuracy beside that of "the same as the last sample".
 
 use anyhow::Result;
-use plimsoll_contention::{Replay, reading};
+use plimsoll_model::contention::{Replay, reading};
 
 use super::{RegressorsArg, Source, ready_cell};
 use crate::cli::output::{FormatArg, Rows};

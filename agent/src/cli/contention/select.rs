@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use plimsoll_contention::Samples;
 use plimsoll_core::contention::Regressor;
+use plimsoll_data::{AtomicFile, printable};
+use plimsoll_model::contention::Samples;
 use plimsoll_select::{Choice, Correlation, Model, Rule, Score, Search, SearchError, Trial, choose, correlate};
-use plimsoll_trace::{AtomicFile, printable};
 
 use super::Source;
 use crate::cli::destination;

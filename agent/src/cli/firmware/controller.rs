@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use plimsoll_core::link::{Answer, Power, Status};
-use plimsoll_link::Address;
+use plimsoll_net::link::Address;
 
 use super::{TimeoutArg, describe, runtime};
 use crate::cli::output::{Cell, FormatArg, Rows};
@@ -19,7 +19,7 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    let asked = plimsoll_link::status(args.address.clone(), args.timeout.timeout.duration());
+    let asked = plimsoll_net::link::status(args.address.clone(), args.timeout.timeout.duration());
     let status = runtime()?.block_on(asked).with_context(|| args.address.to_string())?;
     let mut rows = Rows::stdout(args.format.format, &["name", "value"])?;
     for (name, value) in facts(&status) {

@@ -7,7 +7,7 @@ mod replay;
 mod risk;
 
 use anyhow::Result;
-use plimsoll_link::Answer;
+use plimsoll_net::link::Answer;
 use tokio::runtime::{Builder, Runtime};
 
 pub(crate) use self::record::Record;

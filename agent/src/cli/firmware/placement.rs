@@ -1,7 +1,7 @@
 //! Which VMs count toward a host's risk at each sample of a replay.
 
-use plimsoll_trace::cluster::HostSpec;
-use plimsoll_trace::{Cluster, Trace, Vm};
+use plimsoll_data::cluster::HostSpec;
+use plimsoll_data::{Cluster, Trace, Vm};
 
 /// A VM of the trace that is on a host at some time.
 #[derive(Clone, Copy)]

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use indicatif::ProgressBar;
-use plimsoll_contention::Selection;
-use plimsoll_fit::evaluate::{HostLoad, Trial};
-use plimsoll_fit::{Models, cohorts};
-use plimsoll_link::Settings;
-use plimsoll_trace::{Cluster, Trace};
+use plimsoll_data::{Cluster, Trace};
+use plimsoll_model::contention::Selection;
+use plimsoll_model::evaluate::{HostLoad, Trial};
+use plimsoll_model::{Models, cohorts};
+use plimsoll_net::link::Settings;
 use rayon::prelude::*;
 
 use super::placement::{Tenancy, tenancies};

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
-use plimsoll_contention::{Learner, Selection, reading};
 use plimsoll_core::contention::{Reading, Ready};
 use plimsoll_core::filter::Filter;
 use plimsoll_core::sampler::Cohort;
 use plimsoll_core::units::{Cores, Moment};
-use plimsoll_fit::Models;
-use plimsoll_link::{Address, Answer, Host, Link, Outlook, Reason, Risk, Sample, Settings, Vm};
-use plimsoll_trace::Trace;
+use plimsoll_data::Trace;
+use plimsoll_model::Models;
+use plimsoll_model::contention::{Learner, Selection, reading};
+use plimsoll_net::link::{Address, Answer, Host, Link, Outlook, Reason, Risk, Sample, Settings, Vm};
 use tokio::runtime::Runtime;
 
 use super::describe;

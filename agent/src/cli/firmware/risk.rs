@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use plimsoll_core::sampler::Event;
 use plimsoll_core::units::Probability;
-use plimsoll_fit::cohorts;
-use plimsoll_link::{Address, Settings};
-use plimsoll_trace::{Cluster, Trace, nearest, printable};
+use plimsoll_data::{Cluster, Trace, nearest, printable};
+use plimsoll_model::cohorts;
+use plimsoll_net::link::{Address, Settings};
 use rayon::prelude::*;
 
 use super::placement::{Tenancy, tenancies};

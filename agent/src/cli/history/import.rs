@@ -5,9 +5,10 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use plimsoll_trace::cluster::{HostSize, starter};
-use plimsoll_trace::read::History;
-use plimsoll_trace::{AtomicFile, ReadOptions};
+use plimsoll_data::AtomicFile;
+use plimsoll_data::cluster::{HostSize, starter};
+use plimsoll_import::ReadOptions;
+use plimsoll_import::read::History;
 
 use super::prometheus::PrometheusArgs;
 use super::summary;
@@ -95,9 +96,9 @@ impl Args {
             file.write_all(starter(&reading.trace, &reading.hosts, size, zone)?.as_bytes())?;
         }
         if self.is_to_stdout() {
-            reading.trace.write_long(io::stdout().lock())?;
+            plimsoll_import::write_long(&reading.trace, io::stdout().lock())?;
         } else {
-            reading.trace.save(&self.output)?;
+            plimsoll_import::save(&reading.trace, &self.output)?;
         }
         cluster_file.map(AtomicFile::commit).transpose()?;
         let out: Box<dyn Write> = if self.is_to_stdout() { Box::new(io::stderr()) } else { Box::new(io::stdout()) };

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use plimsoll_trace::{Period, Reading, Trace, printable};
+use plimsoll_data::{Period, Trace, printable};
+use plimsoll_import::Reading;
 
 use crate::cli::output::{Cell, Format, Rows};
 

@@ -63,8 +63,10 @@ impl ExportArgs {
         let [from, until] =
             [self.from, self.until].map(|time| time.map(|time| time.in_zone(config.zone())).transpose());
         let trace = plimsoll_daemon::export(&config, from?, until?)?;
-        let Some(path) = self.output else { return Ok(trace.write_long(BufWriter::new(io::stdout().lock()))?) };
-        trace.save(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        let Some(path) = self.output else {
+            return Ok(plimsoll_import::write_long(&trace, BufWriter::new(io::stdout().lock()))?);
+        };
+        plimsoll_import::save(&trace, &path).with_context(|| format!("cannot write {}", path.display()))?;
         eprintln!("Wrote {:.1} days of {} VMs to {}.", trace.grid().days(), trace.vms().len(), path.display());
         Ok(())
     }

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use jiff::SignedDuration;
-use plimsoll_api::{Client, ClientError, HostState, Tally, VmState};
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Cores;
-use plimsoll_http::Secret;
-use plimsoll_trace::printable;
+use plimsoll_data::printable;
+use plimsoll_net::api::{Client, ClientError, HostState, Tally, VmState};
+use plimsoll_net::http::Secret;
 
 use super::ConfigArg;
 use crate::cli::output::{Cell, Format, FormatArg, Rows};

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use jiff::tz::TimeZone;
-use plimsoll_fit::Kind;
-use plimsoll_trace::{DEFAULT_STEP_SECONDS, Grid, write_atomic};
+use plimsoll_data::{DEFAULT_STEP_SECONDS, Grid, write_atomic};
+use plimsoll_model::Kind;
 
 use super::{fit, office};
 use crate::cli::Cli;
@@ -53,7 +53,9 @@ impl Args {
         let cluster = office::cluster(&trace, &zone);
         let in_folder = || folder.display().to_string();
         fs::create_dir_all(folder).and_then(|()| write_atomic(&folder.join(NOTE.0), NOTE.1)).with_context(in_folder)?;
-        trace.save(&trace_file).and_then(|()| cluster.save(&cluster_file)).with_context(in_folder)?;
+        plimsoll_import::save(&trace, &trace_file)
+            .and_then(|()| cluster.save(&cluster_file))
+            .with_context(in_folder)?;
         println!(
             "This fleet is simulated: {DESKTOPS} office desktops on {} hosts, for {:.1} days. Real servers are less regular.",
             cluster.hosts.len(),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use plimsoll_core::model::Model;
-use plimsoll_fit::Models;
+use plimsoll_model::Models;
 
 pub(crate) struct ModelsFile {
     name: String,

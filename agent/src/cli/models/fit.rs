@@ -6,8 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
-use plimsoll_fit::{Kind, Models, Outcome, fit_trace};
-use plimsoll_trace::{Trace, printable};
+use plimsoll_data::{Trace, printable};
+use plimsoll_model::{Kind, Models, Outcome, fit_trace};
 
 use super::report::ReportArgs;
 use crate::cli::destination;

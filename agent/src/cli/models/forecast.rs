@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use plimsoll_contention::Replay;
 use plimsoll_core::filter::Filter;
 use plimsoll_core::forecast::Forecast;
 use plimsoll_core::model::Model;
 use plimsoll_core::sampler::{Cohort, Guest, vm_key};
 use plimsoll_core::units::{Cores, Moment};
-use plimsoll_fit::vector::{self, ACTIVE_CORES};
-use plimsoll_trace::{Trace, Vm, nearest};
+use plimsoll_data::{Trace, Vm, nearest};
+use plimsoll_model::contention::Replay;
+use plimsoll_model::vector::{self, ACTIVE_CORES};
 use rayon::prelude::*;
 
 use super::ModelsFile;

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use jiff::tz::TimeZone;
 use plimsoll_core::sampler::vm_key;
-use plimsoll_fit::simulate::simulate_desktop;
-use plimsoll_trace::cluster::{HostSpec, VmSpec};
-use plimsoll_trace::{Cluster, Grid, Trace, Vm};
+use plimsoll_data::cluster::{HostSpec, VmSpec};
+use plimsoll_data::{Cluster, Grid, Trace, Vm};
+use plimsoll_model::simulate::simulate_desktop;
 use rayon::prelude::*;
 
 /// A Monday. A fixed start keeps the output the same from day to day.

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 use plimsoll_core::sampler::vm_key;
-use plimsoll_fit::simulate::simulate_vm;
-use plimsoll_fit::{Fitted, Models};
-use plimsoll_trace::{DEFAULT_STEP_SECONDS, Grid, Trace, Vm, limits};
+use plimsoll_data::{DEFAULT_STEP_SECONDS, Grid, Trace, Vm, limits};
+use plimsoll_model::simulate::simulate_vm;
+use plimsoll_model::{Fitted, Models};
 use rayon::prelude::*;
 
 use super::{ModelsFile, office};
@@ -74,8 +74,8 @@ impl Args {
             office::cluster(&trace, &zone).save(path).with_context(|| path.display().to_string())?;
         }
         match &self.output {
-            Some(path) => trace.save(path).with_context(|| path.display().to_string()),
-            None => Ok(trace.write_long(io::stdout().lock())?),
+            Some(path) => plimsoll_import::save(&trace, path).with_context(|| path.display().to_string()),
+            None => Ok(plimsoll_import::write_long(&trace, io::stdout().lock())?),
         }
     }
 }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use plimsoll_core::model::{DRIFT, Model};
-use plimsoll_fit::History;
-use plimsoll_fit::smooth::Smoother;
+use plimsoll_model::History;
+use plimsoll_model::smooth::Smoother;
 
 use super::ModelsFile;
 use super::forecast::position;

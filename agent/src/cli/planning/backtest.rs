@@ -4,9 +4,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use plimsoll_fit::{Kind, Models, fit_trace};
+use plimsoll_data::{AtomicFile, Cluster, Grid, Trace, printable};
+use plimsoll_model::{Kind, Models, fit_trace};
 use plimsoll_plan::{Replay, Score, Settings};
-use plimsoll_trace::{AtomicFile, Cluster, Grid, Trace, printable};
 
 use super::policies::{Name, PolicyArgs, variations};
 use super::{between, figures, report};

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
+use plimsoll_data::Grid;
 use plimsoll_plan::{Fleet, Rule, Score};
-use plimsoll_trace::Grid;
 
 use super::policies::setting;
 use crate::cli::output::{Cell, Format, Rows};

@@ -1,8 +1,8 @@
 //! The backtest's page: what there is to save, what the chosen policy did, and how its rivals compare.
 
 use maud::{Markup, html};
+use plimsoll_pages::{Axis, Chart, Ink, Row, Tile, fold, grid, section, table, tiles};
 use plimsoll_plan::{Policy, Replay, Score};
-use plimsoll_report::{Axis, Chart, Ink, Row, Tile, fold, grid, section, table, tiles};
 
 use super::backtest::Job;
 use super::figures::{self, label};
@@ -33,7 +33,7 @@ pub(super) fn page(job: &Job, replay: &Replay, scores: &[Score]) -> String {
         }))
         (section("What this rests on", "", &assumptions(job, replay, subject)))
     };
-    plimsoll_report::page(&title, &subtitle, &body)
+    plimsoll_pages::page(&title, &subtitle, &body)
 }
 
 const COMPARISON: &str = "All obey the same rules. Unmet demand is the share of CPU demand that found no core, and \

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use plimsoll_fit::{History, Kind, Outcome, fit_vm};
+use plimsoll_model::{History, Kind, Outcome, fit_vm};
 
 use crate::measure::{Targets, median, timed};
 use crate::{DAY, TRAINING_DAYS, load_fleet};
@@ -14,7 +14,7 @@ pub(crate) fn run(folder: &Path, targets: &mut Targets) -> Result<()> {
     let (trace, cluster) = load_fleet(folder)?;
     println!("\nThe default model on {TRAINING_DAYS} days of the {} VMs in {}", trace.vms().len(), folder.display());
     let moments = trace.grid().moments(&cluster.zone());
-    let fit = |vm: &plimsoll_trace::Vm| {
+    let fit = |vm: &plimsoll_data::Vm| {
         timed(|| fit_vm(&vm.id, &History::of(vm, &moments, 0..TRAINING_DAYS * DAY), Kind::Default, 1).fitted.outcome)
     };
     let (outcomes, seconds): (Vec<Outcome>, Vec<f64>) = trace.vms().iter().map(fit).unzip();

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
-use plimsoll_fit::{Kind, Models, fit_trace};
+use plimsoll_data::cluster::{HostSpec, VmSpec};
+use plimsoll_data::{Cluster, Trace, Vm};
+use plimsoll_model::{Kind, Models, fit_trace};
 use plimsoll_plan::{Fleet, Outlook, Replay, Settings, plan};
-use plimsoll_trace::cluster::{HostSpec, VmSpec};
-use plimsoll_trace::{Cluster, Trace, Vm};
 
 use crate::measure::{Cost, again, answer, timed};
 use crate::{DAY, TRAINING_DAYS, load_fleet};

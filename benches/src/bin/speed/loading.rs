@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use flate2::read::MultiGzDecoder;
-use plimsoll_trace::{ReadOptions, read};
+use plimsoll_import::{ReadOptions, read};
 use serde::{Deserialize, Serialize};
 
 use crate::measure::{Cost, Targets, again, answer, peer, timed};
@@ -35,7 +35,7 @@ pub(crate) fn run(wide: &Path, targets: &mut Targets) -> Result<()> {
     println!("\nLoading {}", wide.display());
     let folder = tempfile::tempdir()?;
     let (long, copies) = (folder.path().join("long.csv.gz"), folder.path().join("copies"));
-    read(wide, &ReadOptions::default())?.trace.save(&long)?;
+    plimsoll_import::save(&read(wide, &ReadOptions::default())?.trace, &long)?;
     let ours = |path: &Path| answer::<Loaded>(again()?.arg("load-once").arg(path));
     let show = |what: &str, Loaded { cost, samples, .. }: &Loaded| {
         println!("  {what:32} {samples:>10} samples {:6.2} s {:6.0} MiB", cost.seconds, cost.mib);

@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
-use plimsoll_trace::{Cluster, ReadOptions, Trace, read};
+use plimsoll_data::{Cluster, Trace};
+use plimsoll_import::{ReadOptions, read};
 
 use measure::Targets;
 

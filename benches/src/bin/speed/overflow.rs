@@ -7,9 +7,9 @@ use plimsoll_core::filter::Filter;
 use plimsoll_core::model::{Emission, Rhythm};
 use plimsoll_core::sampler::{Cohort, Estimate, Event, Guest, Overflow, Query};
 use plimsoll_core::units::Cores;
-use plimsoll_fit::simulate::{office_worker, simulate_vm};
-use plimsoll_fit::{History, vector};
-use plimsoll_trace::Grid;
+use plimsoll_data::Grid;
+use plimsoll_model::simulate::{office_worker, simulate_vm};
+use plimsoll_model::{History, vector};
 use serde::Deserialize;
 use serde_json::{Value, json};
 

@@ -3,9 +3,9 @@
 
 use anyhow::Result;
 use jiff::tz::TimeZone;
-use plimsoll_fit::simulate::{office_worker, simulate_vm};
-use plimsoll_fit::{History, Kind, fit_vm};
-use plimsoll_trace::Grid;
+use plimsoll_data::Grid;
+use plimsoll_model::simulate::{office_worker, simulate_vm};
+use plimsoll_model::{History, Kind, fit_vm};
 use serde::Deserialize;
 
 use crate::measure::{Targets, median, peer, timed};

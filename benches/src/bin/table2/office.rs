@@ -3,7 +3,7 @@
 use anyhow::bail;
 use plimsoll_core::model::{Model, Rhythm};
 use plimsoll_core::units::Moment;
-use plimsoll_fit::simulate::office_worker;
+use plimsoll_model::simulate::office_worker;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus as Random;

@@ -262,7 +262,7 @@ fn a_host_behind_a_local_libvirt_uri_is_the_pilots_own() {
     let mut rig = Rig::new();
     for (host, uri) in [(2, "qemu:///system"), (3, "qemu+ssh://h4.invalid/system")] {
         rig.site.cluster.hosts[host].libvirt =
-            Some(plimsoll_trace::cluster::drivers::Libvirt { uri: uri.into(), migrate_uri: None });
+            Some(plimsoll_data::cluster::drivers::Libvirt { uri: uri.into(), migrate_uri: None });
     }
     rig.fails(&rig.plan("-h4 -h3"), "will not switch off h3: Plimsoll runs on it");
 }

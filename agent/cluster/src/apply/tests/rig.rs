@@ -6,10 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_api::{Sample, VmRecord};
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::{Cores, Probability, Slot};
-use plimsoll_trace::Cluster;
+use plimsoll_data::Cluster;
+use plimsoll_data::Sample;
+use plimsoll_net::api::VmRecord;
 use tempfile::TempDir;
 
 use crate::DriverError;

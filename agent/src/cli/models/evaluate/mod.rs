@@ -8,9 +8,9 @@ use anyhow::{Result, ensure};
 use clap::builder::Resettable;
 use jiff::tz::TimeZone;
 use plimsoll_core::units::Moment;
-use plimsoll_fit::evaluate::Trial;
-use plimsoll_fit::{Kind, LEAST_SAMPLES, fit_trace};
-use plimsoll_trace::{Grid, Trace};
+use plimsoll_data::{Grid, Trace};
+use plimsoll_model::evaluate::Trial;
+use plimsoll_model::{Kind, LEAST_SAMPLES, fit_trace};
 
 use self::scores::{Forecasts, Risks};
 use self::verdict::Verdict;

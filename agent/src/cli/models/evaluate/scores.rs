@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use indicatif::ProgressBar;
-use plimsoll_fit::evaluate::{Calibration, HostLoad, Losses, Method, RiskRule, Trial};
-use plimsoll_fit::{Kind, Models};
-use plimsoll_trace::Trace;
+use plimsoll_data::Trace;
+use plimsoll_model::evaluate::{Calibration, HostLoad, Losses, Method, RiskRule, Trial};
+use plimsoll_model::{Kind, Models};
 use rayon::prelude::*;
 
 /// One rule or model, and its scores. Rules come first, and the first of all is the baseline of ratios.

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use plimsoll_fit::evaluate::{Band, Losses};
+use plimsoll_model::evaluate::{Band, Losses};
 
 use super::scores::{Forecasts, Risks};
 use super::verdict::Verdict;

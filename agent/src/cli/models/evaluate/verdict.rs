@@ -1,6 +1,6 @@
 //! Sets the most elaborate model against the best simple rule on each measure, and says in words who wins.
 
-use plimsoll_fit::evaluate::{Calibration, Losses};
+use plimsoll_model::evaluate::{Calibration, Losses};
 
 use super::scores::{Entrant, FleetLosses, Forecasts, Risks};
 

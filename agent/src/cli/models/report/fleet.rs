@@ -1,8 +1,8 @@
 //! The overview: the fleet's load, how the fits went, and a row for each VM.
 
 use maud::{Markup, html};
-use plimsoll_fit::Outcome;
-use plimsoll_report::{Axis, Chart, Ink, Row, Tile, fold, grid, section, table, tiles};
+use plimsoll_model::Outcome;
+use plimsoll_pages::{Axis, Chart, Ink, Row, Tile, fold, grid, section, table, tiles};
 
 use super::day::Profile;
 use super::{Fleet, by_spread, number};

@@ -12,9 +12,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use maud::html;
 use plimsoll_core::units::Moment;
-use plimsoll_fit::{LEAST_SAMPLES, Models};
-use plimsoll_report::page;
-use plimsoll_trace::{AtomicFile, Trace, Vm};
+use plimsoll_data::{AtomicFile, Trace, Vm};
+use plimsoll_model::{LEAST_SAMPLES, Models};
+use plimsoll_pages::page;
 use rayon::prelude::*;
 
 use super::forecast::position;

@@ -1,8 +1,8 @@
 //! One VM's MCMC draws: traces of the chains (the paper's figure 5), histograms (figures 7 and 8) and intervals.
 
 use maud::{Markup, html};
-use plimsoll_fit::Fit;
-use plimsoll_report::{Axis, Chart, Ink, fold, strip, table};
+use plimsoll_model::Fit;
+use plimsoll_pages::{Axis, Chart, Ink, fold, strip, table};
 
 use super::number;
 

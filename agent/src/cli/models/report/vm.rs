@@ -7,10 +7,10 @@ use maud::{Markup, html};
 use plimsoll_core::filter::Filter;
 use plimsoll_core::model::{DRIFT, Model, PerState, STATES};
 use plimsoll_core::units::Moment;
-use plimsoll_fit::simulate::simulate_vm;
-use plimsoll_fit::smooth::Smoother;
-use plimsoll_fit::{History, fit_vm};
-use plimsoll_report::{Axis, Chart, Ink, grid, section};
+use plimsoll_model::simulate::simulate_vm;
+use plimsoll_model::smooth::Smoother;
+use plimsoll_model::{History, fit_vm};
+use plimsoll_pages::{Axis, Chart, Ink, grid, section};
 
 use super::day::Profile;
 use super::{Fleet, posterior};

@@ -1,0 +1,285 @@
+//! The queries for each exporter, and what their answers mean.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use crate::read::{Basis, Setting, Unit};
+use jiff::Timestamp;
+use plimsoll_data::cluster::HostSpec;
+
+use crate::prometheus::fleet::{Fleet, Observation, Observations};
+use crate::prometheus::series::{Labels, Matrix, Points, label};
+use crate::prometheus::{Error, Import, Server};
+
+const AGENT_USAGE: &str = "plimsoll_vm_usage_cores";
+const LIBVIRT_TIME: &str = "libvirt_domain_info_cpu_time_seconds_total";
+const LIBVIRT_DELAY: &str = "libvirt_domain_vcpu_delay_seconds_total";
+const PROXMOX_USAGE: &str = "pve_cpu_usage_ratio";
+
+/// Whose metrics to read.
+#[derive(Clone, Debug)]
+pub enum Exporter {
+    /// Plimsoll's own agent.
+    Plimsoll,
+    /// inovex/prometheus-libvirt-exporter.
+    Libvirt,
+    /// prometheus-pve-exporter.
+    Proxmox,
+    /// The user's own query.
+    Query(Query),
+}
+
+/// PromQL that gives each VM's usage.
+#[derive(Clone, Debug)]
+pub struct Query {
+    /// The expression.
+    pub text: String,
+    /// The label that names the VM. Left out, it is the first usual one that the series have, or their only one.
+    pub vm_label: Option<String>,
+    /// The label that names its host.
+    pub host_label: Option<String>,
+}
+
+impl Exporter {
+    /// The first of the known exporters whose metrics the server has between two times.
+    pub fn detect(server: &Server, matchers: &str, from: Timestamp, until: Timestamp) -> Result<Self, Error> {
+        for (exporter, metric) in
+            [(Self::Plimsoll, AGENT_USAGE), (Self::Libvirt, LIBVIRT_TIME), (Self::Proxmox, PROXMOX_USAGE)]
+        {
+            if server.has(&format!("{metric}{{{matchers}}}"), from.as_second(), until.as_second())? {
+                return Ok(exporter);
+            }
+        }
+        Err(Error::Refused(format!(
+            "{} has none of {AGENT_USAGE}, {LIBVIRT_TIME} and {PROXMOX_USAGE} from {from} until {until}; give \
+             another --from, or your own --query",
+            server.name()
+        )))
+    }
+}
+
+/// The seconds between points: the grid's step, or the agents' own if they sample more often.
+pub(crate) fn query_step(import: &Import) -> Result<i64, Error> {
+    let step = import.step.as_secs().max(1) as i64;
+    let Exporter::Plimsoll = import.exporter else { return Ok(step) };
+    let span = (import.until.as_second() - import.from.as_second()).max(1);
+    let query = format!("min(min_over_time(plimsoll_step_seconds{{{}}}[{span}s]))", import.matchers);
+    let answer = import.server.range(&query, Points { start: import.until.as_second(), step, count: 1 })?;
+    let own = answer.of(&Labels::new())(0);
+    Ok(if own >= 1.0 { (own as i64).clamp((step / 30).max(1), step) } else { step })
+}
+
+/// Adds one chunk to the fleet, whole or not at all.
+pub(crate) fn fetch(import: &Import, points: Points, fleet: &mut Fleet) -> Result<(), Error> {
+    let chunk = Chunk { import, points };
+    match &import.exporter {
+        Exporter::Plimsoll => chunk.agent(fleet),
+        Exporter::Libvirt => chunk.libvirt(fleet),
+        Exporter::Proxmox => chunk.proxmox(fleet),
+        Exporter::Query(query) => chunk.own(query, fleet),
+    }
+}
+
+struct Chunk<'a> {
+    import: &'a Import<'a>,
+    points: Points,
+}
+
+impl Chunk<'_> {
+    /// A metric with the user's matchers.
+    fn metric(&self, name: &str) -> String {
+        format!("{name}{{{}}}", self.import.matchers)
+    }
+
+    fn ask(&self, query: &str) -> Result<Matrix, Error> {
+        self.import.server.range(query, self.points)
+    }
+
+    /// The rise per second of a counter, summed over vCPUs, while the sum meets a PromQL condition.
+    fn rate(&self, counter: &str, condition: &str) -> Result<Matrix, Error> {
+        let counter = self.metric(counter);
+        let ask = |query: String| self.import.server.range(&query, self.points.with_previous());
+        let totals = ask(format!("sum without (vcpu) ({counter}) {condition}"))?;
+        let scraped = ask(format!("max without (vcpu) (timestamp({counter}))"))?;
+        Ok(totals.rates(&scraped, self.points.step))
+    }
+
+    fn libvirt(&self, fleet: &mut Fleet) -> Result<(), Error> {
+        // A domain that is defined but stopped has used no time.
+        let usage = self.rate(LIBVIRT_TIME, "> 0")?;
+        if usage.0.is_empty() {
+            return Ok(());
+        }
+        let delay = if self.import.with_ready { self.rate(LIBVIRT_DELAY, "")? } else { Matrix::default() };
+        let vcpus = self.ask(&self.metric("libvirt_domain_info_virtual_cpus"))?;
+        let memory = self.ask(&self.metric("libvirt_domain_info_maximum_memory_bytes"))?;
+        check_seconds(LIBVIRT_TIME, &usage, "")?;
+        check_seconds(LIBVIRT_DELAY, &delay, ", or leave Ready out with --without-ready")?;
+        let mut found = Observations::new();
+        for (labels, usage) in &usage.0 {
+            let (key, delay, vcpus, memory) =
+                (label(labels, "domain"), delay.of(labels), vcpus.of(labels), memory.of(labels));
+            let (name, host): (Arc<str>, _) = (key.into(), shared(labels, "host").or_else(|| target(labels)));
+            found.entry(key).or_default().extend(usage.iter().enumerate().map(|(at, &usage)| Observation {
+                name: name.clone(),
+                time: self.points.time(at),
+                setting: setting(Unit::Cores, vcpus(at), memory(at), &host),
+                usage,
+                ready: 100.0 * delay(at) / vcpus(at),
+            }));
+        }
+        fleet.add(named(found, "domain")?, false)
+    }
+
+    fn proxmox(&self, fleet: &mut Fleet) -> Result<(), Error> {
+        // Every node reports the whole cluster, so each query keeps one series per id.
+        let over_step =
+            |function: &str, metric| format!("{function}_over_time({}[{}s])", self.metric(metric), self.points.step);
+        let (mean, up) = (over_step("avg", PROXMOX_USAGE), over_step("max", "pve_up"));
+        let usage = self.ask(&format!("avg by (id) ({mean}) unless max by (id) ({up}) == 0"))?;
+        if usage.0.is_empty() {
+            return Ok(());
+        }
+        let vcpus = self.ask(&format!("max by (id) ({})", over_step("max", "pve_cpu_usage_limit")))?;
+        let memory = self.ask(&format!("max by (id) ({})", over_step("max", "pve_memory_size_bytes")))?;
+        let seen = self.ask(&format!("max by (id, name, node) (timestamp({}))", self.metric("pve_guest_info")))?;
+        let mut guests: BTreeMap<&str, Vec<_>> = BTreeMap::new();
+        for (labels, seen) in &seen.0 {
+            guests.entry(label(labels, "id")).or_default().push((shared(labels, "name"), shared(labels, "node"), seen));
+        }
+        let mut found = Observations::new();
+        for (labels, usage) in &usage.0 {
+            let (id, vcpus, memory) = (label(labels, "id"), vcpus.of(labels), memory.of(labels));
+            if let (Some(node), Some(at)) = (id.strip_prefix("node/"), (0..usage.len()).rfind(|&at| vcpus(at) >= 1.0)) {
+                let memory_gib = setting(Unit::Cores, 0.0, memory(at), &None).memory_gib.map(f64::floor);
+                fleet.add_host(HostSpec { memory_gib, ..HostSpec::new(node, vcpus(at)) });
+            }
+            for (at, &usage) in usage.iter().enumerate().filter(|_| id.starts_with("qemu/")) {
+                // For a while after a move, both nodes are on record: the one that was seen last comes first.
+                let mut sightings: Vec<_> =
+                    guests.get(id).into_iter().flatten().filter(|guest| guest.2[at] > 0.0).collect();
+                sightings.sort_by(|a, b| b.2[at].total_cmp(&a.2[at]));
+                let observe = |name: Option<&Arc<str>>, node| Observation {
+                    name: name.cloned().unwrap_or_else(|| id.into()),
+                    time: self.points.time(at),
+                    setting: setting(Unit::Ratio, vcpus(at), memory(at), node),
+                    usage,
+                    ready: f64::NAN,
+                };
+                let observations = found.entry(id).or_default();
+                observations.extend(sightings.iter().map(|(name, node, _)| observe(name.as_ref(), node)));
+                observations.extend(sightings.is_empty().then(|| observe(None, &None)));
+            }
+        }
+        fleet.add(found, true)
+    }
+
+    fn agent(&self, fleet: &mut Fleet) -> Result<(), Error> {
+        // An agent shows a step during the next one, and says which step it shows.
+        let late = Points { start: self.points.start + self.points.step * 3 / 4, ..self.points };
+        let ask = |metric| self.import.server.range(&self.metric(metric), late);
+        let usage = ask(AGENT_USAGE)?;
+        if usage.0.is_empty() {
+            return Ok(());
+        }
+        let ready = if self.import.with_ready { ask("plimsoll_vm_ready_ratio")? } else { Matrix::default() };
+        let (vcpus, memory) = (ask("plimsoll_vm_vcpus")?, ask("plimsoll_vm_memory_bytes")?);
+        let (ended, capacity) = (ask("plimsoll_last_step_timestamp_seconds")?, ask("plimsoll_host_capacity_cores")?);
+        let mut found = Observations::new();
+        for (labels, usage) in &usage.0 {
+            let (ready, vcpus, memory) = (ready.of(labels), vcpus.of(labels), memory.of(labels));
+            let mut of_host = labels.clone();
+            of_host.retain(|name, _| name != "vm" && name != "id");
+            let (ended, name, host): (_, Arc<str>, _) =
+                (ended.of(&of_host), label(labels, "vm").into(), shared(labels, "host"));
+            let id = labels.get("id").map_or(label(labels, "vm"), String::as_str);
+            found.entry(id).or_default().extend(usage.iter().enumerate().map(|(at, &usage)| Observation {
+                name: name.clone(),
+                time: if ended(at).is_nan() { self.points.time(at) } else { ended(at) as i64 },
+                setting: setting(Unit::Cores, vcpus(at), memory(at), &host),
+                usage,
+                ready: 100.0 * ready(at),
+            }));
+        }
+        for (labels, cores) in &capacity.0 {
+            if let (Some(name), Some(cores)) = (labels.get("host"), cores.iter().rfind(|cores| **cores >= 0.1)) {
+                fleet.add_host(HostSpec::new(name, (cores * 10.0).floor() / 10.0));
+            }
+        }
+        fleet.add(named(found, "vm")?, true)
+    }
+
+    fn own(&self, query: &Query, fleet: &mut Fleet) -> Result<(), Error> {
+        let usage = self.ask(&query.text)?;
+        let labels: BTreeSet<&str> = usage.0.keys().flat_map(Labels::keys).map(String::as_str).collect();
+        let usual = ["vm", "domain", "vm_name", "name", "id"].into_iter().find(|name| labels.contains(name));
+        let only = labels.first().copied().filter(|_| labels.len() == 1);
+        let vm_label = query.vm_label.as_deref().or(usual).or(only).unwrap_or("vm");
+        let wanted = [Some(vm_label), query.host_label.as_deref()];
+        if let Some(lacking) = wanted.into_iter().flatten().find(|name| !usage.0.is_empty() && !labels.contains(name)) {
+            let problem = format!(
+                "the query's series have no label {lacking:?}; choose --vm-label and --host-label from {labels:?}"
+            );
+            return Err(Error::Refused(problem));
+        }
+        let mut found = Observations::new();
+        for (labels, usage) in &usage.0 {
+            let (key, host) =
+                (label(labels, vm_label), query.host_label.as_ref().and_then(|name| shared(labels, name)));
+            let (name, setting) =
+                (Arc::<str>::from(key), Setting { unit: (Unit::Cores, Basis::Unknown), host, ..Setting::default() });
+            found.entry(key).or_default().extend(usage.iter().enumerate().map(|(at, &usage)| Observation {
+                name: name.clone(),
+                time: self.points.time(at),
+                setting: setting.clone(),
+                usage,
+                ready: f64::NAN,
+            }));
+        }
+        fleet.add(named(found, vm_label)?, false)
+    }
+}
+
+fn setting(unit: Unit, vcpus: f64, memory_bytes: f64, host: &Option<Arc<str>>) -> Setting {
+    let mut setting = Setting { unit: (unit, Basis::Format), host: host.clone(), ..Setting::default() };
+    setting.set_vcpus(vcpus);
+    setting.set_memory_bytes(memory_bytes);
+    setting
+}
+
+/// A label's value, to be shared among many samples.
+fn shared(labels: &Labels, name: &str) -> Option<Arc<str>> {
+    labels.get(name).map(|value| value.as_str().into())
+}
+
+/// The machine that was scraped, without the port.
+fn target(labels: &Labels) -> Option<Arc<str>> {
+    let instance = labels.get("instance")?;
+    Some(
+        instance
+            .rsplit_once(':')
+            .filter(|(_, port)| port.parse::<u16>().is_ok())
+            .map_or(&**instance, |(host, _)| host)
+            .into(),
+    )
+}
+
+fn named<'a>(found: Observations<'a>, label: &str) -> Result<Observations<'a>, Error> {
+    if found.contains_key("") {
+        return Err(Error::Refused(format!("some series have no label {label:?} to name their VM")));
+    }
+    Ok(found)
+}
+
+/// No VM gains more seconds in a second than it has vCPUs. Old exporters count nanoseconds under the same names.
+fn check_seconds(metric: &str, rates: &Matrix, remedy: &str) -> Result<(), Error> {
+    let most = f64::from(plimsoll_data::limits::VCPUS);
+    match rates.0.iter().find_map(|(labels, rates)| Some((labels, rates.iter().find(|rate| **rate > most)?))) {
+        Some((labels, rate)) => Err(Error::Refused(format!(
+            "{metric} of {:?} rises by {rate:.0} a second, so its units are not seconds; old releases of the exporter \
+             count nanoseconds: upgrade it, give your own --query{remedy}",
+            label(labels, "domain")
+        ))),
+        None => Ok(()),
+    }
+}

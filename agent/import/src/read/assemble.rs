@@ -1,0 +1,199 @@
+//! From parts to a trace: one series per VM, one step for all, and a grid that spans them within the limits.
+
+use plimsoll_core::units::Slot;
+
+use super::part::Sample;
+use super::summary::Cases;
+use super::{History, Part, ReadError, Reading, Summary, check_vms, identity, quoted, resample, unit};
+use plimsoll_data::{DEFAULT_STEP_SECONDS, Grid, Period, Timeline, Trace, Vm, limits};
+
+/// Below this many values a grid is cheap, however empty it is.
+const SMALL_GRID: usize = 1 << 25;
+
+impl History<'_> {
+    /// Puts everything that was added on one grid.
+    pub fn finish(self) -> Result<Reading, ReadError> {
+        let Self { options, mut parts, inventory, hosts, mut summary, .. } = self;
+        if parts.iter().all(|part| part.usage.iter().all(|sample| sample.value.is_nan())) {
+            return Err(nothing_read(
+                &parts,
+                !inventory.is_empty(),
+                options.from.or(options.until).is_some(),
+                &summary,
+            ));
+        }
+        identity::describe(&mut parts, &inventory);
+        identity::describe(&mut parts, options.cluster.map_or(&[], |cluster| &cluster.vms));
+        let mut vms = identity::join(parts);
+        check_vms(vms.len()).map_err(ReadError)?;
+        unit::convert(&mut vms, options, &mut summary)?;
+        for vm in &mut vms {
+            merge_repeats(vm, &mut summary)?;
+        }
+        let step = choose_step(&vms, options.step_seconds, &mut summary)?;
+        for vm in &mut vms {
+            skip_long_averages(vm, step, &mut summary);
+            vm.series_mut().for_each(|series| resample::assign_slots(series, step));
+        }
+        let grid = span(&vms, step, &summary)?;
+        let mut vms: Vec<Vm> = vms.into_iter().map(|vm| on_grid(&vm, grid)).collect();
+        for spec in &inventory {
+            // The inventory says where a VM is now, which is not where it was.
+            if let (Ok(at), Some(host)) = (vms.binary_search_by(|vm| vm.id.as_str().cmp(spec.id())), &spec.host)
+                && let Some(last) = vms[at].usage.iter().rposition(|cores| !cores.is_nan())
+            {
+                vms[at].host.set(last, host.clone());
+            }
+        }
+        for vm in vms.iter().filter(|vm| vm.samples() == 0) {
+            summary.remark("VMs with no usage at all", Cases::one(&vm.name));
+        }
+        Ok(Reading { trace: Trace::new(grid, vms).map_err(|error| ReadError(error.to_string()))?, summary, hosts })
+    }
+}
+
+fn nothing_read(parts: &[Part], has_inventory: bool, has_window: bool, summary: &Summary) -> ReadError {
+    let mut problem = parts.first().map(|part| format!("{}: ", part.origin)).unwrap_or_default();
+    problem += "there are no samples of CPU usage";
+    if has_window {
+        problem += " between --from and --until";
+    }
+    if has_inventory {
+        problem += "; /cluster/resources only describes VMs, so import it together with their rrddata";
+    }
+    problem.extend(summary.notes.iter().map(|note| format!("; {note}")));
+    ReadError(problem)
+}
+
+fn merge_repeats(vm: &mut Part, summary: &mut Summary) -> Result<(), ReadError> {
+    let repeats = resample::merge_repeats(&mut vm.usage, &vm.name);
+    if vm.named_by_guess && repeats.conflicts.count > 1 && repeats.conflicts.count * 2 > vm.usage.len() {
+        let problem = format!(
+            "most times have several values, such as {}; if these are several VMs, name them in a column `vm`, or \
+             give each a file with a name of its own",
+            plimsoll_data::printable(&repeats.conflicts.examples[0])
+        );
+        return Err(ReadError::at(&vm.origin, problem));
+    }
+    summary.repeats += repeats.count;
+    summary.warn("averaged different values for one VM and time", repeats.conflicts);
+    for series in vm.series_mut().skip(1) {
+        resample::merge_repeats(series, "");
+    }
+    Ok(())
+}
+
+fn is_coarser(seconds: u32, step: u32) -> bool {
+    u64::from(seconds) * 4 > u64::from(step) * 5
+}
+
+/// The step that was asked for, else the default, else the typical VM's own if that is coarser.
+fn choose_step(vms: &[Part], asked: Option<u32>, summary: &mut Summary) -> Result<u32, ReadError> {
+    let mut cadences: Vec<(u32, &Part)> = vms.iter().filter_map(|vm| Some((own_step(vm)?, vm))).collect();
+    cadences.sort_by_key(|(cadence, _)| *cadence);
+    let mut step = asked.unwrap_or(DEFAULT_STEP_SECONDS);
+    if let Some(&(typical, vm)) = cadences.get(cadences.len().saturating_sub(1) / 2) {
+        summary.source_step_seconds = Some(typical);
+        let apart = format!("the samples are {} apart", Period::from_seconds(typical));
+        if typical > 86_400 {
+            return Err(ReadError::at(&vm.origin, format!("{apart}, and the longest step is a day")));
+        } else if is_coarser(typical, step) && asked.is_some() {
+            let problem = format!("{apart}, which is coarser than --step {}", Period::from_seconds(step));
+            return Err(ReadError::at(&vm.origin, problem));
+        } else if is_coarser(typical, step) {
+            step = typical;
+            summary.warn("the step is the data's own, and hides shorter peaks", Cases::one(apart));
+        }
+    }
+    for (cadence, vm) in cadences.into_iter().filter(|(cadence, _)| is_coarser(*cadence, step)) {
+        let example = format!("{} every {}", vm.name, Period::from_seconds(cadence));
+        summary.warn("VMs sampled less often than the step, whose other steps are missing", Cases::one(example));
+    }
+    Ok(step)
+}
+
+/// The shortest interval that a VM's source states, else its cadence to the nearest round figure.
+fn own_step(vm: &Part) -> Option<u32> {
+    let stated = vm.usage.iter().filter_map(|sample| vm.settings[sample.setting as usize].interval_seconds).min();
+    stated.or_else(|| {
+        let cadence = resample::cadence(&vm.usage)?;
+        let rounded = [3600, 300, 60].map(|unit| cadence.saturating_add(unit / 2) / unit * unit);
+        Some(rounded.into_iter().find(|round| round.abs_diff(cadence) <= cadence / 12).unwrap_or(cadence))
+    })
+}
+
+/// An average over half an hour says little about the five minutes at its end.
+fn skip_long_averages(vm: &mut Part, step: u32, summary: &mut Summary) {
+    let mut skipped = Cases::default();
+    for series in [&mut vm.usage, &mut vm.ready] {
+        series.retain(|sample| {
+            let long =
+                vm.settings[sample.setting as usize].interval_seconds.filter(|&seconds| is_coarser(seconds, step));
+            if let Some(seconds) = long {
+                skipped.add(|| format!("{} over {} at {}", vm.name, Period::from_seconds(seconds), unit::time(sample)));
+            }
+            long.is_none()
+        });
+    }
+    summary.warn("skipped averages over more than a step, which a longer --step would keep", skipped);
+}
+
+/// The grid from the first value to the last.
+fn span(vms: &[Part], step: u32, summary: &Summary) -> Result<Grid, ReadError> {
+    let slots = || vms.iter().flat_map(|vm| vm.measured().map(move |sample| (sample.time, vm)));
+    let ends = slots().min_by_key(|(slot, _)| *slot).zip(slots().max_by_key(|(slot, _)| *slot));
+    let (first, last) = ends.ok_or_else(|| nothing_read(vms, false, false, summary))?;
+    let grid = Grid::new(Slot(first.0), step, (last.0 - first.0) as usize + 1);
+    let grid = grid.map_err(|error| ReadError::at(&last.1.origin, error))?;
+    let refused = |problem: String| {
+        let end = |index, vm: &Part| format!("{} (VM {} in {})", grid.time(index), quoted(&vm.name), vm.origin);
+        let (from, to) = (end(0, first.1), end(grid.len() - 1, last.1));
+        ReadError(format!("the samples run from {from} to {to}, {problem}; {MEND_SPAN}"))
+    };
+    if grid.days() > limits::SPAN_DAYS as f64 + 1.0 {
+        return Err(refused(format!("which is more than {} days", limits::SPAN_DAYS)));
+    }
+    let series: usize = vms.iter().map(|vm| 1 + usize::from(!vm.ready.is_empty()) + vm.extra.len()).sum();
+    let values = series.saturating_mul(grid.len());
+    if values > limits::VALUES {
+        return Err(refused(format!("which takes {values} values, and the limit is {}", limits::VALUES)));
+    }
+    if values > SMALL_GRID {
+        let mut used = vec![false; grid.len()];
+        slots().for_each(|(slot, _)| used[(slot - first.0) as usize] = true);
+        if used.iter().filter(|used| **used).count() * 10 < used.len() {
+            return Err(refused("but over nine tenths of that time have no sample".into()));
+        }
+    }
+    Ok(grid)
+}
+
+pub(super) const MEND_SPAN: &str = "mend the stray time, or import a part with --from and --until";
+
+fn on_grid(vm: &Part, grid: Grid) -> Vm {
+    let measured =
+        |series: &[Sample]| series.iter().any(|sample| !sample.value.is_nan()).then(|| resample::values(series, grid));
+    let (mut host, mut resizes, mut memory_gib) = (Timeline::default(), Timeline::default(), vm.memory_gib);
+    for run in vm.usage.chunk_by(|a, b| a.setting == b.setting) {
+        let Some(index) = run.iter().find_map(|sample| resample::index(sample, grid)) else { continue };
+        let setting = &vm.settings[run[0].setting as usize];
+        if let Some(name) = &setting.host {
+            host.set(index, name.to_string());
+        }
+        if let Some(vcpus) = setting.vcpus {
+            resizes.set(if resizes.last().is_some() { index } else { 0 }, vcpus);
+        }
+        memory_gib = setting.memory_gib.or(memory_gib);
+    }
+    Vm {
+        id: vm.id.clone().unwrap_or_else(|| vm.name.clone()),
+        name: vm.name.clone(),
+        vcpus: resizes.last().copied().or(vm.vcpus),
+        resizes: if resizes.changes().len() > 1 { resizes } else { Timeline::default() },
+        memory_gib,
+        usage: resample::values(&vm.usage, grid),
+        ready: measured(&vm.ready),
+        host,
+        extra: vm.extra.iter().filter_map(|(name, series)| Some((name.to_string(), measured(series)?))).collect(),
+    }
+}

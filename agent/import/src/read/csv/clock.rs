@@ -1,0 +1,171 @@
+//! Collects a file's stamps, and turns them into seconds once the whole file has shown the order of day and month,
+//! and on which side of a clock change each sample lies.
+
+use std::ops::Range;
+
+use jiff::Timestamp;
+use jiff::civil::{Date, DateTime};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+
+use super::stamp::{Order, Stamp};
+use crate::read::assemble::MEND_SPAN;
+use crate::read::part::Sample;
+use crate::read::summary::Cases;
+use crate::read::{DateOrder, Part, ReadOptions, Summary, quoted};
+use plimsoll_data::LATEST_SECOND;
+use plimsoll_data::{GridError, limits};
+
+const NO_OFFSET: i16 = i16::MIN;
+
+/// A stamp in eight bytes: a file that is ordered by VM has one for each row.
+#[derive(Clone, Copy)]
+struct Packed {
+    wall: u32,
+    offset_minutes: i16,
+    is_open: bool,
+}
+
+pub(super) struct Clock {
+    stamps: Vec<Packed>,
+    last_text: String,
+    window: Range<i64>,
+    /// The header says that stamps are in UTC.
+    is_utc: bool,
+    order: Option<DateOrder>,
+    /// The first stamp that needs the order, and its line.
+    open: Option<(String, usize)>,
+    /// The earliest and the latest stamp, each with its line.
+    ends: Option<[(i64, usize); 2]>,
+}
+
+impl Clock {
+    pub(super) fn new(options: &ReadOptions, is_utc: bool) -> Self {
+        let (window, order) = (options.window(), options.date_order);
+        Self { stamps: Vec::new(), last_text: String::new(), window, is_utc, order, open: None, ends: None }
+    }
+
+    /// A number that stands for the stamp until [`Clock::resolve`]; none if the text is no stamp.
+    pub(super) fn read(&mut self, text: &str, line: usize) -> Result<Option<u32>, String> {
+        if self.stamps.is_empty() || text != self.last_text {
+            let Some(stamp) = Stamp::parse(text) else { return Ok(None) };
+            self.note_order(stamp.order, text, line)?;
+            self.check_span(stamp.wall, text, line)?;
+            let offset = stamp.offset.or(self.is_utc.then_some(0));
+            self.stamps.push(Packed {
+                wall: stamp.wall.clamp(0, LATEST_SECOND) as u32,
+                offset_minutes: offset.map_or(NO_OFFSET, |seconds| (seconds / 60) as i16),
+                is_open: stamp.order == Order::Open,
+            });
+            text.clone_into(&mut self.last_text);
+        }
+        Ok(Some(self.stamps.len() as u32 - 1))
+    }
+
+    fn note_order(&mut self, order: Order, text: &str, line: usize) -> Result<(), String> {
+        match order {
+            Order::Open if self.open.is_none() => self.open = Some((text.into(), line)),
+            Order::Proves(order) if *self.order.get_or_insert(order) != order => {
+                return Err(format!(
+                    "{} has day and month in another order than earlier dates or --date-order",
+                    quoted(text)
+                ));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Refuses a stray time as soon as it is met, unless `--from` or `--until` leaves it out.
+    fn check_span(&mut self, wall: i64, text: &str, line: usize) -> Result<(), String> {
+        let wall = wall.max(self.window.start).min(self.window.end);
+        if !(0..=LATEST_SECOND).contains(&wall) {
+            return Err(format!("the time is {}, but {}; {MEND_SPAN}", quoted(text), GridError::Range));
+        }
+        let [earliest, latest] = self.ends.get_or_insert([(wall, line); 2]);
+        let other = if wall < earliest.0 { latest.1 } else { earliest.1 };
+        (*earliest, *latest) = ((*earliest).min((wall, line)), (*latest).max((wall, line)));
+        if latest.0 - earliest.0 > limits::SPAN_DAYS * 86_400 {
+            let (text, days) = (quoted(text), limits::SPAN_DAYS);
+            return Err(format!("{text} is more than {days} days from the time in line {other}; {MEND_SPAN}"));
+        }
+        Ok(())
+    }
+
+    /// Gives every sample its time in seconds.
+    pub(super) fn resolve(
+        self,
+        parts: &mut [Part],
+        options: &ReadOptions,
+        summary: &mut Summary,
+    ) -> Result<(), String> {
+        if let (Some((text, line)), None) = (&self.open, self.order) {
+            let text = quoted(text);
+            return Err(format!(
+                "line {line}: {text} may have its day or its month first; give --date-order dmy or mdy"
+            ));
+        }
+        let (zone, reason) = options.zone();
+        if self.stamps.iter().any(|stamp| stamp.offset_minutes == NO_OFFSET) {
+            summary.zone = Some(format!("{} ({reason})", zone_name(&zone)));
+        }
+        let is_month_first = self.order == Some(DateOrder::MonthFirst);
+        let times: Vec<[u32; 2]> =
+            self.stamps.into_iter().map(|stamp| stamp.times(is_month_first, &zone)).collect::<Result<_, _>>()?;
+        for part in parts {
+            let mut twice = Cases::default();
+            let repeated =
+                part.usage.iter().filter(|sample| times[sample.time as usize][0] != times[sample.time as usize][1]);
+            repeated.take(1).for_each(|_| twice.add(|| part.name.clone()));
+            summary.remark("VMs with stamps in the hour that the clocks repeat, told apart by their order", twice);
+            part.series_mut().for_each(|series| unfold(series, &times));
+        }
+        Ok(())
+    }
+}
+
+fn zone_name(zone: &TimeZone) -> &str {
+    zone.iana_name().unwrap_or("the given zone")
+}
+
+impl Packed {
+    /// The earlier and the later second at which clocks show this. They differ in the hour after clocks go back.
+    fn times(self, is_month_first: bool, zone: &TimeZone) -> Result<[u32; 2], String> {
+        let civil = |wall| Offset::UTC.to_datetime(Timestamp::from_second(wall).unwrap_or_default());
+        let mut wall = i64::from(self.wall);
+        if self.is_open && is_month_first {
+            let time: DateTime = civil(wall);
+            let date = Date::new(time.year(), time.day(), time.month()).unwrap_or(time.date());
+            wall += date.duration_since(time.date()).as_secs();
+        }
+        let offsets = match self.offset_minutes {
+            NO_OFFSET => match zone.to_ambiguous_timestamp(civil(wall)).offset() {
+                AmbiguousOffset::Unambiguous { offset } => [offset.seconds(); 2],
+                AmbiguousOffset::Fold { before, after } => [before.seconds(), after.seconds()],
+                AmbiguousOffset::Gap { .. } => {
+                    let (time, zone) = (civil(wall), zone_name(zone));
+                    return Err(format!("clocks in {zone} skipped {time}; give the stamps' own zone with --timezone"));
+                }
+            },
+            minutes => [i32::from(minutes) * 60; 2],
+        };
+        Ok(offsets.map(|offset| (wall - i64::from(offset)).clamp(0, LATEST_SECOND) as u32))
+    }
+}
+
+/// Going forward in time, a stamp in the repeated hour is its later reading once the clock has been that far before.
+fn unfold(series: &mut [Sample], times: &[[u32; 2]]) {
+    let earlier = |sample: Option<&Sample>| sample.map(|sample| times[sample.time as usize][0]);
+    if earlier(series.first()) > earlier(series.last()) {
+        series.reverse();
+    }
+    let (mut furthest, mut went_back) = (0, false);
+    for sample in series {
+        let [earlier, later] = times[sample.time as usize];
+        if earlier == later {
+            (furthest, went_back) = (0, false);
+        }
+        went_back |= earlier < furthest;
+        sample.time = if went_back || earlier == furthest { later } else { earlier };
+        furthest = if earlier == later { 0 } else { furthest.max(earlier) };
+    }
+}

@@ -1,0 +1,124 @@
+//! Turns the history that operators have into a [`Trace`], in two stages.
+//!
+//! First each source becomes [`Part`]s, which hold a VM's samples at their own times and in their own unit: `source`
+//! opens files, and hands them to `csv` or `json`. Then [`History::finish`] joins the parts of each VM (`identity`),
+//! turns them into cores (`unit`) and puts them on one grid (`resample`). Whatever is skipped or assumed on the way
+//! goes into the [`Summary`].
+
+mod assemble;
+mod csv;
+mod identity;
+mod json;
+mod options;
+mod part;
+mod resample;
+mod source;
+mod summary;
+mod unit;
+
+use std::fmt::Display;
+use std::path::Path;
+
+pub use options::{DateOrder, DecimalMark, ReadOptions};
+pub use part::{Part, Setting};
+pub use summary::{Note, Summary};
+pub use unit::{Basis, Unit};
+
+use plimsoll_data::cluster::{HostSpec, VmSpec};
+use plimsoll_data::{Trace, limits};
+
+/// A trace, and how it was read.
+#[derive(Debug)]
+pub struct Reading {
+    /// The samples, on the grid.
+    pub trace: Trace,
+    /// What was assumed, merged and skipped.
+    pub summary: Summary,
+    /// The hosts whose size a source gave.
+    pub hosts: Vec<HostSpec>,
+}
+
+/// History that cannot be read: where, why, and what would settle it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ReadError(String);
+
+impl ReadError {
+    fn at(place: impl Display, problem: impl Display) -> Self {
+        Self(format!("{place}: {problem}"))
+    }
+}
+
+/// Reads the file or folder at `path`.
+pub fn read(path: &Path, options: &ReadOptions) -> Result<Reading, ReadError> {
+    let mut history = History::new(options);
+    for file in history.files(path)? {
+        history.add_file(&file)?;
+    }
+    history.finish()
+}
+
+/// Reads the contents of a file called `name`.
+pub fn read_bytes(name: &str, bytes: &[u8], options: &ReadOptions) -> Result<Reading, ReadError> {
+    let mut history = History::new(options);
+    history.add_stream(Path::new(name), bytes)?;
+    history.finish()
+}
+
+/// Samples from any number of sources, on their way to one trace.
+pub struct History<'a> {
+    options: &'a ReadOptions<'a>,
+    parts: Vec<Part>,
+    samples: usize,
+    /// VMs that a source describes without giving their history.
+    inventory: Vec<VmSpec>,
+    hosts: Vec<HostSpec>,
+    summary: Summary,
+}
+
+impl<'a> History<'a> {
+    /// No samples yet.
+    pub fn new(options: &'a ReadOptions<'a>) -> Self {
+        let summary = Summary::default();
+        Self { options, parts: Vec::new(), samples: 0, inventory: Vec::new(), hosts: Vec::new(), summary }
+    }
+
+    /// Adds those of a part's samples that lie between the options' `from` and `until`.
+    pub fn add(&mut self, mut part: Part) -> Result<(), ReadError> {
+        let window = self.options.window();
+        for series in part.series_mut() {
+            series.retain(|sample| window.contains(&sample.time.into()));
+            series.shrink_to_fit();
+            self.samples += series.len();
+        }
+        check_samples(self.samples).and_then(|()| part.check()).map_err(|why| ReadError::at(&part.origin, why))?;
+        self.parts.push(part);
+        Ok(())
+    }
+
+    /// Records the size of a host.
+    pub fn add_host(&mut self, host: HostSpec) {
+        self.hosts.retain(|known| known.name != host.name);
+        self.hosts.push(host);
+    }
+}
+
+fn check_samples(samples: usize) -> Result<(), String> {
+    if samples > limits::SAMPLES {
+        return Err(format!("there are more than {} values; import fewer days or VMs at a time", limits::SAMPLES));
+    }
+    Ok(())
+}
+
+fn check_vms(vms: usize) -> Result<(), String> {
+    if vms > limits::VMS {
+        return Err(format!("there are more than {} VMs, which is the limit", limits::VMS));
+    }
+    Ok(())
+}
+
+/// The start of a user's text, quoted for a message.
+fn quoted(text: &str) -> String {
+    let start: String = text.chars().take(60).collect();
+    format!("{start:?}{}", if start.len() < text.len() { "..." } else { "" })
+}

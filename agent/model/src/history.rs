@@ -1,0 +1,72 @@
+//! One VM's samples with their local times, and the moves from sample to sample that every fitter learns from.
+
+use std::ops::Range;
+
+use plimsoll_core::filter::{Filter, LONGEST_GAP};
+use plimsoll_core::model::Model;
+use plimsoll_core::units::{Cores, Moment};
+use plimsoll_data::Vm;
+
+/// The samples to replay into a new filter: enough for it to forget how it began.
+pub const WARM_UP_STEPS: usize = 576;
+
+/// One VM's history.
+#[derive(Clone, Copy, Debug)]
+pub struct History<'a> {
+    /// Load in cores, NaN where it is missing.
+    pub samples: &'a [f32],
+    /// The moment of each sample, in ascending order.
+    pub moments: &'a [Moment],
+    /// Its vCPUs, if known.
+    pub vcpus: Option<u32>,
+}
+
+/// The step from one sample to the next that is not missing, in `y = ln(cores + offset)`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Move {
+    pub(crate) moment: Moment,
+    /// Steps since the last sample, by the gap rule of core's filter.
+    pub(crate) elapsed: f32,
+    pub(crate) y: f32,
+    pub(crate) last: f32,
+    pub(crate) level: f32,
+}
+
+impl<'a> History<'a> {
+    /// The samples of a trace's VM at `indices`. `moments` are those of the whole trace.
+    pub fn of(vm: &'a Vm, moments: &'a [Moment], indices: Range<usize>) -> Self {
+        let vcpus = vm.vcpus_at(indices.end.saturating_sub(1));
+        Self { samples: &vm.usage[indices.clone()], moments: &moments[indices], vcpus }
+    }
+
+    /// The samples that are not missing.
+    pub(crate) fn present(&self) -> impl Iterator<Item = (Moment, Cores)> + use<'a> {
+        self.moments.iter().zip(self.samples).filter_map(|(&moment, &cores)| Some((moment, cores.try_into().ok()?)))
+    }
+
+    /// A new filter that has seen every sample.
+    pub fn filter(&self, model: &Model) -> Filter {
+        let mut filter = Filter::new();
+        self.present().for_each(|(moment, load)| filter.step(model, moment, Some(load)));
+        filter
+    }
+
+    /// The larger of the vCPU count and the observed maximum; at least one core where the count is unknown.
+    pub(crate) fn cap(&self) -> Cores {
+        Cores::saturating(self.present().fold(self.vcpus.unwrap_or(1) as f32, |cap, (_, load)| cap.max(load.get())))
+    }
+
+    pub(crate) fn moves(&self, offset: f32, level_rate: f32) -> Vec<Move> {
+        let mut samples = self.present().map(|(moment, load)| (moment, (load.get() + offset).ln()));
+        let Some((mut seen, mut last)) = samples.next() else { return Vec::new() };
+        let mut level = last;
+        let step = |(moment, y): (Moment, f32)| {
+            let elapsed = moment.slot().0.saturating_sub(seen.slot().0).clamp(1, LONGEST_GAP) as f32;
+            let made = Move { moment, elapsed, y, last, level };
+            level += level_rate * (last - level);
+            (seen, last) = (moment, y);
+            made
+        };
+        samples.map(step).collect()
+    }
+}

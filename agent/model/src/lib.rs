@@ -1,0 +1,25 @@
+//! Learns each VM's model from its history by MCMC, and runs core's filter and sampler on the host. Nothing here
+//! reads a clock, a file or the network.
+//!
+//! [`fit_vm`] turns one [`History`] into a [`Fit`]; [`fit_trace`] does so for a fleet, and gives the [`Models`] file.
+//! [`cohorts`] finds the VMs that burst together, and [`vector`] samples from the models as fast as the CPU allows.
+
+mod autoregressive;
+mod cohort;
+pub mod contention;
+pub mod evaluate;
+mod fitting;
+mod history;
+mod mcmc;
+mod models;
+mod paper;
+pub mod simulate;
+pub mod smooth;
+mod switching;
+pub mod vector;
+
+pub use cohort::cohorts;
+pub use fitting::{Fit, Fitted, Kind, LEAST_SAMPLES, Outcome, fit_trace, fit_vm};
+pub use history::{History, WARM_UP_STEPS};
+pub use mcmc::{Convergence, Draws, Interval};
+pub use models::{Models, ModelsError};

@@ -1,0 +1,170 @@
+//! Listens for HTTP. It refuses to listen beyond loopback without a token and TLS.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::http::Secret;
+use axum::routing::get;
+use axum::{Router, middleware};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use crate::api::Metrics;
+use crate::api::guard::Guard;
+
+const SHORTEST_TOKEN: usize = 16;
+/// Further clients wait their turn, so that they cannot use up the descriptors that sampling needs.
+const CONNECTIONS: usize = 128;
+/// For a handshake, for the headers of the next request, and for the body of one that is refused.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Where to listen, and how to protect it.
+pub struct Access {
+    pub listen: SocketAddr,
+    pub token: Option<Secret>,
+    pub tls: Option<Tls>,
+}
+
+impl Access {
+    /// Checks all but that the address is free.
+    pub fn check(&self) -> Result<(), ServerError> {
+        self.prepare().map(drop)
+    }
+
+    fn prepare(&self) -> Result<(Guard, Option<TlsAcceptor>), ServerError> {
+        let on_loopback = self.listen.ip().is_loopback();
+        if !on_loopback && (self.token.is_none() || self.tls.is_none()) {
+            return Err(ServerError::Exposed(self.listen));
+        }
+        let token = self.token.as_ref().map(Secret::expose);
+        if token.is_some_and(|token| token.len() < SHORTEST_TOKEN || !token.bytes().all(|b| b.is_ascii_graphic())) {
+            return Err(ServerError::Token);
+        }
+        Ok((Guard { token: token.map(str::to_owned), on_loopback }, self.tls.as_ref().map(Tls::acceptor).transpose()?))
+    }
+}
+
+/// PEM files.
+#[derive(Clone, Debug)]
+pub struct Tls {
+    /// The server's certificate, then any intermediate ones.
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+/// Why there is no server.
+#[derive(Debug, thiserror::Error)]
+pub enum ServerError {
+    #[error("{0} is not a loopback address, so it needs both a token and TLS")]
+    Exposed(SocketAddr),
+    #[error("the token must be {SHORTEST_TOKEN} or more printable ASCII characters: try `openssl rand -hex 32`")]
+    Token,
+    #[error("cannot use {} for TLS: {reason}", path.display())]
+    Tls { path: PathBuf, reason: String },
+    #[error("cannot listen on {address}")]
+    Listen { address: SocketAddr, source: io::Error },
+}
+
+/// A bound address.
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    guard: Arc<Guard>,
+    tls: Option<TlsAcceptor>,
+}
+
+impl Server {
+    pub fn bind(access: &Access) -> Result<Self, ServerError> {
+        let (guard, tls) = access.prepare()?;
+        let listen = access.listen;
+        let bound = TcpListener::bind(listen).and_then(|listener| {
+            listener.set_nonblocking(true)?;
+            Ok((listener.local_addr()?, listener))
+        });
+        let (address, listener) = bound.map_err(|source| ServerError::Listen { address: listen, source })?;
+        Ok(Self { listener, address, guard: Arc::new(guard), tls })
+    }
+
+    /// The base URL, with the port that the system chose if it was given as 0.
+    pub fn url(&self) -> String {
+        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
+    }
+
+    /// Serves `routes` until the future is dropped. Every method but `GET` and `HEAD` needs the token.
+    pub async fn serve(self, routes: Router) -> io::Result<()> {
+        let routes = routes.layer(middleware::from_fn_with_state(self.guard, Guard::admit));
+        let listener = tokio::net::TcpListener::from_std(self.listener)?;
+        let mut connections = JoinSet::new();
+        loop {
+            while connections.try_join_next().is_some() {}
+            if connections.len() >= CONNECTIONS {
+                connections.join_next().await;
+            }
+            let stream = match listener.accept().await {
+                Ok((stream, _)) => stream,
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(Duration::from_secs(1)).await;
+                    continue;
+                }
+            };
+            let (routes, tls) = (routes.clone(), self.tls.clone());
+            connections.spawn(async move {
+                let Some(tls) = tls else { return answer(stream, routes).await };
+                match timeout(PATIENCE, tls.accept(stream)).await.unwrap_or_else(|late| Err(late.into())) {
+                    Ok(stream) => answer(stream, routes).await,
+                    Err(error) => tracing::debug!(%error, "no TLS handshake"),
+                }
+            });
+        }
+    }
+
+    /// Serves `/metrics` from a thread of its own, for as long as the process lives.
+    pub fn spawn_metrics(self, metrics: impl Fn() -> Metrics + Send + Sync + 'static) -> io::Result<()> {
+        let metrics = Arc::new(metrics);
+        let routes = Router::new().route("/metrics", get(move || std::future::ready(metrics())));
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        std::thread::Builder::new().name("metrics".to_owned()).spawn(move || {
+            if let Err(error) = runtime.block_on(self.serve(routes)) {
+                tracing::error!(%error, "cannot serve metrics");
+            }
+        })?;
+        Ok(())
+    }
+}
+
+async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Router) {
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(PATIENCE)
+        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
+    if let Err(error) = connection.await {
+        tracing::debug!(%error, "a connection ended early");
+    }
+}
+
+impl Tls {
+    fn acceptor(&self) -> Result<TlsAcceptor, ServerError> {
+        let failed = |path: &Path, reason: String| ServerError::Tls { path: path.to_owned(), reason };
+        let chain = CertificateDer::pem_file_iter(&self.certificate).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        let chain = chain.map_err(|error| failed(&self.certificate, error.to_string()))?;
+        let key = PrivateKeyDer::from_pem_file(&self.key).map_err(|error| failed(&self.key, error.to_string()))?;
+        #[allow(deprecated, reason = "the same provider as the client's, in `http`")]
+        let config = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+            .map_err(|error| failed(&self.certificate, error.to_string()))?;
+        Ok(TlsAcceptor::from(Arc::new(config)))
+    }
+}

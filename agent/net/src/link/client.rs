@@ -1,0 +1,151 @@
+//! Gets one request at a time through a lossy stream: numbers it, sends it until it is answered, and matches the reply.
+
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use plimsoll_core::link::{Answer, Deframer, Header, MAX_FRAME, MAX_MESSAGE, Reply, Request, Status, VERSION, frame};
+
+use crate::link::LinkError;
+use crate::link::stream::{RETRY_AFTER, Wire};
+
+/// The health of a link, since this process started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    /// Requests sent again.
+    pub retries: u64,
+    /// Requests given up on.
+    pub timeouts: u64,
+    /// Frames that were damaged, or were not replies.
+    pub bad_frames: u64,
+    /// Connections made.
+    pub connects: u64,
+    /// Sessions started, each followed by the whole state.
+    pub resyncs: u64,
+    /// Steps after which the controller's outlook differed from the one computed in process.
+    pub disagreements: u64,
+}
+
+/// Sampling may take this many times as long as a reply may.
+const SAMPLING_PATIENCE: u32 = 20;
+
+pub(crate) struct Client<W> {
+    pub(crate) wire: W,
+    pub(crate) counters: Counters,
+    /// How long a request is retried for.
+    pub(crate) patience: Duration,
+    deframer: Box<Deframer>,
+    /// The header of the session's last request.
+    session: Header,
+    /// That of the last query outside it.
+    visit: Header,
+}
+
+impl<W: Wire> Client<W> {
+    pub(crate) fn new(wire: W) -> Self {
+        let random = RandomState::new().hash_one(std::process::id());
+        Self {
+            wire,
+            counters: Counters::default(),
+            patience: Duration::from_secs(3),
+            deframer: Box::default(),
+            session: Header { version: VERSION, epoch: random as u32, sequence: 0 },
+            visit: Header { version: VERSION, epoch: 0, sequence: (random >> 32) as u32 },
+        }
+    }
+
+    /// Starts a session, and returns the controller's capacity.
+    pub(crate) async fn hello(&mut self) -> Result<u16, LinkError> {
+        self.session = Header { epoch: self.session.epoch.wrapping_add(1).max(1), sequence: 0, ..self.session };
+        let Reply::Welcome { capacity } = self.ask(&Request::Hello).await? else { return Err(LinkError::Unexpected) };
+        self.counters.resyncs += 1;
+        Ok(capacity)
+    }
+
+    /// Sends the session's next request.
+    pub(crate) async fn ask(&mut self, request: &Request) -> Result<Reply, LinkError> {
+        self.session.sequence = self.session.sequence.wrapping_add(1);
+        self.exchange(self.session, request).await
+    }
+
+    /// Sends a request that changes something.
+    pub(crate) async fn tell(&mut self, request: &Request) -> Result<(), LinkError> {
+        if self.ask(request).await? == Reply::Done { Ok(()) } else { Err(LinkError::Unexpected) }
+    }
+
+    /// Asks until the answer is no longer pending.
+    pub(crate) async fn answer(&mut self) -> Result<Answer, LinkError> {
+        let mut waited = Duration::ZERO;
+        while waited < self.patience.saturating_mul(SAMPLING_PATIENCE) {
+            match self.ask(&Request::Answer).await? {
+                Reply::Answer(Answer::Pending) => {}
+                Reply::Answer(answer) => return Ok(answer),
+                _ => return Err(LinkError::Unexpected),
+            }
+            // Asking takes the controller's time, so ask less often the longer it works.
+            let pause = (waited / 4).clamp(Duration::from_millis(1), Duration::from_millis(250));
+            self.wire.pause(pause).await;
+            waited += pause;
+        }
+        Err(LinkError::Stuck)
+    }
+
+    /// Asks from outside the session, and so disturbs nobody's.
+    pub(crate) async fn status(&mut self) -> Result<Status, LinkError> {
+        self.visit.sequence = self.visit.sequence.wrapping_add(1);
+        match self.exchange(self.visit, &Request::Status).await? {
+            Reply::Status(status) => Ok(status),
+            _ => Err(LinkError::Unexpected),
+        }
+    }
+
+    async fn exchange(&mut self, header: Header, request: &Request) -> Result<Reply, LinkError> {
+        self.counters.connects += u64::from(self.wire.open().await.map_err(LinkError::Connect)?);
+        match self.send_until_answered(header, request).await {
+            Ok(Reply::WrongVersion { oldest, newest }) => Err(LinkError::Version { oldest, newest }),
+            Ok(Reply::Refused(refusal)) => Err(LinkError::Refused(refusal)),
+            Ok(reply) => Ok(reply),
+            Err(error) => {
+                self.wire.close();
+                Err(error)
+            }
+        }
+    }
+
+    async fn send_until_answered(&mut self, header: Header, request: &Request) -> Result<Reply, LinkError> {
+        let mut buffer = [0; MAX_FRAME];
+        let frame = frame(request.encode(header, &mut [0; MAX_MESSAGE]), &mut buffer).expect("a message fits a frame");
+        for attempt in 0..self.patience.as_millis().div_ceil(RETRY_AFTER.as_millis()).max(1) {
+            self.counters.retries += u64::from(attempt > 0);
+            self.wire.send(frame).await.map_err(LinkError::Lost)?;
+            if let Some(reply) = self.reply_to(header).await? {
+                return Ok(reply);
+            }
+        }
+        self.counters.timeouts += 1;
+        Err(LinkError::Silent)
+    }
+
+    async fn reply_to(&mut self, asked: Header) -> Result<Option<Reply>, LinkError> {
+        let (mut buffer, mut reply) = ([0; 256], None);
+        while reply.is_none() {
+            let length = self.wire.receive(&mut buffer).await.map_err(LinkError::Lost)?;
+            if length == 0 {
+                break;
+            }
+            for &byte in &buffer[..length] {
+                let Some(message) = self.deframer.push(byte) else { continue };
+                match message.ok().and_then(Header::of_reply) {
+                    None => self.counters.bad_frames += 1,
+                    Some((header, body)) if (header.epoch, header.sequence) == (asked.epoch, asked.sequence) => {
+                        let readable =
+                            |reply: &_| header.version == VERSION || matches!(reply, Reply::WrongVersion { .. });
+                        reply = Some(Reply::decode(body).filter(readable).ok_or(LinkError::Unexpected)?);
+                    }
+                    // The reply to an earlier request's retry.
+                    Some(_) => {}
+                }
+            }
+        }
+        Ok(reply)
+    }
+}

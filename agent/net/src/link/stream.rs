@@ -1,0 +1,104 @@
+//! The byte stream to a controller: a Unix socket, TCP or a serial port. All of this crate's I/O and waiting is here.
+
+use std::io;
+use std::time::Duration;
+
+use plimsoll_core::link::MAX_FRAME;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpStream, UnixStream};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio_serial::SerialPortBuilderExt;
+
+use crate::link::Address;
+
+/// What the client needs of a byte stream. Tests supply a faulty one, on which no time passes.
+pub(crate) trait Wire {
+    /// Connects, unless it is connected. Says whether it did.
+    async fn open(&mut self) -> io::Result<bool>;
+    fn close(&mut self);
+    /// Sends a frame, and starts the wait for its reply.
+    async fn send(&mut self, frame: &[u8]) -> io::Result<()>;
+    /// Returns the number of bytes read, or zero once the wait is over.
+    async fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize>;
+    async fn pause(&mut self, duration: Duration);
+}
+
+/// How long a reply may take before its request is sent again, beyond the time on a serial line.
+pub(crate) const RETRY_AFTER: Duration = Duration::from_millis(500);
+
+const CONNECT_WITHIN: Duration = Duration::from_secs(3);
+
+trait Duplex: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Duplex for T {}
+
+pub(crate) struct Stream {
+    address: Address,
+    connection: Option<Box<dyn Duplex>>,
+    deadline: Instant,
+}
+
+impl Stream {
+    pub(crate) fn new(address: Address) -> Self {
+        Self { address, connection: None, deadline: Instant::now() }
+    }
+
+    fn connection(&mut self) -> io::Result<&mut Box<dyn Duplex>> {
+        self.connection.as_mut().ok_or(io::ErrorKind::NotConnected.into())
+    }
+
+    /// How long the longest frame is under way.
+    fn time_on_the_line(&self) -> Duration {
+        match self.address {
+            Address::Serial { baud, .. } => Duration::from_secs(10 * MAX_FRAME as u64) / baud.max(1),
+            _ => Duration::ZERO,
+        }
+    }
+}
+
+async fn connect(address: &Address) -> io::Result<Box<dyn Duplex>> {
+    Ok(match address {
+        Address::Unix(path) => Box::new(UnixStream::connect(path).await?),
+        Address::Tcp(address) => {
+            let stream = TcpStream::connect(address).await?;
+            stream.set_nodelay(true)?;
+            Box::new(stream)
+        }
+        Address::Serial { device, baud } => Box::new(tokio_serial::new(device, *baud).open_native_async()?),
+    })
+}
+
+impl Wire for Stream {
+    async fn open(&mut self) -> io::Result<bool> {
+        let closed = self.connection.is_none();
+        if closed {
+            self.connection = Some(timeout(CONNECT_WITHIN, connect(&self.address)).await??);
+        }
+        Ok(closed)
+    }
+
+    fn close(&mut self) {
+        self.connection = None;
+    }
+
+    async fn send(&mut self, frame: &[u8]) -> io::Result<()> {
+        self.deadline = Instant::now() + RETRY_AFTER + self.time_on_the_line();
+        // A peer that takes no bytes is as silent as one that gives none.
+        timeout_at(self.deadline, self.connection()?.write_all(frame)).await.unwrap_or(Ok(()))
+    }
+
+    async fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        // A read that is ready beats an expired timer, so a peer that babbles could otherwise hold us for ever.
+        if Instant::now() >= self.deadline {
+            return Ok(0);
+        }
+        match timeout_at(self.deadline, self.connection()?.read(buffer)).await {
+            Ok(Ok(0)) => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it hung up")),
+            Ok(read) => read,
+            Err(_) => Ok(0),
+        }
+    }
+
+    async fn pause(&mut self, duration: Duration) {
+        sleep(duration).await;
+    }
+}

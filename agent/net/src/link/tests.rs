@@ -1,0 +1,325 @@
+//! Both ends in one process, over a seeded bad link on which no time passes.
+
+use std::collections::VecDeque;
+use std::io;
+use std::time::Duration;
+
+use plimsoll_core::contention::{Predictor, Ready, Regressor};
+use plimsoll_core::filter::Filter;
+use plimsoll_core::link::{Controller, Deframer, Entry, Header, MAX_FRAME, MAX_MESSAGE, Power, Reply, frame};
+use plimsoll_core::model::Model;
+use plimsoll_core::sampler::{Cohort, Overflow};
+use plimsoll_core::units::{Cores, Moment, Slot};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+use crate::link::remote::Remote;
+use crate::link::stream::Wire;
+use crate::link::*;
+
+struct BadWire {
+    controller: Controller<Vec<Entry>, Box<Overflow>>,
+    capacity: usize,
+    deframer: Deframer,
+    inbound: VecDeque<u8>,
+    random: Xoshiro256PlusPlus,
+    /// The chance that a byte is flipped, and that of a drop and of a repeat.
+    noise: f64,
+    /// The chance that an earlier request arrives again.
+    replays: f64,
+    sent: Vec<Vec<u8>>,
+    /// Bytes carried so far, in both directions.
+    carried: usize,
+    reset_at: Option<usize>,
+    /// Stands in for the controller.
+    impostor: Option<fn(Header) -> Vec<u8>>,
+    stuck: bool,
+}
+
+impl BadWire {
+    fn clean(capacity: usize) -> Self {
+        Self {
+            controller: Controller::new(vec![Entry::VACANT; capacity], Box::default()),
+            capacity,
+            deframer: Deframer::new(),
+            inbound: VecDeque::new(),
+            random: Xoshiro256PlusPlus::seed_from_u64(0),
+            noise: 0.0,
+            replays: 0.0,
+            sent: Vec::new(),
+            carried: 0,
+            reset_at: None,
+            impostor: None,
+            stuck: false,
+        }
+    }
+
+    fn reset(&mut self) {
+        self.controller = Controller::new(vec![Entry::VACANT; self.capacity], Box::default());
+        self.deframer = Deframer::new();
+    }
+
+    /// Counts a byte, and says whether the controller resets at it.
+    fn resets(&mut self) -> bool {
+        self.carried += 1;
+        let resets = self.reset_at == Some(self.carried);
+        if resets {
+            self.reset();
+        }
+        resets
+    }
+
+    fn spoil(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let mut spoil = |&byte: &u8| match self.random.random::<f64>() / self.noise {
+            ..1.0 => vec![byte ^ (1 << self.random.random_range(0..8))],
+            ..2.0 => vec![],
+            ..3.0 => vec![byte, byte],
+            _ => vec![byte],
+        };
+        bytes.iter().flat_map(&mut spoil).collect()
+    }
+
+    fn deliver(&mut self, bytes: &[u8]) {
+        for byte in self.spoil(bytes) {
+            if self.resets() {
+                continue;
+            }
+            let Some(Ok(request)) = self.deframer.push(byte) else { continue };
+            let reply = match self.impostor {
+                Some(impostor) => impostor(Header::of_request(request).unwrap().0),
+                None => self.controller.handle(request, &mut [0; MAX_MESSAGE]).unwrap().to_vec(),
+            };
+            for byte in self.spoil(frame(&reply, &mut [0; MAX_FRAME]).unwrap()) {
+                if self.resets() {
+                    break;
+                }
+                self.inbound.push_back(byte);
+            }
+        }
+    }
+}
+
+impl Wire for BadWire {
+    async fn open(&mut self) -> io::Result<bool> {
+        Ok(false)
+    }
+
+    fn close(&mut self) {}
+
+    async fn send(&mut self, frame: &[u8]) -> io::Result<()> {
+        self.sent.push(frame.to_vec());
+        if self.random.random_bool(self.replays) {
+            let earlier = self.sent[self.random.random_range(0..self.sent.len())].clone();
+            self.deliver(&earlier);
+        }
+        self.deliver(frame);
+        Ok(())
+    }
+
+    async fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        io::Read::read(&mut self.inbound, &mut buffer[..7])
+    }
+
+    async fn pause(&mut self, _: Duration) {
+        if !self.stuck {
+            self.controller.work();
+        }
+    }
+}
+
+const IDS: [&str; 40] = [
+    "a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l", "m", "n", "o", "p", "q", "r", "s", "t", "A", "B", "C",
+    "D", "E", "F", "G", "H", "I", "J", "K", "L", "M", "N", "O", "P", "Q", "R", "S", "T",
+];
+
+fn vm(vcpus: u32) -> Vm {
+    Vm { model: Model::cautious(Cores::saturating(vcpus as f32)), filter: Filter::new(), cohort: Cohort::NONE, vcpus }
+}
+
+fn host_of(vms: usize) -> Host {
+    let mut host = Host::new(Settings::new(Cores::saturating(1.5 * vms as f32)).with_paths(128));
+    host.set_predictor(Predictor::new(0.5, [(Regressor::Usage, 1.0), (Regressor::ReadyLag1, 0.5)]).ok());
+    IDS[..vms].iter().for_each(|id| host.install(id, vm(4)).unwrap());
+    host
+}
+
+fn at(slot: u32) -> Moment {
+    Moment::new(Slot(slot), 300, 0).unwrap()
+}
+
+fn sample(id: &str, slot: u32) -> Sample<'_> {
+    let load = Some(Cores::saturating(((u32::from(id.as_bytes()[0]) * 7 + slot * 3) % 10) as f32 / 5.0));
+    Sample { id, demand: load, usage: load, ready: Some(Ready::saturating((slot % 5) as f32)) }
+}
+
+struct Rig {
+    host: Host,
+    remote: Remote<BadWire>,
+    slot: u32,
+}
+
+impl Rig {
+    fn new(vms: usize, wire: BadWire) -> Self {
+        Self { host: host_of(vms), remote: Remote::new(wire), slot: 0 }
+    }
+
+    fn wire(&mut self) -> &mut BadWire {
+        &mut self.remote.client.wire
+    }
+
+    /// Takes a step. If the controller answers, its outlook and whole state must be those computed in process.
+    async fn step(&mut self) -> Result<Outlook, LinkError> {
+        self.slot += 1;
+        let samples: Vec<_> = self.host.ids().map(|id| sample(id, self.slot)).collect();
+        let batch = self.host.batch(at(self.slot), &samples, true).unwrap();
+        let (ours, theirs) = self.remote.step(&mut self.host, &batch).await;
+        assert!(matches!(ours.answer, Answer::Known(_)));
+        assert_eq!(theirs?, ours);
+        let wire = &self.remote.client.wire;
+        if wire.controller.answer() == ours.answer {
+            assert!(wire.controller.vms().eq(self.host.residents()));
+            assert_eq!(wire.controller.correction(), self.host.correction());
+        } else {
+            assert!(wire.reset_at.is_some(), "only a reset after the last reply can change the answer");
+        }
+        Ok(ours)
+    }
+}
+
+#[tokio::test]
+async fn samples_and_ready_are_paged() {
+    let outlook = Rig::new(40, BadWire::clean(40)).step().await.unwrap();
+    assert!(outlook.ready.len() == 40 && outlook.ready.values().all(|steps| steps.len() == 3));
+    assert_ne!(outlook.ready["a"], outlook.ready["b"]);
+}
+
+#[tokio::test]
+async fn noise_and_replays_end_in_an_error_or_the_right_answer() {
+    let (mut answered, mut counters) = (0, Vec::new());
+    for seed in 0..40 {
+        let random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let noise = [0.0002, 0.001][seed as usize % 2];
+        let mut rig = Rig::new(3, BadWire { random, noise, replays: 0.05, ..BadWire::clean(8) });
+        for _ in 0..25 {
+            match rig.step().await {
+                Ok(_) => answered += 1,
+                Err(error) => assert!(matches!(error, LinkError::Silent) || error.is_restart(), "{error}"),
+            }
+        }
+        (rig.wire().noise, rig.wire().replays) = (0.0, 0.0);
+        rig.step().await.unwrap();
+        counters.push(rig.remote.client.counters);
+    }
+    assert!(answered > 950, "{answered} of 1000");
+    assert!(counters.iter().any(|counters| counters.retries > 10 && counters.bad_frames > 0 && counters.resyncs > 1));
+}
+
+#[tokio::test]
+async fn a_reset_at_any_byte_is_recovered_from_within_the_step() {
+    let mut clean = Rig::new(2, BadWire::clean(2));
+    let expected = [clean.step().await.unwrap(), clean.step().await.unwrap(), clean.step().await.unwrap()];
+    for byte in 1..=clean.wire().carried {
+        let mut rig = Rig::new(2, BadWire { reset_at: Some(byte), ..BadWire::clean(2) });
+        for outlook in &expected {
+            assert_eq!(&rig.step().await.unwrap(), outlook, "reset at byte {byte}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn only_what_has_changed_is_sent() {
+    let mut rig = Rig::new(5, BadWire::clean(8));
+    let mut installs = async |change: fn(&mut Host)| {
+        change(&mut rig.host);
+        rig.wire().sent.clear();
+        rig.step().await.unwrap();
+        assert_eq!(rig.remote.client.counters.resyncs, 1);
+        rig.wire().sent.iter().filter(|frame| frame.len() > 200).count()
+    };
+    assert_eq!(installs(|_| {}).await, 5);
+    assert_eq!(installs(|host| host.configure(Settings::new(Cores::saturating(9.0)))).await, 0);
+    assert_eq!(installs(|host| host.install("c", vm(8)).unwrap()).await, 1);
+    assert_eq!(installs(|host| host.remove("a")).await, 1);
+    assert_eq!(installs(|host| host.remove("d")).await, 0);
+    assert_eq!(rig.host.ids().collect::<Vec<_>>(), ["e", "b", "c"]);
+    assert_eq!(rig.host.vm("c").unwrap().vcpus, 8);
+}
+
+#[tokio::test]
+async fn a_restarted_agent_takes_the_controller_over() {
+    let mut rig = Rig::new(3, BadWire::clean(8));
+    rig.slot = 100;
+    rig.step().await.unwrap();
+    (rig.host, rig.slot) = (host_of(2), 0);
+    rig.step().await.unwrap();
+    Rig::new(1, rig.remote.client.wire).step().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_controller_that_is_too_small_says_incomplete_until_the_vms_fit() {
+    let mut rig = Rig::new(3, BadWire::clean(2));
+    assert!(matches!(rig.step().await, Err(LinkError::TooManyVms { capacity: 2, vms: 3 })));
+    assert_eq!(rig.wire().controller.answer(), Answer::Incomplete);
+    rig.host.remove("a");
+    rig.step().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_peer_of_another_version_or_none_is_named() {
+    fn reply(header: Header, reply: &Reply) -> Vec<u8> {
+        reply.encode(header, &mut [0; MAX_MESSAGE]).to_vec()
+    }
+    type Impostor = fn(Header) -> Vec<u8>;
+    let impostors: [(Impostor, &str); 5] = [
+        (
+            |asked| reply(Header { version: 3, ..asked }, &Reply::WrongVersion { oldest: 2, newest: 3 }),
+            "versions 2 to 3",
+        ),
+        (
+            |asked| reply(Header { version: 0, ..asked }, &Reply::WrongVersion { oldest: 0, newest: 0 }),
+            "versions 0 to 0",
+        ),
+        (|asked| reply(Header { version: 2, ..asked }, &Reply::Welcome { capacity: 9 }), "makes no sense"),
+        (|asked| reply(asked, &Reply::Done), "makes no sense"),
+        (|asked| plimsoll_core::link::Request::Answer.encode(asked, &mut [0; MAX_MESSAGE]).to_vec(), "does not answer"),
+    ];
+    for (impostor, cause) in impostors {
+        let error = Rig::new(1, BadWire { impostor: Some(impostor), ..BadWire::clean(2) }).step().await.unwrap_err();
+        assert!(error.to_string().contains(cause), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn sampling_that_never_ends_is_given_up_on() {
+    let mut rig = Rig::new(1, BadWire { stuck: true, ..BadWire::clean(2) });
+    assert!(matches!(rig.step().await, Err(LinkError::Stuck)));
+}
+
+#[tokio::test]
+async fn a_wake_delay_is_set_across_a_reset() {
+    let mut rig = Rig::new(1, BadWire::clean(2));
+    rig.step().await.unwrap();
+    rig.wire().reset();
+    rig.wire().controller.tick(0, Power::On);
+    rig.remote.set_wake(Some(60)).await.unwrap();
+    rig.step().await.unwrap();
+    assert_eq!(rig.remote.client.status().await.unwrap().wake_seconds, Some(60));
+}
+
+#[test]
+fn a_host_refuses_an_old_step_and_never_ignores_a_vm() {
+    let mut host = host_of(1);
+    assert_eq!(host.step(at(5), &[sample("a", 5), sample("new", 5)]).unwrap().answer, Answer::Incomplete);
+    assert_eq!(host.step(at(5), &[]), Err(OldSlot));
+    let installed = (1..).take_while(|index| host.install(&index.to_string(), vm(1)).is_ok()).count();
+    assert_eq!((installed + 1, host.install("a", vm(2))), (Host::MAX_VMS.into(), Ok(())));
+}
+
+#[tokio::test]
+async fn without_its_controller_a_link_answers_in_process() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut link = Link::new(host_of(1), Some(Address::Unix(folder.path().join("absent"))));
+    let step = tokio::spawn(async move { link.step(at(1), &[sample("a", 1)]).await }).await.unwrap().unwrap();
+    assert_eq!((step.source, step.outlook), (Source::InProcess, host_of(1).step(at(1), &[sample("a", 1)]).unwrap()));
+    assert!(matches!(step.fault, Some(LinkError::Connect(_))));
+}

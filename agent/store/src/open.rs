@@ -1,0 +1,153 @@
+//! Opens the database: the lock against a second agent, the schema's version, and the settings that must match.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::{Connection, OpenFlags};
+
+use super::{Store, StoreError};
+
+const DATABASE: &str = "history.db";
+const LOCK: &str = "lock";
+/// "Plim", so that another program's database is not mistaken for ours.
+const APPLICATION_ID: i32 = 0x506C_696D;
+const VERSION: i32 = 1;
+
+/// A state folder that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", path.display())]
+pub struct OpenError {
+    path: PathBuf,
+    problem: Problem,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Problem {
+    #[error("another agent is using this folder; stop it, or set another `state_dir`")]
+    Locked,
+    #[error("there is no history here; has the agent run with this `state_dir`?")]
+    Missing,
+    #[error("this is not a Plimsoll database")]
+    Foreign,
+    #[error("this database has version {0}, and this release of Plimsoll reads version {VERSION}")]
+    Version(i32),
+    #[error("this history has a step of {stored} s, not {wanted} s; set `step` back, or set another `state_dir`")]
+    Step { stored: u32, wanted: u32 },
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl From<rusqlite::Error> for Problem {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Store(error.into())
+    }
+}
+
+/// The sole right to add to a folder's history. The kernel releases it however the process ends.
+#[derive(Debug)]
+pub struct Lock {
+    folder: PathBuf,
+    _file: File,
+}
+
+impl Lock {
+    /// Makes the folder if need be.
+    pub fn take(folder: &Path) -> Result<Self, OpenError> {
+        let take = || {
+            DirBuilder::new().recursive(true).mode(0o750).create(folder)?;
+            let file = touch(folder, LOCK)?;
+            match file.try_lock() {
+                Ok(()) => Ok(Self { folder: folder.to_owned(), _file: file }),
+                Err(TryLockError::WouldBlock) => Err(Problem::Locked),
+                Err(TryLockError::Error(error)) => Err(error.into()),
+            }
+        };
+        take().map_err(|problem| OpenError { path: folder.to_owned(), problem })
+    }
+}
+
+/// Opens a file. A new one belongs to the folder's owner, so that what root seeds, the agent's own user can open.
+fn touch(folder: &Path, name: &str) -> io::Result<File> {
+    match File::create_new(folder.join(name)) {
+        Ok(file) if rustix::process::geteuid().is_root() => {
+            let owner = fs::metadata(folder)?;
+            fchown(&file, Some(owner.uid()), Some(owner.gid())).map(|()| file)
+        }
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => File::open(folder.join(name)),
+        created => created,
+    }
+}
+
+impl Store {
+    /// Opens the history for writing, and creates it if there is none. Models of another time zone are dropped.
+    pub fn create(lock: &Lock, step_seconds: u32, timezone: &str) -> Result<Self, OpenError> {
+        let path = lock.folder.join(DATABASE);
+        let create = || {
+            // Closing any descriptor of a database drops this process's locks on it, so only a new one is touched.
+            if !path.exists() {
+                touch(&lock.folder, DATABASE)?;
+            }
+            let mut store = Self::connect(&path)?;
+            if store.0.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0))? {
+                store.lay_out(step_seconds)?;
+            }
+            store.check(step_seconds)?;
+            if store.setting::<String>("timezone")?.as_deref() != Some(timezone) {
+                store.0.execute("DELETE FROM model", [])?;
+                super::set(&store.0, "timezone", &timezone)?;
+            }
+            Ok(store)
+        };
+        create().map_err(|problem| OpenError { path: path.clone(), problem })
+    }
+
+    /// Opens a history that exists, beside a running agent or not.
+    pub fn open(folder: &Path, step_seconds: u32) -> Result<Self, OpenError> {
+        let path = folder.join(DATABASE);
+        let open = || {
+            if !path.try_exists()? {
+                return Err(Problem::Missing);
+            }
+            let store = Self::connect(&path)?;
+            store.check(step_seconds).map(|()| store)
+        };
+        open().map_err(|problem| OpenError { path: path.clone(), problem })
+    }
+
+    fn connect(path: &Path) -> Result<Self, Problem> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let connection = Connection::open_with_flags(path, flags)?;
+        connection.busy_timeout(Duration::from_secs(5))?;
+        connection.execute_batch(
+            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
+             PRAGMA journal_size_limit = 8388608",
+        )?;
+        Ok(Self(connection))
+    }
+
+    fn lay_out(&mut self, step_seconds: u32) -> Result<(), Problem> {
+        self.0.pragma_update(None, "journal_mode", "WAL")?;
+        let transaction = self.0.transaction()?;
+        transaction.execute_batch(include_str!("schema.sql"))?;
+        transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+        transaction.pragma_update(None, "user_version", VERSION)?;
+        super::set(&transaction, "step_seconds", &step_seconds)?;
+        Ok(transaction.commit()?)
+    }
+
+    fn check(&self, wanted: u32) -> Result<(), Problem> {
+        let pragma = |name| self.0.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+        match (pragma("application_id")?, pragma("user_version")?) {
+            (APPLICATION_ID, VERSION) => {}
+            (APPLICATION_ID, version) => return Err(Problem::Version(version)),
+            _ => return Err(Problem::Foreign),
+        }
+        let stored = self.setting("step_seconds")?.ok_or(Problem::Foreign)?;
+        if stored == wanted { Ok(()) } else { Err(Problem::Step { stored, wanted }) }
+    }
+}
