@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 /// The cluster at one moment.
 #[derive(Clone, Debug, Default)]
+#[allow(dead_code)]
 pub(crate) struct Inventory {
     /// Every host of the cluster file, by name.
     pub(crate) hosts: BTreeMap<String, Host>,
@@ -15,6 +16,14 @@ pub(crate) struct Inventory {
     pub(crate) votes: Option<Votes>,
     /// The hosts that the cluster needs even when they are empty, each with the reason.
     pub(crate) duties: BTreeMap<String, String>,
+    /// The hosts that the hypervisor itself holds in maintenance.
+    pub(crate) maintenance: BTreeSet<String>,
+    /// The memory in use on each host, its guests, its own and ZFS's cache together.
+    pub(crate) memory_used_gib: BTreeMap<String, f64>,
+    /// The ids of guests that the hypervisor's own rules keep on one host.
+    pub(crate) together: Vec<Vec<String>>,
+    /// The ids of guests of which its rules let no two share a host.
+    pub(crate) apart: Vec<Vec<String>>,
     /// Why nothing may be changed now, such as a lost quorum.
     pub(crate) hold: Option<String>,
     /// What the operator should know.
@@ -66,6 +75,20 @@ pub(crate) struct Guest {
     pub(crate) stuck: Option<String>,
     /// The hosts that it cannot move to, each with the reason.
     pub(crate) barred: BTreeMap<String, String>,
+    /// The hosts on which it could not even be started once its own has failed.
+    pub(crate) cannot_run: BTreeSet<String>,
+    /// Its Proxmox tags.
+    pub(crate) tags: Vec<String>,
+    /// Its Proxmox pool.
+    pub(crate) pool: Option<String>,
+    /// How long it has run, where the hypervisor says.
+    pub(crate) uptime_seconds: Option<u64>,
+    /// The cores that it uses right now, where the hypervisor says. One that is stopped uses none.
+    pub(crate) cores: Option<f64>,
+    /// The memory that it takes on its host, as the host measured it. Never the guest's own figure.
+    pub(crate) memory_used_gib: Option<f64>,
+    /// The size of the local disks that a move would copy.
+    pub(crate) local_disk_gib: f64,
 }
 
 /// The votes of every member, including those that the cluster file leaves out.

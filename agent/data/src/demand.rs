@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use plimsoll_core::units::Cores;
 
-use crate::{Cluster, Trace};
+use crate::{Cluster, Occupancy, Trace};
 
 /// Below this share of a host's cores in use, waiting is scheduling noise, and the work still gets done.
 const UNSATURATED: f32 = 0.8;
@@ -25,35 +25,32 @@ pub fn demand(usage: f32, ready_percent: f32, vcpus: u32, host_usage: f32, host_
 impl Trace {
     /// The same trace with demand in place of usage, for fitting, risk and planning.
     ///
-    /// A VM's host comes from the trace, else from the cluster file. Samples with no Ready, or on a host that the
+    /// Samples with no Ready, or on a host that the
     /// cluster file does not list, stay as they are. Ready must never be predicted from the result, which contains it.
     pub fn into_demand(mut self, cluster: &Cluster) -> Self {
         if !self.has_ready() {
             return self;
         }
         let hosts: HashMap<&str, usize> = cluster.hosts.iter().map(|host| host.name.as_str()).zip(0..).collect();
-        let mut listed_host = vec![None; self.vms.len()];
-        for spec in &cluster.vms {
-            if let Some(at) = self.position_of(spec) {
-                listed_host[at] = spec.host.as_ref();
-            }
-        }
+        let occupancy = Occupancy::new(&self, Some(cluster));
+        let mut demands: Vec<Vec<f32>> = self.vms.iter().map(|vm| vm.usage.clone()).collect();
         let mut host_of = vec![None; self.vms.len()];
         for index in 0..self.grid().len() {
             let mut host_usage = vec![0.0; cluster.hosts.len()];
-            for ((vm, listed), host) in self.vms.iter().zip(&listed_host).zip(&mut host_of) {
-                *host = vm.host.at(index).or(*listed).and_then(|name| hosts.get(name.as_str()).copied());
+            for (position, (vm, host)) in self.vms.iter().zip(&mut host_of).enumerate() {
+                *host = occupancy.ran_on(position, index).and_then(|name| hosts.get(name).copied());
                 if let (Some(host), Some(usage)) = (*host, vm.sample(index)) {
                     host_usage[host] += usage.get();
                 }
             }
-            for (vm, host) in self.vms.iter_mut().zip(&host_of) {
+            for ((vm, host), demands) in self.vms.iter().zip(&host_of).zip(&mut demands) {
                 if let (Some(host), Some(ready), Some(vcpus)) = (*host, &vm.ready, vm.vcpus_at(index)) {
                     let (vcpus, cores) = (vcpus.min(Cores::MAX.get() as u32), cluster.hosts[host].cores as f32);
-                    vm.usage[index] = demand(vm.usage[index], ready[index], vcpus, host_usage[host], cores);
+                    demands[index] = demand(vm.usage[index], ready[index], vcpus, host_usage[host], cores);
                 }
             }
         }
+        self.vms.iter_mut().zip(demands).for_each(|(vm, demands)| vm.usage = demands);
         self
     }
 }

@@ -1,13 +1,16 @@
 //! What every other part works on. A [`Trace`] is every VM's usage on one [`Grid`], and a [`Cluster`] is the operator's
-//! description of hosts, VMs and rules.
+//! description of hosts, VMs and rules. [`Occupancy`] reads the two together.
 
 mod atomic;
 pub mod cluster;
 mod demand;
+mod directory;
 mod grid;
 pub mod limits;
+mod occupancy;
 mod period;
 mod sample;
+mod staleness;
 mod text;
 mod toml_file;
 mod trace;
@@ -15,9 +18,12 @@ mod trace;
 pub use atomic::{AtomicFile, write_atomic};
 pub use cluster::{Cluster, ClusterError};
 pub use demand::demand;
+pub use directory::{Directory, folded};
 pub use grid::{DEFAULT_STEP_SECONDS, Grid, GridError, LATEST_SECOND};
+pub use occupancy::{Occupancy, Presence};
 pub use period::Period;
 pub use sample::{Fitted, Sample, series};
+pub use staleness::{STALE_SECONDS, patience_seconds, recent_seconds, stale_steps};
 pub use text::{nearest, printable, spreadsheet_safe, unguarded};
 pub use toml_file::{TomlError, from_toml, load_toml};
-pub use trace::{Timeline, Trace, TraceError, Vm};
+pub use trace::{MEMORY_USED, Timeline, Trace, TraceError, Vm};

@@ -1,12 +1,15 @@
 //! The one trace type: every VM's usage, and whatever else is known of it, on one grid. NaN is a missing sample.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use plimsoll_core::units::Cores;
 
-use crate::Grid;
 use crate::cluster::VmSpec;
+use crate::{Directory, Grid};
+
+/// The column of [`Vm::extra`] that holds used memory.
+pub const MEMORY_USED: &str = "memory_used_gib";
 
 /// A value that changes now and then, such as a VM's host.
 #[derive(Clone, Debug, PartialEq)]
@@ -91,6 +94,11 @@ impl Vm {
         self.usage.get(index).and_then(|&cores| Cores::try_from(cores).ok())
     }
 
+    /// The memory that it used in each step, in GiB, if the trace has any.
+    pub fn memory_used(&self) -> Option<&[f32]> {
+        self.extra.get(MEMORY_USED).map(Vec::as_slice)
+    }
+
     /// The number of samples that are not missing.
     pub fn samples(&self) -> usize {
         self.usage.iter().filter(|cores| !cores.is_nan()).count()
@@ -147,8 +155,7 @@ pub enum TraceError {
 pub struct Trace {
     grid: Grid,
     pub(crate) vms: Vec<Vm>,
-    /// Names that only one VM has.
-    by_name: HashMap<String, Option<usize>>,
+    directory: Directory,
 }
 
 impl Trace {
@@ -158,17 +165,16 @@ impl Trace {
         if let Some(pair) = vms.windows(2).find(|pair| pair[0].id == pair[1].id) {
             return Err(TraceError::SameId(pair[0].id.clone()));
         }
-        let mut by_name = HashMap::new();
-        for (index, vm) in vms.iter().enumerate() {
+        for vm in &vms {
             if [&vm.usage].into_iter().chain(&vm.ready).chain(vm.extra.values()).any(|row| row.len() != grid.len()) {
                 return Err(TraceError::Length(vm.name.clone()));
             }
             if let Some(&cores) = vm.usage.iter().find(|&&cores| cores < 0.0 || cores > Cores::MAX.get()) {
                 return Err(TraceError::Usage(vm.name.clone(), cores));
             }
-            by_name.entry(vm.name.clone()).and_modify(|only| *only = None).or_insert(Some(index));
         }
-        Ok(Self { grid, vms, by_name })
+        let directory = Directory::new(vms.iter().map(|vm| (&*vm.id, &*vm.name)));
+        Ok(Self { grid, vms, directory })
     }
 
     /// The grid that all series share.
@@ -186,19 +192,19 @@ impl Trace {
         self.vms
     }
 
-    /// The position in [`Trace::vms`] of the VM with this id, else of the only one with this name.
+    /// Its VMs by id and name.
+    pub fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
+    /// The position in [`Trace::vms`] of the only VM that this id or name means.
     pub fn position(&self, id_or_name: &str) -> Option<usize> {
-        self.position_of_id(id_or_name).or_else(|| *self.by_name.get(id_or_name)?)
+        <[usize; 1]>::try_from(self.directory.find(id_or_name)).ok().map(|[only]| only)
     }
 
-    /// The position of the VM that a cluster file describes. A name matches unless the two have different ids.
+    /// The position of the VM that a cluster file describes. For a whole list, use [`Directory::pair`].
     pub fn position_of(&self, spec: &VmSpec) -> Option<usize> {
-        let by_name = || self.position(&spec.name).filter(|&at| spec.id.is_none() || self.vms[at].id == spec.name);
-        self.position_of_id(spec.id()).or_else(by_name)
-    }
-
-    fn position_of_id(&self, id: &str) -> Option<usize> {
-        self.vms.binary_search_by(|vm| vm.id.as_str().cmp(id)).ok()
+        self.directory.pair([spec.key()])[0]
     }
 
     /// Whether any VM has Ready.
@@ -214,6 +220,6 @@ impl Trace {
     /// A copy of the samples at `indices`, which must lie on the grid. It keeps every VM, even one with no sample there.
     pub fn slice(&self, indices: Range<usize>) -> Self {
         let vms = self.vms.iter().map(|vm| vm.slice(&indices)).collect();
-        Self { grid: self.grid.slice(&indices), vms, by_name: self.by_name.clone() }
+        Self { grid: self.grid.slice(&indices), vms, directory: self.directory.clone() }
     }
 }

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use plimsoll_data::Cluster;
-use plimsoll_data::cluster::rules::{Group, Rules, Watts};
-use plimsoll_data::cluster::{HostSpec, VmSpec};
+use plimsoll_data::cluster::rules::{Rules, Watts};
+use plimsoll_data::cluster::{Group, HostSpec, VmSpec};
 
 use crate::rules::Ledger;
 use crate::{Step, Violation};

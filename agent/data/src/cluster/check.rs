@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use super::{Cluster, HostSpec, VmSpec, drivers, rules};
+use super::{Cluster, HostSpec, VmSpec, drivers, groups, rules};
 use crate::{limits, nearest};
 
 impl Cluster {
@@ -30,15 +30,8 @@ impl Cluster {
                 return Err(format!("VM {:?} is on {host:?}, which is not a [[host]]{hint}", vm.name));
             }
         }
-        // A file for live use may list no VMs at all: they come from the hypervisor, and so does this check.
-        if !self.vms.is_empty() && self.proxmox.is_none() && self.hosts.iter().all(|host| host.libvirt.is_none()) {
-            vms.extend(self.vms.iter().map(|vm| vm.name.as_str()));
-            let mut members = self.affinity.iter().chain(&self.anti_affinity).flat_map(|group| &group.vms);
-            if let Some(member) = members.find(|member| !vms.contains(member.as_str())) {
-                let hint = suggestion(member, self.vms.iter().map(|vm| vm.name.as_str()));
-                return Err(format!("a group lists {member:?}, which is not a [[vm]]{hint}"));
-            }
-        }
+        groups::check(self)?;
+        self.schedule.check()?;
         rules::check(self)?;
         drivers::check(self)
     }
@@ -49,6 +42,7 @@ fn check_host(host: &HostSpec) -> Result<(), String> {
     within("cores", host.cores, 0.01..=4096.0)?;
     within("memory_gib", host.memory_gib, 0.001..=1e6)?;
     within("memory_reserve_gib", host.memory_reserve_gib, 0.0..=host.memory_gib.unwrap_or(1e6))?;
+    within("max_vms", host.max_vms.map(f64::from), 1.0..=1e6)?;
     within("boot_minutes", host.boot_minutes, 0.0..=1440.0)
 }
 
@@ -76,6 +70,6 @@ pub(super) fn within(key: &str, value: impl Into<Option<f64>>, range: RangeInclu
     }
 }
 
-fn suggestion<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
+pub(super) fn suggestion<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
     nearest(word, known).map(|name| format!("; did you mean {name:?}?")).unwrap_or_default()
 }

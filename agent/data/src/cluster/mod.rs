@@ -4,13 +4,17 @@
 mod check;
 pub mod drivers;
 mod file;
+mod groups;
 pub mod rules;
+mod schedule;
 mod starter;
 
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use file::ClusterError;
+pub use groups::{Domain, Group};
+pub use schedule::{Activity, Freeze, Schedule, Window};
 pub use starter::{HostSize, starter};
 
 use crate::toml_file::VERSION;
@@ -29,6 +33,9 @@ pub struct Cluster {
     /// `[rules]`: limits on every plan.
     #[serde(skip_serializing_if = "is_default")]
     pub rules: rules::Rules,
+    /// `[schedule]`: when to pack, and when to switch hosts off.
+    #[serde(skip_serializing_if = "is_default")]
+    pub schedule: Schedule,
     /// `[acting]`: where state is kept, and how long things may take.
     #[serde(skip_serializing_if = "is_default")]
     pub acting: drivers::Acting,
@@ -46,10 +53,13 @@ pub struct Cluster {
     pub vms: Vec<VmSpec>,
     /// `[[affinity]]`: VMs that share a host.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub affinity: Vec<rules::Group>,
+    pub affinity: Vec<Group>,
     /// `[[anti_affinity]]`: VMs of which no two share a host.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub anti_affinity: Vec<rules::Group>,
+    pub anti_affinity: Vec<Group>,
+    /// `[[host_rule]]`: VMs that stay on some hosts, or off them.
+    #[serde(rename = "host_rule", skip_serializing_if = "Vec::is_empty")]
+    pub host_rules: Vec<Group>,
 }
 
 impl Default for Cluster {
@@ -59,6 +69,7 @@ impl Default for Cluster {
             timezone: None,
             spare_hosts: 1,
             rules: rules::Rules::default(),
+            schedule: Schedule::default(),
             acting: drivers::Acting::default(),
             libvirt: drivers::Migration::default(),
             proxmox: None,
@@ -66,6 +77,7 @@ impl Default for Cluster {
             vms: Vec::new(),
             affinity: Vec::new(),
             anti_affinity: Vec::new(),
+            host_rules: Vec::new(),
         }
     }
 }
@@ -117,6 +129,12 @@ pub struct HostSpec {
     /// Its votes in the quorum. Left out, it has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub votes: Option<u32>,
+    /// Its rack, or whatever else fails with it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rack: Option<String>,
+    /// The most guests that it holds, in place of the figure in `[rules]`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_vms: Option<u32>,
     /// What it draws, in place of the figures in `[rules]`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watts: Option<rules::Watts>,
@@ -163,6 +181,12 @@ pub struct VmSpec {
     /// It is never moved.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pinned: bool,
+    /// What rules may select it by. A live cluster adds its Proxmox tags.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tags: Vec<String>,
+    /// Its Proxmox pool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
 }
 
 impl VmSpec {
@@ -174,6 +198,11 @@ impl VmSpec {
     /// Its id, else its name.
     pub fn id(&self) -> &str {
         self.id.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Its id and its name, as a [`Directory`](crate::Directory) takes them.
+    pub fn key(&self) -> (&str, &str) {
+        (self.id(), &self.name)
     }
 }
 

@@ -2,7 +2,8 @@
 
 use plimsoll_core::model::Emission;
 use plimsoll_data::Grid;
-use plimsoll_data::cluster::rules::{Group, Watts};
+use plimsoll_data::cluster::Group;
+use plimsoll_data::cluster::rules::Watts;
 use plimsoll_plan::{Location, Move, Observer, Policy, Power, Reason, Rule, Settings, Step, plan};
 
 use crate::scene::{DAY, Scene, model, noise, sleepers, under};
@@ -211,7 +212,7 @@ fn a_stale_vm_keeps_room_for_all_its_vcpus() {
 #[test]
 fn groups_are_mended_or_reported() {
     let mut scene = two_idle_hosts(2);
-    let group = |vms: [&str; 2]| vec![Group { name: None, vms: vms.map(String::from).into() }];
+    let group = |vms: [&str; 2]| vec![Group { vms: vms.map(String::from).into(), ..Group::default() }];
     (scene.cluster.anti_affinity, scene.cluster.affinity) = (group(["v0", "v1"]), group(["v1", "v2"]));
     let (mut fleet, plan) = (scene.fleet(), scene.plan());
     plan.steps.iter().for_each(|step| fleet.apply(step));

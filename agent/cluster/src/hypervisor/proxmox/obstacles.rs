@@ -1,8 +1,6 @@
 //! Why a Proxmox guest cannot move, at all or to some node.
 //! Proxmox's own preconditions leave out the CPU, so that is judged here.
 
-use std::collections::BTreeMap;
-
 use serde_json::Value;
 
 use super::api::{Config, Preconditions, Resource};
@@ -51,7 +49,7 @@ impl Resource {
             memory_gib: gib(self.maxmem.0),
             migrating: self.is_migrating(),
             stuck: stuck.as_deref().map(one_line),
-            barred: BTreeMap::new(),
+            ..Guest::default()
         }
     }
 }
