@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Inventory {
     /// Every host of the cluster file, by name.
     pub(crate) hosts: BTreeMap<String, Host>,
+    /// Whether hosts were left out of `hosts`, with their guests, because only some were asked for.
+    pub(crate) partial: bool,
     /// Every guest that runs, is paused or is being worked on. A migrating guest may be listed on both its hosts.
     pub(crate) guests: Vec<Guest>,
     /// The votes of a cluster that needs a majority to work.

@@ -142,7 +142,7 @@ impl State {
                     self.sleepers.remove(&host);
                     self.keep_on(&host, now + limits.quarantine, "it ignored a shutdown");
                 }
-                (Phase::Stopping, false) if overdue => self.enter(&host, Phase::Asleep, now),
+                (Phase::Stopping, false) if overdue && !inventory.partial => self.enter(&host, Phase::Asleep, now),
                 (Phase::Asleep | Phase::Waking, true) => self.woke(&host, limits, now),
                 _ => {}
             }

@@ -16,7 +16,7 @@ impl Session<'_> {
         let examine = match step {
             // More power endangers no VM, and may be what ends a hold.
             Step::Wake { host, .. } => {
-                let inventory = self.survey(Examine::None)?;
+                let inventory = self.survey(Examine::Only(&[host]))?;
                 return match (inventory.up(host), self.state().sleepers.get(host)) {
                     (None, None) => Err(refuse("Plimsoll did not switch it off".into())),
                     (None, _) if self.site.in_maintenance(host) => Err(refuse("it is in maintenance".into())),
@@ -25,7 +25,7 @@ impl Session<'_> {
             }
             Step::Move { route, .. } => {
                 self.await_target(&route.to, plan)?;
-                Examine::Vm(&route.vm)
+                Examine::Move(route)
             }
             Step::Sleep { host, .. } => Examine::Host(host),
         };
@@ -80,7 +80,7 @@ impl Session<'_> {
     }
 }
 
-/// Whether the cluster is as the plan expects after `done` steps: every host that was on still answers, and each
+/// Whether the cluster is as the plan expects after `done` steps: every host that was on and was asked still answers, and each
 /// host that is still to be touched has the same guests, of the same size.
 pub(super) fn still_fits(plan: &Plan, done: usize, inventory: &Inventory) -> Result<(), ApplyError> {
     let (past, future) = plan.steps.split_at(done);
@@ -96,6 +96,7 @@ pub(super) fn still_fits(plan: &Plan, done: usize, inventory: &Inventory) -> Res
         let name = view.name.as_str();
         let slept = past.iter().any(|step| matches!(step, Step::Sleep { host, .. } if host == name));
         match inventory.hosts.get(name) {
+            None if inventory.partial => continue,
             None => return stale(format!("{name} is not in the cluster file")),
             Some(Host::Silent(why)) if view.state == HostState::On && !slept => {
                 return stale(format!("{name} no longer answers ({why})"));

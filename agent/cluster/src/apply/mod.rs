@@ -88,7 +88,10 @@ impl<'a> Session<'a> {
         self.settle()?;
         let done = self.done(plan)?;
         if done < plan.steps.len() {
-            let inventory = self.survey(Examine::None)?;
+            let awaited = |host: &str| self.state().handovers.values().any(|handover| handover.route.to == host);
+            let matters = |host: &&str| awaited(host) || plan.steps[done..].iter().any(|step| step.touches(host));
+            let hosts: Vec<&str> = plan.hosts.iter().map(|host| &*host.name).filter(matters).collect();
+            let inventory = self.survey(Examine::Only(&hosts))?;
             self.hand_over_late(&inventory);
             self.check_age(plan)?;
             checks::still_fits(plan, done, &inventory)?;

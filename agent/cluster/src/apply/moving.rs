@@ -34,7 +34,13 @@ impl Session<'_> {
         let outcome = self.site.poll(limits.moving, |now| {
             let look = || match hypervisor.task(route, task)? {
                 Task::Running => Ok((Task::Running, Whereabouts::Moving)),
-                task => hypervisor.locate(route).map(|place| (task, place)),
+                ended => {
+                    let place = hypervisor.locate(route)?;
+                    if matches!(&place, Whereabouts::On(host) if *host == route.to) {
+                        hypervisor.complete(route, task)?;
+                    }
+                    Ok::<_, DriverError>((ended, place))
+                }
             };
             let seen = look();
             trouble = seen.as_ref().err().cloned();

@@ -1,10 +1,13 @@
 //! What Plimsoll asks of a hypervisor: to list hosts and guests, to move a VM, and to say where it is.
 
+mod findings;
 mod libvirt;
 mod proxmox;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+pub(crate) use findings::{Culprit, Finding, Intent};
 pub(crate) use libvirt::{Endpoint, Libvirt};
 pub(crate) use proxmox::{Proxmox, ProxmoxApi};
 use serde::{Deserialize, Serialize};
@@ -33,24 +36,64 @@ pub(crate) trait Hypervisor {
 
     /// Calls off a migration that takes too long, where that is safe.
     fn abandon(&self, route: &Route);
+
+    /// Gives a VM that has landed what the migration does not carry, such as its autostart. It is safe to repeat.
+    fn complete(&self, _route: &Route, _task: Option<&str>) -> Result<(), DriverError> {
+        Ok(())
+    }
+
+    /// Whose fault it is that a move failed with these words.
+    #[allow(dead_code)]
+    fn culprit(&self, _route: &Route, _reason: &str) -> Culprit {
+        Culprit::Unknown
+    }
+
+    /// Tries every address, host and right that `intent` needs. It changes nothing.
+    #[allow(dead_code)]
+    fn check(&self, intent: Intent) -> Vec<Finding> {
+        let problem = |host| match self.answers(host) {
+            Ok(answers) => (!answers).then(|| "it does not answer".to_owned()),
+            Err(error) => Some(error.to_string()),
+        };
+        let remedy = "see that it is on, and can be reached from here";
+        intent
+            .hosts
+            .iter()
+            .map(|host| Finding::new(format!("the hypervisor on {host}"), problem(host), remedy))
+            .collect()
+    }
 }
 
-/// The guests to examine for obstacles to a move, and the hosts for duties. Each can cost several requests.
+/// How closely to look. A guest's obstacles and a host's duties can each cost several requests.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Examine<'a> {
     All,
-    Vm(&'a str),
+    /// What stands in the way of one move. Hosts other than its two ends may be left out.
+    Move(&'a Route),
+    /// Every host is listed, and this one's duties are found.
     Host(&'a str),
+    /// These hosts are listed, and the others may be left out.
+    Only(&'a [&'a str]),
+    /// Every host is listed.
     None,
 }
 
 impl Examine<'_> {
     fn vm(self, id: &str) -> bool {
-        matches!(self, Self::All) || matches!(self, Self::Vm(one) if one == id)
+        matches!(self, Self::All) || matches!(self, Self::Move(route) if route.vm == id)
     }
 
     fn host(self, name: &str) -> bool {
         matches!(self, Self::All) || matches!(self, Self::Host(one) if one == name)
+    }
+
+    /// Whether the host must be asked at all.
+    fn lists(self, name: &str) -> bool {
+        match self {
+            Self::Move(route) => route.from == name || route.to == name,
+            Self::Only(names) => names.contains(&name),
+            Self::All | Self::Host(_) | Self::None => true,
+        }
     }
 }
 
@@ -92,11 +135,35 @@ fn candidates(inventory: &Inventory, sleeping: &BTreeMap<String, Hardware>) -> B
     inventory.hosts.keys().filter_map(|name| Some((name.clone(), hardware(name)?))).collect()
 }
 
-/// Maps `work` over `items` on a few threads, so that a host that hangs does not hold up the rest.
+/// Maps `work` over `items` on a few threads. Each takes the next item when it is free, so one that hangs holds up no other.
 pub(crate) fn in_parallel<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    std::thread::scope(|scope| {
-        let chunks = items.chunks(items.len().div_ceil(threads).max(1));
-        let workers: Vec<_> = chunks.map(|chunk| scope.spawn(|| chunk.iter().map(&work).collect::<Vec<R>>())).collect();
+    let next = AtomicUsize::new(0);
+    let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < items.len());
+    let worker = || std::iter::from_fn(take).map(|index| (index, work(&items[index]))).collect::<Vec<_>>();
+    let mut results: Vec<(usize, R)> = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..threads.min(items.len())).map(|_| scope.spawn(worker)).collect();
         workers.into_iter().flat_map(|worker| worker.join().expect("a survey does not panic")).collect()
-    })
+    });
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Mutex, mpsc};
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn an_item_that_hangs_holds_up_no_other() {
+        let (done, heard) = mpsc::channel();
+        let heard = Mutex::new(heard);
+        // The first item ends only after all seven others have.
+        let work = |&item: &u32| match item {
+            0 => (0..7).map(|_| heard.lock().unwrap().recv_timeout(Duration::from_secs(20)).unwrap()).sum(),
+            _ => done.send(item).map(|()| item).unwrap(),
+        };
+        assert_eq!(in_parallel(&[0, 1, 2, 3, 4, 5, 6, 7], 2, work), [28, 1, 2, 3, 4, 5, 6, 7]);
+    }
 }

@@ -86,6 +86,9 @@ pub struct Agent {
 pub struct Proxmox {
     /// The base URL of any node, such as `https://pve1:8006`.
     pub url: String,
+    /// The same for other nodes, which are used in turn when one does not answer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fallback_urls: Vec<String>,
     /// A file that holds `USER@REALM!ID=SECRET`.
     pub token_file: Option<PathBuf>,
     /// An environment variable that holds the same.

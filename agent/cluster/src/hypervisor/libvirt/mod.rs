@@ -165,8 +165,9 @@ impl Libvirt {
 
 impl Hypervisor for Libvirt {
     fn survey(&self, examine: Examine, sleeping: &BTreeMap<String, Hardware>) -> Result<Inventory, DriverError> {
-        let names: Vec<&String> = self.hosts.keys().collect();
-        let (mut inventory, mut domains) = (Inventory::default(), Vec::new());
+        let names: Vec<&String> = self.hosts.keys().filter(|name| examine.lists(name)).collect();
+        let mut inventory = Inventory { partial: names.len() < self.hosts.len(), ..Inventory::default() };
+        let mut domains = Vec::new();
         for (name, seen) in names.iter().zip(in_parallel(&names, 32, |name| self.look_at(name))) {
             let host = match seen {
                 Ok((hardware, found)) => {

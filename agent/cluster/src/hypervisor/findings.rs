@@ -1,0 +1,48 @@
+//! What a driver finds when it tries its hypervisor read-only, and whom it blames for a failed move.
+
+/// What is about to be asked of the hypervisor.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Intent<'a> {
+    /// The hosts that must answer.
+    pub(crate) hosts: &'a [&'a str],
+    /// Whether VMs will be moved.
+    pub(crate) moves: bool,
+    /// The hosts that will be switched through the hypervisor.
+    pub(crate) switched: &'a [&'a str],
+}
+
+/// One thing that was tried.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Finding {
+    /// Such as `libvirt on h1`.
+    pub(crate) subject: String,
+    /// What is wrong with it, if anything.
+    pub(crate) fault: Option<Fault>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Fault {
+    pub(crate) problem: String,
+    pub(crate) remedy: String,
+    /// Whether a plan can be carried out all the same, as when one API address of several is down.
+    pub(crate) tolerable: bool,
+}
+
+impl Finding {
+    /// `remedy` is kept only if there is a problem.
+    pub(crate) fn new(subject: impl Into<String>, problem: Option<String>, remedy: impl Into<String>) -> Self {
+        let fault = problem.map(|problem| Fault { problem, remedy: remedy.into(), tolerable: false });
+        Self { subject: subject.into(), fault }
+    }
+}
+
+/// Whose fault a failed move is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Culprit {
+    /// It would fail on the way to any host.
+    Guest,
+    /// The target turned it down or could not be reached, so the VM may do well elsewhere, and others may fail there.
+    Target,
+    /// The words do not tell.
+    Unknown,
+}
