@@ -2,13 +2,9 @@
 
 use std::ops::Range;
 
-use plimsoll_core::filter::{Filter, LONGEST_GAP};
-use plimsoll_core::model::Model;
+use plimsoll_core::filter::LONGEST_GAP;
 use plimsoll_core::units::{Cores, Moment};
 use plimsoll_data::Vm;
-
-/// The samples to replay into a new filter: enough for it to forget how it began.
-pub const WARM_UP_STEPS: usize = 576;
 
 /// One VM's history.
 #[derive(Clone, Copy, Debug)]
@@ -42,13 +38,6 @@ impl<'a> History<'a> {
     /// The samples that are not missing.
     pub(crate) fn present(&self) -> impl Iterator<Item = (Moment, Cores)> + use<'a> {
         self.moments.iter().zip(self.samples).filter_map(|(&moment, &cores)| Some((moment, cores.try_into().ok()?)))
-    }
-
-    /// A new filter that has seen every sample.
-    pub fn filter(&self, model: &Model) -> Filter {
-        let mut filter = Filter::new();
-        self.present().for_each(|(moment, load)| filter.step(model, moment, Some(load)));
-        filter
     }
 
     /// The larger of the vCPU count and the observed maximum; at least one core where the count is unknown.

@@ -2,6 +2,7 @@
 //! reads a clock, a file or the network.
 //!
 //! [`fit_vm`] turns one [`History`] into a [`Fit`]; [`fit_trace`] does so for a fleet, and gives the [`Models`] file.
+//! A [`Tracker`] follows one VM with its model.
 //! [`cohorts`] finds the VMs that burst together, and [`vector`] samples from the models as fast as the CPU allows.
 
 mod autoregressive;
@@ -16,10 +17,12 @@ mod paper;
 pub mod simulate;
 pub mod smooth;
 mod switching;
+mod tracker;
 pub mod vector;
 
 pub use cohort::cohorts;
 pub use fitting::{Fit, Fitted, Kind, LEAST_SAMPLES, Outcome, fit_trace, fit_vm};
-pub use history::{History, WARM_UP_STEPS};
+pub use history::History;
 pub use mcmc::{Convergence, Draws, Interval};
 pub use models::{Models, ModelsError};
+pub use tracker::{Tracker, WARM_UP_STEPS};

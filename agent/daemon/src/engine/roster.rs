@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_core::filter::Filter;
-use plimsoll_core::model::Model;
 use plimsoll_core::sampler::Cohort;
 use plimsoll_core::units::{Cores, Slot};
 use plimsoll_data::Fitted;
-use plimsoll_model::WARM_UP_STEPS;
+use plimsoll_model::{Tracker, WARM_UP_STEPS};
 use plimsoll_net::link::{Host, Vm};
 
 use crate::collect::{Guest, Survey};
@@ -101,18 +99,18 @@ impl Roster {
                 continue;
             }
             let all_vcpus = Cores::saturating(guest.vcpus as f32);
-            let model = resident.fitted.as_ref().map_or_else(|| Model::cautious(all_vcpus), |fitted| fitted.model);
-            let mut filter = Filter::new();
-            for sample in
-                or_warn(journal.samples(&guest.id, Slot(now.0.saturating_sub(WARM_UP_STEPS as u32))..=before), guest)
-            {
-                filter.step(&model, config.moment(sample.slot), Some(sample.demand));
+            let model = resident.fitted.as_ref().map(|fitted| &fitted.model);
+            let mut tracker = Tracker::or_cautious(&guest.id, model, all_vcpus);
+            let recent = Slot(now.0.saturating_sub(WARM_UP_STEPS as u32))..=before;
+            for sample in or_warn(journal.samples(&guest.id, recent), guest) {
+                tracker.observe(config.moment(sample.slot), Some(sample.demand));
             }
             // A VM that has just started must not make the whole host unknown until its first full step has passed.
-            let assume = resident.is_newcomer && load.is_none() && filter.is_stale(now, config.stale_steps());
+            let assume = resident.is_newcomer && load.is_none() && tracker.filter().is_stale(now, config.stale_steps());
             if assume {
-                filter.step(&model, config.moment(before), Some(all_vcpus));
+                tracker.observe(config.moment(before), Some(all_vcpus));
             }
+            let (model, filter) = (*tracker.model(), *tracker.filter());
             // A VM that finds no room is not installed, which makes the answer incomplete.
             if host.install(&guest.id, Vm { model, filter, cohort: resident.cohort, vcpus: guest.vcpus }).is_ok() {
                 resident.seat = if assume { Seat::Assumed } else { Seat::Current };

@@ -2,14 +2,12 @@
 
 use std::iter::Sum;
 
-use plimsoll_core::filter::Filter;
 use plimsoll_core::model::Model;
-use plimsoll_core::sampler::{Cohort, Guest, vm_key};
 use plimsoll_core::units::Cores;
 use plimsoll_data::Vm;
 
 use super::{Trial, sorted};
-use crate::vector;
+use crate::{History, Tracker};
 
 const DAY: i64 = 86_400;
 
@@ -66,13 +64,10 @@ impl Trial<'_> {
 
     /// The median and 95th percentile for each of `asked`, and within it for each step.
     fn by_model(&self, vm: &Vm, asked: &[usize], model: &Model) -> Vec<(f32, f32)> {
-        let (mut filter, mut seen, mut said) = (Filter::new(), 0, Vec::new());
-        let (id, active) = (vm_key(&vm.id), Cores::saturating(vector::ACTIVE_CORES));
+        let (mut tracker, mut said) = (Tracker::new(&vm.id, model), Vec::new());
         for &at in asked {
-            (seen..=at).for_each(|index| filter.step(model, self.moments[index], vm.sample(index)));
-            seen = at + 1;
-            let guest = Guest { model, filter: &filter, id, cohort: Cohort::NONE };
-            let horizon = vector::forecast(guest, self.seed, self.moments[at], self.horizon, active);
+            tracker.follow(&History::of(vm, self.moments, 0..at + 1));
+            let horizon = tracker.forecast(self.seed, self.moments[at], self.horizon, Cores::ZERO);
             said.extend(horizon.iter().map(|forecast| (forecast.p50.get(), forecast.p95.get())));
         }
         said

@@ -3,7 +3,7 @@
 use plimsoll_core::model::Model;
 use plimsoll_core::sampler::{Cohort, Event, Guest, Query};
 use plimsoll_core::units::{Cores, Moment};
-use plimsoll_model::{Kind, Outcome, cohorts, vector};
+use plimsoll_model::{Kind, Outcome, Tracker, cohorts, vector};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rayon::prelude::*;
@@ -12,9 +12,14 @@ use crate::{DAY, fitted, history, moments};
 
 /// The risk of more than `capacity` cores in the quarter of an hour after the first `end` samples.
 fn risk(vms: &[(&Model, &[f32], Cohort)], moments: &[Moment], end: usize, capacity: f32) -> f32 {
-    let filters: Vec<_> = vms.iter().map(|(model, samples, _)| history(samples, moments, end).filter(model)).collect();
-    let guest = |(id, (&(model, _, cohort), filter))| Guest { model, filter, id, cohort };
-    let guests: Vec<_> = (0..).zip(vms.iter().zip(&filters)).map(guest).collect();
+    let track = |&(model, samples, cohort): &(&Model, &[f32], Cohort)| {
+        let mut tracker = Tracker::new("vm", model);
+        tracker.follow(&history(samples, moments, end));
+        tracker.cohort = cohort;
+        tracker
+    };
+    let trackers: Vec<_> = vms.iter().map(track).collect();
+    let guests: Vec<_> = (0..).zip(&trackers).map(|(id, tracker)| Guest { id, ..tracker.guest() }).collect();
     let (now, capacity) = (moments[end - 1], Cores::saturating(capacity));
     vector::overflow(&Query { seed: 1, now, steps: 3, paths: 4096, capacity, event: Event::AnyStep }, &guests)
         .risk()

@@ -4,6 +4,7 @@ mod coverage;
 mod field;
 mod predictor;
 mod shifts;
+mod tracker;
 
 use jiff::tz::TimeZone;
 use plimsoll_core::units::Moment;

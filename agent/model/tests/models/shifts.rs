@@ -1,8 +1,7 @@
 //! The default model must stay good when a VM changes after it was fitted.
 
 use plimsoll_core::forecast::Mixture;
-use plimsoll_core::units::Cores;
-use plimsoll_model::Kind;
+use plimsoll_model::{Kind, Tracker};
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -24,11 +23,11 @@ fn forecasts_follow_a_shift_in_level_or_spread() {
 
         // Half a day to settle.
         let scored = 7 * DAY + DAY / 2..10 * DAY - 1;
-        let mut filter = history(&samples, &moments, scored.start).filter(&model);
+        let mut tracker = Tracker::new("vm", &model);
         let (mut ours, mut plain, mut above) = ([0.0; 2], [0.0; 2], 0.0);
         for at in scored.clone() {
-            filter.step(&model, moments[at], Some(Cores::saturating(samples[at])));
-            let (next, truth) = (Mixture::new(&model, &filter, moments[at]), samples[at + 1]);
+            tracker.follow(&history(&samples, &moments, at + 1));
+            let (next, truth) = (Mixture::new(&model, tracker.filter(), moments[at]), samples[at + 1]);
             let pinball = |p95: f32| (0.95 * (truth - p95)).max(0.05 * (p95 - truth));
             let [p50, p95] = [0.5, 0.95].map(|share| next.quantile(share).get());
             ours = [ours[0] + (truth - p50).abs(), ours[1] + pinball(p95)];

@@ -7,12 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use indicatif::ProgressBar;
 use plimsoll_core::contention::{Reading, Ready};
-use plimsoll_core::filter::Filter;
 use plimsoll_core::sampler::Cohort;
 use plimsoll_core::units::{Cores, Moment};
 use plimsoll_data::Trace;
-use plimsoll_model::Models;
 use plimsoll_model::contention::{Learner, Selection, reading};
+use plimsoll_model::{History, Models, Tracker};
 use plimsoll_net::link::{Address, Answer, Host, Link, Outlook, Reason, Risk, Sample, Settings, Vm};
 use tokio::runtime::Runtime;
 
@@ -121,11 +120,9 @@ impl Replay<'_> {
             let vcpus = vm.vcpus_at(index).unwrap_or(1);
             let resized = vcpus != vm.vcpus_at(index.saturating_sub(1)).unwrap_or(1);
             if is_present && (!*installed || resized) {
-                let (model, mut filter) = (*self.models.model(&vm.id)?, Filter::new());
-                self.moments[..index]
-                    .iter()
-                    .enumerate()
-                    .for_each(|(at, &moment)| filter.step(&model, moment, vm.sample(at)));
+                let mut tracker = Tracker::new(&vm.id, self.models.model(&vm.id)?);
+                tracker.follow(&History::of(vm, self.moments, 0..index));
+                let (model, filter) = (*tracker.model(), *tracker.filter());
                 host.install(&vm.id, Vm { model, filter, cohort: self.cohorts[member.at], vcpus })?;
             } else if !is_present && *installed {
                 host.remove(&vm.id);

@@ -3,14 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use plimsoll_core::filter::Filter;
 use plimsoll_core::forecast::Forecast;
-use plimsoll_core::model::Model;
-use plimsoll_core::sampler::{Cohort, Guest, vm_key};
 use plimsoll_core::units::{Cores, Moment};
 use plimsoll_data::{Trace, Vm, nearest};
 use plimsoll_model::contention::Replay;
-use plimsoll_model::vector::{self, ACTIVE_CORES};
+use plimsoll_model::vector::ACTIVE_CORES;
+use plimsoll_model::{History, Tracker};
 use rayon::prelude::*;
 
 use super::ModelsFile;
@@ -48,8 +46,7 @@ pub(crate) struct Args {
 struct Follower<'a> {
     vm: &'a Vm,
     /// None for a VM that has no sample, or whose forecast nothing needs.
-    model: Option<&'a Model>,
-    filter: Filter,
+    tracker: Option<Tracker>,
     shown: bool,
     /// Empty while the VM is stale.
     horizon: Vec<Forecast>,
@@ -74,19 +71,18 @@ impl Args {
         let format = self.format.format;
         let mut rows = Rows::stdout(format, &["time", "vm", "minutes", "p50", "p95", "mean", "active", "ready"])?;
         let indices = (schedule.from..grid.len()).step_by(schedule.every);
-        let (bar, mut next) = (progress("forecasting", indices.len()), 0);
+        let bar = progress("forecasting", indices.len());
         for index in indices {
-            let advance = |follower: &mut Follower| {
-                follower.advance(&moments[..=index], next, schedule, self.seed.seed as u32, active)
-            };
+            let advance =
+                |follower: &mut Follower| follower.advance(&moments[..=index], schedule, self.seed.seed as u32, active);
             followers.par_iter_mut().for_each(advance);
-            next = index + 1;
             let ready: Vec<_> = (0..schedule.horizon)
                 .map(|step| Some(ready.as_mut()?.forecast(index, |vm| Some(followers[vm].horizon.get(step)?.mean))))
                 .collect();
             // A VM that has had no sample yet does not exist, and gets no row.
+            let exists = |tracker: &Tracker| tracker.filter().last_sample().is_some();
             for (at, follower) in
-                followers.iter().enumerate().filter(|(_, f)| f.shown && f.filter.last_sample().is_some())
+                followers.iter().enumerate().filter(|(_, f)| f.shown && f.tracker.as_ref().is_some_and(exists))
             {
                 for (step, ready) in ready.iter().enumerate() {
                     let seconds = (step as u32 + 1) * grid.step_seconds();
@@ -114,14 +110,14 @@ impl Args {
         Ok(rows.finish()?)
     }
 
-    fn followers<'a>(&self, trace: &'a Trace, file: &'a ModelsFile) -> Result<Vec<Follower<'a>>> {
+    fn followers<'a>(&self, trace: &'a Trace, file: &ModelsFile) -> Result<Vec<Follower<'a>>> {
         let chosen = self.vms.iter().map(|name| position(trace, name)).collect::<Result<Vec<_>>>()?;
         let follower = |(at, vm): (usize, &'a Vm)| {
             let shown = chosen.is_empty() || chosen.contains(&at);
             // A VM's Ready depends on the load of its neighbours.
             let needed = (shown || trace.has_ready()) && vm.lifetime().is_some();
             let model = needed.then(|| file.model(&vm.id)).transpose()?;
-            Ok(Follower { vm, model, filter: Filter::new(), shown, horizon: Vec::new() })
+            Ok(Follower { vm, tracker: model.map(|model| Tracker::new(&vm.id, model)), shown, horizon: Vec::new() })
         };
         trace.vms().iter().enumerate().map(follower).collect()
     }
@@ -136,14 +132,13 @@ pub(super) fn position(trace: &Trace, name: &str) -> Result<usize> {
 }
 
 impl Follower<'_> {
-    /// Takes in the samples from `first` to the last of `moments`, and forecasts from there.
-    fn advance(&mut self, moments: &[Moment], first: usize, schedule: Schedule, seed: u32, active: Cores) {
-        let (Some(model), Some(&now)) = (self.model, moments.last()) else { return };
-        (first..moments.len()).for_each(|index| self.filter.step(model, moments[index], self.vm.sample(index)));
+    /// Takes in the samples up to the last of `moments`, and forecasts from there.
+    fn advance(&mut self, moments: &[Moment], schedule: Schedule, seed: u32, active: Cores) {
+        let (Some(tracker), Some(&now)) = (&mut self.tracker, moments.last()) else { return };
+        tracker.follow(&History::of(self.vm, moments, 0..moments.len()));
         self.horizon.clear();
-        if !self.filter.is_stale(now.slot(), schedule.stale) {
-            let guest = Guest { model, filter: &self.filter, id: vm_key(&self.vm.id), cohort: Cohort::NONE };
-            self.horizon = vector::forecast(guest, seed, now, schedule.horizon, active);
+        if !tracker.filter().is_stale(now.slot(), schedule.stale) {
+            self.horizon = tracker.forecast(seed, now, schedule.horizon, active);
         }
     }
 }

@@ -3,13 +3,12 @@
 
 use anyhow::{Context, Result, bail};
 use jiff::tz::TimeZone;
-use plimsoll_core::filter::Filter;
 use plimsoll_core::model::{Emission, Rhythm};
-use plimsoll_core::sampler::{Cohort, Estimate, Event, Guest, Overflow, Query};
+use plimsoll_core::sampler::{Estimate, Event, Guest, Overflow, Query};
 use plimsoll_core::units::Cores;
 use plimsoll_data::Grid;
 use plimsoll_model::simulate::{office_worker, simulate_vm};
-use plimsoll_model::{History, vector};
+use plimsoll_model::{History, Tracker, vector};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -35,10 +34,13 @@ pub(crate) fn run(targets: &mut Targets) -> Result<()> {
     let moments = Grid::starting("2026-03-02T09:00:00Z".parse()?, 300, DAY + 1)?.moments(&TimeZone::UTC);
     let (model, now) = (office_worker(), moments[DAY]);
     let loads: Vec<_> = (0..VMS as u64).map(|seed| simulate_vm(&model, &moments, seed)).collect();
-    let filter = |samples| History { samples, moments: &moments, vcpus: None }.filter(&model);
-    let filters: Vec<Filter> = loads.iter().map(|load| filter(load)).collect();
-    let guest = |(filter, id)| Guest { model: &model, filter, id, cohort: Cohort::NONE };
-    let guests: Vec<Guest> = filters.iter().zip(0..).map(guest).collect();
+    let track = |(samples, id): (&Vec<f32>, u32)| {
+        let mut tracker = Tracker::new(&id.to_string(), &model);
+        tracker.follow(&History { samples, moments: &moments, vcpus: None });
+        tracker
+    };
+    let trackers: Vec<_> = loads.iter().zip(0..).map(track).collect();
+    let guests: Vec<_> = trackers.iter().map(Tracker::guest).collect();
     let capacity = Cores::saturating(1.15 * loads.iter().map(|load| load[DAY]).sum::<f32>());
     let query = |seed| Query { seed, now, steps: STEPS, paths: PATHS, capacity, event: Event::AnyStep };
 

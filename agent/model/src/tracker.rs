@@ -1,0 +1,71 @@
+//! Follows one VM: its model, and the filter that has seen its samples. Forecasts, risks, plans and the agent all start
+//! from here, so they agree on where a VM stands.
+
+use plimsoll_core::filter::Filter;
+use plimsoll_core::forecast::Forecast;
+use plimsoll_core::model::Model;
+use plimsoll_core::sampler::{Cohort, Guest, vm_key};
+use plimsoll_core::units::{Cores, Moment, Slot};
+
+use crate::{History, vector};
+
+/// The samples after which a tracker has forgotten how it began. Where history must be fetched, this much is enough.
+pub const WARM_UP_STEPS: usize = 576;
+
+/// One VM's model and filter. A filter holds only for the model that it ran with, so a new model takes a new tracker.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tracker {
+    model: Model,
+    filter: Filter,
+    key: u64,
+    /// The last slot that was taken in, with a sample or without.
+    followed: Option<Slot>,
+    /// The VMs that it bursts with.
+    pub cohort: Cohort,
+}
+
+impl Tracker {
+    /// A tracker that has seen nothing, of the VM with this id.
+    pub fn new(id: &str, model: &Model) -> Self {
+        Self { model: *model, filter: Filter::new(), key: vm_key(id), followed: None, cohort: Cohort::NONE }
+    }
+
+    /// The same for a VM that may have no model yet: it is then taken to fill its `vcpus` at any step.
+    pub fn or_cautious(id: &str, model: Option<&Model>, vcpus: Cores) -> Self {
+        Self::new(id, &model.copied().unwrap_or_else(|| Model::cautious(vcpus)))
+    }
+
+    /// Takes in one step. A missing sample is a gap, and a step that is not later than the last sample is ignored.
+    pub fn observe(&mut self, moment: Moment, load: Option<Cores>) {
+        self.filter.step(&self.model, moment, load);
+        self.followed = self.followed.max(Some(moment.slot()));
+    }
+
+    /// Takes in the steps of `history` that come after those already seen: all of them, to warm up a new tracker.
+    pub fn follow(&mut self, history: &History) {
+        let seen = history.moments.partition_point(|moment| Some(moment.slot()) <= self.followed);
+        for (&moment, &cores) in history.moments[seen..].iter().zip(&history.samples[seen..]) {
+            self.observe(moment, cores.try_into().ok());
+        }
+    }
+
+    /// Its model.
+    pub fn model(&self) -> &Model {
+        &self.model
+    }
+
+    /// Its filter, which knows its last sample and whether that is stale.
+    pub fn filter(&self) -> &Filter {
+        &self.filter
+    }
+
+    /// The VM as the samplers of [`vector`] take it.
+    pub fn guest(&self) -> Guest<'_> {
+        Guest { model: &self.model, filter: &self.filter, id: self.key, cohort: self.cohort }
+    }
+
+    /// The forecasts of the `steps` samples after `now`. A load above `active` counts as active.
+    pub fn forecast(&self, seed: u32, now: Moment, steps: usize, active: Cores) -> Vec<Forecast> {
+        vector::forecast(self.guest(), seed, now, steps, active)
+    }
+}
