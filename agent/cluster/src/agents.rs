@@ -158,8 +158,13 @@ mod tests {
     use super::*;
 
     fn record(slots: std::ops::Range<u32>) -> VmRecord {
-        let sample =
-            |slot| Sample { slot: Slot(slot), usage: Cores::ZERO, demand: Cores::saturating(slot as f32), ready: None };
+        let sample = |slot| Sample {
+            slot: Slot(slot),
+            usage: Cores::ZERO,
+            demand: Cores::saturating(slot as f32),
+            ready: None,
+            memory_gib: None,
+        };
         VmRecord {
             id: "a".into(),
             name: "a".into(),

@@ -11,6 +11,7 @@ use plimsoll_store::{Identity, Origin, Store, StoreError};
 
 /// Checks what the record's types have not.
 pub(crate) fn check(id: &str, record: &VmRecord, config: &Config) -> Result<(), String> {
+    let used = record.samples.iter().filter_map(|sample| sample.memory_gib.map(f64::from));
     let problem = if record.id != id {
         "the record's id is not the one in the path".to_owned()
     } else if record.id.len().max(record.name.len()) > NAME_BYTES {
@@ -19,8 +20,8 @@ pub(crate) fn check(id: &str, record: &VmRecord, config: &Config) -> Result<(), 
         format!("the record has a step of {} s, and this agent one of {} s", record.step_seconds, config.step_seconds)
     } else if record.vcpus.is_some_and(|vcpus| !(1..=VCPUS).contains(&vcpus)) {
         format!("`vcpus` must be between 1 and {VCPUS}")
-    } else if record.memory_gib.is_some_and(|memory| memory < 0.0) {
-        "`memory_gib` may not be negative".to_owned()
+    } else if record.memory_gib.into_iter().chain(used).any(|memory| !(0.0..f64::INFINITY).contains(&memory)) {
+        "`memory_gib` must be finite, and not negative".to_owned()
     } else {
         return Ok(());
     };

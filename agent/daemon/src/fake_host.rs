@@ -71,6 +71,7 @@ impl FakeHost {
     pub(crate) fn start(&mut self, pid: i32, name: &str, vcpus: i32, usage: f64, flags: &str) {
         let line = format!("qemu-kvm -name guest={name} -uuid id-{name} -smp {vcpus} -m 1024 {flags}");
         self.write(&format!("proc/{pid}/cmdline"), &line.replace(' ', "\0"));
+        self.write(&format!("proc/{pid}/status"), "VmRSS:\t  786432 kB\n");
         self.write(&format!("run/{pid}.pid"), &pid.to_string());
         let start_time = self.clock.steady().as_secs();
         let (waiting, fleeting, totals) = (0.0, 0.0, [0.0; 3]);

@@ -48,6 +48,9 @@ fn vms(page: &mut Metrics, vms: &[VmState]) {
     };
     each("vm_vcpus", "The VM's vCPUs.", |vm| Some(vm.vcpus.into()));
     each("vm_memory_bytes", "The VM's allocated memory.", |vm| Some(vm.memory_gib? * f64::from(1 << 30)));
+    each("vm_memory_used_bytes", "The memory that the VM takes on the host.", |vm| {
+        Some(f64::from(vm.memory_used_gib?) * f64::from(1 << 30))
+    });
     each("vm_usage_cores", "CPU used in the last step, emulator threads included.", |vm| vm.usage.map(cores));
     each("vm_demand_cores", "Usage, plus waiting while the host was near saturation.", |vm| vm.demand.map(cores));
     each("vm_ready_ratio", "The share of the last step that a vCPU waited for a core.", |vm| vm.ready.map(ratio));

@@ -4,8 +4,8 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Slot;
-use plimsoll_data::{Cluster, Grid, Trace, Vm, limits};
-use plimsoll_data::{Sample, series};
+use plimsoll_data::{Cluster, Grid, MEMORY_USED, Trace, Vm, limits};
+use plimsoll_data::{Sample, optional_series, series};
 
 use crate::arrival::open_slots;
 use crate::clock::Clock;
@@ -56,7 +56,9 @@ pub fn seed(config: &Config, clock: Clock, trace: &Trace, cluster: Option<&Clust
         };
         let sample = |index| {
             let ready = vm.ready.as_ref().and_then(|ready: &Vec<f32>| Ready::try_from(*ready.get(index)?).ok());
-            Some(Sample { slot: grid.slot(index), usage: vm.sample(index)?, demand: demand.sample(index)?, ready })
+            let (usage, demand) = (vm.sample(index)?, demand.sample(index)?);
+            // A trace's used memory may be the guest's own figure, which overcommit must not rest on.
+            Some(Sample { slot: grid.slot(index), usage, demand, ready, memory_gib: None })
         };
         let samples: Vec<_> =
             (0..grid.len()).filter_map(sample).filter(|sample| slots.contains(&sample.slot)).collect();
@@ -88,7 +90,7 @@ fn find(vm: &Vm, known: &[Identity]) -> Option<Identity> {
     known.iter().find(|other| other.id.eq_ignore_ascii_case(&vm.id)).or(by_name).cloned()
 }
 
-/// The stored usage and Ready from `from` until before `until`. The agent may be running.
+/// The stored usage, Ready and used memory from `from` until before `until`. The agent may be running.
 pub fn export(config: &Config, from: Option<Timestamp>, until: Option<Timestamp>) -> Result<Trace> {
     let store = Store::open(&config.state_dir, config.step_seconds)?;
     let span = store.span()?.context("the agent has stored no sample yet")?;
@@ -107,16 +109,16 @@ pub fn export(config: &Config, from: Option<Timestamp>, until: Option<Timestamp>
         let (samples, origins): (Vec<_>, Vec<_>) =
             store.samples_with_origin(&id, grid.first()..=Slot(stored.slot(end).0 - 1))?.into_iter().unzip();
         let usage = series(grid, &samples, |sample| Some(sample.usage.get()));
-        let mut vm = Vm { id, vcpus, memory_gib, ..Vm::new(name, usage) };
+        let used = optional_series(grid, &samples, |sample| sample.memory_gib);
+        let extra = used.into_iter().map(|used| (MEMORY_USED.to_owned(), used)).collect();
+        let mut vm = Vm { id, vcpus, memory_gib, extra, ..Vm::new(name, usage) };
         // Ready from another host would be read as this one's.
         let here: Vec<_> =
             samples.iter().zip(origins).filter(|(_, origin)| *origin == Origin::Here).map(|(s, _)| *s).collect();
         if let Some(first) = here.first().and_then(|sample| grid.index(sample.slot)) {
             vm.host.set(first, config.name.clone());
         }
-        if here.iter().any(|sample| sample.ready.is_some()) {
-            vm.ready = Some(series(grid, &here, |sample| sample.ready.map(Ready::get)));
-        }
+        vm.ready = optional_series(grid, &here, |sample| sample.ready.map(Ready::get));
         vms.extend((!samples.is_empty()).then_some(vm));
     }
     Ok(Trace::new(grid, vms)?)

@@ -22,7 +22,7 @@ pub use directory::{Directory, folded};
 pub use grid::{DEFAULT_STEP_SECONDS, Grid, GridError, LATEST_SECOND};
 pub use occupancy::{Occupancy, Presence};
 pub use period::Period;
-pub use sample::{Fitted, Sample, series};
+pub use sample::{Fitted, Sample, optional_series, series};
 pub use staleness::{STALE_SECONDS, patience_seconds, recent_seconds, stale_steps};
 pub use text::{nearest, printable, spreadsheet_safe, unguarded};
 pub use toml_file::{TomlError, from_toml, load_toml};

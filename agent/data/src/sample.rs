@@ -17,6 +17,9 @@ pub struct Sample {
     /// Usage, plus run-queue wait while the host was near saturation. Models are fitted to this.
     pub demand: Cores,
     pub ready: Option<Ready>,
+    /// The memory that it took on its host at the end of the step, as the host measured it. Never the guest's own figure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_gib: Option<f32>,
 }
 
 /// One `value` for each index of `grid`, and NaN where there is none.
@@ -26,6 +29,11 @@ pub fn series(grid: Grid, samples: &[Sample], value: impl Fn(&Sample) -> Option<
         values[index] = value;
     }
     values
+}
+
+/// The same, unless no sample has that `value`.
+pub fn optional_series(grid: Grid, samples: &[Sample], value: impl Fn(&Sample) -> Option<f32>) -> Option<Vec<f32>> {
+    samples.iter().any(|sample| value(sample).is_some()).then(|| series(grid, samples, value))
 }
 
 /// A model, and what it was fitted to.

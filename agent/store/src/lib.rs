@@ -99,7 +99,8 @@ impl Store {
 
     pub fn samples_with_origin(&self, id: &str, slots: RangeInclusive<Slot>) -> Result<Vec<(Sample, Origin)>> {
         let mut query = self.0.prepare_cached(
-            "SELECT slot, usage, coalesce(demand, usage), ready, here FROM block CROSS JOIN sample USING (block)
+            "SELECT slot, usage, coalesce(demand, usage), ready, here, memory_gib
+             FROM block CROSS JOIN sample USING (block)
              WHERE block.block BETWEEN ?2 / ?4 AND ?3 / ?4 AND vm = (SELECT key FROM vm WHERE id = ?1)
                AND slot BETWEEN ?2 AND ?3
              ORDER BY block.block, slot",
@@ -110,6 +111,7 @@ impl Store {
                 usage: Cores::saturating(row.get(1)?),
                 demand: Cores::saturating(row.get(2)?),
                 ready: row.get::<_, Option<f32>>(3)?.map(Ready::saturating),
+                memory_gib: row.get(5)?,
             };
             Ok((sample, if row.get(4)? { Origin::Here } else { Origin::Elsewhere }))
         })?;
@@ -139,7 +141,8 @@ impl Writer<'_> {
             )?
             .query_row(params![vm.id, vm.name, vm.vcpus, vm.memory_gib, last_block], |row| row.get(0))?;
         let mut list = self.0.prepare_cached("INSERT OR IGNORE INTO block VALUES (?1)")?;
-        let mut insert = self.0.prepare_cached("INSERT OR IGNORE INTO sample VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)")?;
+        let mut insert =
+            self.0.prepare_cached("INSERT OR IGNORE INTO sample VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)")?;
         let mut added = 0;
         for run in samples.chunk_by(|a, b| a.slot.0 / BLOCK_SLOTS == b.slot.0 / BLOCK_SLOTS) {
             let block = run[0].slot.0 / BLOCK_SLOTS;
@@ -147,8 +150,8 @@ impl Writer<'_> {
             for sample in run {
                 let demand = (sample.demand != sample.usage).then_some(sample.demand.get());
                 let (usage, ready) = (sample.usage.get(), sample.ready.map(Ready::get));
-                added +=
-                    insert.execute(params![block, key, sample.slot.0, usage, demand, ready, origin == Origin::Here])?;
+                let (here, memory) = (origin == Origin::Here, sample.memory_gib);
+                added += insert.execute(params![block, key, sample.slot.0, usage, demand, ready, here, memory])?;
             }
         }
         Ok(added)

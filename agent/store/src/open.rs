@@ -14,7 +14,9 @@ const DATABASE: &str = "history.db";
 const LOCK: &str = "lock";
 /// "Plim", so that another program's database is not mistaken for ours.
 const APPLICATION_ID: i32 = 0x506C_696D;
-const VERSION: i32 = 1;
+/// What turns version 1 into 2, and so on.
+const UPGRADES: [&str; 1] = ["ALTER TABLE sample ADD COLUMN memory_gib REAL"];
+const VERSION: i32 = 1 + UPGRADES.len() as i32;
 
 /// A state folder that cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -32,7 +34,7 @@ enum Problem {
     Missing,
     #[error("this is not a Plimsoll database")]
     Foreign,
-    #[error("this database has version {0}, and this release of Plimsoll reads version {VERSION}")]
+    #[error("this database has version {0}, and this release of Plimsoll reads up to version {VERSION}")]
     Version(i32),
     #[error("this history has a step of {stored} s, not {wanted} s; set `step` back, or set another `state_dir`")]
     Step { stored: u32, wanted: u32 },
@@ -96,7 +98,8 @@ impl Store {
             if store.0.query_row("SELECT count(*) = 0 FROM sqlite_schema", [], |row| row.get(0))? {
                 store.lay_out(step_seconds)?;
             }
-            store.check(step_seconds)?;
+            let version = store.check(step_seconds)?;
+            store.upgrade(version)?;
             if store.setting::<String>("timezone")?.as_deref() != Some(timezone) {
                 store.0.execute("DELETE FROM model", [])?;
                 super::set(&store.0, "timezone", &timezone)?;
@@ -114,7 +117,11 @@ impl Store {
                 return Err(Problem::Missing);
             }
             let store = Self::connect(&path)?;
-            store.check(step_seconds).map(|()| store)
+            // An agent of the first release may still be writing it, so it is read as it is.
+            if store.check(step_seconds)? == 1 {
+                store.0.execute_batch("CREATE TEMP VIEW sample AS SELECT *, NULL AS memory_gib FROM main.sample")?;
+            }
+            Ok(store)
         };
         open().map_err(|problem| OpenError { path: path.clone(), problem })
     }
@@ -135,19 +142,30 @@ impl Store {
         let transaction = self.0.transaction()?;
         transaction.execute_batch(include_str!("schema.sql"))?;
         transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-        transaction.pragma_update(None, "user_version", VERSION)?;
+        transaction.pragma_update(None, "user_version", 1)?;
         super::set(&transaction, "step_seconds", &step_seconds)?;
         Ok(transaction.commit()?)
     }
 
-    fn check(&self, wanted: u32) -> Result<(), Problem> {
+    fn upgrade(&mut self, from: i32) -> Result<(), Problem> {
+        for (version, upgrade) in (2..).zip(UPGRADES).filter(|&(version, _)| version > from) {
+            let transaction = self.0.transaction()?;
+            transaction.execute_batch(upgrade)?;
+            transaction.pragma_update(None, "user_version", version)?;
+            transaction.commit()?;
+        }
+        Ok(())
+    }
+
+    /// Returns the version.
+    fn check(&self, wanted: u32) -> Result<i32, Problem> {
         let pragma = |name| self.0.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
-        match (pragma("application_id")?, pragma("user_version")?) {
-            (APPLICATION_ID, VERSION) => {}
+        let version = match (pragma("application_id")?, pragma("user_version")?) {
+            (APPLICATION_ID, version @ 1..=VERSION) => version,
             (APPLICATION_ID, version) => return Err(Problem::Version(version)),
             _ => return Err(Problem::Foreign),
-        }
+        };
         let stored = self.setting("step_seconds")?.ok_or(Problem::Foreign)?;
-        if stored == wanted { Ok(()) } else { Err(Problem::Step { stored, wanted }) }
+        if stored == wanted { Ok(version) } else { Err(Problem::Step { stored, wanted }) }
     }
 }

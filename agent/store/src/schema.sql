@@ -1,3 +1,5 @@
+-- Version 1. `UPGRADES` in open.rs lead from here to the present version.
+
 CREATE TABLE setting (
     name  TEXT PRIMARY KEY,
     value TEXT NOT NULL

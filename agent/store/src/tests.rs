@@ -14,7 +14,13 @@ fn vm(id: &str) -> Identity {
 }
 
 fn sample(slot: u32, usage: f32) -> Sample {
-    Sample { slot: Slot(slot), usage: Cores::saturating(usage), demand: Cores::saturating(usage), ready: None }
+    Sample {
+        slot: Slot(slot),
+        usage: Cores::saturating(usage),
+        demand: Cores::saturating(usage),
+        ready: None,
+        memory_gib: Some(usage),
+    }
 }
 
 fn created(folder: &Path) -> Store {
@@ -45,8 +51,8 @@ fn a_database_that_does_not_fit_is_refused() {
     let refusal = |step| Store::create(&Lock::take(folder.path()).unwrap(), step, "UTC").err().unwrap().to_string();
     let store = created(folder.path());
     assert!(refusal(60).contains("a step of 300 s, not 60 s"));
-    store.0.pragma_update(None, "user_version", 2).unwrap();
-    assert!(refusal(300).contains("has version 2"));
+    store.0.pragma_update(None, "user_version", 3).unwrap();
+    assert!(refusal(300).contains("has version 3"));
     store.0.pragma_update(None, "application_id", 0).unwrap();
     assert!(refusal(300).contains("not a Plimsoll database"));
 }

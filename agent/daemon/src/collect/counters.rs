@@ -1,6 +1,7 @@
-//! A guest's CPU counters at one instant, and the load between two such readings.
+//! A guest's CPU counters and memory at one instant, and the load between two such readings.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::time::Duration;
 
 use procfs::process::Process;
@@ -23,6 +24,7 @@ pub(super) struct Counters {
     total: Duration,
     /// Empty on a kernel that keeps no scheduler statistics.
     threads: BTreeMap<i32, Thread>,
+    memory_gib: Option<f32>,
 }
 
 /// What a guest did over one step.
@@ -32,6 +34,8 @@ pub(crate) struct Load {
     pub(crate) usage: f32,
     /// The percentage of time that a vCPU waited for a core, averaged over the vCPUs.
     pub(crate) ready: Option<f32>,
+    /// What it took on the host at the end of the step.
+    pub(crate) memory_gib: Option<f32>,
 }
 
 impl Counters {
@@ -53,11 +57,13 @@ impl Counters {
                 Err(error) => return Err(error),
             }
         }
+        let status = process.open_relative("status").ok().and_then(|file| io::read_to_string(file).ok());
+        let memory_gib = status.and_then(|status| memory_gib(&status));
         let stat = process.stat()?;
         if matches!(stat.state, 'Z' | 'X') {
             return Err(ProcError::NotFound(None));
         }
-        Ok(Self { at: clock.steady(), total: ticks(stat.utime + stat.stime), threads })
+        Ok(Self { at: clock.steady(), total: ticks(stat.utime + stat.stime), threads, memory_gib })
     }
 
     /// The number of vCPU threads, which follows hot-plugging. None where the threads are not named.
@@ -98,8 +104,18 @@ impl Counters {
         let total = self.total.checked_sub(earlier.total)?.saturating_sub(rounding);
         let ran = total.max(Duration::from_nanos(ran));
         let ready = self.vcpus().map(|vcpus| (waited as f64 / 1e7 / seconds / f64::from(vcpus)).min(100.0) as f32);
-        Some(Load { usage: (ran.as_secs_f64() / seconds) as f32, ready })
+        Some(Load { usage: (ran.as_secs_f64() / seconds) as f32, ready, memory_gib: self.memory_gib })
     }
+}
+
+/// What a process would need on another host, from its `status`. The resident size leaves out huge pages and what is
+/// swapped out. It counts pages that KSM has merged in full, as they would arrive.
+fn memory_gib(status: &str) -> Option<f32> {
+    let kib = |key: &str| {
+        status.lines().find_map(|line| line.strip_prefix(key)?.strip_suffix("kB")?.trim().parse::<f32>().ok())
+    };
+    let kib = kib("VmRSS:")? + kib("VmSwap:").unwrap_or(0.0) + kib("HugetlbPages:").unwrap_or(0.0);
+    Some(kib / (1 << 20) as f32)
 }
 
 pub(super) fn ticks(count: u64) -> Duration {

@@ -29,7 +29,10 @@ fn a_minute_of_delay_in_five_on_four_vcpus_is_five_percent() {
     host.start(100, "db", 4, 1.5, "");
     host.vm(100).waiting = 60.0 / 300.0;
     let mut collector = watching(&host);
-    assert_eq!(next(&mut host, &mut collector).guests[0].1, Some(Load { usage: 1.5, ready: Some(5.0) }));
+    assert_eq!(
+        next(&mut host, &mut collector).guests[0].1,
+        Some(Load { usage: 1.5, ready: Some(5.0), memory_gib: Some(0.75) })
+    );
 }
 
 #[test]
@@ -40,7 +43,20 @@ fn without_a_delay_counter_ready_is_unavailable() {
     host.pass(STEP);
     let mut collector = watching(&host);
     let (guest, load) = next(&mut host, &mut collector).guests.remove(0);
-    assert_eq!((guest.vcpus, load), (4, Some(Load { usage: 1.5, ready: None })));
+    assert_eq!((guest.vcpus, load), (4, Some(Load { usage: 1.5, ready: None, memory_gib: Some(0.75) })));
+}
+
+#[test]
+fn used_memory_includes_swap_and_huge_pages_and_is_unknown_if_unreadable() {
+    let mut host = FakeHost::new();
+    host.start(100, "db", 4, 1.5, "");
+    let mut collector = watching(&host);
+    let mut used = |status| {
+        host.write("proc/100/status", status);
+        next(&mut host, &mut collector).guests[0].1.unwrap().memory_gib
+    };
+    assert_eq!(used("VmRSS:\t  524288 kB\nVmSwap:\t  262144 kB\nHugetlbPages:\t 4194304 kB\n"), Some(4.75));
+    assert_eq!(used("Name:\tqemu-kvm\n"), None);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use plimsoll_core::contention::Ready;
 use plimsoll_core::units::{Cores, Slot};
 use plimsoll_data::Sample;
 
-use crate::collect::Survey;
+use crate::collect::{Load, Survey};
 use crate::config::Config;
 
 /// The host's own load is its mean over this many steps, so that one busy moment does not swing the risk.
@@ -41,10 +41,10 @@ impl Gauge {
 
         let used = survey.guests.iter().filter_map(|(_, load)| Some(load.as_ref()?.usage)).sum();
         let samples = survey.guests.iter().map(|(guest, load)| {
-            let (usage, ready) = load.map(|load| (load.usage, load.ready))?;
+            let Load { usage, ready, memory_gib } = (*load)?;
             let demand = plimsoll_data::demand(usage, ready.unwrap_or(f32::NAN), guest.vcpus, used, capacity.get());
             let (usage, demand) = (Cores::saturating(usage), Cores::saturating(demand));
-            Some(Sample { slot, usage, demand, ready: ready.map(Ready::saturating) })
+            Some(Sample { slot, usage, demand, ready: ready.map(Ready::saturating), memory_gib })
         });
         let samples: Vec<_> = samples.collect();
         let sum = |load: fn(&Sample) -> Cores| {

@@ -51,6 +51,7 @@ pub(super) fn vm(resident: &Resident, sample: Option<Sample>) -> VmState {
         name: resident.guest.name.clone(),
         vcpus: resident.guest.vcpus,
         memory_gib: resident.guest.memory_gib,
+        memory_used_gib: sample.and_then(|sample| sample.memory_gib),
         usage: sample.map(|sample| sample.usage),
         demand: sample.map(|sample| sample.demand),
         ready: sample.and_then(|sample| sample.ready),

@@ -1,4 +1,4 @@
-//! What the first release stored and served, which every later one must still open and serve.
+//! What releases have stored and served, which every later one must still open and serve.
 //! The files under `frozen/` are never regenerated.
 
 use std::collections::BTreeSet;
@@ -7,7 +7,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use super::{Rig, running, seeded};
-use crate::metrics;
+use crate::{export, metrics};
 
 #[test]
 fn an_agent_carries_on_from_a_version_1_database() {
@@ -26,9 +26,29 @@ fn an_agent_carries_on_from_a_version_1_database() {
     let expected = json!([
         { "slot": 5_907_953, "usage": 0.75, "demand": 0.75, "ready": null },
         { "slot": 5_908_037, "usage": 1.5, "demand": 2.0, "ready": 12.5 },
-        { "slot": 5_908_038, "usage": 1.0, "demand": 1.0, "ready": 0.0 },
+        { "slot": 5_908_038, "usage": 1.0, "demand": 1.0, "ready": 0.0, "memory_gib": 0.75 },
     ]);
     assert_eq!(json!(samples), expected);
+    assert_eq!(state.vms[0].memory_used_gib, Some(0.75));
+}
+
+#[test]
+fn every_version_of_the_database_is_exported_and_left_as_it_is() {
+    let frozen: [(&[u8], _); 2] = [
+        (include_bytes!("../../frozen/history-1.db"), None),
+        (include_bytes!("../../frozen/history-2.db"), Some(0.75)),
+    ];
+    for (bytes, memory) in frozen {
+        let mut host = running(&[]);
+        host.pass(super::STEP * 6);
+        fs::create_dir(host.path("state")).unwrap();
+        fs::write(host.path("state/history.db"), bytes).unwrap();
+        let trace = export(&host.config(""), None, None).unwrap();
+        let web = &trace.vms()[0];
+        assert_eq!((web.usage[0], web.usage[84]), (0.75, 1.5));
+        assert_eq!(web.memory_used().map(|used| used[85]), memory);
+        assert!(fs::read(host.path("state/history.db")).unwrap() == bytes);
+    }
 }
 
 #[test]

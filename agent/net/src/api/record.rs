@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Cores;
-use plimsoll_data::{Fitted, Grid, Sample, Vm, series};
+use plimsoll_data::{Fitted, Grid, MEMORY_USED, Sample, Vm, optional_series, series};
 use serde::{Deserialize, Serialize};
 
 /// `GET /v1/models`
@@ -39,9 +39,11 @@ impl VmRecord {
     /// demand.
     pub fn to_vm(&self, grid: Grid, load: impl Fn(&Sample) -> Cores) -> Vm {
         let usage = series(grid, &self.samples, |sample| Some(load(sample).get()));
-        let has_ready = self.samples.iter().any(|sample| sample.ready.is_some());
-        let ready = has_ready.then(|| series(grid, &self.samples, |sample| sample.ready.map(Ready::get)));
-        Vm { id: self.id.clone(), vcpus: self.vcpus, memory_gib: self.memory_gib, ready, ..Vm::new(&self.name, usage) }
+        let ready = optional_series(grid, &self.samples, |sample| sample.ready.map(Ready::get));
+        let used = optional_series(grid, &self.samples, |sample| sample.memory_gib);
+        let extra = used.into_iter().map(|used| (MEMORY_USED.to_owned(), used)).collect();
+        let Self { vcpus, memory_gib, .. } = *self;
+        Vm { id: self.id.clone(), vcpus, memory_gib, ready, extra, ..Vm::new(&self.name, usage) }
     }
 }
 

@@ -63,7 +63,10 @@ pub struct VmState {
     pub id: String,
     pub name: String,
     pub vcpus: u32,
+    /// What it may take.
     pub memory_gib: Option<f64>,
+    /// What it took on the host at the end of the last step.
+    pub memory_used_gib: Option<f32>,
     pub usage: Option<Cores>,
     pub demand: Option<Cores>,
     pub ready: Option<Ready>,

@@ -86,6 +86,12 @@ fn summary(state: &HostState) -> Vec<(&'static str, String)> {
             format!("demand {demand}, capacity {capacity}, the host's own load {own}, CPUs {}", state.cpus),
         ));
     }
+    let used: Option<f32> = state.vms.iter().map(|vm| vm.memory_used_gib).sum();
+    if let Some(used) = used.filter(|_| state.complete && !state.vms.is_empty()) {
+        let allocated: Option<f64> = state.vms.iter().map(|vm| vm.memory_gib).sum();
+        let allocated = allocated.map(|gib| format!(", of {gib:.1} allocated")).unwrap_or_default();
+        lines.push(("Memory", format!("the VMs use {used:.1} GiB{allocated}")));
+    }
     let fitted = state.vms.iter().filter(|vm| vm.fitted.is_some()).count();
     let (cautious, fits) = (state.vms.len() - fitted, state.fits);
     lines.push((
@@ -113,7 +119,19 @@ fn vms(state: &HostState, format: Format, out: impl Write) -> io::Result<()> {
     let mut vms: Vec<&VmState> = state.vms.iter().collect();
     let busyness = |vm: &VmState| vm.demand.map_or(f32::INFINITY, Cores::get);
     vms.sort_by(|a, b| busyness(b).total_cmp(&busyness(a)));
-    let headers = ["vm", "vcpus", "usage", "demand", "next_p95", "ready", "next_ready", "model", "id"];
+    let headers = [
+        "vm",
+        "vcpus",
+        "usage",
+        "demand",
+        "next_p95",
+        "ready",
+        "next_ready",
+        "model",
+        "id",
+        "memory_gib",
+        "memory_used_gib",
+    ];
     let mut rows = Rows::new(out, format, &headers)?;
     let number = |value: Option<f32>, decimals| Cell::number(value.unwrap_or(f32::NAN), decimals);
     for vm in vms {
@@ -127,6 +145,8 @@ fn vms(state: &HostState, format: Format, out: impl Write) -> io::Result<()> {
             number(vm.forecast.iter().filter_map(|step| step.ready.map(Ready::get)).reduce(f32::max), 1),
             if vm.fitted.is_some() { "fitted" } else { "cautious" }.into(),
             (&vm.id).into(),
+            Cell::number(vm.memory_gib.unwrap_or(f64::NAN), 1),
+            number(vm.memory_used_gib, 1),
         ])?;
     }
     rows.finish()

@@ -247,7 +247,7 @@ impl Agents for Sim {
             timezone: "UTC".into(),
             fitted: None,
             samples: (last - 99..=last)
-                .map(|slot| Sample { slot: Slot(slot), usage, demand: usage, ready: world.ready })
+                .map(|slot| Sample { slot: Slot(slot), usage, demand: usage, ready: world.ready, memory_gib: None })
                 .collect(),
         };
         Some(Ok(Report { step_seconds: 300, timezone: "UTC".into(), records: vms.iter().map(record).collect() }))
