@@ -42,6 +42,11 @@ impl Clock {
         }
     }
 
+    /// The wall clock less the steady one, in seconds. It changes when the wall clock is stepped.
+    pub(crate) fn offset(&self) -> i64 {
+        self.wall().as_second() - self.steady().as_secs() as i64
+    }
+
     pub(crate) fn steady(&self) -> Duration {
         match &self.0 {
             Source::System(start) => start.elapsed(),

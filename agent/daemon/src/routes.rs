@@ -22,7 +22,7 @@ use crate::config::Config;
 use crate::engine::Event;
 use crate::sampler::slot_at;
 use crate::{arrival, metrics};
-use plimsoll_store::{Store, StoreError};
+use plimsoll_store::{Store, StoreError, Unsaved};
 
 /// Over a year of one VM at the default step.
 const LARGEST_BODY: usize = 16 << 20;
@@ -34,6 +34,7 @@ pub(crate) const SILENT_STEPS: u32 = 3;
 pub(crate) struct Published {
     pub(crate) state: HostState,
     pub(crate) models: BTreeMap<String, Fitted>,
+    pub(crate) unsaved: Arc<Unsaved>,
     /// When the last step was taken, by the steady clock.
     pub(crate) at: Duration,
 }
@@ -114,11 +115,13 @@ async fn record(State(app): App, id: Id, range: Result<Query<Range>, QueryReject
     let id = vm_id(id)?;
     let since = Slot(range.map_err(|bad| Refusal::new(bad.status(), bad.body_text()))?.since);
     let found = app.with_store(move |app, store| {
-        let Some(vm) = store.vm(&id)? else { return Ok(None) };
+        // Taken before the store is read, so that a step that is written meanwhile is in one or the other.
+        let unsaved = Arc::clone(&app.published.borrow().unsaved);
+        let Some(vm) = unsaved.vm(store, &id)? else { return Ok(None) };
         let unwritten = app.published.borrow().models.get(&id).cloned();
         Ok(Some(VmRecord {
-            fitted: unwritten.or(store.model(&id)?),
-            samples: store.samples(&id, since..=slot_at(&app.clock, app.config.step()))?,
+            fitted: unwritten.or(unsaved.model(store, &id)?),
+            samples: unsaved.samples(store, &id, since..=slot_at(&app.clock, app.config.step()))?,
             id,
             name: vm.name,
             vcpus: vm.vcpus,

@@ -91,13 +91,18 @@ fn find(vm: &Vm, known: &[Identity]) -> Option<Identity> {
 }
 
 /// The stored usage, Ready and used memory from `from` until before `until`. The agent may be running.
-pub fn export(config: &Config, from: Option<Timestamp>, until: Option<Timestamp>) -> Result<Trace> {
+///
+/// Without `until` it ends now: a later sample was stamped by a clock that was ahead.
+pub fn export(config: &Config, clock: &Clock, from: Option<Timestamp>, until: Option<Timestamp>) -> Result<Trace> {
     let store = Store::open(&config.state_dir, config.step_seconds)?;
     let span = store.span()?.context("the agent has stored no sample yet")?;
     let stored = Grid::new(*span.start(), config.step_seconds, (span.end().0 - span.start().0) as usize + 1)?;
     let start = from.map_or(0, |from| stored.count_before(from));
-    let end = until.map_or(stored.len(), |until| stored.count_before(until));
+    let end = stored.count_before(until.unwrap_or(clock.wall() + config.step()));
     let (first, last) = (stored.time(0), stored.time(stored.len() - 1));
+    if until.is_none() && end < stored.len() {
+        tracing::warn!("left out the samples that are stamped in the future, up to {last}; --until takes them in");
+    }
     ensure!(start < end, "there is no sample in that period: the history runs from {first} to {last}");
     let (grid, known) = (Grid::new(stored.slot(start), config.step_seconds, end - start)?, store.vms()?);
     ensure!(

@@ -15,7 +15,7 @@ use rusqlite::{Connection, OptionalExtension, Row, Transaction, TransactionBehav
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use self::journal::Journal;
+pub use self::journal::{Journal, Unsaved};
 pub use self::open::{Lock, OpenError};
 
 const BLOCK_SLOTS: u32 = 32;
@@ -54,7 +54,7 @@ pub enum Origin {
 }
 
 /// One connection. Each thread has its own.
-pub struct Store(Connection);
+pub struct Store(Connection, open::Place);
 
 /// Changes that reach the disk together or not at all.
 pub struct Writer<'a>(Transaction<'a>);
@@ -166,6 +166,22 @@ impl Writer<'_> {
 
     pub fn set(&self, name: &str, value: &impl Serialize) -> Result<()> {
         set(&self.0, name, value)
+    }
+
+    /// Moves the samples at `slots` by so many `steps`. Where that step is stored already, the sample is dropped.
+    fn restamp(&self, slots: RangeInclusive<Slot>, steps: i64) -> Result<()> {
+        let (first, last) = (slots.start().0, slots.end().0);
+        Ok(self.0.execute_batch(&format!(
+            "CREATE TEMP TABLE moved AS SELECT * FROM sample WHERE slot BETWEEN {first} AND {last};
+             DELETE FROM sample WHERE slot BETWEEN {first} AND {last};
+             UPDATE moved SET block = (slot + {steps}) / {BLOCK_SLOTS}, slot = slot + {steps};
+             INSERT OR IGNORE INTO sample SELECT * FROM moved;
+             DROP TABLE moved;
+             DELETE FROM block;
+             INSERT INTO block SELECT DISTINCT block FROM sample;
+             UPDATE vm SET last_block = newest
+             FROM (SELECT vm AS owner, max(block) AS newest FROM sample GROUP BY vm) WHERE owner = key"
+        ))?)
     }
 
     /// Keeps at least the newest `steps` steps of history, and forgets the VMs that have none left.

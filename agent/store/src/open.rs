@@ -38,6 +38,10 @@ enum Problem {
     Version(i32),
     #[error("this history has a step of {stored} s, not {wanted} s; set `step` back, or set another `state_dir`")]
     Step { stored: u32, wanted: u32 },
+    #[error(
+        "this database cannot be read whole ({0}); if it is damaged, restore a backup or move it away, and restart"
+    )]
+    Damaged(String),
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error(transparent)]
@@ -85,6 +89,12 @@ fn touch(folder: &Path, name: &str) -> io::Result<File> {
     }
 }
 
+/// Where a store was opened, and the device and inode that were there.
+pub(super) struct Place {
+    path: PathBuf,
+    file: (u64, u64),
+}
+
 impl Store {
     /// Opens the history for writing, and creates it if there is none. Models of another time zone are dropped.
     pub fn create(lock: &Lock, step_seconds: u32, timezone: &str) -> Result<Self, OpenError> {
@@ -126,6 +136,28 @@ impl Store {
         open().map_err(|problem| OpenError { path: path.clone(), problem })
     }
 
+    /// Whether its file is no longer in the folder. What is written to it then ends with this process.
+    pub fn is_deleted(&self) -> bool {
+        !fs::metadata(&self.1.path).is_ok_and(|file| (file.dev(), file.ino()) == self.1.file)
+    }
+
+    /// The size of its file.
+    pub fn bytes(&self) -> u64 {
+        fs::metadata(&self.1.path).map_or(0, |file| file.len())
+    }
+
+    /// Reads the whole file for damage, on a new connection, since this one's cache would hide it.
+    pub fn verify(&self) -> Result<(), OpenError> {
+        let verdict = Self::connect(&self.1.path)
+            .and_then(|fresh| Ok(fresh.0.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0))?));
+        let damage = match verdict {
+            Ok(verdict) if verdict == "ok" => return Ok(()),
+            Ok(verdict) => verdict.lines().last().unwrap_or_default().to_owned(),
+            Err(problem) => problem.to_string(),
+        };
+        Err(OpenError { path: self.1.path.clone(), problem: Problem::Damaged(damage) })
+    }
+
     fn connect(path: &Path) -> Result<Self, Problem> {
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = Connection::open_with_flags(path, flags)?;
@@ -134,7 +166,8 @@ impl Store {
             "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
              PRAGMA journal_size_limit = 8388608",
         )?;
-        Ok(Self(connection))
+        let file = fs::metadata(path)?;
+        Ok(Self(connection, Place { path: path.to_owned(), file: (file.dev(), file.ino()) }))
     }
 
     fn lay_out(&mut self, step_seconds: u32) -> Result<(), Problem> {

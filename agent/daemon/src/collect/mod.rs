@@ -33,6 +33,8 @@ pub(crate) struct Survey {
     pub(crate) own_load: Option<f32>,
     /// Why there may be more VMs than are listed.
     pub(crate) blind_spots: Vec<String>,
+    /// See [`Clock::offset`].
+    pub(crate) clock_offset: i64,
 }
 
 /// One look at a guest's process.
@@ -63,7 +65,7 @@ impl Collector {
     /// Reads every guest, and gives the loads since the last call. A guest that has not answered within `patience`
     /// gets no load.
     pub(crate) fn survey(&mut self, patience: Duration) -> Survey {
-        let mut survey = Survey::default();
+        let mut survey = Survey { clock_offset: self.clock.offset(), ..Survey::default() };
         let pids = self.pids(&mut survey.blind_spots);
         let busy = self.read_machine(&mut survey);
         let mut results = self.read_guests(&pids, patience);

@@ -2,6 +2,7 @@
 //! are due and publishes the result.
 
 mod capacity;
+mod jumps;
 mod report;
 mod roster;
 mod schedule;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use self::capacity::{Gauge, Measured};
+use self::jumps::Stretch;
 use self::report::Problems;
 use self::roster::{Roster, or_warn};
 use self::schedule::{Schedule, least_samples};
@@ -46,6 +48,9 @@ pub(crate) enum Event {
 /// What the host has learned of itself, kept across restarts under this name.
 const LEARNED: &str = "learned";
 
+/// A large database is read through less often, so that this costs the same on any host.
+const CHECKED_BYTES_PER_STEP: u64 = 2 << 20;
+
 #[derive(Serialize, Deserialize)]
 struct Learned {
     correction: Correction,
@@ -64,8 +69,11 @@ pub(crate) struct Engine {
     schedule: Schedule,
     fitter: Sender<Job>,
     now: Slot,
+    stretch: Stretch,
     state: HostState,
     problems: Problems,
+    /// Until the database is next read through.
+    steps_to_check: u64,
     /// When the last step was taken, by the steady clock.
     stepped_at: Duration,
     publisher: watch::Sender<Published>,
@@ -94,8 +102,10 @@ impl Engine {
             schedule: Schedule::default(),
             fitter: refit::spawn(config.clone(), events)?,
             now: Slot(0),
+            stretch: Stretch::new(None, 0),
             state: report::blank(config),
             problems: Problems::default(),
+            steps_to_check: 0,
             stepped_at: clock.steady(),
             clock,
             publisher,
@@ -105,11 +115,13 @@ impl Engine {
     /// Takes in the survey made at start-up, which lists the VMs and measures nothing.
     pub(crate) fn begin(&mut self, now: Slot, survey: &Survey) {
         self.now = now;
+        self.stretch = Stretch::new(self.journal.span(), survey.clock_offset);
         self.roster.follow(survey, &self.journal);
         self.recall_ready();
         self.state.vms = self.roster.iter().map(|vm| report::vm(vm, None)).collect();
         (self.state.cpus, self.state.complete) = (survey.cpus, survey.blind_spots.is_empty());
         self.problems.blind_spots.clone_from(&survey.blind_spots);
+        self.check_store();
         self.settle();
     }
 
@@ -161,6 +173,10 @@ impl Engine {
     }
 
     async fn step(&mut self, slot: Slot, survey: &Survey, to_controller: bool) {
+        if let Some(jump) = self.stretch.jump(survey.clock_offset, self.config.step_seconds) {
+            self.follow_jump(jump, survey);
+        }
+        self.stretch.extend(slot, survey.clock_offset);
         if slot <= self.now {
             self.turn_back(slot);
         }
@@ -169,6 +185,7 @@ impl Engine {
         let guests = || survey.guests.iter().map(|(guest, _)| guest).zip(measured.samples.iter().copied());
         self.journal.add_step(slot, guests().map(|(guest, sample)| (guest.into(), sample)));
         self.save();
+        self.check_store();
 
         self.roster.follow(survey, &self.journal);
         let readings = guests().map(|(guest, sample)| (guest.id.clone(), reading(guest.vcpus, sample.as_ref())));
@@ -207,6 +224,34 @@ impl Engine {
             outlook.map(|outlook| Step { outlook, source: Source::InProcess, fault: None })
         };
         step.expect("the host is replaced when time goes back")
+    }
+
+    /// If the clock has been put right, gives the samples that it stamped meanwhile their true time.
+    fn follow_jump(&mut self, steps: i64, survey: &Survey) {
+        tracing::warn!(seconds = steps * i64::from(self.config.step_seconds), "the clock was stepped");
+        if let Some(strays) = self.stretch.strays(steps) {
+            match self.journal.restamp(strays, steps) {
+                Ok(()) => tracing::info!("the samples taken while it was wrong now have their true time"),
+                Err(error) => tracing::warn!(%error, "the samples taken while it was wrong keep their false time"),
+            }
+            self.roster.outdate();
+        }
+        self.stretch = Stretch::new(self.journal.span(), survey.clock_offset);
+    }
+
+    /// Writing goes on without error in a database that is deleted, and often in one that is damaged.
+    fn check_store(&mut self) {
+        self.steps_to_check = self.steps_to_check.saturating_sub(1);
+        let store = self.journal.store();
+        if store.is_deleted() {
+            self.problems.database = Some(format!(
+                "the history in {} was deleted or replaced, so nothing is being kept; restart the agent",
+                self.config.state_dir.display()
+            ));
+        } else if self.steps_to_check == 0 {
+            self.steps_to_check = store.bytes() / CHECKED_BYTES_PER_STEP;
+            self.problems.database = store.verify().err().map(|error| error.to_string());
+        }
     }
 
     /// Starts again from the history before `slot`: filters and the controller cannot go back in time.

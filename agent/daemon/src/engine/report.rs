@@ -1,5 +1,7 @@
 //! Words the engine's state for the API, the metrics and the log.
 
+use std::sync::Arc;
+
 use plimsoll_core::contention::Ready;
 use plimsoll_core::forecast::Forecast;
 use plimsoll_core::sampler::{Guest, vm_key};
@@ -23,6 +25,7 @@ const SEED: u32 = 1;
 pub(super) struct Problems {
     pub(super) blind_spots: Vec<String>,
     pub(super) store: Option<String>,
+    pub(super) database: Option<String>,
     pub(super) controller: Option<String>,
 }
 
@@ -142,8 +145,8 @@ impl Engine {
 
     /// Adds what changes between steps, logs the problems that have come or gone, and hands the state to the routes.
     pub(super) fn publish(&mut self) {
-        let Problems { blind_spots, store, controller } = &self.problems;
-        let problems: Vec<_> = blind_spots.iter().chain(store).chain(controller).cloned().collect();
+        let Problems { blind_spots, store, database, controller } = &self.problems;
+        let problems: Vec<_> = blind_spots.iter().chain(store).chain(database).chain(controller).cloned().collect();
         let state = &mut self.state;
         problems.iter().filter(|new| !state.problems.contains(new)).for_each(|new| tracing::warn!("{new}"));
         state.problems.iter().filter(|old| !problems.contains(old)).for_each(|old| tracing::info!("over: {old}"));
@@ -169,6 +172,7 @@ impl Engine {
             vm.fitted = resident.fitted.as_ref().map(|fitted| fitted.time);
         }
         let models = self.roster.iter().filter_map(|vm| Some((vm.guest.id.clone(), vm.fitted.clone()?))).collect();
-        self.publisher.send_replace(Published { state: state.clone(), models, at: self.stepped_at });
+        let unsaved = Arc::new(self.journal.unsaved().clone());
+        self.publisher.send_replace(Published { state: state.clone(), models, unsaved, at: self.stepped_at });
     }
 }

@@ -1,5 +1,6 @@
 //! The whole agent on a made-up host and a manual clock, seen through its HTTP API.
 
+mod faults;
 mod released;
 
 use std::fs;
@@ -254,9 +255,9 @@ fn a_seeded_trace_is_exported_as_it_was() {
     let ancient = Trace::new(Grid::new(Slot(1), 300, 576).unwrap(), trace.vms().to_vec()).unwrap();
     assert!(sow(&ancient).unwrap_err().to_string().contains("`retention`"));
 
-    let exported = export(&config, None, None).unwrap();
+    let exported = export(&config, &host.clock, None, None).unwrap();
     assert_eq!((exported.grid(), exported.vms().len()), (trace.grid(), 1));
     assert_eq!((exported.vms()[0].id.as_str(), &exported.vms()[0].usage), ("id-a", &trace.vms()[0].usage));
-    let part = export(&config, Some(trace.grid().time(10)), Some(trace.grid().time(20))).unwrap();
+    let part = export(&config, &host.clock, Some(trace.grid().time(10)), Some(trace.grid().time(20))).unwrap();
     assert_eq!(part.vms()[0].usage, trace.vms()[0].usage[10..20]);
 }

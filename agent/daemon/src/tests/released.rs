@@ -43,7 +43,7 @@ fn every_version_of_the_database_is_exported_and_left_as_it_is() {
         host.pass(super::STEP * 6);
         fs::create_dir(host.path("state")).unwrap();
         fs::write(host.path("state/history.db"), bytes).unwrap();
-        let trace = export(&host.config(""), None, None).unwrap();
+        let trace = export(&host.config(""), &host.clock, None, None).unwrap();
         let web = &trace.vms()[0];
         assert_eq!((web.usage[0], web.usage[84]), (0.75, 1.5));
         assert_eq!(web.memory_used().map(|used| used[85]), memory);

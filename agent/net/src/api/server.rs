@@ -1,7 +1,7 @@
 //! Listens for HTTP. It refuses to listen beyond loopback without a token and TLS.
 
 use std::io;
-use std::net::{SocketAddr, TcpListener};
+use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
@@ -24,7 +24,7 @@ use crate::api::Metrics;
 use crate::api::guard::Guard;
 
 const SHORTEST_TOKEN: usize = 16;
-/// Further clients wait their turn, so that they cannot use up the descriptors that sampling needs.
+/// More would use up the descriptors that sampling needs. A further client takes the place of one that lingers.
 const CONNECTIONS: usize = 128;
 /// For a handshake, for the headers of the next request, and for the body of one that is refused.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
@@ -105,28 +105,31 @@ impl Server {
     pub async fn serve(self, routes: Router) -> io::Result<()> {
         let routes = routes.layer(middleware::from_fn_with_state(self.guard, Guard::admit));
         let listener = tokio::net::TcpListener::from_std(self.listener)?;
-        let mut connections = JoinSet::new();
+        let (mut tasks, mut open) = (JoinSet::new(), Vec::<(IpAddr, AbortHandle)>::new());
         loop {
-            while connections.try_join_next().is_some() {}
-            if connections.len() >= CONNECTIONS {
-                connections.join_next().await;
-            }
-            let stream = match listener.accept().await {
-                Ok((stream, _)) => stream,
+            let (stream, peer) = match listener.accept().await {
+                Ok(accepted) => accepted,
                 Err(error) => {
                     tracing::warn!(%error, "cannot accept a connection");
                     sleep(Duration::from_secs(1)).await;
                     continue;
                 }
             };
+            while tasks.try_join_next().is_some() {}
+            open.retain(|(_, task)| !task.is_finished());
+            if open.len() >= CONNECTIONS {
+                open.remove(first_to_go(&open)).1.abort();
+                tasks.join_next().await;
+            }
             let (routes, tls) = (routes.clone(), self.tls.clone());
-            connections.spawn(async move {
+            let task = tasks.spawn(async move {
                 let Some(tls) = tls else { return answer(stream, routes).await };
                 match timeout(PATIENCE, tls.accept(stream)).await.unwrap_or_else(|late| Err(late.into())) {
                     Ok(stream) => answer(stream, routes).await,
                     Err(error) => tracing::debug!(%error, "no TLS handshake"),
                 }
             });
+            open.push((peer.ip(), task));
         }
     }
 
@@ -142,6 +145,12 @@ impl Server {
         })?;
         Ok(())
     }
+}
+
+/// The oldest connection of the address that holds the most.
+fn first_to_go(open: &[(IpAddr, AbortHandle)]) -> usize {
+    let held = |&at: &usize| open.iter().filter(|other| other.0 == open[at].0).count();
+    (0..open.len()).rev().max_by_key(held).unwrap_or(0)
 }
 
 async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Router) {

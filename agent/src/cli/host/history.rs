@@ -62,7 +62,7 @@ impl ExportArgs {
         let config = self.config.load()?;
         let [from, until] =
             [self.from, self.until].map(|time| time.map(|time| time.in_zone(config.zone())).transpose());
-        let trace = plimsoll_daemon::export(&config, from?, until?)?;
+        let trace = plimsoll_daemon::export(&config, &Clock::system(), from?, until?)?;
         let Some(path) = self.output else {
             return Ok(plimsoll_import::write_long(&trace, BufWriter::new(io::stdout().lock()))?);
         };
