@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use super::{Cluster, HostSpec, VmSpec, drivers, groups, rules};
+use super::{Cluster, HostSpec, VmSpec, costs, drivers, groups, rules};
 use crate::{limits, nearest};
 
 impl Cluster {
@@ -33,6 +33,7 @@ impl Cluster {
         groups::check(self)?;
         self.schedule.check()?;
         rules::check(self)?;
+        costs::check(self)?;
         drivers::check(self)
     }
 }

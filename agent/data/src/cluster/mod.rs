@@ -2,6 +2,7 @@
 //! [`drivers`] how hosts are reached and switched.
 
 mod check;
+pub mod costs;
 pub mod drivers;
 mod file;
 mod groups;
@@ -36,6 +37,9 @@ pub struct Cluster {
     /// `[schedule]`: when to pack, and when to switch hosts off.
     #[serde(skip_serializing_if = "is_default")]
     pub schedule: Schedule,
+    /// `[costs]`: the prices that turn savings into money.
+    #[serde(skip_serializing_if = "is_default")]
+    pub costs: costs::Costs,
     /// `[acting]`: where state is kept, and how long things may take.
     #[serde(skip_serializing_if = "is_default")]
     pub acting: drivers::Acting,
@@ -70,6 +74,7 @@ impl Default for Cluster {
             spare_hosts: 1,
             rules: rules::Rules::default(),
             schedule: Schedule::default(),
+            costs: costs::Costs::default(),
             acting: drivers::Acting::default(),
             libvirt: drivers::Migration::default(),
             proxmox: None,
@@ -138,6 +143,12 @@ pub struct HostSpec {
     /// What it draws, in place of the figures in `[rules]`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watts: Option<rules::Watts>,
+    /// Its CPU sockets, in place of the figure in `[costs]`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sockets: Option<u32>,
+    /// The cores that licences are paid for. Left out, they are its `cores`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub licensed_cores: Option<u32>,
     /// `[host.libvirt]`: how to reach its libvirt daemon.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub libvirt: Option<drivers::Libvirt>,

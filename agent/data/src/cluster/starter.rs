@@ -88,3 +88,10 @@ fn hosts_needed(trace: &Trace, vms: &[VmSpec], host: &HostSpec) -> usize {
     let for_memory = host.memory_gib.map_or(0.0, |each| memory / (each * MEMORY_LOAD));
     (for_cpu.max(for_memory).ceil() as usize).min(vms.len()).max(1) + 1
 }
+
+impl From<&Vm> for VmSpec {
+    /// The VM as it is at the end of its history.
+    fn from(vm: &Vm) -> Self {
+        vm_spec(vm)
+    }
+}
