@@ -1,5 +1,23 @@
 //! The `plimsoll` binary: parses the command line, runs one command, and reports its error.
 
+/// In place of the standard macro, which panics when stderr is closed, and so would lose the command's work.
+macro_rules! eprintln {
+    ($($words:tt)*) => {{
+        use std::io::Write as _;
+        writeln!(std::io::stderr(), $($words)*).ok();
+    }};
+}
+
+/// In place of the standard macro, which panics when the reader of stdout has left.
+macro_rules! println {
+    ($($words:tt)*) => {{
+        use std::io::Write as _;
+        if let Err(error) = writeln!(std::io::stdout(), $($words)*) {
+            assert!(error.kind() == std::io::ErrorKind::BrokenPipe, "cannot write to stdout: {error}");
+        }
+    }};
+}
+
 mod cli;
 
 use std::io;
@@ -8,14 +26,13 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
-    match cli::Cli::parse().run() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) if reader_left(&error) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
+    let Err(error) = cli::Cli::parse().run() else { return ExitCode::SUCCESS };
+    match (reader_left(&error), cli::destination::unwritten()) {
+        (true, None) => return ExitCode::SUCCESS,
+        (true, Some(path)) => eprintln!("error: stdout was closed before {} was written", path.display()),
+        (false, _) => eprintln!("error: {error:#}"),
     }
+    ExitCode::FAILURE
 }
 
 /// `plimsoll forecast ... | head` is no failure.

@@ -6,15 +6,31 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempPath;
 
-/// A file that replaces its destination on [`commit`](Self::commit). Dropped before that, it leaves no trace.
+/// A file that replaces its destination on [`commit`](Self::commit). Dropped before that, it leaves no trace; on Linux
+/// not even if the process is killed, since it has no name until then.
 ///
-/// The destination keeps its permissions, and a symbolic link is written through. A device or pipe, such as
-/// `/dev/stdout`, cannot be replaced and is written directly. Errors name the destination.
+/// The destination keeps its permissions, and a symbolic link is written through. A device, a pipe and stdout cannot
+/// be replaced and are written directly. Errors name the destination.
 #[derive(Debug)]
 pub struct AtomicFile {
     file: BufWriter<File>,
-    temporary: Option<TempPath>,
+    draft: Draft,
     destination: PathBuf,
+}
+
+/// Where the contents wait.
+#[derive(Debug)]
+enum Draft {
+    /// Nowhere: they go straight to the destination.
+    Direct,
+    /// In a file with no name, which this link reaches.
+    Unnamed(PathBuf),
+    Named(TempPath),
+}
+
+/// Whether an output's name stands for stdout.
+pub fn is_stdout(path: &Path) -> bool {
+    path == Path::new("-") || path == Path::new("/dev/stdout")
 }
 
 impl AtomicFile {
@@ -24,27 +40,39 @@ impl AtomicFile {
     }
 
     fn open(path: &Path) -> io::Result<Self> {
+        let new = |file, draft, destination| Self { file: BufWriter::with_capacity(1 << 16, file), draft, destination };
+        #[cfg(unix)]
+        if is_stdout(path) {
+            let stdout = std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?;
+            return Ok(new(stdout.into(), Draft::Direct, path.into()));
+        }
         let existing = fs::metadata(path).ok();
         if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
-            return Ok(Self { file: BufWriter::new(File::create(path)?), temporary: None, destination: path.into() });
+            return Ok(new(File::create(path)?, Draft::Direct, path.into()));
         }
         let destination = if existing.is_some() { fs::canonicalize(path)? } else { path.into() };
-        let (file, temporary) = tempfile::Builder::new()
-            .prefix(".plimsoll-")
-            .make_in(folder_of(&destination), |path| File::create_new(path))?
-            .into_parts();
+        let (file, draft) = match unnamed(folder_of(&destination)) {
+            Some((file, link)) => (file, Draft::Unnamed(link)),
+            None => {
+                hidden_beside(&destination, |path| File::create_new(path)).map(|(file, at)| (file, Draft::Named(at)))?
+            }
+        };
         if let Some(existing) = existing {
             file.set_permissions(existing.permissions())?;
         }
-        Ok(Self { file: BufWriter::with_capacity(1 << 16, file), temporary: Some(temporary), destination })
+        Ok(new(file, draft, destination))
     }
 
     /// Puts the file in place, durably.
     pub fn commit(mut self) -> io::Result<()> {
         self.flush()?;
-        let Some(temporary) = self.temporary else { return Ok(()) };
         let replace = || {
-            self.file.get_ref().sync_all()?;
+            let sync = || self.file.get_ref().sync_all();
+            let temporary = match self.draft {
+                Draft::Direct => return Ok(()),
+                Draft::Unnamed(link) => sync().and_then(|()| hidden_beside(&self.destination, |at| name(&link, at)))?.1,
+                Draft::Named(temporary) => sync().map(|()| temporary)?,
+            };
             temporary.persist(&self.destination)?;
             // The rename itself survives a power cut only once its folder is synced.
             #[cfg(unix)]
@@ -53,6 +81,35 @@ impl AtomicFile {
         };
         replace().map_err(|error| naming(&self.destination, &error))
     }
+}
+
+fn hidden_beside<T>(destination: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<(T, TempPath)> {
+    Ok(tempfile::Builder::new().prefix(".plimsoll-").make_in(folder_of(destination), make)?.into_parts())
+}
+
+/// A file with no name in `folder`, and its link in `/proc`. Some file systems, such as NFS, have no such files.
+#[cfg(target_os = "linux")]
+fn unnamed(folder: &Path) -> Option<(File, PathBuf)> {
+    use rustix::fs::OFlags;
+    let file = rustix::fs::open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, 0o666.into()).ok()?;
+    let link = PathBuf::from(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&file)));
+    link.exists().then(|| (file.into(), link))
+}
+
+#[cfg(target_os = "linux")]
+fn name(link: &Path, path: &Path) -> io::Result<()> {
+    use rustix::fs::{AtFlags, CWD, linkat};
+    Ok(linkat(CWD, link, CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn unnamed(_folder: &Path) -> Option<(File, PathBuf)> {
+    None
+}
+
+#[cfg(not(target_os = "linux"))]
+fn name(link: &Path, path: &Path) -> io::Result<()> {
+    fs::hard_link(link, path)
 }
 
 impl Write for AtomicFile {

@@ -15,7 +15,7 @@ mod text;
 mod toml_file;
 mod trace;
 
-pub use atomic::{AtomicFile, write_atomic};
+pub use atomic::{AtomicFile, is_stdout, write_atomic};
 pub use cluster::{Cluster, ClusterError};
 pub use demand::demand;
 pub use directory::{Directory, folded};

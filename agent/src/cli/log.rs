@@ -14,6 +14,8 @@ pub(super) fn start(is_service: bool) {
     let filter = EnvFilter::try_from_env("PLIMSOLL_LOG").unwrap_or_else(|_| EnvFilter::new("info"));
     let log =
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
+    // Reporting that stderr is closed would panic.
+    let log = log.log_internal_errors(false);
     if is_service { log.with_target(false).init() } else { log.event_format(Plain).init() }
 }
 

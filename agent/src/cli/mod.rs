@@ -2,7 +2,7 @@
 
 mod acting;
 mod contention;
-mod destination;
+pub(crate) mod destination;
 mod firmware;
 mod history;
 mod host;
@@ -11,6 +11,7 @@ mod log;
 mod models;
 mod output;
 mod planning;
+mod progress;
 mod schedule;
 mod titled;
 

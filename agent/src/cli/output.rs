@@ -1,13 +1,14 @@
-//! Results on stdout, as a table, CSV or JSON, written row by row so that millions take no memory. Progress on stderr.
+//! Results on stdout, as a table, CSV or JSON, written row by row so that millions take no memory.
 
 use std::borrow::Cow;
 use std::fmt::{self, Display, Write as _};
-use std::io::{self, BufWriter, StdoutLock, Write};
+use std::io::{self, BufWriter, Write};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use jiff::Timestamp;
 use plimsoll_data::{printable, spreadsheet_safe};
 use unicode_width::UnicodeWidthStr;
+
+pub(crate) use super::progress::progress;
 
 /// `--format`
 #[derive(clap::Args)]
@@ -99,9 +100,9 @@ enum Sink<W: Write> {
     Json { out: W, rows: usize },
 }
 
-impl Rows<BufWriter<StdoutLock<'static>>> {
+impl Rows<BufWriter<Stdout>> {
     pub(crate) fn stdout(format: Format, headers: &[&str]) -> io::Result<Self> {
-        Self::new(BufWriter::with_capacity(1 << 16, io::stdout().lock()), format, headers)
+        Self::new(BufWriter::with_capacity(1 << 16, stdout()), format, headers)
     }
 }
 
@@ -213,13 +214,29 @@ impl<W: Write> Table<W> {
     }
 }
 
-/// A bar on stderr for `total` pieces of work. It shows only on a terminal, and goes away when dropped.
-pub(crate) fn progress(label: &str, total: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix} [{bar:30}] {pos}/{len}, {eta} left {msg}");
-    ProgressBar::new(total as u64)
-        .with_style(style.expect("the template is valid").progress_chars("=> "))
-        .with_prefix(label.to_owned())
-        .with_finish(ProgressFinish::AndClear)
+/// Stdout. When its reader leaves, writing fails and so ends the command, unless that still has a file to write.
+pub(crate) struct Stdout;
+
+pub(crate) fn stdout() -> Stdout {
+    Stdout
+}
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        io::stdout().write(bytes).or_else(|error| bear(error).map(|()| bytes.len()))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush().or_else(bear)
+    }
+}
+
+fn bear(error: io::Error) -> io::Result<()> {
+    if error.kind() == io::ErrorKind::BrokenPipe && super::destination::unwritten().is_some() {
+        Ok(())
+    } else {
+        Err(error)
+    }
 }
 
 #[cfg(test)]

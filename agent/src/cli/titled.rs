@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use plimsoll_data::Trace;
 
-use super::output::{Cell, Format, Rows};
+use super::output::{Cell, Format, Rows, stdout};
 
 /// A VM's name, or its id where another VM has the same name.
 pub(crate) fn label(trace: &Trace, position: usize) -> &str {
@@ -20,12 +20,12 @@ pub(crate) fn print<'a, const N: usize>(
     rows: impl IntoIterator<Item = [Cell<'a>; N]>,
 ) -> io::Result<()> {
     if format == Format::Table {
-        writeln!(io::stdout(), "{title}")?;
+        writeln!(stdout(), "{title}")?;
     }
     let mut table = Rows::stdout(format, &headers)?;
     rows.into_iter().try_for_each(|row| table.push(&row))?;
     table.finish()?;
-    if format == Format::Table { writeln!(io::stdout()) } else { Ok(()) }
+    if format == Format::Table { writeln!(stdout()) } else { Ok(()) }
 }
 
 pub(crate) fn yes_or_no(yes: bool) -> Cell<'static> {

@@ -135,7 +135,7 @@ impl Job<'_> {
         let replay = Replay::new(self.trace, self.cluster, self.from, self.rows[0].horizon_minutes)?;
         // CSV and JSON hold only rows, so the sentences around them go to stderr.
         let say = |text: &str| match format {
-            Format::Table => writeln!(io::stdout(), "{text}"),
+            Format::Table => writeln!(crate::cli::output::stdout(), "{text}"),
             Format::Csv | Format::Json => writeln!(io::stderr(), "{}", text.trim()),
         };
         say(&format!("{}\n", replay.needs))?;

@@ -105,7 +105,7 @@ pub(super) fn verdict(format: Format, verdict: &Verdict) -> io::Result<()> {
 pub(super) fn sentences(format: Format, sentences: &[String]) -> io::Result<()> {
     for sentence in sentences {
         if format == Format::Table {
-            writeln!(io::stdout(), "{sentence}")?;
+            writeln!(crate::cli::output::stdout(), "{sentence}")?;
         } else {
             tracing::info!("{sentence}");
         }
