@@ -49,6 +49,9 @@ pub(crate) struct ReadArgs {
     /// Multiply usage by this, such as 0.001 for millicores
     #[arg(long, value_name = "FACTOR", value_parser = positive, help_heading = "Reading history")]
     scale: Option<f64>,
+    /// Speed of the hosts' cores, for usage in MHz [default: what the file or an RVTools workbook says]
+    #[arg(long, value_name = "MHZ", value_parser = core_speed, help_heading = "Reading history")]
+    core_mhz: Option<f64>,
     /// vCPUs of VMs whose size neither the history nor the cluster file gives
     #[arg(long, value_name = "N", help_heading = "Reading history")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(limits::VCPUS)))]
@@ -61,7 +64,8 @@ pub(crate) struct ReadArgs {
     decimal: Option<DecimalMark>,
 }
 
-const UNITS: &[(&str, Unit)] = &[("cores", Unit::Cores), ("percent", Unit::Percent), ("ratio", Unit::Ratio)];
+const UNITS: &[(&str, Unit)] =
+    &[("cores", Unit::Cores), ("percent", Unit::Percent), ("ratio", Unit::Ratio), ("mhz", Unit::Mhz)];
 const DATE_ORDERS: &[(&str, DateOrder)] = &[("dmy", DateOrder::DayFirst), ("mdy", DateOrder::MonthFirst)];
 const DECIMAL_MARKS: &[(&str, DecimalMark)] = &[("point", DecimalMark::Point), ("comma", DecimalMark::Comma)];
 
@@ -76,6 +80,10 @@ pub(crate) fn positive(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0).ok_or("expected a number above 0")
 }
 
+fn core_speed(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|mhz| (100.0..=20_000.0).contains(mhz)).ok_or("expected MHz, such as 2600")
+}
+
 /// Prints the notes of a reading that may change results.
 pub(crate) fn warn(summary: &Summary) {
     for note in summary.notes.iter().filter(|note| note.is_warning) {
@@ -85,7 +93,7 @@ pub(crate) fn warn(summary: &Summary) {
 
 impl ReadArgs {
     pub(crate) fn options<'a>(&self, cluster: Option<&'a Cluster>) -> ReadOptions<'a> {
-        let Self { unit, scale, vcpus, date_order, decimal, .. } = *self;
+        let Self { unit, scale, core_mhz, vcpus, date_order, decimal, .. } = *self;
         let (timezone, step_seconds) = (self.timezone.clone(), self.step.map(Period::seconds));
         ReadOptions {
             cluster,
@@ -93,17 +101,19 @@ impl ReadArgs {
             step_seconds,
             unit,
             scale,
+            core_mhz,
             vcpus,
             date_order,
             decimal,
-            from: None,
-            until: None,
+            ..ReadOptions::default()
         }
     }
 
     /// Reads the trace at `path`, with what the cluster file adds to it, and warns of anything that was skipped.
     pub(crate) fn load(&self, path: &Path, cluster: Option<&Cluster>) -> Result<Trace> {
+        let stage = super::output::progress("Reading the trace", 0);
         let reading = plimsoll_import::read(path, &self.options(cluster))?;
+        drop(stage);
         warn(&reading.summary);
         Ok(reading.trace)
     }

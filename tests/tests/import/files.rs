@@ -52,6 +52,7 @@ fn bitbrains_brings_its_sizes() {
     let Some(run) = import("bitbrains/149.csv", "") else { return };
     let trace = Written::parse(&run.succeeds());
     assert_eq!((trace.runs("149", "vcpus").len() > 1, trace.runs("149", "memory_gib")), (true, vec!["2"]));
+    assert_eq!(trace.cells("149", "memory_used_gib").len(), 8616);
 }
 
 #[test]
@@ -59,7 +60,8 @@ fn the_summary_names_the_stray_line_and_the_coarse_step() {
     let Some(stray) = import("grafana-sep-line.csv", "--unit percent --vcpus 1") else { return };
     assert!(stray.stderr.contains("grafana-sep-line.csv, line 3:"), "{}", stray.stderr);
     let Some(coarse) = import("pve9_qemu_rrddata.json", "") else { return };
-    assert!(coarse.stderr.contains("Step       6h"), "{}", coarse.stderr);
+    let lines = ["Step       6h", "hides bursts", "Memory     1 of the VMs use"];
+    assert!(lines.iter().all(|line| coarse.stderr.contains(line)), "{}", coarse.stderr);
 }
 
 #[test]

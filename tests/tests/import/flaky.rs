@@ -64,3 +64,17 @@ fn a_lasting_failure_names_its_cause() {
     import(&[(200, "<html>Log in</html>")], "").0.fails_with("check the URL");
     import(&[(302, "")], "").0.fails_with("redirects are not followed");
 }
+
+#[test]
+fn victoriametrics_flag_of_a_partial_answer_is_heeded() {
+    import(&[(200, r#"{"isPartial":true,"data":{"result":[]}}"#)], "--retries 0").0.fails_with("partial answer");
+}
+
+#[test]
+fn a_tenant_is_asked_for_and_sent() {
+    import(&[(401, "no org id\n")], "").0.fails_with("--header 'X-Scope-OrgID: TENANT'");
+    let (run, requests) = import(&[(200, SAMPLE)], "--header X-Scope-OrgID:infra --header X-Other=a:b");
+    run.succeeds();
+    assert!(requests[0].contains("x-scope-orgid: infra") && requests[0].contains("x-other: a:b"), "{requests:?}");
+    assert!(!import(&[], "--header hunter2").0.fails_with("--header must be").contains("hunter2"));
+}

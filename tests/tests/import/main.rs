@@ -1,8 +1,10 @@
-//! `plimsoll import`, from real files, from a real Prometheus, and from a scripted server that fails.
+//! `plimsoll import`, from real files, from a real Prometheus, and from a scripted server that fails; and
+//! the output of every command.
 
 mod files;
 mod flaky;
 mod prometheus;
+mod streams;
 
 /// A trace as `import` writes it. No cell may hold a comma.
 struct Written {

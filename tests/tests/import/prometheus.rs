@@ -33,10 +33,27 @@ impl Scrapes {
         self.add(&format!("libvirt_domain_info_maximum_memory_bytes{{{labels}}}"), seconds.clone(), 60, |_| {
             8f64 * 1024f64.powi(3)
         });
+        let resident = format!("libvirt_domain_memory_stats_rss_bytes{{{labels}}}");
+        self.add(&resident, seconds.clone(), 60, |_| f64::from(1 << 29));
         for (vcpu, rate) in (0..4).filter_map(|vcpu| Some((vcpu, delay?))) {
             let series = format!("libvirt_domain_vcpu_delay_seconds_total{{{labels},vcpu=\"{vcpu}\"}}");
             self.add(&series, seconds.clone(), 60, |second| rate * second as f64);
         }
+    }
+
+    /// A Proxmox guest under one target, listed throughout `seconds` and running from `started` on.
+    fn guest(&mut self, labels: &str, listing: &str, seconds: Range<i64>, started: i64, ratio: f64, vcpus: f64) {
+        self.add(&format!("pve_guest_info{{{labels},{listing}}}"), seconds.clone(), 60, |_| 1.0);
+        let values = [("cpu_usage_ratio", ratio), ("up", 1.0), ("memory_usage_bytes", f64::from(1 << 30))];
+        for (metric, value) in values {
+            self.add(
+                &format!("pve_{metric}{{{labels}}}"),
+                seconds.clone(),
+                60,
+                |at| if at < started { 0.0 } else { value },
+            );
+        }
+        self.add(&format!("pve_cpu_usage_limit{{{labels}}}"), seconds, 60, |_| vcpus);
     }
 
     fn serve(&self) -> Prometheus {
@@ -88,6 +105,7 @@ fn libvirt_counters_become_cores_and_ready() {
     let trace = Written::parse(&import(&["--preset", "libvirt", "--match", "job=~'a|b'"]).succeeds());
     trace.assert_usage("waits", 12, 18.0);
     assert_eq!(["ready", "vcpus", "memory_gib"].map(|column| trace.runs("waits", column)), [["5"], ["4"], ["8"]]);
+    assert_eq!(trace.runs("waits", "memory_used_gib"), ["0.5"]);
     assert_eq!(trace.runs("no-delay", "ready"), [""]);
     assert!(trace.cells("stopped", "cores").is_empty());
     trace.assert_usage("moves", 11, 22.0);
@@ -141,6 +159,47 @@ fn three_proxmox_targets_give_one_vm_with_one_history() {
 }
 
 #[test]
+fn proxmox_guests_are_kept_and_never_mixed_up() {
+    const HOUR: i64 = 3600;
+    let mut scrapes = Scrapes::default();
+    let mut guest = |target: &str, id: &str, name: &str, node: &str, hours: Range<i64>, started, ratio, vcpus| {
+        let (labels, listing) =
+            (format!("instance=\"{target}\",id=\"{id}\""), format!("name=\"{name}\",node=\"{node}\""));
+        scrapes.guest(&labels, &listing, hours.start * HOUR..hours.end * HOUR, started * HOUR, ratio, vcpus);
+    };
+    guest("a", "lxc/200", "pg", "pve1", 0..6, 0, 0.5, 4.0);
+    guest("a", "qemu/161", "destroyed", "pve1", 0..2, 0, 0.25, 2.0);
+    guest("a", "qemu/161", "unrelated", "pve1", 4..6, 0, 0.5, 2.0);
+    guest("a", "qemu/162", "before", "pve1", 0..2, 0, 0.25, 2.0);
+    guest("a", "qemu/162", "renamed-while-off", "pve1", 2..6, 4, 0.25, 2.0);
+    guest("a", "qemu/100", "fw", "pve1", 0..6, 0, 0.25, 2.0);
+    guest("other-node", "qemu/100", "fw", "pve-b", 3..6, 0, 0.25, 2.0);
+    guest("other-size", "qemu/100", "fw", "pve1", 0..6, 0, 0.25, 8.0);
+    guest("other-load", "qemu/100", "fw", "pve1", 0..6, 0, 0.75, 2.0);
+    guest("elsewhere", "qemu/900", "far", "pve9", 0..6, 0, 0.25, 2.0);
+    for (target, node) in [("a", "pve1"), ("elsewhere", "pve9")] {
+        scrapes.add(&format!("pve_cpu_usage_limit{{instance=\"{target}\",id=\"node/{node}\"}}"), 0..HOUR, 60, |_| 16.0);
+    }
+    let server = scrapes.serve();
+    let import = |targets: &str| import(&server, "2024-03-01 06:00", &["--match", &format!("instance=~'{targets}'")]);
+
+    let run = import("a");
+    assert!(
+        run.stderr.contains("qemu/161 was destroyed until") && !run.stderr.contains("several clusters"),
+        "{}",
+        run.stderr
+    );
+    let trace = Written::parse(&run.succeeds());
+    assert_eq!(["id", "cores", "memory_used_gib"].map(|column| trace.runs("pg", column)), [["lxc/200"], ["2"], ["1"]]);
+    assert_eq!([trace.runs("destroyed", "cores"), trace.runs("unrelated", "cores")], [["0.5"], ["1"]]);
+    assert!(trace.cells("before", "cores").is_empty() && trace.cells("renamed-while-off", "cores").len() >= 48);
+    for other in ["other-node", "other-size", "other-load"] {
+        import(&format!("a|{other}")).fails_with("two clusters seem to use this number");
+    }
+    assert!(import("a|elsewhere").stderr.contains("several clusters are taken as one"));
+}
+
+#[test]
 fn the_agents_samples_keep_their_own_stamps() {
     // The agent samples each minute, and shows a step from 5 s after its end. Minute n uses n cores.
     let ended = |second: i64| (second - 5) / 60 * 60;
@@ -154,9 +213,16 @@ fn the_agents_samples_keep_their_own_stamps() {
     add("vm_usage_cores", vm, &|second| (ended(second) / 60) as f64);
     add("vm_ready_ratio", vm, &|_| 0.025);
     add("vm_vcpus", vm, &|_| 16.0);
-    let trace = Written::parse(&import(&scrapes.serve(), "2024-03-02", &[]).succeeds());
+    add("vm_memory_used_bytes", vm, &|_| f64::from(1 << 29));
+    // The host is busy with its own work at the end.
+    add("host_capacity_cores", "", &|second| if second < 600 { 31.5 } else { 0.1 });
+    let sandbox = Sandbox::new();
+    let cluster = sandbox.path("c.toml");
+    let run = import(&scrapes.serve(), "2024-03-02", &["--write-cluster", cluster.to_str().unwrap()]);
+    let trace = Written::parse(&run.succeeds());
+    assert!(sandbox.read("c.toml").contains("cores = 31.5"));
     assert_eq!(trace.cells("web", "cores"), ["3", "8", "13"]);
-    assert_eq!(trace.rows[0][..], ["2024-03-01T00:05:00Z", "web", "3", "u-1", "h1", "16", "2.5"]);
+    assert_eq!(trace.rows[0][..], ["2024-03-01T00:05:00Z", "web", "3", "u-1", "h1", "16", "2.5", "0.5"]);
 }
 
 #[test]

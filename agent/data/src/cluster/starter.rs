@@ -1,10 +1,8 @@
-//! A first cluster file for a trace: its VMs as they are at its end, on the hosts that it names or on enough made-up
-//! ones. Whatever had to be guessed is said at the top of the file.
+//! A first cluster file for a trace: its VMs as they are at its end, on the hosts that are known or that it names, or
+//! else on enough made-up ones. Whatever had to be guessed is said at the top of the file.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 use std::io;
-
-use jiff::tz::TimeZone;
 
 use super::{Cluster, HostSpec, VmSpec};
 use crate::{Trace, Vm, limits};
@@ -25,45 +23,100 @@ pub struct HostSize {
     pub memory_gib: Option<f64>,
 }
 
-/// The text of a cluster file for `trace`. `known` are the hosts whose size a source gave.
-pub fn starter(trace: &Trace, known: &[HostSpec], size: HostSize, timezone: TimeZone) -> io::Result<String> {
-    let grid = trace.grid();
-    let recent = grid.len().saturating_sub(GONE_SECONDS.div_ceil(grid.step_seconds() as usize));
-    let (present, gone): (Vec<&Vm>, Vec<&Vm>) =
-        trace.vms().iter().partition(|vm| vm.usage[recent..].iter().any(|cores| !cores.is_nan()));
-    let vms: Vec<VmSpec> = present.iter().map(|vm| vm_spec(vm)).collect();
+/// A guess at the memory that a host needs for itself, its caches and its guests' emulators: a sixteenth, or 2 GiB.
+pub fn usual_reserve_gib(installed_gib: f64) -> f64 {
+    (installed_gib / 16.0).ceil().max(2.0).min(installed_gib / 4.0)
+}
 
+/// The text of a cluster file that holds all of `known`, and the VMs and hosts that `trace` adds to it.
+pub fn starter(trace: Option<&Trace>, known: Cluster, size: HostSize) -> io::Result<String> {
+    let mut cluster = known;
     let mut remarks =
         vec!["Check each host's `cores`: it is what VMs may use, without what the host keeps.".to_owned()];
-    let largest = vms.iter().map(|vm| f64::from(vm.vcpus)).fold(GUESSED_CORES, f64::max);
+    if let Some(trace) = trace {
+        add_vms(&mut cluster, trace, &mut remarks);
+    }
+    add_hosts(&mut cluster, trace, size, &mut remarks);
+    if cluster.hosts.iter().any(|host| host.memory_gib.is_none()) {
+        remarks
+            .push("Give hosts their `memory_gib`. Without it memory is no limit, and savings are overstated.".into());
+    }
+    if reserve_memory(&mut cluster) {
+        remarks.push("Each `memory_reserve_gib` is a guess at what the host keeps. Raise it for ZFS or Ceph.".into());
+    }
+    if pin_containers(&mut cluster) {
+        remarks.push("Containers are pinned, since they cannot move while they run.".into());
+    }
+    cluster.check().map_err(io::Error::other)?;
+    let comment: String = remarks.iter().map(|remark| format!("# {remark}\n")).collect();
+    Ok(format!("{comment}\n{}", cluster.to_toml()?))
+}
+
+/// A VM that is listed already keeps its entry, and takes from the trace only what that leaves open.
+fn add_vms(cluster: &mut Cluster, trace: &Trace, remarks: &mut Vec<String>) {
+    let grid = trace.grid();
+    let recent = grid.len().saturating_sub(GONE_SECONDS.div_ceil(grid.step_seconds() as usize));
+    let paired = trace.directory().pair(cluster.vms.iter().map(VmSpec::key)).into_iter().zip(0..);
+    let listed: HashMap<usize, usize> = paired.filter_map(|(position, at)| Some((position?, at))).collect();
+    let (mut guessed, mut gone) = (0, 0);
+    let unmeasured = cluster.vms.len() - listed.len();
+    for (position, vm) in trace.vms().iter().enumerate() {
+        if let Some(&at) = listed.get(&position) {
+            let spec = &mut cluster.vms[at];
+            spec.host = spec.host.take().or_else(|| vm.host.last().cloned());
+            spec.memory_gib = spec.memory_gib.or(vm.memory_gib);
+        } else if vm.usage[recent..].iter().all(|cores| cores.is_nan()) {
+            gone += 1;
+        } else {
+            guessed += usize::from(vm.vcpus.is_none());
+            cluster.vms.push(vm_spec(vm));
+        }
+    }
+    for (count, what) in [
+        (guessed, "VMs whose `vcpus` are a guess from their highest usage"),
+        (gone, "VMs left out for having no sample in the history's last day"),
+        (unmeasured, "VMs that are listed, but have no history"),
+    ] {
+        remarks.extend((count > 0).then(|| format!("{what}: {count}.")));
+    }
+}
+
+fn add_hosts(cluster: &mut Cluster, trace: Option<&Trace>, size: HostSize, remarks: &mut Vec<String>) {
+    let largest = cluster.vms.iter().map(|vm| f64::from(vm.vcpus)).fold(GUESSED_CORES, f64::max);
     let sized = |name| HostSpec { memory_gib: size.memory_gib, ..HostSpec::new(name, size.cores.unwrap_or(largest)) };
-    let mut hosts: BTreeMap<String, HostSpec> = known.iter().map(|host| (host.name.clone(), host.clone())).collect();
-    let mut missing: BTreeSet<String> = vms.iter().filter_map(|vm| vm.host.clone()).collect();
-    missing.retain(|name| !hosts.contains_key(name));
-    if hosts.is_empty() && missing.is_empty() {
-        let count = hosts_needed(trace, &vms, &sized(String::new()));
+    let mut missing: BTreeSet<String> = cluster.vms.iter().filter_map(|vm| vm.host.clone()).collect();
+    missing.retain(|name| cluster.host(name).is_none());
+    if cluster.hosts.is_empty() && missing.is_empty() {
+        let count = hosts_needed(trace, &cluster.vms, &sized(String::new()));
         missing.extend((1..=count).map(|number| format!("host{number:0width$}", width = count.to_string().len())));
         remarks.push("The history names no hosts, so these are made up.".into());
     }
     if !missing.is_empty() && size.cores.is_none() {
         remarks.push(format!("The {largest} cores of a host are a guess."));
     }
-    hosts.extend(missing.into_iter().map(|name| (name.clone(), sized(name))));
-    if hosts.values().any(|host| host.memory_gib.is_none()) {
-        remarks
-            .push("Give hosts their `memory_gib`. Without it memory is no limit, and savings are overstated.".into());
+    cluster.hosts.iter_mut().for_each(|host| host.memory_gib = host.memory_gib.or(size.memory_gib));
+    cluster.hosts.extend(missing.into_iter().map(sized));
+}
+
+/// Gives a reserve to each host that has none, and says whether there was such a host.
+fn reserve_memory(cluster: &mut Cluster) -> bool {
+    let mut is_guessed = false;
+    for host in &mut cluster.hosts {
+        if host.memory_reserve_gib.is_none() && cluster.rules.memory_reserve_gib == 0.0 {
+            host.memory_reserve_gib = host.memory_gib.map(usual_reserve_gib);
+            is_guessed |= host.memory_gib.is_some();
+        }
     }
-    let guessed = present.iter().filter(|vm| vm.vcpus.is_none()).count();
-    if guessed > 0 {
-        remarks.push(format!("VMs whose `vcpus` are a guess from their highest usage: {guessed}."));
+    is_guessed
+}
+
+/// Says whether there was a container to pin.
+fn pin_containers(cluster: &mut Cluster) -> bool {
+    let mut is_any = false;
+    for vm in cluster.vms.iter_mut().filter(|vm| vm.id().starts_with("lxc/") && vm.host.is_some()) {
+        (vm.pinned, is_any) = (true, true);
     }
-    if !gone.is_empty() {
-        remarks.push(format!("VMs left out for having no sample in the history's last day: {}.", gone.len()));
-    }
-    let cluster = Cluster { timezone: Some(timezone), hosts: hosts.into_values().collect(), vms, ..Cluster::default() };
-    cluster.check().map_err(io::Error::other)?;
-    let comment: String = remarks.iter().map(|remark| format!("# {remark}\n")).collect();
-    Ok(format!("{comment}\n{}", cluster.to_toml()?))
+    is_any
 }
 
 fn vm_spec(vm: &Vm) -> VmSpec {
@@ -78,9 +131,9 @@ fn vm_spec(vm: &Vm) -> VmSpec {
 }
 
 /// Enough hosts for the peak of usage and for the memory, and a spare.
-fn hosts_needed(trace: &Trace, vms: &[VmSpec], host: &HostSpec) -> usize {
-    let mut total = vec![0.0; trace.grid().len()];
-    for vm in trace.vms() {
+fn hosts_needed(trace: Option<&Trace>, vms: &[VmSpec], host: &HostSpec) -> usize {
+    let mut total = vec![0.0; trace.map_or(0, |trace| trace.grid().len())];
+    for vm in trace.into_iter().flat_map(Trace::vms) {
         total.iter_mut().zip(&vm.usage).for_each(|(total, cores)| *total += f64::from(cores.max(0.0)));
     }
     let for_cpu = total.into_iter().fold(0.0, f64::max) / (host.cores * PEAK_LOAD);

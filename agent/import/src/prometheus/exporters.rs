@@ -1,20 +1,19 @@
 //! The queries for each exporter, and what their answers mean.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use crate::read::{Basis, Setting, Unit};
 use jiff::Timestamp;
-use plimsoll_data::cluster::HostSpec;
 
 use crate::prometheus::fleet::{Fleet, Observation, Observations};
 use crate::prometheus::series::{Labels, Matrix, Points, label};
 use crate::prometheus::{Error, Import, Server};
 
-const AGENT_USAGE: &str = "plimsoll_vm_usage_cores";
+pub(super) const AGENT_USAGE: &str = "plimsoll_vm_usage_cores";
 const LIBVIRT_TIME: &str = "libvirt_domain_info_cpu_time_seconds_total";
 const LIBVIRT_DELAY: &str = "libvirt_domain_vcpu_delay_seconds_total";
-const PROXMOX_USAGE: &str = "pve_cpu_usage_ratio";
+pub(super) const PROXMOX_USAGE: &str = "pve_cpu_usage_ratio";
 
 /// Whose metrics to read.
 #[derive(Clone, Debug)]
@@ -80,18 +79,18 @@ pub(crate) fn fetch(import: &Import, points: Points, fleet: &mut Fleet) -> Resul
     }
 }
 
-struct Chunk<'a> {
-    import: &'a Import<'a>,
-    points: Points,
+pub(super) struct Chunk<'a> {
+    pub(super) import: &'a Import<'a>,
+    pub(super) points: Points,
 }
 
 impl Chunk<'_> {
     /// A metric with the user's matchers.
-    fn metric(&self, name: &str) -> String {
+    pub(super) fn metric(&self, name: &str) -> String {
         format!("{name}{{{}}}", self.import.matchers)
     }
 
-    fn ask(&self, query: &str) -> Result<Matrix, Error> {
+    pub(super) fn ask(&self, query: &str) -> Result<Matrix, Error> {
         self.import.server.range(query, self.points)
     }
 
@@ -113,12 +112,14 @@ impl Chunk<'_> {
         let delay = if self.import.with_ready { self.rate(LIBVIRT_DELAY, "")? } else { Matrix::default() };
         let vcpus = self.ask(&self.metric("libvirt_domain_info_virtual_cpus"))?;
         let memory = self.ask(&self.metric("libvirt_domain_info_maximum_memory_bytes"))?;
+        let resident = self.ask(&self.metric("libvirt_domain_memory_stats_rss_bytes"))?;
         check_seconds(LIBVIRT_TIME, &usage, "")?;
         check_seconds(LIBVIRT_DELAY, &delay, ", or leave Ready out with --without-ready")?;
         let mut found = Observations::new();
         for (labels, usage) in &usage.0 {
             let (key, delay, vcpus, memory) =
                 (label(labels, "domain"), delay.of(labels), vcpus.of(labels), memory.of(labels));
+            let resident = resident.of(labels);
             let (name, host): (Arc<str>, _) = (key.into(), shared(labels, "host").or_else(|| target(labels)));
             found.entry(key).or_default().extend(usage.iter().enumerate().map(|(at, &usage)| Observation {
                 name: name.clone(),
@@ -126,52 +127,12 @@ impl Chunk<'_> {
                 setting: setting(Unit::Cores, vcpus(at), memory(at), &host),
                 usage,
                 ready: 100.0 * delay(at) / vcpus(at),
+                // The exporter gives 0 where libvirt gave nothing.
+                memory_bytes: Some(resident(at)).filter(|bytes| *bytes > 0.0).unwrap_or(f64::NAN),
+                is_contested: false,
             }));
         }
         fleet.add(named(found, "domain")?, false)
-    }
-
-    fn proxmox(&self, fleet: &mut Fleet) -> Result<(), Error> {
-        // Every node reports the whole cluster, so each query keeps one series per id.
-        let over_step =
-            |function: &str, metric| format!("{function}_over_time({}[{}s])", self.metric(metric), self.points.step);
-        let (mean, up) = (over_step("avg", PROXMOX_USAGE), over_step("max", "pve_up"));
-        let usage = self.ask(&format!("avg by (id) ({mean}) unless max by (id) ({up}) == 0"))?;
-        if usage.0.is_empty() {
-            return Ok(());
-        }
-        let vcpus = self.ask(&format!("max by (id) ({})", over_step("max", "pve_cpu_usage_limit")))?;
-        let memory = self.ask(&format!("max by (id) ({})", over_step("max", "pve_memory_size_bytes")))?;
-        let seen = self.ask(&format!("max by (id, name, node) (timestamp({}))", self.metric("pve_guest_info")))?;
-        let mut guests: BTreeMap<&str, Vec<_>> = BTreeMap::new();
-        for (labels, seen) in &seen.0 {
-            guests.entry(label(labels, "id")).or_default().push((shared(labels, "name"), shared(labels, "node"), seen));
-        }
-        let mut found = Observations::new();
-        for (labels, usage) in &usage.0 {
-            let (id, vcpus, memory) = (label(labels, "id"), vcpus.of(labels), memory.of(labels));
-            if let (Some(node), Some(at)) = (id.strip_prefix("node/"), (0..usage.len()).rfind(|&at| vcpus(at) >= 1.0)) {
-                let memory_gib = setting(Unit::Cores, 0.0, memory(at), &None).memory_gib.map(f64::floor);
-                fleet.add_host(HostSpec { memory_gib, ..HostSpec::new(node, vcpus(at)) });
-            }
-            for (at, &usage) in usage.iter().enumerate().filter(|_| id.starts_with("qemu/")) {
-                // For a while after a move, both nodes are on record: the one that was seen last comes first.
-                let mut sightings: Vec<_> =
-                    guests.get(id).into_iter().flatten().filter(|guest| guest.2[at] > 0.0).collect();
-                sightings.sort_by(|a, b| b.2[at].total_cmp(&a.2[at]));
-                let observe = |name: Option<&Arc<str>>, node| Observation {
-                    name: name.cloned().unwrap_or_else(|| id.into()),
-                    time: self.points.time(at),
-                    setting: setting(Unit::Ratio, vcpus(at), memory(at), node),
-                    usage,
-                    ready: f64::NAN,
-                };
-                let observations = found.entry(id).or_default();
-                observations.extend(sightings.iter().map(|(name, node, _)| observe(name.as_ref(), node)));
-                observations.extend(sightings.is_empty().then(|| observe(None, &None)));
-            }
-        }
-        fleet.add(found, true)
     }
 
     fn agent(&self, fleet: &mut Fleet) -> Result<(), Error> {
@@ -184,10 +145,11 @@ impl Chunk<'_> {
         }
         let ready = if self.import.with_ready { ask("plimsoll_vm_ready_ratio")? } else { Matrix::default() };
         let (vcpus, memory) = (ask("plimsoll_vm_vcpus")?, ask("plimsoll_vm_memory_bytes")?);
+        let used = ask("plimsoll_vm_memory_used_bytes")?;
         let (ended, capacity) = (ask("plimsoll_last_step_timestamp_seconds")?, ask("plimsoll_host_capacity_cores")?);
         let mut found = Observations::new();
         for (labels, usage) in &usage.0 {
-            let (ready, vcpus, memory) = (ready.of(labels), vcpus.of(labels), memory.of(labels));
+            let [ready, vcpus, memory, used] = [&ready, &vcpus, &memory, &used].map(|all| all.of(labels));
             let mut of_host = labels.clone();
             of_host.retain(|name, _| name != "vm" && name != "id");
             let (ended, name, host): (_, Arc<str>, _) =
@@ -199,11 +161,13 @@ impl Chunk<'_> {
                 setting: setting(Unit::Cores, vcpus(at), memory(at), &host),
                 usage,
                 ready: 100.0 * ready(at),
+                memory_bytes: used(at),
+                is_contested: false,
             }));
         }
         for (labels, cores) in &capacity.0 {
-            if let (Some(name), Some(cores)) = (labels.get("host"), cores.iter().rfind(|cores| **cores >= 0.1)) {
-                fleet.add_host(HostSpec::new(name, (cores * 10.0).floor() / 10.0));
+            if let Some(name) = labels.get("host") {
+                fleet.capacities.entry(name.clone()).or_default().extend(cores.iter().filter(|cores| !cores.is_nan()));
             }
         }
         fleet.add(named(found, "vm")?, true)
@@ -211,36 +175,38 @@ impl Chunk<'_> {
 
     fn own(&self, query: &Query, fleet: &mut Fleet) -> Result<(), Error> {
         let usage = self.ask(&query.text)?;
-        let labels: BTreeSet<&str> = usage.0.keys().flat_map(Labels::keys).map(String::as_str).collect();
-        let usual = ["vm", "domain", "vm_name", "name", "id"].into_iter().find(|name| labels.contains(name));
-        let only = labels.first().copied().filter(|_| labels.len() == 1);
-        let vm_label = query.vm_label.as_deref().or(usual).or(only).unwrap_or("vm");
-        let wanted = [Some(vm_label), query.host_label.as_deref()];
-        if let Some(lacking) = wanted.into_iter().flatten().find(|name| !usage.0.is_empty() && !labels.contains(name)) {
-            let problem = format!(
-                "the query's series have no label {lacking:?}; choose --vm-label and --host-label from {labels:?}"
-            );
-            return Err(Error::Refused(problem));
-        }
+        let vm_label = vm_label(query, &usage.0.keys().collect::<Vec<_>>())?;
         let mut found = Observations::new();
         for (labels, usage) in &usage.0 {
             let (key, host) =
                 (label(labels, vm_label), query.host_label.as_ref().and_then(|name| shared(labels, name)));
-            let (name, setting) =
-                (Arc::<str>::from(key), Setting { unit: (Unit::Cores, Basis::Unknown), host, ..Setting::default() });
-            found.entry(key).or_default().extend(usage.iter().enumerate().map(|(at, &usage)| Observation {
-                name: name.clone(),
-                time: self.points.time(at),
-                setting: setting.clone(),
-                usage,
-                ready: f64::NAN,
-            }));
+            let first = Observation::new(
+                key.into(),
+                Setting { unit: (Unit::Cores, Basis::Unknown), host, ..Setting::default() },
+            );
+            let observe = |(at, &usage)| Observation { time: self.points.time(at), usage, ..first.clone() };
+            found.entry(key).or_default().extend(usage.iter().enumerate().map(observe));
         }
-        fleet.add(named(found, vm_label)?, false)
+        fleet.add(found, false)
     }
 }
 
-fn setting(unit: Unit, vcpus: f64, memory_bytes: f64, host: &Option<Arc<str>>) -> Setting {
+/// The label that names the VM of each series in the answer to a query.
+pub(super) fn vm_label<'a>(query: &'a Query, series: &[&'a Labels]) -> Result<&'a str, Error> {
+    let labels: BTreeSet<&str> = series.iter().flat_map(|labels| labels.keys()).map(String::as_str).collect();
+    let usual = ["vm", "domain", "vm_name", "name", "id"].into_iter().find(|name| labels.contains(name));
+    let only = labels.first().copied().filter(|_| labels.len() == 1);
+    let vm_label = query.vm_label.as_deref().or(usual).or(only).unwrap_or("vm");
+    let wanted = [Some(vm_label), query.host_label.as_deref()];
+    if let Some(lacking) = wanted.into_iter().flatten().find(|name| !series.is_empty() && !labels.contains(name)) {
+        let problem =
+            format!("the query's series have no label {lacking:?}; choose --vm-label and --host-label from {labels:?}");
+        return Err(Error::Refused(problem));
+    }
+    if series.iter().any(|labels| label(labels, vm_label).is_empty()) { Err(unnamed(vm_label)) } else { Ok(vm_label) }
+}
+
+pub(super) fn setting(unit: Unit, vcpus: f64, memory_bytes: f64, host: &Option<Arc<str>>) -> Setting {
     let mut setting = Setting { unit: (unit, Basis::Format), host: host.clone(), ..Setting::default() };
     setting.set_vcpus(vcpus);
     setting.set_memory_bytes(memory_bytes);
@@ -248,7 +214,7 @@ fn setting(unit: Unit, vcpus: f64, memory_bytes: f64, host: &Option<Arc<str>>) -
 }
 
 /// A label's value, to be shared among many samples.
-fn shared(labels: &Labels, name: &str) -> Option<Arc<str>> {
+pub(super) fn shared(labels: &Labels, name: &str) -> Option<Arc<str>> {
     labels.get(name).map(|value| value.as_str().into())
 }
 
@@ -265,10 +231,11 @@ fn target(labels: &Labels) -> Option<Arc<str>> {
 }
 
 fn named<'a>(found: Observations<'a>, label: &str) -> Result<Observations<'a>, Error> {
-    if found.contains_key("") {
-        return Err(Error::Refused(format!("some series have no label {label:?} to name their VM")));
-    }
-    Ok(found)
+    if found.contains_key("") { Err(unnamed(label)) } else { Ok(found) }
+}
+
+fn unnamed(label: &str) -> Error {
+    Error::Refused(format!("some series have no label {label:?} to name their VM"))
 }
 
 /// No VM gains more seconds in a second than it has vCPUs. Old exporters count nanoseconds under the same names.

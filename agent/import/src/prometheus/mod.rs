@@ -1,10 +1,13 @@
 //! Fetches the history of VMs from a Prometheus server, as parts for the trace reader to check and put on the grid.
 //!
 //! [`Import`] walks the time range in chunks. For each chunk, `exporters` asks the queries of one [`Exporter`] through
-//! `server`, and `fleet` gathers the answers by VM.
+//! `server`, and `fleet` gathers the answers by VM. `saved` reads a reply from a file.
 
 mod exporters;
 mod fleet;
+mod proxmox;
+mod reply;
+pub(crate) mod saved;
 mod series;
 mod server;
 
@@ -15,7 +18,7 @@ use crate::read::History;
 pub use exporters::{Exporter, Query};
 use jiff::Timestamp;
 use plimsoll_data::limits;
-pub use server::{Access, Credentials, Server};
+pub use server::{Access, Credentials, Header, Server};
 
 use fleet::Fleet;
 use series::Points;

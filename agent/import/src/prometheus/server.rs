@@ -4,15 +4,15 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
-use plimsoll_data::printable;
 use plimsoll_net::http::{Secret, cause};
 use reqwest::blocking::Client;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{StatusCode, Url};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::prometheus::Error;
-use crate::prometheus::series::{Labels, Matrix, Points};
+use crate::prometheus::reply::{Range, Reply, Series, excerpt, number};
+use crate::prometheus::series::{Matrix, Points};
 
 const REPLY_BYTES: u64 = 256 << 20;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -27,11 +27,33 @@ pub enum Credentials {
     Basic(String, Secret),
 }
 
+/// A header for every request, such as the tenant that Mimir, Cortex and Thanos ask for.
+#[derive(Debug)]
+pub struct Header(HeaderName, HeaderValue);
+
+impl Header {
+    /// From `Name: value` or `Name=value`. The value is in no message, since it may be a secret.
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let parsed = text.split_once([':', '=']).and_then(|(name, value)| {
+            let mut value = HeaderValue::from_str(value.trim()).ok().filter(|value| !value.is_empty())?;
+            value.set_sensitive(true);
+            Some(Self(name.trim().parse().ok()?, value))
+        });
+        parsed.ok_or_else(|| Error::Refused("--header must be one line such as 'X-Scope-OrgID: tenant'".into()))
+    }
+
+    fn is_credential(&self) -> bool {
+        ["auth", "cookie", "key", "password", "secret", "token"].iter().any(|word| self.0.as_str().contains(word))
+    }
+}
+
 /// How to talk to a server.
 #[derive(Debug)]
 pub struct Access<'a> {
     /// Sent with every request, and never in the clear beyond this machine.
     pub credentials: Option<Credentials>,
+    /// Sent with every request. Those that look like credentials are kept as private.
+    pub headers: Vec<Header>,
     /// The certificate of a private CA.
     pub ca_file: Option<&'a Path>,
     /// The longest wait for one reply.
@@ -46,34 +68,15 @@ pub struct Server {
     client: Client,
     url: Url,
     credentials: Option<Credentials>,
+    headers: HeaderMap,
     retries: u32,
-}
-
-#[derive(Deserialize)]
-struct Reply<T> {
-    data: Option<T>,
-    error: Option<String>,
-    #[serde(default)]
-    warnings: Vec<String>,
-}
-
-#[derive(Deserialize)]
-struct Range {
-    result: Vec<Series>,
-}
-
-#[derive(Deserialize)]
-struct Series {
-    metric: Labels,
-    #[serde(default)]
-    values: Vec<(f64, Box<str>)>,
 }
 
 impl Server {
     /// Prepares to talk to the server at `url`, which may have a path. Nothing is sent yet.
     pub fn new(url: &str, access: Access) -> Result<Self, Error> {
         let (client, mut url) = plimsoll_net::http::client(url, access.ca_file, access.timeout)?;
-        if access.credentials.is_some() {
+        if access.credentials.is_some() || access.headers.iter().any(Header::is_credential) {
             plimsoll_net::http::require_private(&url)?;
         }
         // People paste the address of the page that they are looking at.
@@ -83,7 +86,8 @@ impl Server {
         url.set_path(&base);
         url.set_query(None);
         url.set_fragment(None);
-        Ok(Self { client, url, credentials: access.credentials, retries: access.retries })
+        let headers = access.headers.into_iter().map(|Header(name, value)| (name, value)).collect();
+        Ok(Self { client, url, credentials: access.credentials, headers, retries: access.retries })
     }
 
     /// Its address, for messages.
@@ -108,7 +112,7 @@ impl Server {
             for (time, value) in values {
                 let index = usize::try_from(((time - points.start as f64) / points.step as f64).round() as i64);
                 if let Some(place) = index.ok().and_then(|index| dense.get_mut(index)) {
-                    *place = value.parse().ok().filter(|value: &f64| value.is_finite()).unwrap_or(f64::NAN);
+                    *place = number(&value);
                 }
             }
             metric.remove("__name__");
@@ -132,7 +136,8 @@ impl Server {
     }
 
     fn get_once<T: DeserializeOwned>(&self, path: &str, query: &[(&str, String)]) -> Result<T, Error> {
-        let request = self.client.get(format!("{}/api/v1/{path}", self.name())).query(query);
+        let request =
+            self.client.get(format!("{}/api/v1/{path}", self.name())).query(query).headers(self.headers.clone());
         let request = match &self.credentials {
             Some(Credentials::Bearer(token)) => request.bearer_auth(token.expose()),
             Some(Credentials::Basic(user, password)) => request.basic_auth(user, Some(password.expose())),
@@ -145,17 +150,17 @@ impl Server {
             return Err(Error::TooLarge(format!("{} sent more than {} MiB", self.name(), REPLY_BYTES >> 20)));
         }
         match serde_json::from_slice::<Reply<T>>(&body) {
-            // Thanos and remote storage warn when a store is down, and then leave its samples out.
-            Ok(Reply { warnings, .. })
-                if status.is_success() && warnings.iter().any(|text| !text.starts_with("PromQL")) =>
+            Ok(reply)
+                if status.is_success()
+                    && let Some(why) = reply.why_partial() =>
             {
-                Err(Error::Unavailable(format!(
-                    "{} gave a partial answer: {}",
-                    self.name(),
-                    excerpt(&warnings.join("; "))
-                )))
+                Err(Error::Unavailable(format!("{} gave a partial answer: {why}", self.name())))
             }
             Ok(Reply { data: Some(data), .. }) if status.is_success() => Ok(data),
+            _ if status.is_client_error() && wants_tenant(&body) => Err(Error::Refused(format!(
+                "{} answered {status}, and wants a tenant: give --header 'X-Scope-OrgID: TENANT'",
+                self.name()
+            ))),
             reply => Err(self.complaint(status, reply.ok().and_then(|reply| reply.error))),
         }
     }
@@ -175,8 +180,12 @@ impl Server {
         let detail = detail.map(|detail| format!(": {}", excerpt(&detail))).unwrap_or_default();
         let answered = format!("{} answered {status}{detail}", self.name());
         match status.as_u16() {
-            401 | 403 if self.credentials.is_some() => Error::Refused(format!("{answered}: check the credentials")),
-            401 | 403 => Error::Refused(format!("{answered}: give --token-file, or --user and --password-file")),
+            401 | 403 if self.credentials.is_some() || !self.headers.is_empty() => {
+                Error::Refused(format!("{answered}: check the credentials"))
+            }
+            401 | 403 => {
+                Error::Refused(format!("{answered}: give --token-file, --user and --password-file, or --header"))
+            }
             300..=399 => Error::Refused(format!("{answered}: redirects are not followed, so give the final URL")),
             _ if detail.contains("too many samples") || detail.contains("query timed out") => Error::TooLarge(answered),
             408 | 429 | 500.. => Error::Unavailable(answered),
@@ -186,6 +195,7 @@ impl Server {
     }
 }
 
-fn excerpt(text: &str) -> String {
-    printable(&text.chars().take(300).collect::<String>()).into_owned()
+/// Mimir and Cortex say so in plain text.
+fn wants_tenant(body: &[u8]) -> bool {
+    String::from_utf8_lossy(body).contains("no org id")
 }

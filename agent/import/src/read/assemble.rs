@@ -4,8 +4,8 @@ use plimsoll_core::units::Slot;
 
 use super::part::Sample;
 use super::summary::Cases;
-use super::{History, Part, ReadError, Reading, Summary, check_vms, identity, quoted, resample, unit};
-use plimsoll_data::{DEFAULT_STEP_SECONDS, Grid, Period, Timeline, Trace, Vm, limits};
+use super::{History, Part, ReadError, Reading, Summary, check_vms, identity, quoted, resample, reuse, strays, unit};
+use plimsoll_data::{DEFAULT_STEP_SECONDS, Grid, MEMORY_USED, Period, Timeline, Trace, Vm, limits};
 
 /// Below this many values a grid is cheap, however empty it is.
 const SMALL_GRID: usize = 1 << 25;
@@ -13,7 +13,7 @@ const SMALL_GRID: usize = 1 << 25;
 impl History<'_> {
     /// Puts everything that was added on one grid.
     pub fn finish(self) -> Result<Reading, ReadError> {
-        let Self { options, mut parts, inventory, hosts, mut summary, .. } = self;
+        let Self { options, mut parts, mut inventory, mut summary, .. } = self;
         if parts.iter().all(|part| part.usage.iter().all(|sample| sample.value.is_nan())) {
             return Err(nothing_read(
                 &parts,
@@ -22,33 +22,34 @@ impl History<'_> {
                 &summary,
             ));
         }
-        identity::describe(&mut parts, &inventory);
-        identity::describe(&mut parts, options.cluster.map_or(&[], |cluster| &cluster.vms));
+        inventory.forget_repeats();
+        reuse::separate(&mut parts, &mut summary);
         let mut vms = identity::join(parts);
+        inventory.describe(&mut vms);
+        let mut vms = identity::join(vms);
+        identity::describe(&mut vms, options.cluster.map_or(&[], |cluster| &cluster.vms));
+        let mut vms = identity::join(vms);
         check_vms(vms.len()).map_err(ReadError)?;
         unit::convert(&mut vms, options, &mut summary)?;
         for vm in &mut vms {
             merge_repeats(vm, &mut summary)?;
         }
         let step = choose_step(&vms, options.step_seconds, &mut summary)?;
+        strays::leave_out(&mut vms, step, &mut summary);
         for vm in &mut vms {
             skip_long_averages(vm, step, &mut summary);
             vm.series_mut().for_each(|series| resample::assign_slots(series, step));
         }
         let grid = span(&vms, step, &summary)?;
-        let mut vms: Vec<Vm> = vms.into_iter().map(|vm| on_grid(&vm, grid)).collect();
-        for spec in &inventory {
-            // The inventory says where a VM is now, which is not where it was.
-            if let (Ok(at), Some(host)) = (vms.binary_search_by(|vm| vm.id.as_str().cmp(spec.id())), &spec.host)
-                && let Some(last) = vms[at].usage.iter().rposition(|cores| !cores.is_nan())
-            {
-                vms[at].host.set(last, host.clone());
-            }
-        }
-        for vm in vms.iter().filter(|vm| vm.samples() == 0) {
+        let vms: Vec<Vm> = vms.into_iter().map(|vm| on_grid(&vm, grid)).collect();
+        for vm in vms.iter().filter(|vm| vm.lifetime().is_none()) {
             summary.remark("VMs with no usage at all", Cases::one(&vm.name));
         }
-        Ok(Reading { trace: Trace::new(grid, vms).map_err(|error| ReadError(error.to_string()))?, summary, hosts })
+        for vm in vms.iter().filter(|vm| vm.id.starts_with("lxc/")) {
+            summary.remark("containers, which are kept; a cluster file must pin them", Cases::one(&vm.name));
+        }
+        let trace = Trace::new(grid, vms).and_then(|trace| inventory.place(trace));
+        Ok(Reading { trace: trace.map_err(|error| ReadError(error.to_string()))?, summary, inventory })
     }
 }
 
@@ -59,7 +60,8 @@ fn nothing_read(parts: &[Part], has_inventory: bool, has_window: bool, summary: 
         problem += " between --from and --until";
     }
     if has_inventory {
-        problem += "; /cluster/resources only describes VMs, so import it together with their rrddata";
+        problem += "; an inventory only describes VMs, so import it together with their history, or leave out -o and \
+                    give --write-cluster";
     }
     problem.extend(summary.notes.iter().map(|note| format!("; {note}")));
     ReadError(problem)
@@ -102,7 +104,9 @@ fn choose_step(vms: &[Part], asked: Option<u32>, summary: &mut Summary) -> Resul
             return Err(ReadError::at(&vm.origin, problem));
         } else if is_coarser(typical, step) {
             step = typical;
-            summary.warn("the step is the data's own, and hides shorter peaks", Cases::one(apart));
+        }
+        if is_coarser(typical, DEFAULT_STEP_SECONDS) {
+            summary.warn("coarse history hides bursts, so hosts may be fuller than it shows", Cases::one(apart));
         }
     }
     for (cadence, vm) in cadences.into_iter().filter(|(cadence, _)| is_coarser(*cadence, step)) {
@@ -125,7 +129,10 @@ fn own_step(vm: &Part) -> Option<u32> {
 /// An average over half an hour says little about the five minutes at its end.
 fn skip_long_averages(vm: &mut Part, step: u32, summary: &mut Summary) {
     let mut skipped = Cases::default();
-    for series in [&mut vm.usage, &mut vm.ready] {
+    if vm.settings.iter().filter_map(|setting| setting.interval_seconds).all(|seconds| !is_coarser(seconds, step)) {
+        return;
+    }
+    for series in [&mut vm.usage, &mut vm.ready, &mut vm.memory_used] {
         series.retain(|sample| {
             let long =
                 vm.settings[sample.setting as usize].interval_seconds.filter(|&seconds| is_coarser(seconds, step));
@@ -140,8 +147,11 @@ fn skip_long_averages(vm: &mut Part, step: u32, summary: &mut Summary) {
 
 /// The grid from the first value to the last.
 fn span(vms: &[Part], step: u32, summary: &Summary) -> Result<Grid, ReadError> {
-    let slots = || vms.iter().flat_map(|vm| vm.measured().map(move |sample| (sample.time, vm)));
-    let ends = slots().min_by_key(|(slot, _)| *slot).zip(slots().max_by_key(|(slot, _)| *slot));
+    let is_measured = |sample: &&Sample| !sample.value.is_nan();
+    let all = || vms.iter().flat_map(|vm| vm.series().map(move |series| (series, vm)));
+    let firsts = all().filter_map(|(series, vm)| Some((series.iter().find(is_measured)?.time, vm)));
+    let lasts = all().filter_map(|(series, vm)| Some((series.iter().rfind(is_measured)?.time, vm)));
+    let ends = firsts.min_by_key(|(slot, _)| *slot).zip(lasts.max_by_key(|(slot, _)| *slot));
     let (first, last) = ends.ok_or_else(|| nothing_read(vms, false, false, summary))?;
     let grid = Grid::new(Slot(first.0), step, (last.0 - first.0) as usize + 1);
     let grid = grid.map_err(|error| ReadError::at(&last.1.origin, error))?;
@@ -153,14 +163,22 @@ fn span(vms: &[Part], step: u32, summary: &Summary) -> Result<Grid, ReadError> {
     if grid.days() > limits::SPAN_DAYS as f64 + 1.0 {
         return Err(refused(format!("which is more than {} days", limits::SPAN_DAYS)));
     }
-    let series: usize = vms.iter().map(|vm| 1 + usize::from(!vm.ready.is_empty()) + vm.extra.len()).sum();
+    let series: usize = vms.iter().map(|vm| 1 + vm.series().skip(1).filter(|series| !series.is_empty()).count()).sum();
     let values = series.saturating_mul(grid.len());
     if values > limits::VALUES {
         return Err(refused(format!("which takes {values} values, and the limit is {}", limits::VALUES)));
     }
+    let samples = || all().flat_map(|(series, _)| series).filter(is_measured);
+    if values > limits::SPARSE_VALUES && samples().count() < values / 100 {
+        return Err(refused(format!(
+            "where {} VMs take {values} values of which under a hundredth are samples, and the limit for that is {}",
+            vms.len(),
+            limits::SPARSE_VALUES
+        )));
+    }
     if values > SMALL_GRID {
         let mut used = vec![false; grid.len()];
-        slots().for_each(|(slot, _)| used[(slot - first.0) as usize] = true);
+        samples().for_each(|sample| used[(sample.time - first.0) as usize] = true);
         if used.iter().filter(|used| **used).count() * 10 < used.len() {
             return Err(refused("but over nine tenths of that time have no sample".into()));
         }
@@ -168,7 +186,7 @@ fn span(vms: &[Part], step: u32, summary: &Summary) -> Result<Grid, ReadError> {
     Ok(grid)
 }
 
-pub(super) const MEND_SPAN: &str = "mend the stray time, or import a part with --from and --until";
+const MEND_SPAN: &str = "mend any stray time, give a longer --step, or import a part with --from and --until";
 
 fn on_grid(vm: &Part, grid: Grid) -> Vm {
     let measured =
@@ -185,8 +203,9 @@ fn on_grid(vm: &Part, grid: Grid) -> Vm {
         }
         memory_gib = setting.memory_gib.or(memory_gib);
     }
+    let extra = vm.extra.iter().map(|(name, series)| (&**name, series)).chain([(MEMORY_USED, &vm.memory_used)]);
     Vm {
-        id: vm.id.clone().unwrap_or_else(|| vm.name.clone()),
+        id: vm.key().into(),
         name: vm.name.clone(),
         vcpus: resizes.last().copied().or(vm.vcpus),
         resizes: if resizes.changes().len() > 1 { resizes } else { Timeline::default() },
@@ -194,6 +213,6 @@ fn on_grid(vm: &Part, grid: Grid) -> Vm {
         usage: resample::values(&vm.usage, grid),
         ready: measured(&vm.ready),
         host,
-        extra: vm.extra.iter().filter_map(|(name, series)| Some((name.to_string(), measured(series)?))).collect(),
+        extra: extra.filter_map(|(name, series)| Some((name.to_owned(), measured(series)?))).collect(),
     }
 }

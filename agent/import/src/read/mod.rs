@@ -1,24 +1,33 @@
 //! Turns the history that operators have into a [`Trace`], in two stages.
 //!
 //! First each source becomes [`Part`]s, which hold a VM's samples at their own times and in their own unit: `source`
-//! opens files, and hands them to `csv` or `json`. Then [`History::finish`] joins the parts of each VM (`identity`),
-//! turns them into cores (`unit`) and puts them on one grid (`resample`). Whatever is skipped or assumed on the way
-//! goes into the [`Summary`].
+//! opens files, and hands them to `csv`, `json` or `rvtools`. Then [`History::finish`] joins the parts of each VM
+//! (`reuse`, `inventory`, `identity`), turns them into cores and GiB (`unit`, `memory`) and puts them on one grid
+//! (`strays`, `resample`). Whatever is skipped or assumed on the way goes into the [`Summary`].
 
 mod assemble;
 mod csv;
 mod identity;
-mod json;
+mod inventory;
+pub(crate) mod json;
+mod measure;
+mod memory;
 mod options;
 mod part;
 mod resample;
-mod source;
+mod reuse;
+mod rvtools;
+pub(crate) mod source;
+mod strays;
 mod summary;
 mod unit;
+mod workbook;
 
 use std::fmt::Display;
 use std::path::Path;
 
+pub use inventory::Inventory;
+pub use json::RrdRow;
 pub use options::{DateOrder, DecimalMark, ReadOptions};
 pub use part::{Part, Setting};
 pub use summary::{Note, Summary};
@@ -34,8 +43,8 @@ pub struct Reading {
     pub trace: Trace,
     /// What was assumed, merged and skipped.
     pub summary: Summary,
-    /// The hosts whose size a source gave.
-    pub hosts: Vec<HostSpec>,
+    /// The hosts and VMs that sources list.
+    pub inventory: Inventory,
 }
 
 /// History that cannot be read: where, why, and what would settle it.
@@ -67,12 +76,10 @@ pub fn read_bytes(name: &str, bytes: &[u8], options: &ReadOptions) -> Result<Rea
 
 /// Samples from any number of sources, on their way to one trace.
 pub struct History<'a> {
-    options: &'a ReadOptions<'a>,
+    pub(crate) options: &'a ReadOptions<'a>,
     parts: Vec<Part>,
     samples: usize,
-    /// VMs that a source describes without giving their history.
-    inventory: Vec<VmSpec>,
-    hosts: Vec<HostSpec>,
+    inventory: Inventory,
     summary: Summary,
 }
 
@@ -80,7 +87,7 @@ impl<'a> History<'a> {
     /// No samples yet.
     pub fn new(options: &'a ReadOptions<'a>) -> Self {
         let summary = Summary::default();
-        Self { options, parts: Vec::new(), samples: 0, inventory: Vec::new(), hosts: Vec::new(), summary }
+        Self { options, parts: Vec::new(), samples: 0, inventory: Inventory::default(), summary }
     }
 
     /// Adds those of a part's samples that lie between the options' `from` and `until`.
@@ -98,8 +105,29 @@ impl<'a> History<'a> {
 
     /// Records the size of a host.
     pub fn add_host(&mut self, host: HostSpec) {
-        self.hosts.retain(|known| known.name != host.name);
-        self.hosts.push(host);
+        self.inventory.hosts.insert(host.name.clone(), host);
+    }
+
+    /// Records the size of a VM, and where it is now.
+    pub fn add_listed(&mut self, vm: VmSpec, is_running: bool) {
+        self.inventory.stopped.extend((!is_running).then(|| vm.id().to_owned()));
+        self.inventory.vms.push(vm);
+    }
+
+    /// Notes a doubt that may change results, with an example of it.
+    pub fn warn(&mut self, what: &str, example: String) {
+        self.summary.warn(what, summary::Cases::one(example));
+    }
+
+    /// Whether the sources list hosts or VMs, and hold no history.
+    pub fn is_only_inventory(&self) -> bool {
+        self.parts.is_empty() && !self.inventory.is_empty()
+    }
+
+    /// What the sources list, for when no trace is wanted.
+    pub fn into_inventory(mut self) -> (Inventory, Summary) {
+        self.inventory.forget_repeats();
+        (self.inventory, self.summary)
     }
 }
 

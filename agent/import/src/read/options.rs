@@ -21,12 +21,18 @@ pub struct ReadOptions<'a> {
     pub unit: Option<Unit>,
     /// A factor on all usage whose unit is not fixed by its format.
     pub scale: Option<f64>,
+    /// The speed of a core, for usage in MHz.
+    pub core_mhz: Option<f64>,
     /// The vCPUs of VMs that neither the history nor the cluster file sizes.
     pub vcpus: Option<u32>,
     /// How to read 03/04/2026.
     pub date_order: Option<DateOrder>,
     /// How to read 1,234.
     pub decimal: Option<DecimalMark>,
+    /// The label that names the VM in a saved reply of Prometheus.
+    pub vm_label: Option<&'a str>,
+    /// The label that names its host.
+    pub host_label: Option<&'a str>,
     /// Samples before this are left out.
     pub from: Option<Timestamp>,
     /// Samples at or after this are left out.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::memory::{GIB, MemoryUnit};
 use super::{Basis, Unit, quoted};
 use plimsoll_data::limits;
 
@@ -15,6 +16,8 @@ pub struct Setting {
     pub vcpus: Option<u32>,
     /// Its allocated memory.
     pub memory_gib: Option<f64>,
+    /// The speed of the cores that it ran on.
+    pub core_mhz: Option<f64>,
     /// The host that it ran on.
     pub host: Option<Arc<str>>,
     /// The seconds that a sample averages, if the source says so.
@@ -31,7 +34,7 @@ impl Setting {
 
     /// Sets the memory from a number that a source gave. One that no VM can have leaves it unknown.
     pub fn set_memory_bytes(&mut self, bytes: f64) {
-        self.memory_gib = Some(bytes / f64::from(1 << 30)).filter(|gib| (0.0..=1e6).contains(gib));
+        self.memory_gib = Some(bytes / GIB).filter(|gib| (0.0..=1e6).contains(gib));
     }
 }
 
@@ -54,11 +57,20 @@ pub struct Part {
     pub(super) origin: Arc<str>,
     /// The source does not tell VMs apart, so many values for one time mean that it holds several.
     pub(super) named_by_guess: bool,
+    /// The id is a Proxmox number, which an unrelated guest may have had before.
+    pub(crate) id_is_reused: bool,
+    /// The first and the last time at which it was listed with no sample.
+    pub(super) listed: Option<[u32; 2]>,
     /// Its vCPUs, where a sample's setting has none.
     pub(super) vcpus: Option<u32>,
     pub(super) memory_gib: Option<f64>,
+    pub(super) core_mhz: Option<f64>,
     pub(super) usage: Vec<Sample>,
     pub(super) ready: Vec<Sample>,
+    /// In GiB.
+    pub(super) memory_used: Vec<Sample>,
+    /// The same in percent of its size, until that is known.
+    pub(super) memory_percent: Vec<Sample>,
     pub(super) extra: BTreeMap<Arc<str>, Vec<Sample>>,
     pub(super) settings: Vec<Setting>,
     current: u32,
@@ -72,14 +84,24 @@ impl Part {
             name: name.into(),
             origin,
             named_by_guess: false,
+            id_is_reused: false,
+            listed: None,
+            core_mhz: None,
             vcpus: None,
             memory_gib: None,
             usage: Vec::new(),
             ready: Vec::new(),
+            memory_used: Vec::new(),
+            memory_percent: Vec::new(),
             extra: BTreeMap::new(),
             settings: vec![Setting::default()],
             current: 0,
         }
+    }
+
+    /// Its id, else its name.
+    pub(super) fn key(&self) -> &str {
+        self.id.as_deref().unwrap_or(&self.name)
     }
 
     /// The setting of the next samples.
@@ -102,9 +124,32 @@ impl Part {
         self.usage.push(self.sample(time, value));
     }
 
+    /// Records that the VM was there at a time, though nothing was measured.
+    pub(crate) fn push_listed(&mut self, time: u32) {
+        self.listed = Some(self.listed.map_or([time; 2], |[first, last]| [first.min(time), last.max(time)]));
+    }
+
     /// Adds Ready, in percent.
     pub fn push_ready(&mut self, time: u32, value: f64) {
         self.ready.push(self.sample(time, value));
+    }
+
+    /// Adds used memory.
+    pub fn push_memory_bytes(&mut self, time: u32, bytes: f64) {
+        self.push_memory(time, bytes, MemoryUnit::Bytes(1.0));
+    }
+
+    pub(super) fn push_memory(&mut self, time: u32, value: f64, unit: MemoryUnit) {
+        match unit {
+            _ if value.is_nan() => {}
+            MemoryUnit::Bytes(bytes) => self.memory_used.push(self.sample(time, value * bytes / GIB)),
+            MemoryUnit::Percent => self.memory_percent.push(self.sample(time, value)),
+        }
+    }
+
+    pub(super) fn forget_memory(&mut self) {
+        self.memory_used.clear();
+        self.memory_percent.clear();
     }
 
     pub(super) fn push_extra(&mut self, column: &Arc<str>, time: u32, value: f64) {
@@ -118,13 +163,17 @@ impl Part {
     }
 
     pub(super) fn series_mut(&mut self) -> impl Iterator<Item = &mut Vec<Sample>> {
-        [&mut self.usage, &mut self.ready].into_iter().chain(self.extra.values_mut())
+        [&mut self.usage, &mut self.ready, &mut self.memory_used, &mut self.memory_percent]
+            .into_iter()
+            .chain(self.extra.values_mut())
     }
 
-    /// Every sample that has a value.
-    pub(super) fn measured(&self) -> impl Iterator<Item = &Sample> {
-        let series = [&self.usage, &self.ready].into_iter().chain(self.extra.values());
-        series.flatten().filter(|sample| !sample.value.is_nan())
+    pub(crate) fn has_usage(&self) -> bool {
+        self.usage.iter().any(|sample| !sample.value.is_nan())
+    }
+
+    pub(super) fn series(&self) -> impl Iterator<Item = &Vec<Sample>> {
+        [&self.usage, &self.ready, &self.memory_used, &self.memory_percent].into_iter().chain(self.extra.values())
     }
 
     /// Takes over another part of the same VM.
@@ -134,11 +183,15 @@ impl Part {
         self.settings.append(&mut other.settings);
         self.usage.append(&mut other.usage);
         self.ready.append(&mut other.ready);
+        self.memory_used.append(&mut other.memory_used);
+        self.memory_percent.append(&mut other.memory_percent);
         for (column, mut series) in other.extra {
             self.extra.entry(column).or_default().append(&mut series);
         }
+        self.id = self.id.take().or(other.id);
         self.vcpus = self.vcpus.or(other.vcpus);
         self.memory_gib = self.memory_gib.or(other.memory_gib);
+        self.core_mhz = self.core_mhz.or(other.core_mhz);
         self.named_by_guess |= other.named_by_guess;
     }
 

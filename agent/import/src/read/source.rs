@@ -8,19 +8,33 @@ use std::sync::Arc;
 use flate2::bufread::MultiGzDecoder;
 
 use super::summary::Cases;
-use super::{History, ReadError, csv, json};
+use super::{History, Part, ReadError, csv, json, rvtools};
+use plimsoll_data::limits;
 
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const WORKBOOK_MAGIC: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
 
 /// What a file is called in messages, and what a VM is called that has the file to itself.
-pub(super) struct Source {
-    pub(super) origin: Arc<str>,
-    pub(super) stem: String,
+pub(crate) struct Source {
+    pub(crate) origin: Arc<str>,
+    pub(crate) stem: String,
+}
+
+impl Source {
+    pub(super) fn vm(&self, id: Option<&str>, name: &str) -> Part {
+        Part::new(self.origin.clone(), id, name)
+    }
+
+    /// The VM of a file that names none.
+    pub(super) fn only_vm(&self) -> Part {
+        let mut part = self.vm(None, &self.stem);
+        part.named_by_guess = true;
+        part
+    }
 }
 
 impl History<'_> {
-    /// The file at `path`, or the CSV and JSON files in that folder and below it. The rest is noted as skipped.
+    /// The file at `path`, or the CSV, JSON and RVTools files in that folder and below it. The rest is noted as skipped.
     pub fn files(&mut self, path: &Path) -> Result<Vec<PathBuf>, ReadError> {
         if !path.is_dir() {
             return Ok(vec![path.into()]);
@@ -41,11 +55,13 @@ impl History<'_> {
             // A link to a folder is not followed, since it may lead in a circle.
             if entry.file_type()?.is_dir() {
                 self.walk(&path, files)?;
-            } else if path.is_file() && ["csv", "tsv", "json"].iter().any(|kind| has_extension(&unzipped(&path), kind))
-            {
+            } else if path.is_file() && is_wanted(&unzipped(&path)) {
                 files.push(path);
             } else {
-                self.summary.remark("skipped files that are not CSV or JSON", Cases::one(path.to_string_lossy()));
+                self.summary.remark(
+                    "skipped files that hold no history or inventory that is read",
+                    Cases::one(path.to_string_lossy()),
+                );
             }
         }
         Ok(())
@@ -67,13 +83,36 @@ impl History<'_> {
             Box::new(input)
         };
         let start = input.fill_buf().map_err(failed)?;
+        let in_file = |problem| ReadError::at(&source.origin, problem);
+        let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
+        let is_json = text.strip_prefix(b"[").unwrap_or(text).trim_ascii_start().starts_with(b"{");
         if WORKBOOK_MAGIC.iter().any(|magic| start.starts_with(magic)) {
-            Err(ReadError::at(&source.origin, "this is a workbook or an archive; save or unpack it as CSV"))
-        } else if has_extension(&unzipped(path), "json") || start.starts_with(b"{") || start.starts_with(b"[{") {
-            json::read(self, &source, input)
+            whole(input).and_then(|bytes| rvtools::read_workbook(self, &source, &bytes)).map_err(in_file)
+        } else if is_json || has_extension(&unzipped(path), "json") {
+            let parts = whole(input).and_then(|bytes| json::read(self, &source, &bytes)).map_err(in_file)?;
+            parts.into_iter().try_for_each(|part| self.add(part))
         } else {
             csv::read(self, &source, input)
         }
+    }
+}
+
+fn whole(input: impl Read) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    input.take(limits::DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    if bytes.len() > limits::DOCUMENT_BYTES {
+        return Err(format!("a JSON file or a workbook may have at most {} MiB", limits::DOCUMENT_BYTES >> 20));
+    }
+    Ok(bytes)
+}
+
+/// RVTools calls its workbook `RVTools_export_all_…`, and writes a file `RVTools_tab…` for each of its many sheets.
+fn is_wanted(path: &Path) -> bool {
+    let name = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+    match name.strip_prefix("rvtools_tab") {
+        Some(sheet) => sheet == "vinfo" || sheet == "vhost",
+        None if has_extension(path, "xlsx") => name.contains("rvtools"),
+        None => ["csv", "tsv", "json"].iter().any(|kind| has_extension(path, kind)),
     }
 }
 

@@ -7,7 +7,7 @@ use plimsoll_core::units::Cores;
 
 use super::part::Sample;
 use super::summary::Cases;
-use super::{Part, ReadError, ReadOptions, Summary, quoted};
+use super::{Part, ReadError, ReadOptions, Summary, memory, quoted};
 
 /// What usage is measured in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,6 +19,8 @@ pub enum Unit {
     Percent,
     /// 1 when all of the VM's vCPUs are busy.
     Ratio,
+    /// Megahertz, which the speed of a core turns into cores.
+    Mhz,
 }
 
 /// How a unit is known.
@@ -43,6 +45,7 @@ impl fmt::Display for Unit {
             Self::Cores => "cores",
             Self::Percent => "percent",
             Self::Ratio => "ratio",
+            Self::Mhz => "MHz",
         })
     }
 }
@@ -59,7 +62,10 @@ impl fmt::Display for Basis {
     }
 }
 
-const ASK: &str = "give the unit with --unit cores, percent or ratio, and any factor with --scale";
+const ASK: &str = "give the unit with --unit cores, percent, ratio or mhz, and any factor with --scale";
+
+const LACKS_SPEED: &str = "has usage in MHz, but the speed of its host's cores is unknown; give it with --core-mhz, or \
+                           import an RVTools workbook with it";
 
 /// Fleets whose typical VM peaks above 16 busy vCPUs, and VMs above 64, are rarer than columns in percent.
 const TYPICAL_PEAK_CORES: f32 = 17.0;
@@ -79,6 +85,7 @@ pub(super) fn convert(vms: &mut [Part], options: &ReadOptions, summary: &mut Sum
             .and_then(|()| check_usage(vm, summary))
             .and_then(|()| to_ready(vm, summary))
             .map_err(|problem| ReadError::at(&vm.origin, format!("VM {} {problem}", quoted(&vm.name))))?;
+        memory::convert(vm, summary);
     }
     check_assumed(vms, summary)
 }
@@ -88,9 +95,16 @@ fn settle(vm: &mut Part, options: &ReadOptions, summary: &mut Summary) -> Result
     let mut used = vec![false; vm.settings.len()];
     vm.usage.iter().filter(|sample| !sample.value.is_nan()).for_each(|sample| used[sample.setting as usize] = true);
     let mut overridden = None;
+    let has_speed = |setting: &super::Setting| {
+        options.unit.is_none() && options.core_mhz.or(setting.core_mhz).or(vm.core_mhz).is_some()
+    };
     for (setting, _) in vm.settings.iter_mut().zip(used).filter(|(_, used)| *used) {
         match (setting.unit, options.unit) {
             ((_, Basis::Unknown), None) => return Err(format!("has usage in a unit that nothing names; {ASK}")),
+            // With nothing else to go by, the factor is what turns MHz into cores.
+            ((Unit::Mhz, _), None | Some(Unit::Cores)) if options.scale.is_some() && !has_speed(setting) => {
+                setting.unit = (Unit::Cores, Basis::Flag);
+            }
             ((_, Basis::Format), _) | (_, None) => {}
             ((named, basis), Some(unit)) => {
                 overridden = overridden.or((basis == Basis::Header && named != unit).then_some(named));
@@ -121,6 +135,7 @@ fn to_cores(vm: &mut Part, options: &ReadOptions, summary: &mut Summary) -> Resu
             Unit::Cores => 1.0,
             Unit::Percent => vcpus()? / 100.0,
             Unit::Ratio => vcpus()?,
+            Unit::Mhz => 1.0 / options.core_mhz.or(setting.core_mhz).or(vm.core_mhz).ok_or(LACKS_SPEED)?,
         };
         let scale = options.scale.filter(|_| basis != Basis::Format).unwrap_or(1.0);
         sample.value = (f64::from(sample.value) * scale * cores_each) as f32;

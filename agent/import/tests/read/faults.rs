@@ -5,7 +5,7 @@ use std::fmt::Write;
 use plimsoll_data::limits;
 use plimsoll_import::{ReadOptions, read_bytes};
 
-use crate::{MIDNIGHT, assert_refused, read, read_with, samples, usage, warnings};
+use crate::{MIDNIGHT, assert_refused, read, samples, usage, warnings};
 
 fn steady(steps: u32) -> String {
     samples((0..steps).map(|step| (step * 300, 1.0)))
@@ -54,20 +54,29 @@ fn other_encodings_and_workbooks_are_named() {
 }
 
 #[test]
-fn a_stray_date_is_refused_by_line_unless_it_is_left_out() {
-    for date in ["1970-01-01", "9999-12-31", "0001-01-01"] {
-        let text = format!("{}{date}T00:00:00Z,a,1\n", steady(3));
-        refused(&text, "line 5");
-        let (from, until) = ("2026-01-01T00:00:00Z".parse().ok(), "2027-01-01T00:00:00Z".parse().ok());
-        assert_eq!(usage(&read_with(&text, &ReadOptions { from, until, ..ReadOptions::default() })), "a: 1 1 1");
+fn a_date_that_no_trace_can_hold_is_skipped_by_its_line() {
+    for date in ["9999-12-31", "0001-01-01"] {
+        let reading = read(&format!("{}{date}T00:00:00Z,a,1\n", steady(3)));
+        assert!(usage(&reading) == "a: 1 1 1" && warnings(&reading).contains("line 5: the time is"));
     }
 }
 
 #[test]
 fn a_large_grid_that_is_nearly_empty_is_refused() {
-    let mut text = format!("{}2020-01-01T00:00:00Z,a,1\n", steady(3));
+    let mut text = format!("{}2020-01-01T00:00:00Z,a,1\n", steady(1));
     (0..100).for_each(|vm| writeln!(text, "{MIDNIGHT},vm{vm},1").unwrap());
     refused(&text, "from 2020-01-01T00:00:00Z (VM \"a\" in web.csv)");
+    let mut text = steady(0);
+    (0..20_000).for_each(|vm| writeln!(text, "{},vm{vm},1", MIDNIGHT + 600 * vm).unwrap());
+    refused(&text, "under a hundredth are samples");
+}
+
+#[test]
+fn a_huge_file_of_nonsense_is_refused_before_its_end() {
+    let at_end = "\"".to_owned() + &"x".repeat(2 * limits::ROW_BYTES);
+    refused(&format!("{}{}{at_end}", steady(2), "x,y,z\n".repeat(200_000)), "rows cannot be read");
+    refused(&format!("{}{}{at_end}", steady(2), format!("{MIDNIGHT},a,z\n").repeat(200_000)), "is not a number");
+    refused(&format!("[{}{{}}]", "{},".repeat(limits::JSON_OBJECTS)), "objects");
 }
 
 #[test]

@@ -4,6 +4,9 @@ mod cluster;
 mod faults;
 mod forms;
 mod grid;
+mod misreads;
+mod rvtools;
+mod tools;
 mod units;
 
 use plimsoll_import::{ReadOptions, Reading, read_bytes};
@@ -49,4 +52,10 @@ const MIDNIGHT: u32 = 1_774_396_800;
 fn samples(rows: impl IntoIterator<Item = (u32, f32)>) -> String {
     let rows = rows.into_iter().map(|(second, cores)| format!("{},a,{cores}\n", MIDNIGHT + second));
     format!("time,vm,cores\n{}", rows.collect::<String>())
+}
+
+/// A header, and `lines` at each of three steps from [`MIDNIGHT`], with the seconds in place of `@`.
+fn rows(header: &str, lines: &[&str]) -> String {
+    let at = |step: u32| lines.iter().map(move |line| line.replace('@', &(MIDNIGHT + 300 * step).to_string()) + "\n");
+    format!("{header}\n{}", (0..3).flat_map(at).collect::<String>())
 }

@@ -5,31 +5,33 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use plimsoll_data::AtomicFile;
+use jiff::tz::TimeZone;
 use plimsoll_data::cluster::{HostSize, starter};
+use plimsoll_data::{Cluster, Trace, is_stdout};
 use plimsoll_import::ReadOptions;
-use plimsoll_import::read::History;
+use plimsoll_import::read::{History, Inventory};
 
 use super::prometheus::PrometheusArgs;
 use super::summary;
+use crate::cli::destination;
 use crate::cli::input::{OptionalClusterArg, ReadArgs, Time, positive};
-use crate::cli::output::{FormatArg, progress};
+use crate::cli::output::{FormatArg, progress, stdout};
 
 const EXAMPLES: &str = "\
 Examples:
   plimsoll import http://prometheus:9090 -o trace.csv.gz --write-cluster cluster.toml
-  plimsoll import get-stat.csv --timezone Europe/Oslo -o trace.csv.gz
+  plimsoll import rvtools.xlsx get-stat.csv --timezone Europe/Oslo -o trace.csv.gz --write-cluster cluster.toml
   plimsoll import cloudwatch/ --unit percent --vcpus 2 -o trace.csv.gz";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// CSV or JSON files, gzipped or not, folders of them, or the URL of a Prometheus server
+    /// CSV or JSON files, gzipped or not, folders of them, an RVTools workbook, or the URL of a Prometheus server
     #[arg(value_name = "SOURCE", required = true)]
     sources: Vec<PathBuf>,
     /// Where to write the trace: gzipped if the name ends in .gz, and to stdout if it is -
-    #[arg(short, long, value_name = "TRACE")]
-    output: PathBuf,
+    #[arg(short, long, value_name = "TRACE", required_unless_present = "write_cluster")]
+    output: Option<PathBuf>,
     #[command(flatten)]
     cluster: OptionalClusterArg,
     /// Leave out samples before this time [default for Prometheus: 30 days before --until]
@@ -40,7 +42,7 @@ pub(crate) struct Args {
     until: Option<Time>,
     #[command(flatten)]
     format: FormatArg,
-    /// Also write a cluster file to start from; an existing file is never replaced
+    /// Write a cluster file to start from, with all that --cluster lists; an existing file is never replaced
     #[arg(long, value_name = "FILE", help_heading = "Starter cluster file")]
     write_cluster: Option<PathBuf>,
     /// Cores of hosts whose size the history does not give [default: a guess]
@@ -64,7 +66,8 @@ impl Args {
         let exact = |time: Option<Time>| time.map(|time| time.in_zone(&zone)).transpose();
         let (from, until) = (exact(self.from)?, exact(self.until)?);
         ensure!(from.zip(until).is_none_or(|(from, until)| from < until), "--from must be before --until");
-        let options = ReadOptions { from, until, ..self.read.options(cluster.as_ref()) };
+        let (vm_label, host_label) = (self.prometheus.vm_label.as_deref(), self.prometheus.host_label.as_deref());
+        let options = ReadOptions { from, until, vm_label, host_label, ..self.read.options(cluster.as_ref()) };
 
         let mut history = History::new(&options);
         let (mut urls, mut files) = (Vec::new(), Vec::new());
@@ -79,7 +82,7 @@ impl Args {
             "--preset, --query and --match need a URL that starts with http:// or https://"
         );
         self.check_destinations(&files)?;
-        let mut cluster_file = self.write_cluster.as_deref().map(AtomicFile::create).transpose()?;
+        let cluster_file = self.write_cluster.as_deref().map(|path| destination::create(path, &[])).transpose()?;
 
         let mut origins = Vec::new();
         for url in urls {
@@ -89,41 +92,64 @@ impl Args {
             history.add_file(file)?;
         }
         origins.extend(summary::files(&files));
+        let written: Vec<&Path> = self.output.iter().chain(&self.write_cluster).map(PathBuf::as_path).collect();
+        let out: Box<dyn Write> =
+            if written.iter().any(|path| is_stdout(path)) { Box::new(io::stderr()) } else { Box::new(stdout()) };
+        let draft = |trace, inventory| {
+            let Some(mut file) = cluster_file else { return Ok(None) };
+            file.write_all(self.starter(trace, inventory, cluster.as_ref(), zone)?.as_bytes()).map(|()| Some(file))
+        };
+        if self.output.is_none() && history.is_only_inventory() {
+            let (inventory, notes) = history.into_inventory();
+            draft(None, &inventory)?.map_or(Ok(()), |file| file.commit())?;
+            return Ok(summary::print_inventory(out, self.format.format, &inventory, &notes, &origins, &written)?);
+        }
+        let stage = progress("Writing", 0);
         let reading = history.finish()?;
-
-        if let Some(file) = &mut cluster_file {
-            let size = HostSize { cores: self.host_cores, memory_gib: self.host_memory_gib };
-            file.write_all(starter(&reading.trace, &reading.hosts, size, zone)?.as_bytes())?;
+        let cluster_file = draft(Some(&reading.trace), &reading.inventory)?;
+        match &self.output {
+            Some(path) if is_stdout(path) => plimsoll_import::write_long(&reading.trace, stdout())?,
+            Some(path) => plimsoll_import::save(&reading.trace, path)?,
+            None => {}
         }
-        if self.is_to_stdout() {
-            plimsoll_import::write_long(&reading.trace, io::stdout().lock())?;
-        } else {
-            plimsoll_import::save(&reading.trace, &self.output)?;
-        }
-        cluster_file.map(AtomicFile::commit).transpose()?;
-        let out: Box<dyn Write> = if self.is_to_stdout() { Box::new(io::stderr()) } else { Box::new(io::stdout()) };
-        let written: Vec<&Path> = [&self.output].into_iter().chain(&self.write_cluster).map(PathBuf::as_path).collect();
+        cluster_file.map_or(Ok(()), |file| file.commit())?;
+        drop(stage);
         Ok(summary::print(out, self.format.format, &reading, &origins, &written)?)
     }
 
-    fn is_to_stdout(&self) -> bool {
-        self.output == Path::new("-") || self.output == Path::new("/dev/stdout")
+    fn starter(
+        &self,
+        trace: Option<&Trace>,
+        listed: &Inventory,
+        given: Option<&Cluster>,
+        zone: TimeZone,
+    ) -> io::Result<String> {
+        let mut known = Cluster { timezone: Some(zone), ..given.cloned().unwrap_or_default() };
+        listed.add_to(&mut known);
+        starter(trace, known, HostSize { cores: self.host_cores, memory_gib: self.host_memory_gib })
     }
 
     /// Before any long work: nothing that is read or edited by hand may be replaced, and the trace must be writable.
     fn check_destinations(&self, files: &[PathBuf]) -> Result<()> {
-        if let Ok(output) = fs::canonicalize(&self.output) {
+        if let Some(path) = &self.write_cluster {
+            ensure!(
+                is_stdout(path) || !path.exists(),
+                "{} exists, and may hold your edits; remove it or name another",
+                path.display()
+            );
+        }
+        let Some(output) = &self.output else { return Ok(()) };
+        if let Ok(place) = fs::canonicalize(output) {
             let mut inputs = files.iter().chain(&self.cluster.cluster);
-            let is_input = inputs.any(|input| fs::canonicalize(input).is_ok_and(|input| input == output));
-            ensure!(!is_input, "{} is one of the files to be read; write the trace elsewhere", self.output.display());
+            let is_input = inputs.any(|input| fs::canonicalize(input).is_ok_and(|input| input == place));
+            ensure!(!is_input, "{} is one of the files to be read; write the trace elsewhere", output.display());
         }
         if let Some(path) = &self.write_cluster {
-            ensure!(!path.exists(), "{} exists, and may hold your edits; remove it or name another", path.display());
-            let is_same = std::path::absolute(path)? == std::path::absolute(&self.output)?;
+            let is_same = std::path::absolute(path)? == std::path::absolute(output)?;
             ensure!(!is_same, "the trace and the cluster file need different names");
         }
-        if !self.is_to_stdout() && !self.output.exists() {
-            AtomicFile::create(&self.output)?;
+        if !is_stdout(output) && !output.exists() {
+            destination::create(output, &[])?;
         }
         Ok(())
     }

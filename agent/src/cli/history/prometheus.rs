@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_data::{DEFAULT_STEP_SECONDS, Period};
 use plimsoll_import::ReadOptions;
-use plimsoll_import::prometheus::{Access, Credentials, Exporter, Import, Query, Server};
+use plimsoll_import::prometheus::{Access, Credentials, Exporter, Header, Import, Query, Server};
 use plimsoll_import::read::History;
 use plimsoll_net::http::Secret;
 
@@ -39,12 +39,15 @@ pub(super) struct PrometheusArgs {
     /// Your own query, which gives one series of usage for each VM
     #[arg(long, value_name = "PROMQL", requires = "unit")]
     query: Option<String>,
-    /// The label of that query that names the VM [default: vm, domain, vm_name, name, id, or the only one]
-    #[arg(long, value_name = "LABEL", requires = "query")]
-    vm_label: Option<String>,
-    /// The label of that query that names the host
-    #[arg(long, value_name = "LABEL", requires = "query")]
-    host_label: Option<String>,
+    /// The label of that query, or of a saved reply, that names the VM [default: vm, domain, vm_name, name, id, or the only one]
+    #[arg(long, value_name = "LABEL", conflicts_with = "preset")]
+    pub(super) vm_label: Option<String>,
+    /// The label that names the host
+    #[arg(long, value_name = "LABEL", conflicts_with = "preset")]
+    pub(super) host_label: Option<String>,
+    /// A header for every request, such as 'X-Scope-OrgID: tenant', or @FILE for one that is secret; may be repeated
+    #[arg(long, value_name = "NAME: VALUE")]
+    header: Vec<String>,
     /// A file that holds a bearer token [default: $PLIMSOLL_PROMETHEUS_TOKEN, if set]
     #[arg(long, value_name = "FILE", conflicts_with = "user")]
     token_file: Option<PathBuf>,
@@ -73,8 +76,10 @@ impl PrometheusArgs {
     /// Adds the server's history, and says where it came from.
     pub(super) fn fetch(&self, url: &str, options: &ReadOptions, history: &mut History) -> Result<String> {
         let (ca_file, timeout) = (self.ca_file.as_deref(), self.timeout.duration());
-        let server =
-            Server::new(url, Access { credentials: self.credentials()?, ca_file, timeout, retries: self.retries })?;
+        let (credentials, headers) = (self.credentials()?, self.headers()?);
+        let server = Server::new(url, Access { credentials, headers, ca_file, timeout, retries: self.retries })?;
+        let has_labels = self.vm_label.is_some() || self.host_label.is_some();
+        ensure!(!has_labels || self.query.is_some(), "--vm-label and --host-label need --query, or a saved reply");
         // Prometheus repeats its latest sample for times that have not come yet.
         let now = Timestamp::from_second(Timestamp::now().as_second())?;
         let until = options.until.map_or(now, |until| until.min(now));
@@ -105,6 +110,14 @@ impl PrometheusArgs {
             bar.set_position(done as u64);
         })?;
         Ok(format!("{} ({flag})", server.name()))
+    }
+
+    fn headers(&self) -> Result<Vec<Header>> {
+        let parse = |text: &String| match text.strip_prefix('@') {
+            Some(file) => Ok(Header::parse(Secret::from_file(file.as_ref())?.expose())?),
+            None => Ok(Header::parse(text)?),
+        };
+        self.header.iter().map(parse).collect()
     }
 
     fn credentials(&self) -> Result<Option<Credentials>> {

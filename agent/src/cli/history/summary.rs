@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use plimsoll_data::{Period, Trace, printable};
 use plimsoll_import::Reading;
+use plimsoll_import::read::{Inventory, Summary};
 
 use crate::cli::output::{Cell, Format, Rows};
 
@@ -23,6 +24,10 @@ struct Census {
     vms: usize,
     with_vcpus: usize,
     with_ready: usize,
+    with_memory: usize,
+    /// The sums over those VMs of their mean used memory, and of their size if every one has a size.
+    memory_used_gib: f64,
+    memory_gib: f64,
     /// VMs that start after the trace does, or end before it.
     partial: usize,
     samples: usize,
@@ -44,6 +49,12 @@ impl Census {
             census.vms += 1;
             census.with_vcpus += usize::from(vm.vcpus.is_some());
             census.with_ready += usize::from(vm.ready.is_some());
+            if let Some(used) = vm.memory_used() {
+                let known = || used.iter().copied().filter(is_sample).map(f64::from);
+                census.with_memory += 1;
+                census.memory_used_gib += known().sum::<f64>() / known().count().max(1) as f64;
+                census.memory_gib += vm.memory_gib.unwrap_or(f64::NAN);
+            }
             census.partial += usize::from(life.len() < vm.usage.len());
             census.samples += samples;
             census.cores += life.iter().copied().filter(is_sample).map(f64::from).sum::<f64>();
@@ -55,20 +66,20 @@ impl Census {
 }
 
 pub(super) fn print(
-    mut out: impl Write,
+    out: impl Write,
     format: Format,
     reading: &Reading,
     origins: &[String],
     written: &[&Path],
 ) -> io::Result<()> {
     let (summary, grid) = (&reading.summary, reading.trace.grid());
-    let Census { vms, with_vcpus, with_ready, partial, samples, cores, gaps, missing } = Census::of(&reading.trace);
+    let census = Census::of(&reading.trace);
+    let Census { vms, with_vcpus, with_ready, with_memory, partial, samples, cores, gaps, missing, .. } = census;
     let (first, last, mean) = (grid.time(0), grid.time(grid.len() - 1), cores / grid.len() as f64);
     let units = summary.units.iter().map(|(unit, basis)| format!("{unit} ({basis})")).collect::<Vec<_>>().join(", ");
     let zone = summary.zone.as_deref().unwrap_or("not needed: every stamp has its own");
     if format != Format::Table {
-        summary.notes.iter().for_each(|note| eprintln!("{}: {note}", if note.is_warning { "warning" } else { "note" }));
-        let (headers, cells): (Vec<&str>, Vec<Cell>) = [
+        let cells = vec![
             ("vms", vms.into()),
             ("samples", samples.into()),
             ("first", first.into()),
@@ -82,13 +93,17 @@ pub(super) fn print(
             ("missing", missing.into()),
             ("repeats", summary.repeats.into()),
             ("warnings", summary.notes.iter().filter(|note| note.is_warning).count().into()),
-        ]
-        .into_iter()
-        .unzip();
-        let mut rows = Rows::new(out, format, &headers)?;
-        rows.push(&cells)?;
-        return rows.finish();
+            ("vms_with_memory_used", with_memory.into()),
+            ("memory_used_gib", if with_memory > 0 { Cell::number(census.memory_used_gib, 2) } else { Cell::Unknown }),
+        ];
+        return print_row(out, format, cells, summary);
     }
+    let used = format!("{with_memory} of the VMs use {:.1} GiB on average", census.memory_used_gib);
+    let memory = match census.memory_gib {
+        _ if with_memory == 0 => "the history does not say how much is used".into(),
+        allocated if allocated.is_nan() => used,
+        allocated => format!("{used}, of the {allocated:.1} that they have"),
+    };
     let step = Period::from_seconds(grid.step_seconds());
     let step = match summary.source_step_seconds.map(Period::from_seconds) {
         Some(own) if own < step => format!("{step}, averaged from samples {own} apart"),
@@ -105,9 +120,49 @@ pub(super) fn print(
         ("Unit", units),
         ("Time zone", zone.into()),
         ("Samples", format!("{samples}; together the VMs use {mean:.2} cores on average")),
+        ("Memory", memory),
         ("Gaps", if gaps == 0 { "none".into() } else { format!("{gaps}, with {missing} missing samples") }),
         ("Repeats", if summary.repeats == 0 { "none".into() } else { format!("{}, merged", summary.repeats) }),
     ];
+    lines.extend((!reading.inventory.is_empty()).then(|| listed(&reading.inventory)));
+    print_lines(out, lines, summary, written)
+}
+
+/// For sources that hold no history.
+pub(super) fn print_inventory(
+    out: impl Write,
+    format: Format,
+    inventory: &Inventory,
+    summary: &Summary,
+    origins: &[String],
+    written: &[&Path],
+) -> io::Result<()> {
+    let [hosts, vms] = inventory.counts();
+    match format {
+        Format::Table => print_lines(out, vec![("Read", origins.join(", ")), listed(inventory)], summary, written),
+        _ => print_row(out, format, vec![("hosts", hosts.into()), ("vms", vms.into())], summary),
+    }
+}
+
+fn listed(inventory: &Inventory) -> (&'static str, String) {
+    let [hosts, vms] = inventory.counts();
+    ("Listed", if vms == 0 { format!("hosts: {hosts}") } else { format!("hosts: {hosts}, running VMs: {vms}") })
+}
+
+fn print_row(out: impl Write, format: Format, cells: Vec<(&str, Cell)>, summary: &Summary) -> io::Result<()> {
+    summary.notes.iter().for_each(|note| eprintln!("{}: {note}", if note.is_warning { "warning" } else { "note" }));
+    let (headers, cells): (Vec<&str>, Vec<Cell>) = cells.into_iter().unzip();
+    let mut rows = Rows::new(out, format, &headers)?;
+    rows.push(&cells)?;
+    rows.finish()
+}
+
+fn print_lines(
+    mut out: impl Write,
+    mut lines: Vec<(&str, String)>,
+    summary: &Summary,
+    written: &[&Path],
+) -> io::Result<()> {
     lines.extend(summary.notes.iter().map(|note| (if note.is_warning { "Warning" } else { "Note" }, note.to_string())));
     lines.push(("Wrote", written.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ")));
     lines.iter().try_for_each(|(label, text)| writeln!(out, "{label:<10} {}", printable(text)))

@@ -1,19 +1,15 @@
 //! Collects a file's stamps, and turns them into seconds once the whole file has shown the order of day and month,
 //! and on which side of a clock change each sample lies.
 
-use std::ops::Range;
-
 use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use super::stamp::{Order, Stamp};
-use crate::read::assemble::MEND_SPAN;
 use crate::read::part::Sample;
 use crate::read::summary::Cases;
 use crate::read::{DateOrder, Part, ReadOptions, Summary, quoted};
 use plimsoll_data::LATEST_SECOND;
-use plimsoll_data::{GridError, limits};
 
 const NO_OFFSET: i16 = i16::MIN;
 
@@ -28,31 +24,28 @@ struct Packed {
 pub(super) struct Clock {
     stamps: Vec<Packed>,
     last_text: String,
-    window: Range<i64>,
     /// The header says that stamps are in UTC.
     is_utc: bool,
     order: Option<DateOrder>,
     /// The first stamp that needs the order, and its line.
     open: Option<(String, usize)>,
-    /// The earliest and the latest stamp, each with its line.
-    ends: Option<[(i64, usize); 2]>,
 }
 
 impl Clock {
     pub(super) fn new(options: &ReadOptions, is_utc: bool) -> Self {
-        let (window, order) = (options.window(), options.date_order);
-        Self { stamps: Vec::new(), last_text: String::new(), window, is_utc, order, open: None, ends: None }
+        Self { stamps: Vec::new(), last_text: String::new(), is_utc, order: options.date_order, open: None }
     }
 
-    /// A number that stands for the stamp until [`Clock::resolve`]; none if the text is no stamp.
+    /// A number that stands for the stamp until [`Clock::resolve`]; none if the text is no stamp that a trace can hold.
     pub(super) fn read(&mut self, text: &str, line: usize) -> Result<Option<u32>, String> {
         if self.stamps.is_empty() || text != self.last_text {
-            let Some(stamp) = Stamp::parse(text) else { return Ok(None) };
+            let Some(stamp) = Stamp::parse(text).filter(|stamp| (0..=LATEST_SECOND).contains(&stamp.wall)) else {
+                return Ok(None);
+            };
             self.note_order(stamp.order, text, line)?;
-            self.check_span(stamp.wall, text, line)?;
             let offset = stamp.offset.or(self.is_utc.then_some(0));
             self.stamps.push(Packed {
-                wall: stamp.wall.clamp(0, LATEST_SECOND) as u32,
+                wall: stamp.wall as u32,
                 offset_minutes: offset.map_or(NO_OFFSET, |seconds| (seconds / 60) as i16),
                 is_open: stamp.order == Order::Open,
             });
@@ -75,20 +68,9 @@ impl Clock {
         Ok(())
     }
 
-    /// Refuses a stray time as soon as it is met, unless `--from` or `--until` leaves it out.
-    fn check_span(&mut self, wall: i64, text: &str, line: usize) -> Result<(), String> {
-        let wall = wall.max(self.window.start).min(self.window.end);
-        if !(0..=LATEST_SECOND).contains(&wall) {
-            return Err(format!("the time is {}, but {}; {MEND_SPAN}", quoted(text), GridError::Range));
-        }
-        let [earliest, latest] = self.ends.get_or_insert([(wall, line); 2]);
-        let other = if wall < earliest.0 { latest.1 } else { earliest.1 };
-        (*earliest, *latest) = ((*earliest).min((wall, line)), (*latest).max((wall, line)));
-        if latest.0 - earliest.0 > limits::SPAN_DAYS * 86_400 {
-            let (text, days) = (quoted(text), limits::SPAN_DAYS);
-            return Err(format!("{text} is more than {days} days from the time in line {other}; {MEND_SPAN}"));
-        }
-        Ok(())
+    /// The seconds on the clock for what [`Clock::read`] gave.
+    pub(super) fn wall(&self, time: u32) -> u32 {
+        self.stamps[time as usize].wall
     }
 
     /// Gives every sample its time in seconds.

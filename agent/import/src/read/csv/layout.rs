@@ -1,10 +1,13 @@
 //! What each column of a table holds, judged by its header, and so which form the file has.
 
 use super::table::{Heading, Row, TimeColumns};
+use crate::read::measure::{Measure, terms, unit_of};
+use crate::read::memory::{GIB, KIB, MIB, MemoryUnit};
 use crate::read::{Unit, quoted};
 
 // Headers as `words` spells them, the most certain first.
-const TIME: &[&str] = &["time", "timestamp", "timestamps", "datetime", "ts", "epoch", "unixtime", "date"];
+const TIME: &[&str] =
+    &["time", "timestamp", "timestamps", "datetime", "ts", "epoch", "unixtime", "date", "clock", "intervalbreakdown"];
 const NAME: &[&str] = &[
     "vm",
     "vmname",
@@ -28,13 +31,14 @@ const READY: &[&str] = &["ready", "readypercent", "readypct", "cpuready", "cpure
 const MEMORY: &[(&str, f64)] = &[
     ("memorygib", GIB),
     ("memorygb", GIB),
-    ("memorymib", GIB / 1024.0),
-    ("memorymb", GIB / 1024.0),
-    ("memorycapacityprovisionedkb", 1024.0),
+    ("memorymib", MIB),
+    ("memorymb", MIB),
+    ("memorycapacityprovisionedkb", KIB),
     ("memorybytes", 1.0),
     ("maxmem", 1.0),
 ];
-const GIB: f64 = (1u32 << 30) as f64;
+/// What used memory is called, without its unit.
+const MEMORY_USED: &[&str] = &["memoryused", "memoryconsumed", "memoryusage", "usedmemory", "memused", "memusage"];
 /// What usage is called, without its unit.
 const USAGE: &[&str] = &[
     "cpuusage",
@@ -56,7 +60,7 @@ const UNITS: &[(&str, Unit)] =
     &[("cores", Unit::Cores), ("percent", Unit::Percent), ("pct", Unit::Percent), ("ratio", Unit::Ratio)];
 
 /// A header in lower case, with only its letters and digits, and `%` spelled out.
-pub(super) fn words(header: &str) -> String {
+pub(in crate::read) fn words(header: &str) -> String {
     header.to_lowercase().replace('%', "percent").chars().filter(|c| c.is_alphanumeric()).collect()
 }
 
@@ -68,8 +72,7 @@ pub(super) fn bracketed(header: &str) -> (&str, &str) {
 
 /// The unit that `text` is the name of.
 pub(super) fn unit_named(text: &str) -> Option<Unit> {
-    let text = words(text);
-    UNITS.iter().find(|(name, _)| *name == text).map(|(_, unit)| *unit)
+    unit_of(&words(text))
 }
 
 /// Whether a row has no time and no digit, and names a unit.
@@ -91,19 +94,9 @@ fn find(headers: &[String], names: &[&str]) -> Option<usize> {
     names.iter().find_map(|name| headers.iter().position(|header| header == name))
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Form {
-    /// A row per sample. Without a name or id, the file is one VM's.
-    Long,
-    /// A column per VM.
-    Wide,
-    /// A row per metric and sample.
-    Vmware,
-}
-
 /// The columns that have a known meaning in a long file.
+#[derive(Clone, Default)]
 pub(super) struct Layout {
-    pub(super) form: Form,
     /// Every header, as `words` spells it.
     pub(super) headers: Vec<String>,
     pub(super) name: Option<usize>,
@@ -112,6 +105,9 @@ pub(super) struct Layout {
     pub(super) vcpus: Option<usize>,
     /// With the bytes in its unit.
     pub(super) memory: Option<(usize, f64)>,
+    pub(super) memory_used: Option<(usize, MemoryUnit)>,
+    /// The MHz of all the VM's vCPUs.
+    pub(super) capacity: Option<usize>,
     pub(super) ready: Option<usize>,
     pub(super) usage: Option<(usize, Option<Unit>)>,
     /// CloudWatch names the unit in every row.
@@ -119,7 +115,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn of(heading: &Heading) -> Result<Self, String> {
+    pub(super) fn of(heading: &Heading) -> Self {
         let headers: Vec<String> = heading.header.cells().take(heading.header.filled()).map(words).collect();
         // In a wide file these headers would be the names of VMs, and numbers would stand below them.
         let is_name = |&at: &usize| {
@@ -131,36 +127,49 @@ impl Layout {
                     && cell.parse::<f64>().is_err()
         };
         let name_of = |names: &[&str]| names.iter().filter_map(|name| find(&headers, &[name])).find(is_name);
-        let mut layout = Self {
-            form: Form::Long,
+        // Proxmox's `maxcpu` and `maxmem` are sizes, but beside `min cpu` or `avg cpu` they are peaks.
+        let is_size = |&at: &usize| {
+            let is_beside =
+                |what| ["min", "avg", "average", "mean"].iter().any(|how| headers.contains(&format!("{how}{what}")));
+            !headers[at].strip_prefix("max").is_some_and(is_beside)
+        };
+        Self {
             name: name_of(NAME),
             id: name_of(ID),
             host: find(&headers, HOST),
-            vcpus: find(&headers, VCPUS),
-            memory: MEMORY.iter().find_map(|(name, bytes)| Some((find(&headers, &[name])?, *bytes))),
+            vcpus: VCPUS.iter().filter_map(|name| find(&headers, &[name])).find(is_size),
+            memory: MEMORY.iter().find_map(|(name, bytes)| Some((find(&headers, &[name]).filter(is_size)?, *bytes))),
+            memory_used: memory_used(&headers),
+            capacity: find(&headers, &["cpucapacityprovisionedmhz"]),
             ready: find(&headers, READY),
             usage: usage(heading, &headers),
             unit: find(&headers, &["unit"]),
             headers,
-        };
-        let is_named = layout.name.or(layout.id).is_some();
-        if layout.find("metricid").is_some() {
-            layout.form = Form::Vmware;
-        } else if layout.usage.is_none() && is_named {
-            layout.usage = Some(layout.only_other_number(heading)?);
-        } else if layout.usage.is_none() || !is_named && layout.averages_other_columns(heading) {
-            layout.form = Form::Wide;
         }
-        let usage = layout.usage.map(|(at, _)| at);
-        layout.vcpus = layout.vcpus.filter(|&at| Some(at) != usage);
-        let twice = |at: &usize| layout.headers.iter().filter(|header| **header == layout.headers[*at]).count() > 1;
-        let doubled = layout.known().find(twice);
-        match doubled {
-            Some(at) if layout.form != Form::Wide => {
-                Err(format!("two columns are called {}", quoted(heading.header.cell(at))))
-            }
-            _ => Ok(layout),
-        }
+    }
+
+    /// The same headers, with no meaning given to any.
+    pub(super) fn blank(&self) -> Self {
+        Self { headers: self.headers.clone(), ..Self::default() }
+    }
+
+    pub(super) fn names_vms(&self) -> bool {
+        self.name.or(self.id).is_some()
+    }
+
+    /// Whether the file has a column for each VM, and not a row for each sample.
+    pub(super) fn is_wide(&self, heading: &Heading) -> bool {
+        !self.names_vms() && (self.usage.is_none() || self.stands_beside_vms(heading))
+    }
+
+    /// Makes sure of one column of usage, and of no doubt about the others.
+    pub(super) fn settle_usage(&mut self, heading: &Heading) -> Result<(), String> {
+        let usage = self.usage.map_or_else(|| self.only_other_number(heading), Ok)?;
+        self.usage = Some(usage);
+        self.vcpus = self.vcpus.filter(|&at| at != usage.0);
+        let twice = |at: &usize| self.headers.iter().filter(|header| **header == self.headers[*at]).count() > 1;
+        let doubled = self.known().find(twice);
+        doubled.map_or(Ok(()), |at| Err(format!("two columns are called {}", quoted(heading.header.cell(at)))))
     }
 
     pub(super) fn find(&self, header: &str) -> Option<usize> {
@@ -169,7 +178,9 @@ impl Layout {
 
     fn known(&self) -> impl Iterator<Item = usize> {
         let (memory, usage) = (self.memory.map(|(at, _)| at), self.usage.map(|(at, _)| at));
-        [self.name, self.id, self.host, self.vcpus, memory, self.ready, usage, self.unit].into_iter().flatten()
+        // Used memory under another header also stays a column of its own, which a stored regressor may name.
+        let used = self.find(&words(plimsoll_data::MEMORY_USED));
+        [self.name, self.id, self.host, self.vcpus, memory, used, self.ready, usage, self.unit].into_iter().flatten()
     }
 
     /// The columns that have a header and no known meaning.
@@ -178,10 +189,21 @@ impl Layout {
         (0..self.headers.len()).filter(|&at| !self.headers[at].is_empty()).filter(is_other).collect()
     }
 
-    /// Whether `Average` stands beside VMs, and not beside CloudWatch's other statistics of one VM.
-    fn averages_other_columns(&self, heading: &Heading) -> bool {
-        let is_vm = |&at: &usize| !is_statistic(&self.headers[at]) && heading.first.cell(at).parse::<f64>().is_ok();
-        self.usage.is_some_and(|(at, _)| is_statistic(&self.headers[at])) && self.others(heading).iter().any(is_vm)
+    /// Whether what looks like usage is a VM called `cpu-load`, or the `Average` of VMs, and not one of a VM's measures.
+    fn stands_beside_vms(&self, heading: &Heading) -> bool {
+        let Some((usage, _)) = self.usage else { return false };
+        let is_number = |&at: &usize| heading.first.cell(at).parse::<f64>().is_ok();
+        let is_vm = |&at: &usize| !is_statistic(&self.headers[at]) && Measure::of(heading.header.cell(at)).is_none();
+        let (vms, measures): (Vec<_>, Vec<_>) = self.others(heading).into_iter().filter(is_number).partition(is_vm);
+        let is_host_name = heading.header.cell(usage).chars().all(|c| c.is_ascii_lowercase() || c == '-');
+        let is_doubtful = usual_usage(heading, &self.headers).is_none() && self.vcpus.is_none();
+        !vms.is_empty()
+            && (is_statistic(&self.headers[usage]) || is_doubtful && (is_host_name || vms.len() > measures.len() + 1))
+    }
+
+    /// The columns that may tell series apart: those of text, and those of ids.
+    pub(super) fn keys(&self, heading: &Heading) -> Vec<usize> {
+        self.others(heading).into_iter().filter(|&at| is_text(heading, at) || is_id(heading.header.cell(at))).collect()
     }
 
     /// Usage under a header that we do not know, such as a Prometheus query.
@@ -189,14 +211,53 @@ impl Layout {
         let mut others = self.others(heading);
         others.retain(|&at| !heading.first.cell(at).starts_with(char::is_alphabetic));
         match others[..] {
-            [at] => Ok((at, None)),
+            [at] if Measure::of(heading.header.cell(at)) != Some(Measure::Other) => Ok((at, None)),
             _ => Err("no column is known to hold CPU usage; call it `cores`, `cpu_percent` or `cpu_ratio`".into()),
         }
     }
 }
 
-/// The column of usage: one that names its unit, if there is one.
+/// Whether a column's first cell is a word.
+pub(super) fn is_text(heading: &Heading, column: usize) -> bool {
+    let cell = heading.first.cell(column);
+    let is_address = cell.matches('.').count() == 3;
+    (cell.starts_with(char::is_alphabetic) || is_address) && !super::number::is_missing(cell)
+}
+
+/// Whether a header is `item_id`, `hostid` or the like.
+pub(super) fn is_id(header: &str) -> bool {
+    let kinds = ["", "item", "host", "instance", "object", "resource", "machine", "server", "node", "device", "series"];
+    words(header).strip_suffix("id").is_some_and(|kind| kinds.contains(&kind))
+}
+
+fn memory_used(headers: &[String]) -> Option<(usize, MemoryUnit)> {
+    let named = |name: &&str| {
+        let with_unit = |(at, header): (usize, &String)| Some((at, MemoryUnit::named(header.strip_prefix(name)?)?));
+        headers.iter().enumerate().filter_map(with_unit).collect::<Vec<_>>()
+    };
+    let own = find(headers, &[&words(plimsoll_data::MEMORY_USED)]).map(|at| (at, MemoryUnit::Bytes(GIB)));
+    // As Proxmox calls it.
+    let bytes =
+        find(headers, &["maxmem"]).and(find(headers, &["memhost", "mem"])).map(|at| (at, MemoryUnit::Bytes(1.0)));
+    let all = own.into_iter().chain(MEMORY_USED.iter().flat_map(named)).chain(bytes);
+    all.min_by_key(|(_, unit)| *unit == MemoryUnit::Percent)
+}
+
+/// The column of usage: one with a usual header, else one whose words say so, else `CPU cores`.
 fn usage(heading: &Heading, headers: &[String]) -> Option<(usize, Option<Unit>)> {
+    let worded = heading.header.cells().enumerate().filter_map(|(at, header)| match Measure::of(header)? {
+        // One word, such as `load`, may as well be a VM's name.
+        Measure::Usage(unit) if terms(header).len() > 1 && headers[at] != "cpucores" => Some((at, unit)),
+        _ => None,
+    });
+    // MHz need a speed, and `CPU MHz` beside a longer header is one.
+    let rank = |&(at, unit): &(usize, Option<Unit>)| (unit == Some(Unit::Mhz), unit.is_none(), headers[at] == "cpumhz");
+    let in_cores = || Some((find(headers, &["cpucores"])?, Some(Unit::Cores)));
+    usual_usage(heading, headers).or_else(|| worded.min_by_key(rank)).or_else(in_cores)
+}
+
+/// One that names its unit, if there is one.
+fn usual_usage(heading: &Heading, headers: &[String]) -> Option<(usize, Option<Unit>)> {
     // `CPU cores` is a VM's size wherever something else is its usage.
     let labelled = |name: &str| {
         let mut units = UNITS.iter().filter(|(unit, _)| (name, *unit) != ("cpu", "cores"));
@@ -209,15 +270,12 @@ fn usage(heading: &Heading, headers: &[String]) -> Option<(usize, Option<Unit>)>
         Some((at, below.or((heading.header.cell(at) == "CPUUtilization").then_some(Unit::Percent))))
     };
     let in_cores = |name| Some((find(headers, &[name])?, Some(Unit::Cores)));
-    in_cores("cores")
-        .or_else(|| USAGE.iter().find_map(|name| labelled(name)))
-        .or_else(|| USAGE.iter().find_map(bare))
-        .or_else(|| in_cores("cpucores"))
+    in_cores("cores").or_else(|| USAGE.iter().find_map(|name| labelled(name))).or_else(|| USAGE.iter().find_map(bare))
 }
 
-/// Whether a header names usage as a share of the vCPUs.
+/// Whether a header names usage as a share of the vCPUs, or in MHz.
 pub(super) fn is_share(header: &str) -> bool {
-    let name = ["percent", "pct", "ratio"].iter().find_map(|unit| header.strip_suffix(unit));
+    let name = ["percent", "pct", "ratio", "usagemhz"].iter().find_map(|unit| header.strip_suffix(unit));
     name.is_some_and(|name| USAGE.contains(&name))
 }
 

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::Rows;
 use super::layout::{Layout, is_share, unit_named};
 use super::sheet::Sheet;
+use super::strands::Strands;
 use super::table::{Heading, Row};
+use crate::read::measure::{self, Measure};
 use crate::read::part::check_name;
 use crate::read::summary::Cases;
 use crate::read::{Basis, Part, Setting, Unit, check_vms, quoted};
@@ -27,7 +29,7 @@ impl Roster {
     }
 
     fn names_vms(&self) -> bool {
-        self.layout.name.or(self.layout.id).is_some()
+        self.layout.names_vms()
     }
 
     /// The position of the row's VM; none if the row names none, and is skipped.
@@ -41,7 +43,7 @@ impl Roster {
         if let Some(&at) = self.by_key.get(&self.key) {
             return Ok(Some(at));
         }
-        let mut part = Part::new(sheet.source.origin.clone(), id, name);
+        let mut part = sheet.source.vm(id, name);
         part.named_by_guess = !self.names_vms();
         part.check()?;
         self.by_key.insert(self.key.clone(), self.parts.len());
@@ -72,6 +74,7 @@ impl Roster {
                 return Err(format!("a VM's memory is {memory}, which is not in the unit of its header"));
             }
         }
+        setting.core_mhz = Some(sheet.number(row, self.layout.capacity)? / vcpus).filter(|mhz| *mhz >= 100.0);
         Ok((setting, false))
     }
 }
@@ -85,13 +88,34 @@ pub(super) struct Long {
     usage: usize,
     unit: Option<Unit>,
     extra: Vec<(usize, Arc<str>)>,
+    keys: Vec<(usize, Strands)>,
     switched_off: Cases,
 }
 
 impl Long {
-    pub(super) fn new(layout: Layout, heading: &Heading, sheet: &mut Sheet) -> Result<Self, String> {
+    /// Reads only the columns that the layout gives a meaning. `keys` must not tell several series of a VM apart.
+    pub(super) fn bare(mut layout: Layout, keys: Vec<usize>, heading: &Heading, sheet: &mut Sheet) -> Self {
         let (usage, unit) = layout.usage.expect("a long layout has usage");
-        let (roster, header) = (Roster::new(layout), |column| unguarded(heading.header.cell(column)));
+        layout.capacity = layout.capacity.filter(|_| unit == Some(Unit::Mhz));
+        sheet.require(usage);
+        let keys = keys.into_iter().map(|column| (column, Strands::new(heading.header.cell(column)))).collect();
+        Self { roster: Roster::new(layout), usage, unit, extra: Vec::new(), keys, switched_off: Cases::default() }
+    }
+
+    /// Also keeps the other columns of numbers, if the file names its VMs.
+    pub(super) fn new(layout: Layout, heading: &Heading, sheet: &mut Sheet) -> Result<Self, String> {
+        let keys = layout.keys(heading).into_iter().chain(layout.host).collect();
+        let (mut long, header) =
+            (Self::bare(layout, keys, heading, sheet), |column| unguarded(heading.header.cell(column)));
+        let Self { ref roster, usage, unit, .. } = long;
+        if Measure::of(header(usage)) == Some(Measure::Extreme) {
+            let example = format!("{} in {}", quoted(header(usage)), sheet.source.origin);
+            sheet.summary.warn("took a column as the usage that is not its average", Cases::one(example));
+        }
+        if let Some(vcpus) = roster.layout.vcpus.filter(|&at| Measure::of(header(at)) == Some(Measure::Extreme)) {
+            let example = format!("{} in {}", quoted(header(vcpus)), sheet.source.origin);
+            sheet.summary.warn("took a column as the vCPUs; if it is a peak of usage, rename it", Cases::one(example));
+        }
         let mut others = roster.layout.others(heading);
         let share = others.iter().find(|&&column| is_share(&roster.layout.headers[column]));
         if let (Some(&share), Some(Unit::Cores)) = (share, unit) {
@@ -102,6 +126,8 @@ impl Long {
                 Cases::one(example),
             );
         }
+        let taken = [roster.layout.memory_used.map(|(column, _)| column), roster.layout.capacity];
+        others.retain(|column| roster.names_vms() || !taken.contains(&Some(*column)));
         // Exports of one VM come with every metric that was recorded, which a whole fleet has no room for.
         if !roster.names_vms() && !others.is_empty() {
             let headers: Vec<_> = others.drain(..).take(12).map(header).collect();
@@ -116,8 +142,8 @@ impl Long {
                 limits::EXTRA_COLUMNS
             ));
         }
-        let extra = others.into_iter().map(|column| (column, header(column).into())).collect();
-        Ok(Self { roster, usage, unit, extra, switched_off: Cases::default() })
+        long.extra = others.into_iter().map(|column| (column, header(column).into())).collect();
+        Ok(long)
     }
 }
 
@@ -125,7 +151,10 @@ impl Rows for Long {
     fn push(&mut self, row: &Row, time: u32, sheet: &mut Sheet) -> Result<(), String> {
         let Some(at) = self.roster.find(row, sheet)? else { return Ok(()) };
         let (mut setting, is_off) = self.roster.setting(at, row, sheet)?;
-        let (mut usage, is_percent) = sheet.share(row, self.usage)?;
+        let (mut usage, is_percent) = match self.unit {
+            Some(Unit::Mhz) => (sheet.megahertz(row, self.usage)?, false),
+            _ => sheet.share(row, self.usage)?,
+        };
         if is_off {
             self.switched_off.add(|| format!("{}, line {}", sheet.source.origin, row.line));
             usage = f64::NAN;
@@ -138,6 +167,13 @@ impl Rows for Long {
         part.push_usage(time, usage);
         if layout.ready.is_some() {
             part.push_ready(time, sheet.number(row, layout.ready)?);
+        }
+        if let Some((column, unit)) = layout.memory_used.filter(|_| !is_off) {
+            part.push_memory(time, sheet.number(row, Some(column))?, unit);
+            sheet.stored(1);
+        }
+        for (column, strands) in &mut self.keys {
+            strands.see(at, row.cell(*column), sheet.wall(time), usage);
         }
         for (column, name) in &self.extra {
             let value = sheet.number(row, Some(*column))?;
@@ -152,6 +188,18 @@ impl Rows for Long {
             if sheet.drop_if_text(*column) {
                 self.roster.parts.iter_mut().for_each(|part| drop(part.extra.remove(name)));
             }
+        }
+        // Used memory is no reason to refuse a file.
+        if self.roster.layout.memory_used.is_some_and(|(column, _)| sheet.drop_if_text(column)) {
+            self.roster.parts.iter_mut().for_each(Part::forget_memory);
+        }
+        let parts = &self.roster.parts;
+        self.keys.into_iter().try_for_each(|(_, strands)| strands.check(parts))?;
+        // Under these headers stand VMs as often as measures.
+        let layout = &self.roster.layout;
+        if parts.len() > 1 && layout.name.is_some_and(|at| ["metric", "series", "name"].contains(&&*layout.headers[at]))
+        {
+            measure::check_are_vms(&parts.iter().map(|part| part.name.as_str()).collect::<Vec<_>>())?;
         }
         sheet.summary.remark("rows with 0 vCPUs, which are missing samples", self.switched_off);
         Ok(self.roster.parts)

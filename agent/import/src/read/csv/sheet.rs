@@ -6,7 +6,7 @@ use super::clock::Clock;
 use super::layout::words;
 use super::number::Numbers;
 use super::stamp::unreadable;
-use super::table::{Heading, Row};
+use super::table::{Heading, Row, TimeColumns};
 use crate::read::source::Source;
 use crate::read::summary::Cases;
 use crate::read::{Part, ReadOptions, Summary, check_samples, quoted};
@@ -18,14 +18,17 @@ struct Tally {
     faults: Cases,
     /// Some text starts as a number does, such as `12 MHz`.
     has_digits: bool,
+    /// The file is nothing without its numbers.
+    is_required: bool,
 }
 
 pub(super) struct Sheet<'a> {
     pub(super) source: &'a Source,
     pub(super) summary: &'a mut Summary,
     heading: &'a Heading,
-    options: &'a ReadOptions<'a>,
+    pub(super) options: &'a ReadOptions<'a>,
     width: usize,
+    time: TimeColumns,
     clock: Clock,
     joined: String,
     numbers: Numbers,
@@ -35,6 +38,9 @@ pub(super) struct Sheet<'a> {
     /// Counts on from earlier files.
     samples: usize,
 }
+
+/// A file is judged on the way after every so many rows, so that a huge wrong one is refused early.
+const ROWS_BETWEEN_CHECKS: usize = 1 << 17;
 
 /// A tenth of a large file, or a title and a total around a small one, can be stray.
 fn is_many(faults: usize, good: usize) -> bool {
@@ -58,6 +64,7 @@ impl<'a> Sheet<'a> {
             heading,
             options,
             width: heading.header.filled(),
+            time: heading.time,
             clock: Clock::new(options, words(heading.header.cell(heading.time.time)).contains("utc")),
             joined: String::new(),
             numbers: Numbers::new(options.decimal),
@@ -66,6 +73,22 @@ impl<'a> Sheet<'a> {
             skipped: Cases::default(),
             samples,
         }
+    }
+
+    /// Makes `header` hold for the rows below it.
+    pub(super) fn head(&mut self, header: &Row, time: TimeColumns) {
+        (self.width, self.time) = (header.filled(), time);
+        self.columns.resize(self.columns.len().max(self.width), Tally::default());
+    }
+
+    /// Says that a column must hold numbers.
+    pub(super) fn require(&mut self, column: usize) {
+        self.columns[column].is_required = true;
+    }
+
+    /// The seconds on the clock for what [`Sheet::time`] gave, whatever their zone.
+    pub(super) fn wall(&self, time: u32) -> u32 {
+        self.clock.wall(time)
     }
 
     /// What stands for the row's time; none if the row is skipped.
@@ -78,7 +101,7 @@ impl<'a> Sheet<'a> {
                 .skip(row, || format!("the header has {width} cells, and this line has {cells}"))
                 .map(|()| None);
         }
-        let text = self.heading.time.text(row, &mut self.joined);
+        let text = self.time.text(row, &mut self.joined);
         let time = self.clock.read(text, row.line)?;
         if time.is_none() {
             let problem = unreadable(text);
@@ -112,6 +135,20 @@ impl<'a> Sheet<'a> {
         Ok((number.unwrap_or(f64::NAN), digits.len() < cell.len()))
     }
 
+    /// The number in a cell of a column in MHz, where a cell may name its own unit.
+    pub(super) fn megahertz(&mut self, row: &Row, column: usize) -> Result<f64, String> {
+        let cell = row.cell(column);
+        let in_unit = |(unit, mhz): (&str, f64)| Some((cell.strip_suffix(unit)?.trim_end(), mhz));
+        let own = [("MHz", 1.0), ("GHz", 1e3), ("KHz", 1e-3), ("kHz", 1e-3)].into_iter().find_map(in_unit);
+        match own.and_then(|(digits, mhz)| Some(self.numbers.read(digits, row.line)? * mhz)) {
+            Some(mhz) => {
+                self.columns[column].numbers += 1;
+                Ok(mhz)
+            }
+            None => self.number(row, Some(column)),
+        }
+    }
+
     /// The number in a cell of a column that the file may have, or NaN.
     pub(super) fn number(&mut self, row: &Row, column: Option<usize>) -> Result<f64, String> {
         column.map_or(Ok(f64::NAN), |column| Ok(self.share(row, column)?.0))
@@ -126,7 +163,7 @@ impl<'a> Sheet<'a> {
     pub(super) fn drop_if_text(&mut self, column: usize) -> bool {
         let is_text = self.columns[column].faults.count > self.columns[column].numbers;
         if is_text {
-            let Tally { numbers, faults, has_digits } = std::mem::take(&mut self.columns[column]);
+            let Tally { numbers, faults, has_digits, .. } = std::mem::take(&mut self.columns[column]);
             let header = quoted(self.heading.header.cell(column));
             let cases = Cases::one(format!("{header} in {}, {}", self.source.origin, faults.examples[0]));
             if numbers > 0 || has_digits {
@@ -138,23 +175,47 @@ impl<'a> Sheet<'a> {
         is_text
     }
 
-    /// The file's parts with their times in seconds, unless too much of it was unreadable.
-    pub(super) fn finish(mut self, rows: Box<dyn Rows>) -> Result<Vec<Part>, String> {
+    /// Now and then, refuses a file of which too much has been unreadable.
+    pub(super) fn check_so_far(&self) -> Result<(), String> {
+        if !self.rows.is_multiple_of(ROWS_BETWEEN_CHECKS) {
+            return Ok(());
+        }
+        check_samples(self.rows)?;
+        self.check_rows()?;
+        let is_all_text = self.columns.iter().all(|tally| tally.faults.count >= tally.numbers);
+        (0..self.columns.len())
+            .filter(|&at| is_all_text || self.columns[at].is_required)
+            .try_for_each(|at| self.check_cells(at))
+    }
+
+    fn check_rows(&self) -> Result<(), String> {
         if is_many(self.skipped.count, self.rows - self.skipped.count) {
             let (first, skipped) = (&self.skipped.examples[0], self.skipped.count);
-            return Err(format!("{first}; {skipped} of the {} rows cannot be read", self.rows));
+            return Err(format!("{first}; {skipped} of {} rows cannot be read", self.rows));
         }
+        Ok(())
+    }
+
+    fn check_cells(&self, column: usize) -> Result<(), String> {
+        let Tally { numbers, faults, .. } = &self.columns[column];
+        if is_many(faults.count, *numbers) {
+            let (first, header) = (&faults.examples[0], quoted(self.heading.header.cell(column)));
+            return Err(format!("{first} is not a number, nor are {} more cells under {header}", faults.count - 1));
+        }
+        Ok(())
+    }
+
+    /// The file's parts with their times in seconds, unless too much of it was unreadable.
+    pub(super) fn finish(mut self, rows: Box<dyn Rows>) -> Result<Vec<Part>, String> {
+        self.check_rows()?;
         let mut parts = rows.finish(&mut self)?;
         let located = |mut cases: Cases| {
             cases.examples.iter_mut().for_each(|example| *example = format!("{}, {example}", self.source.origin));
             cases
         };
+        (0..self.columns.len()).try_for_each(|column| self.check_cells(column))?;
         self.summary.warn("skipped lines", located(self.skipped));
-        for (column, Tally { numbers, faults, .. }) in self.columns.into_iter().enumerate() {
-            if is_many(faults.count, numbers) {
-                let (first, header) = (&faults.examples[0], quoted(self.heading.header.cell(column)));
-                return Err(format!("{first} is not a number, nor are {} more cells under {header}", faults.count - 1));
-            }
+        for Tally { faults, .. } in self.columns {
             self.summary.warn("skipped cells that hold no number", located(faults));
         }
         self.numbers.check(self.heading.separator)?;

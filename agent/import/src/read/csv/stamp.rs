@@ -31,6 +31,9 @@ pub(super) enum Order {
 }
 
 pub(super) fn unreadable(text: &str) -> String {
+    if Stamp::parse(text).is_some() {
+        return format!("the time is {}, but {}", quoted(text), plimsoll_data::GridError::Range);
+    }
     format!("cannot read {} as a time; write it as 2026-03-01T08:00:00Z or 2026-03-01 08:00", quoted(text))
 }
 
@@ -77,9 +80,14 @@ fn numeric(text: &str) -> Option<Stamp> {
     Some(Stamp { wall: seconds as i64, offset, order: Order::Plain })
 }
 
-/// A date, then optionally a time of day and a zone.
+/// A date, then optionally a time of day and a zone; or a time of day, and then a date.
 fn written(text: &str) -> Option<Stamp> {
     let clock = text.find(':').map_or(text.len(), |at| text[..at].trim_end_matches(|c: char| c.is_ascii_digit()).len());
+    if clock == 0 {
+        let split = |(at, _)| Some((time_of_day(text[..at].trim_end_matches(','))?, date(&text[at..])?));
+        let ((time, offset), (date, order)) = text.match_indices(' ').take(3).find_map(split)?;
+        return Some(Stamp::of(date.to_datetime(time), offset, order));
+    }
     let (date, order) = date(text[..clock].strip_suffix('T').unwrap_or(&text[..clock]))?;
     let (time, offset) = if clock < text.len() { time_of_day(&text[clock..])? } else { (Time::midnight(), None) };
     Some(Stamp::of(date.to_datetime(time), offset, order))
@@ -173,6 +181,8 @@ mod tests {
             "3/25/26 8:05 p.m.",
             "25-Mar-26 20:05",
             "March 25, 2026, 8:05 PM",
+            "8:05 PM 25 March 2026",
+            "20:05:00 25.03.2026",
             "202603252005",
             "46106.836805556",
             "46106,836805556",

@@ -11,6 +11,8 @@ use plimsoll_data::limits;
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const BUFFER_BYTES: usize = 1 << 16;
+/// The rows among which the header of a file without times is looked for.
+const TITLE_ROWS: usize = 8;
 
 /// A row that is not blank.
 #[derive(Clone, Default)]
@@ -86,20 +88,44 @@ pub(super) struct Table<'a> {
     row: Row,
 }
 
-impl<'a> Table<'a> {
-    /// A table that is about to yield the row below its heading.
-    pub(super) fn open(input: impl Read + 'a) -> Result<(Self, Heading), String> {
-        let (mut input, mut start) = (plain_lines(input), Vec::new());
+/// A file of which only the start has been read.
+pub(super) struct Start<'a> {
+    bytes: Vec<u8>,
+    rest: Box<dyn Read + 'a>,
+}
+
+impl<'a> Start<'a> {
+    pub(super) fn of(input: impl Read + 'a) -> Result<Self, String> {
+        let (mut rest, mut bytes) = (plain_lines(input), Vec::new());
         // Enough for the longest header, and the start of the row below it.
         let room = (limits::ROW_BYTES + 4 * BUFFER_BYTES) as u64;
-        input.by_ref().take(room).read_to_end(&mut start).map_err(|error| error.to_string())?;
-        let heading = find_heading(&start)?;
-        let mut table = Self::new(Box::new(Cursor::new(start).chain(input)), heading.separator);
-        let last = heading.units.as_ref().unwrap_or(&heading.header).line;
-        while table.next()?.is_some_and(|row| row.line < last) {}
-        Ok((table, heading))
+        rest.by_ref().take(room).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+        Ok(Self { bytes, rest: Box::new(rest) })
     }
 
+    /// What `header` makes of one of the first rows under some separator, with that separator and the row's line.
+    pub(super) fn find<T>(&self, header: impl Fn(&Row) -> Option<T>) -> Option<(T, u8, usize)> {
+        SEPARATORS.into_iter().find_map(|separator| {
+            let mut table = Table::new(Box::new(&self.bytes[..self.bytes.len().min(BUFFER_BYTES / 4)]), separator);
+            (0..TITLE_ROWS).find_map(|_| table.next().ok()?.and_then(|row| Some((header(row)?, separator, row.line))))
+        })
+    }
+
+    /// A table that is about to yield the row below its heading.
+    pub(super) fn open(self) -> Result<(Table<'a>, Heading), String> {
+        let heading = find_heading(&self.bytes)?;
+        Ok((self.table(heading.separator, heading.units.as_ref().unwrap_or(&heading.header).line)?, heading))
+    }
+
+    /// A table that is about to yield the row below `line`.
+    pub(super) fn table(self, separator: u8, line: usize) -> Result<Table<'a>, String> {
+        let mut table = Table::new(Box::new(Cursor::new(self.bytes).chain(self.rest)), separator);
+        while table.next()?.is_some_and(|row| row.line < line) {}
+        Ok(table)
+    }
+}
+
+impl<'a> Table<'a> {
     fn new(input: Box<dyn Read + 'a>, separator: u8) -> Self {
         let mut builder = ReaderBuilder::new();
         builder.delimiter(separator).has_headers(false).flexible(true).buffer_capacity(BUFFER_BYTES);
@@ -186,7 +212,8 @@ fn search(start: &[u8], separator: u8) -> Result<Found, String> {
             }
         } else if let (None, Some(time), Some(above)) = (&unnamed, stamp_column(row), rows.last()) {
             let is_header = above.filled() > 1 && stamp_column(above).is_none() && !words(row.cell(0)).is_empty();
-            if is_header && row.cells.len() > 1 && (time == 0 || row.filled() > 2) {
+            // An id of five digits is not a spreadsheet's day number.
+            if is_header && !layout::is_id(above.cell(time)) && row.cells.len() > 1 && (time == 0 || row.filled() > 2) {
                 unnamed = Some(heading(&rows, rows.len() - 1, TimeColumns { date: None, time }, row));
             }
         }

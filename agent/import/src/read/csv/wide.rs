@@ -1,14 +1,20 @@
 //! The wide form, which is also Grafana's "series as columns": a column of usage for each VM.
 
 use super::Rows;
-use super::layout::{bracketed, is_statistic, unit_named, words};
+use super::layout::{bracketed, is_id, is_statistic, is_text, unit_named, words};
 use super::sheet::Sheet;
+use super::strands::Strands;
 use super::table::{Heading, Row};
 use crate::read::summary::Cases;
-use crate::read::{Basis, Part, Setting, Unit, check_vms};
+use crate::read::{Basis, Part, Setting, Unit, check_vms, measure, quoted};
 use plimsoll_data::unguarded;
 
-pub(super) struct Wide(Vec<(usize, Part)>);
+pub(super) struct Wide {
+    columns: Vec<(usize, Part)>,
+    /// The columns of text, which must not tell several series in the first column of numbers apart.
+    keys: Vec<(usize, Strands)>,
+    first_numbers: usize,
+}
 
 impl Wide {
     pub(super) fn new(heading: &Heading, sheet: &mut Sheet) -> Result<Self, String> {
@@ -20,23 +26,33 @@ impl Wide {
                 sheet.summary.warn("skipped columns whose header names no VM", Cases::one(example));
                 continue;
             }
+            if is_id(header) {
+                return Err(format!(
+                    "{} is no VM; if it names them, call it `vm`, and the usage `cores`, `cpu_percent` or `cpu_ratio`",
+                    quoted(header)
+                ));
+            }
             let (name, unit) = match bracketed(header) {
                 (name, unit) if !name.is_empty() && unit_named(unit).is_some() => (name, unit_named(unit)),
                 _ => (header, heading.units.as_ref().and_then(|units| unit_named(units.cell(column)))),
             };
-            let mut part = Part::new(sheet.source.origin.clone(), None, unguarded(name));
+            let mut part = sheet.source.vm(None, unguarded(name));
             let unit = unit.map_or((Unit::Cores, Basis::Assumed), |unit| (unit, Basis::Header));
             part.set(Setting { unit, ..Setting::default() });
             columns.push((column, part));
         }
         check_vms(columns.len())?;
-        Ok(Self(columns))
+        let (text, numbers): (Vec<_>, Vec<_>) = columns.iter().map(|(at, _)| *at).partition(|&at| is_text(heading, at));
+        measure::check_are_vms(&numbers.iter().map(|&at| heading.header.cell(at)).collect::<Vec<_>>())?;
+        let first_numbers = columns.iter().position(|(at, _)| Some(at) == numbers.first()).unwrap_or(0);
+        let keys = text.into_iter().take(8).map(|at| (at, Strands::new(heading.header.cell(at)))).collect();
+        Ok(Self { columns, keys, first_numbers })
     }
 }
 
 impl Rows for Wide {
     fn push(&mut self, row: &Row, time: u32, sheet: &mut Sheet) -> Result<(), String> {
-        for (column, part) in &mut self.0 {
+        for (column, part) in &mut self.columns {
             let (value, is_percent) = sheet.share(row, *column)?;
             if is_percent && part.setting().unit.0 != Unit::Percent {
                 // One cell that is marked as percent speaks for its column.
@@ -44,16 +60,23 @@ impl Rows for Wide {
             }
             part.push_usage(time, value);
         }
-        sheet.stored(self.0.len());
+        for (column, strands) in &mut self.keys {
+            let usage = self.columns[self.first_numbers].1.usage.last().map_or(f32::NAN, |sample| sample.value);
+            strands.see(0, row.cell(*column), sheet.wall(time), usage.into());
+        }
+        sheet.stored(self.columns.len());
         Ok(())
     }
 
     fn finish(mut self: Box<Self>, sheet: &mut Sheet) -> Result<Vec<Part>, String> {
-        let columns = self.0.len();
-        self.0.retain(|(column, _)| !sheet.drop_if_text(*column));
+        for (_, strands) in self.keys {
+            strands.check(std::slice::from_ref(&self.columns[self.first_numbers].1))?;
+        }
+        let columns = self.columns.len();
+        self.columns.retain(|(column, _)| !sheet.drop_if_text(*column));
         // A column of text may be the VMs' names in a long file whose headers we do not know.
-        let has_text = self.0.len() < columns;
-        let parts = self.0.into_iter().map(|(_, mut part)| {
+        let has_text = self.columns.len() < columns;
+        let parts = self.columns.into_iter().map(|(_, mut part)| {
             part.named_by_guess = has_text;
             part
         });
