@@ -5,6 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
+use toml::de::DeTable;
 
 use crate::{limits, nearest};
 
@@ -29,6 +30,10 @@ impl TomlError {
 
 /// Reads the file at `path` with [`from_toml`].
 pub fn load_toml<T: DeserializeOwned>(path: &Path) -> Result<T, TomlError> {
+    from_toml(path, &read(path)?)
+}
+
+pub(crate) fn read(path: &Path) -> Result<String, TomlError> {
     let mut text = String::new();
     File::open(path)
         .and_then(|file| file.take(limits::DOCUMENT_BYTES as u64 + 1).read_to_string(&mut text))
@@ -36,11 +41,20 @@ pub fn load_toml<T: DeserializeOwned>(path: &Path) -> Result<T, TomlError> {
     if text.len() > limits::DOCUMENT_BYTES {
         return Err(TomlError::new(path, format!("the file is larger than {} MiB", limits::DOCUMENT_BYTES >> 20)));
     }
-    from_toml(path, &text)
+    Ok(text)
 }
 
 /// Parses `text`, whose `version` key must be 1 or left out. `path` is what errors call it.
 pub fn from_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, TomlError> {
+    from_edited_toml(path, text, |_| Ok(()))
+}
+
+/// As [`from_toml`], with the file's tables changed by `edit` before their keys are read.
+pub(crate) fn from_edited_toml<T: DeserializeOwned>(
+    path: &Path,
+    text: &str,
+    edit: impl FnOnce(&mut DeTable<'_>) -> Result<(), String>,
+) -> Result<T, TomlError> {
     // A newer file may hold keys that we do not know, so its version is read first and alone.
     #[derive(serde::Deserialize)]
     struct Versioned {
@@ -59,7 +73,11 @@ pub fn from_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Toml
         error
     };
     match toml::from_str::<Versioned>(text).map_err(malformed)?.version {
-        None | Some(VERSION) => toml::from_str(text).map_err(located),
+        None | Some(VERSION) => {
+            let mut file = DeTable::parse(text).map_err(located)?;
+            edit(file.get_mut()).map_err(|problem| TomlError::new(path, problem))?;
+            T::deserialize(toml::Deserializer::from(file)).map_err(located)
+        }
         Some(version) => Err(TomlError::new(
             path,
             format!("this file has version {version}, and this release of Plimsoll reads version {VERSION}"),

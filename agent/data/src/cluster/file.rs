@@ -4,8 +4,9 @@ use std::io;
 use std::path::Path;
 use std::str::FromStr;
 
-use super::{Cluster, drivers};
-use crate::{TomlError, from_toml, load_toml, write_atomic};
+use super::{Cluster, defaults, drivers};
+use crate::toml_file::{from_edited_toml, read};
+use crate::{TomlError, write_atomic};
 
 /// A cluster file that cannot be used.
 pub type ClusterError = TomlError;
@@ -13,14 +14,15 @@ pub type ClusterError = TomlError;
 impl Cluster {
     /// Reads and checks a cluster file. Relative paths in it start from its folder.
     pub fn load(path: &Path) -> Result<Self, ClusterError> {
-        let mut cluster = load_toml::<Self>(path)?.checked(path)?;
+        let mut cluster = Self::parse(path, &read(path)?)?;
         drivers::anchor(&mut cluster, path.parent().unwrap_or(path));
         Ok(cluster)
     }
 
-    fn checked(self, path: &Path) -> Result<Self, ClusterError> {
-        self.check().map_err(|problem| TomlError::new(path, problem))?;
-        Ok(self)
+    fn parse(path: &Path, text: &str) -> Result<Self, ClusterError> {
+        let cluster: Self = from_edited_toml(path, text, defaults::share)?;
+        cluster.check().map_err(|problem| TomlError::new(path, problem))?;
+        Ok(cluster)
     }
 
     /// The text of the file, without the keys that have their default.
@@ -38,7 +40,6 @@ impl FromStr for Cluster {
     type Err = ClusterError;
 
     fn from_str(text: &str) -> Result<Self, ClusterError> {
-        let path = Path::new("cluster file");
-        from_toml::<Self>(path, text)?.checked(path)
+        Self::parse(Path::new("cluster file"), text)
     }
 }

@@ -3,6 +3,7 @@
 
 mod check;
 pub mod costs;
+mod defaults;
 pub mod drivers;
 mod file;
 mod groups;
