@@ -1,4 +1,5 @@
-//! Who may ask what. Reading is open on loopback; any other address, and any change, needs the token.
+//! Who may ask what. Reading is open on loopback; any other address, and any change, needs a token.
+//! A server has one token for both, or one to read with and one to act with.
 
 use std::future::poll_fn;
 use std::net::IpAddr;
@@ -34,6 +35,14 @@ impl Refusal {
     pub fn new(status: StatusCode, reason: impl ToString) -> Self {
         Self { status, reason: reason.to_string() }
     }
+
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    pub fn reason(&self) -> &str {
+        &self.reason
+    }
 }
 
 impl IntoResponse for Refusal {
@@ -46,8 +55,11 @@ impl IntoResponse for Refusal {
     }
 }
 
-pub(crate) struct Guard {
-    pub(crate) token: Option<String>,
+/// The rules of one server.
+pub struct Guard {
+    pub(crate) reading: Option<String>,
+    /// It also reads.
+    pub(crate) acting: Option<String>,
     pub(crate) on_loopback: bool,
 }
 
@@ -59,30 +71,39 @@ impl Guard {
         next: Next,
     ) -> Result<Response, Refusal> {
         let Err(refusal) = guard.check(&request) else { return Ok(next.run(request).await) };
-        // Hanging up on a client that is still sending would hide the reason from it.
-        let mut body = request.into_body();
-        let discard = async { while let Some(Ok(_)) = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await {} };
-        let _ = timeout(PATIENCE, discard).await;
+        Self::discard(request).await;
         Err(refusal)
     }
 
-    fn check(&self, request: &Request) -> Result<(), Refusal> {
+    /// Reads a refused request to its end. Hanging up on a client that is still sending would hide the reason from it.
+    pub async fn discard(request: Request) {
+        let mut body = request.into_body();
+        let discard = async { while let Some(Ok(_)) = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await {} };
+        let _ = timeout(PATIENCE, discard).await;
+    }
+
+    /// Whether a request may be answered.
+    pub fn check(&self, request: &Request) -> Result<(), Refusal> {
         let text = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
         // A web page can point a name of its own at 127.0.0.1, but its requests then carry that name.
         let host = text(header::HOST).and_then(|host| host.parse::<Authority>().ok());
         if self.on_loopback && request.method().is_safe() && host.is_some_and(|host| is_loopback(host.host())) {
             return Ok(());
         }
-        let Some(token) = &self.token else {
-            return Err(Refusal::new(StatusCode::FORBIDDEN, "this request needs a token, and none is configured"));
+        let bearer = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
+        let given = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, given)| given.trim());
+        let shows = |token: &Option<String>| {
+            given.zip(token.as_ref()).is_some_and(|(given, token)| given.as_bytes().ct_eq(token.as_bytes()).into())
         };
-        match text(header::AUTHORIZATION).and_then(|value| value.split_once(' ')) {
-            Some((scheme, given))
-                if scheme.eq_ignore_ascii_case("bearer") && given.trim().as_bytes().ct_eq(token.as_bytes()).into() =>
-            {
-                Ok(())
-            }
-            _ => Err(Refusal::new(StatusCode::UNAUTHORIZED, "the token is missing or wrong")),
+        let reads = request.method().is_safe();
+        if shows(&self.acting) || (reads && shows(&self.reading)) {
+            Ok(())
+        } else if shows(&self.reading) {
+            Err(Refusal::new(StatusCode::FORBIDDEN, "this token may only read"))
+        } else if self.acting.is_none() && !(reads && self.reading.is_some()) {
+            Err(Refusal::new(StatusCode::FORBIDDEN, "this request needs a token, and none is configured"))
+        } else {
+            Err(Refusal::new(StatusCode::UNAUTHORIZED, "the token is missing or wrong"))
         }
     }
 }
@@ -101,7 +122,7 @@ mod tests {
 
     fn answer(on_loopback: bool, token: Option<&str>, method: &str, host: &str, sent: &str) -> u16 {
         let request = Request::builder().method(method).header("host", host).header("authorization", sent);
-        let guard = Guard { token: token.map(str::to_owned), on_loopback };
+        let guard = Guard { reading: None, acting: token.map(str::to_owned), on_loopback };
         guard.check(&request.body(axum::body::Body::empty()).unwrap()).map_or_else(|no| no.status.as_u16(), |()| 200)
     }
 

@@ -11,7 +11,7 @@ mod server;
 mod state;
 
 pub use client::{Client, ClientError};
-pub use guard::Refusal;
+pub use guard::{Guard, Refusal};
 pub use metrics::Metrics;
 pub use record::{Accepted, HostModels, VmRecord, Wake};
 pub use server::{Access, Server, ServerError, Tls};

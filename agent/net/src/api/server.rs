@@ -47,12 +47,14 @@ impl Access {
         if !on_loopback && (self.token.is_none() || self.tls.is_none()) {
             return Err(ServerError::Exposed(self.listen));
         }
-        let token = self.token.as_ref().map(Secret::expose);
-        if token.is_some_and(|token| token.len() < SHORTEST_TOKEN || !token.bytes().all(|b| b.is_ascii_graphic())) {
-            return Err(ServerError::Token);
-        }
-        Ok((Guard { token: token.map(str::to_owned), on_loopback }, self.tls.as_ref().map(Tls::acceptor).transpose()?))
+        let acting = self.token.as_ref().map(Secret::expose).map(strong).transpose()?;
+        Ok((Guard { reading: None, acting, on_loopback }, self.tls.as_ref().map(Tls::acceptor).transpose()?))
     }
+}
+
+fn strong(token: &str) -> Result<String, ServerError> {
+    let is_strong = token.len() >= SHORTEST_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic());
+    is_strong.then(|| token.to_owned()).ok_or(ServerError::Token)
 }
 
 /// PEM files.
@@ -70,6 +72,8 @@ pub enum ServerError {
     Exposed(SocketAddr),
     #[error("the token must be {SHORTEST_TOKEN} or more printable ASCII characters: try `openssl rand -hex 32`")]
     Token,
+    #[error("the token for reading and the token for acting must differ")]
+    SameToken,
     #[error("cannot use {} for TLS: {reason}", path.display())]
     Tls { path: PathBuf, reason: String },
     #[error("cannot listen on {address}")]
@@ -96,6 +100,15 @@ impl Server {
         Ok(Self { listener, address, guard: Arc::new(guard), tls })
     }
 
+    /// Lets the token that it was bound with only read. Changes then need `acting`, and without it there are none.
+    pub fn acting_with(self, acting: Option<&str>) -> Result<Self, ServerError> {
+        let (reading, acting) = (self.guard.acting.clone(), acting.map(strong).transpose()?);
+        if acting.is_some() && acting == reading {
+            return Err(ServerError::SameToken);
+        }
+        Ok(Self { guard: Arc::new(Guard { reading, acting, on_loopback: self.guard.on_loopback }), ..self })
+    }
+
     /// The base URL, with the port that the system chose if it was given as 0.
     pub fn url(&self) -> String {
         format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
@@ -103,7 +116,12 @@ impl Server {
 
     /// Serves `routes` until the future is dropped. Every method but `GET` and `HEAD` needs the token.
     pub async fn serve(self, routes: Router) -> io::Result<()> {
-        let routes = routes.layer(middleware::from_fn_with_state(self.guard, Guard::admit));
+        self.serve_guarded(|guard| routes.layer(middleware::from_fn_with_state(guard, Guard::admit))).await
+    }
+
+    /// Serves routes that ask the guard themselves, so that they can word a refusal as a page.
+    pub async fn serve_guarded(self, routes: impl FnOnce(Arc<Guard>) -> Router) -> io::Result<()> {
+        let routes = routes(self.guard);
         let listener = tokio::net::TcpListener::from_std(self.listener)?;
         let (mut tasks, mut open) = (JoinSet::new(), Vec::<(IpAddr, AbortHandle)>::new());
         loop {
