@@ -4,7 +4,9 @@
 mod axis;
 mod chart;
 mod page;
+mod trend;
 
 pub use axis::Axis;
 pub use chart::{Chart, Ink};
 pub use page::{Row, Tile, fold, grid, page, section, strip, table, tiles};
+pub use trend::Trend;

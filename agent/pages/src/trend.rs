@@ -1,0 +1,153 @@
+//! A chart over time for pages that are read on any screen. Its curves stretch to the space that the style sheet gives
+//! it, its labels keep their size, and it names classes in place of colours.
+
+use std::fmt::Write;
+use std::ops::Range;
+
+use jiff::tz::TimeZone;
+use maud::{Markup, Render, html};
+use plotters::coord::ranged1d::{Ranged, ValueFormatter};
+
+use crate::Axis;
+use crate::axis::Scale;
+
+/// The side of the square in which curves are drawn before they are stretched.
+const SIDE: i32 = 2000;
+
+type Point = (f64, f64);
+
+struct Layer {
+    name: String,
+    class: &'static str,
+    is_filled: bool,
+    runs: Vec<Vec<Point>>,
+}
+
+/// A chart whose x is seconds since the Unix epoch, and whose y starts at zero. Later layers lie on top. A layer with
+/// an empty name stays out of the legend. A NaN leaves a gap.
+#[must_use]
+pub struct Trend {
+    caption: String,
+    zone: TimeZone,
+    span: Range<f64>,
+    least_top: f64,
+    layers: Vec<Layer>,
+}
+
+impl Trend {
+    /// An empty chart of this span of time.
+    pub fn new(caption: &str, zone: &TimeZone, span: Range<f64>) -> Self {
+        Self { caption: caption.into(), zone: zone.clone(), span, least_top: 0.0, layers: Vec::new() }
+    }
+
+    /// Makes the y axis reach at least this far.
+    pub fn reaching(self, least_top: f64) -> Self {
+        Self { least_top, ..self }
+    }
+
+    /// Adds a line through the points.
+    pub fn line(mut self, name: &str, class: &'static str, points: &[Point]) -> Self {
+        let runs = points.split(|(_, y)| !y.is_finite()).map(<[Point]>::to_vec).collect();
+        self.layers.push(Layer { name: name.into(), class, is_filled: false, runs });
+        self
+    }
+
+    /// Shades between two curves, given as `(x, low, high)`.
+    pub fn band(mut self, name: &str, class: &'static str, points: &[(f64, f64, f64)]) -> Self {
+        let runs = points.split(|(_, low, high)| !(low + high).is_finite());
+        let outlines = runs.map(|run| run.iter().map(|p| (p.0, p.2)).chain(run.iter().rev().map(|p| (p.0, p.1))));
+        let runs = outlines.map(Iterator::collect).collect();
+        self.layers.push(Layer { name: name.into(), class, is_filled: true, runs });
+        self
+    }
+
+    /// Adds a line, and shades what lies under it.
+    pub fn area(self, name: &str, class: &'static str, points: &[Point]) -> Self {
+        let under: Vec<_> = points.iter().map(|&(x, y)| (x, 0.0, y)).collect();
+        self.band("", class, &under).line(name, class, points)
+    }
+
+    /// The curves alone, with no caption, axis or legend.
+    #[must_use]
+    pub fn spark(&self) -> Markup {
+        let (x, y) = self.scales();
+        html! { svg.spark role="img" aria-label=(self.caption) { (self.curves(&x, &y)) } }
+    }
+
+    fn scales(&self) -> (Scale, Scale) {
+        let x = Axis::time(self.zone.clone()).starting_at(self.span.start).ending_at(self.span.end);
+        let heights = self.layers.iter().flat_map(|layer| layer.runs.iter().flatten()).map(|point| point.1);
+        let y = Axis::linear("").starting_at(0.0).spanning(heights.chain([self.least_top]), 0.08);
+        (x.spanning(std::iter::empty(), 0.0), y)
+    }
+
+    fn curves(&self, x: &Scale, y: &Scale) -> Markup {
+        let path = |layer: &Layer| {
+            let mut path = String::new();
+            for run in layer.runs.iter().filter(|run| !run.is_empty()) {
+                path.push('M');
+                // A line of one point is drawn as a dot only if it goes somewhere.
+                for point in run.iter().chain(run.first().filter(|_| run.len() == 1)) {
+                    let (across, down) = (x.map(&point.0, (0, SIDE)), y.map(&point.1, (SIDE, 0)));
+                    write!(path, "{across} {down} ").expect("a String takes any text");
+                }
+            }
+            path
+        };
+        html! {
+            svg viewBox=(format!("0 0 {SIDE} {SIDE}")) preserveAspectRatio="none" {
+                @for layer in &self.layers { path.(layer.class).(layer.shape()) d=(path(layer)) {} }
+            }
+        }
+    }
+}
+
+impl Layer {
+    fn shape(&self) -> &'static str {
+        if self.is_filled { "fill" } else { "stroke" }
+    }
+}
+
+impl Render for Trend {
+    fn render(&self) -> Markup {
+        let (x, y) = self.scales();
+        let percent = |at: i32| format!("{}%", f64::from(at) * 100.0 / f64::from(SIDE));
+        let shown = self.layers.iter().filter(|layer| layer.runs.iter().any(|run| !run.is_empty()));
+        html! {
+            figure.trend {
+                figcaption {
+                    strong { (self.caption) }
+                    @for layer in shown.filter(|layer| !layer.name.is_empty()) {
+                        span { i.(layer.class).(layer.shape()) {} (layer.name) }
+                    }
+                }
+                div {
+                    svg role="img" aria-label=(self.caption) {
+                        @for tick in y.key_points(5) {
+                            @let down = percent(y.map(&tick, (SIDE, 0)));
+                            line.rule x1="0" x2="100%" y1=(down) y2=(down) {}
+                            text.y x="-8" y=(down) dy="4" { (y.format_ext(&tick)) }
+                        }
+                        @for tick in x.key_points(9) {
+                            text.x x=(percent(x.map(&tick, (0, SIDE)))) y="100%" dy="18" { (x.format_ext(&tick)) }
+                        }
+                        (self.curves(&x, &y))
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_value_leaves_a_gap_and_a_name_stays_text() {
+        let points = [(0.0, 0.0), (25.0, 0.0), (50.0, f64::NAN), (100.0, 0.0)];
+        let chart = Trend::new("<b>", &TimeZone::UTC, 0.0..100.0).line("<b>", "load", &points).render().into_string();
+        assert!(chart.contains(r#"d="M0 2000 500 2000 M2000 2000 2000 2000 ""#), "{chart}");
+        assert!(!chart.contains("<b>"));
+    }
+}
