@@ -11,10 +11,12 @@
 mod advice;
 mod agents;
 mod apply;
+pub mod discover;
 mod error;
 mod hypervisor;
 mod inventory;
 mod ledger;
+pub mod meter;
 mod pilot;
 mod plan;
 mod power;

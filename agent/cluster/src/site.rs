@@ -228,7 +228,7 @@ impl From<SetupError> for DriverError {
     }
 }
 
-fn libvirt(cluster: &Cluster, timeout: Duration) -> Result<Libvirt, SiteError> {
+pub(crate) fn libvirt(cluster: &Cluster, timeout: Duration) -> Result<Libvirt, SiteError> {
     let endpoints = cluster.hosts.iter().map(|host| {
         let keys = host.libvirt.clone().ok_or_else(|| SiteError::Unreachable(host.name.clone()))?;
         Ok((host.name.clone(), Endpoint { uri: keys.uri, migrate_uri: keys.migrate_uri }))
@@ -241,7 +241,7 @@ fn libvirt(cluster: &Cluster, timeout: Duration) -> Result<Libvirt, SiteError> {
     Ok(Libvirt::new(endpoints, shared_storage, migrate_flags, timeout))
 }
 
-fn proxmox_api(keys: &drivers::Proxmox, timeout: Duration) -> Result<ProxmoxApi, DriverError> {
+pub(crate) fn proxmox_api(keys: &drivers::Proxmox, timeout: Duration) -> Result<ProxmoxApi, DriverError> {
     let (client, url) = plimsoll_net::http::client(&keys.url, keys.ca_file.as_deref(), timeout)?;
     plimsoll_net::http::require_private(&url)?;
     let token = Secret::find(keys.token_file.as_deref(), keys.token_env.as_deref())?;

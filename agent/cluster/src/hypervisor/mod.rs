@@ -1,8 +1,8 @@
 //! What Plimsoll asks of a hypervisor: to list hosts and guests, to move a VM, and to say where it is.
 
 mod findings;
-mod libvirt;
-mod proxmox;
+pub(crate) mod libvirt;
+pub(crate) mod proxmox;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};

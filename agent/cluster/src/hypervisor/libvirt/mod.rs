@@ -1,6 +1,7 @@
 //! The libvirt driver. It runs `virsh`, so it reaches hosts by any transport that the operator has set up.
 //! Domains are only ever named by UUID, so a VM's name never becomes part of a command.
 
+pub(crate) mod load;
 mod xml;
 
 use std::collections::BTreeMap;

@@ -1,6 +1,8 @@
 //! The Proxmox VE driver: the cluster's inventory, its quorum and live migration, through one node's API.
 
 mod api;
+pub(crate) mod discover;
+pub(crate) mod load;
 mod obstacles;
 
 use std::collections::BTreeMap;
