@@ -16,12 +16,12 @@ use plimsoll_model::contention::Selection;
 use plimsoll_net::api::{Access, Tls};
 use plimsoll_net::http::Secret;
 use plimsoll_net::link::Address;
+use plimsoll_store::refit::{self, Refit};
 use serde::Deserialize;
 
 const DEFAULT_FILE: &str = "/etc/plimsoll/agent.toml";
 const DEFAULT_PORT: u16 = 9477;
 const HOUR: u32 = 3600;
-const DAY: u32 = 24 * HOUR;
 /// Ten weeks of the default step. It bounds the memory and the time of a fit.
 const LONGEST_FIT: u32 = 20_160;
 
@@ -65,9 +65,7 @@ pub struct Config {
     pub(crate) state_dir: PathBuf,
     pub(crate) step_seconds: u32,
     pub(crate) retention_steps: u32,
-    pub(crate) fit_after_steps: u32,
-    pub(crate) fit_window_steps: u32,
-    pub(crate) refit_steps: u32,
+    pub(crate) refit: Refit,
     pub(crate) regressors: Selection,
     pub(crate) horizon_steps: u32,
     pub(crate) risk_limit: Probability,
@@ -95,10 +93,12 @@ impl Config {
         let horizon_steps = steps(file.horizon, 900.min(step * MAX_STEPS as u32));
         let is_whole = file.horizon.is_none_or(|horizon| horizon.seconds().is_multiple_of(step));
         ensure!(is_whole && horizon_steps <= MAX_STEPS as u32, "`horizon` must be 1 to {MAX_STEPS} steps of {step} s");
-        let retention_steps = steps(file.retention, 30 * DAY);
-        let fit_window_steps = steps(file.fit_window, (14 * DAY).min(LONGEST_FIT * step)).min(retention_steps);
+        let retention_steps = steps(file.retention, refit::RETENTION_SECONDS);
+        let fit_window_steps =
+            steps(file.fit_window, refit::WINDOW_SECONDS.min(LONGEST_FIT * step)).min(retention_steps);
         ensure!(fit_window_steps <= LONGEST_FIT, "`fit_window` may be at most {LONGEST_FIT} steps of {step} s");
-        let fit_after_steps = steps(file.fit_after, (6 * HOUR).min(fit_window_steps * step)).max(LEAST_SAMPLES as u32);
+        let fit_after_steps =
+            steps(file.fit_after, refit::AFTER_SECONDS.min(fit_window_steps * step)).max(LEAST_SAMPLES as u32);
         ensure!(
             fit_after_steps <= fit_window_steps,
             "`fit_window` and `retention` must hold `fit_after`: {fit_after_steps} steps"
@@ -118,19 +118,26 @@ impl Config {
             Some(name @ ("default" | "paper")) => name.parse()?,
             Some(path) => Selection::load(&folder.join(path))?,
         };
+        let zone =
+            file.timezone.map_or_else(|| Ok(system_zone()), |name| TimeZone::get(&name)).context("`timezone`")?;
+        let refit = Refit {
+            step_seconds: step,
+            zone: zone.clone(),
+            window_steps: fit_window_steps,
+            after_steps: fit_after_steps,
+            every_steps: steps(file.refit_every, refit::EVERY_SECONDS),
+        };
         Ok(Self {
             name: file.name.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned()),
             cores: file.cores,
             own_load: file.own_load,
-            zone: file.timezone.map_or_else(|| Ok(system_zone()), |name| TimeZone::get(&name)).context("`timezone`")?,
+            zone,
             pid_dirs: file.pid_dirs.map_or_else(default_pid_dirs, |given| given.into_iter().map(anchored).collect()),
             proc_dir: file.proc_dir.map_or_else(|| "/proc".into(), anchored),
             state_dir: file.state_dir.map_or_else(default_state_dir, anchored),
             step_seconds: step,
             retention_steps,
-            fit_after_steps,
-            fit_window_steps,
-            refit_steps: steps(file.refit_every, DAY),
+            refit,
             regressors,
             horizon_steps,
             risk_limit,
@@ -227,7 +234,8 @@ mod tests {
             example.lines().filter_map(|line| line.strip_prefix('#')).filter(|line| !line.starts_with([' ', '#']));
         let (all, none) = (parse(&keys.collect::<Vec<_>>().join("\n")).unwrap(), parse(example).unwrap());
         let defaults = |c: &Config| {
-            let periods = [c.step_seconds, c.retention_steps, c.fit_after_steps, c.fit_window_steps, c.refit_steps];
+            let periods =
+                [c.step_seconds, c.retention_steps, c.refit.after_steps, c.refit.window_steps, c.refit.every_steps];
             (periods, c.horizon_steps, c.risk_limit, c.listen, c.proc_dir.clone(), c.pid_dirs[..2].to_vec())
         };
         assert_eq!(defaults(&all), defaults(&none));

@@ -30,4 +30,5 @@ mod transfer;
 pub use agent::Agent;
 pub use clock::Clock;
 pub use config::Config;
-pub use transfer::{Seeded, export, seed};
+pub use plimsoll_store::Seeded;
+pub use transfer::{export, seed};

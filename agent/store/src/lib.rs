@@ -3,8 +3,10 @@
 
 mod journal;
 mod open;
+pub mod refit;
 #[cfg(test)]
 mod tests;
+mod transfer;
 
 use std::ops::RangeInclusive;
 
@@ -17,6 +19,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::journal::{Journal, Unsaved};
 pub use self::open::{Lock, OpenError};
+pub use self::transfer::Seeded;
 
 const BLOCK_SLOTS: u32 = 32;
 

@@ -26,19 +26,20 @@ use self::capacity::{Gauge, Measured};
 use self::jumps::Stretch;
 use self::report::Problems;
 use self::roster::{Roster, or_warn};
-use self::schedule::{Schedule, least_samples};
+use self::schedule::Schedule;
 use crate::clock::Clock;
 use crate::collect::Survey;
 use crate::config::Config;
-use crate::refit::{self, Job, Outcome};
+use crate::refit::{self, Job};
 use crate::routes::{Published, SILENT_STEPS};
 use crate::scorecard::Scorecard;
+use plimsoll_store::refit::Attempt;
 use plimsoll_store::{Journal, Origin, Store};
 
 /// What the other threads tell the engine.
 pub(crate) enum Event {
     Survey(Slot, Survey),
-    FitEnded(String, Outcome),
+    FitEnded(String, Attempt),
     Cohorts(Vec<(String, Cohort)>),
     /// The store has been handed a VM's record.
     Arrived(String),
@@ -279,19 +280,19 @@ impl Engine {
         }
     }
 
-    fn take_fit(&mut self, id: &str, outcome: Outcome) {
+    fn take_fit(&mut self, id: &str, outcome: Attempt) {
         self.schedule.fit_ended(id, &outcome, self.now, &self.config);
         match outcome {
-            Outcome::Fitted(fitted) => self.roster.change(id, |vm| {
+            Attempt::Fitted(fitted) => self.roster.change(id, |vm| {
                 // A model that was handed over meanwhile may know far more.
-                if fitted.samples >= least_samples(vm.fitted.as_ref(), self.now, &self.config) {
+                if fitted.samples >= self.config.refit.least_samples(vm.fitted.as_ref(), self.now) {
                     tracing::debug!(vm = ?vm.guest.name, fitted.samples, fitted.converged, "fitted");
                     self.journal.add_model((&vm.guest).into(), (*fitted).clone());
                     vm.fitted = Some(*fitted);
                 }
             }),
-            Outcome::Failed(cause) => tracing::warn!(?id, cause, "a fit failed, so the VM keeps its model"),
-            Outcome::TooLittle { .. } => {}
+            Attempt::Failed(cause) => tracing::warn!(?id, cause, "a fit failed, so the VM keeps its model"),
+            Attempt::TooLittle { .. } => {}
         }
     }
 

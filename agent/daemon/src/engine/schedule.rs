@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use plimsoll_core::units::Slot;
-use plimsoll_data::Fitted;
 use plimsoll_net::api::FitState;
+use plimsoll_store::refit::Attempt;
 
 use super::roster::Roster;
 use crate::config::Config;
-use crate::refit::{Job, Outcome};
+use crate::refit::Job;
 
-/// The wait after a failed fit, and the least between two searches for cohorts: an hour at the default step.
+/// The least between two searches for cohorts: an hour at the default step.
 const PAUSE_STEPS: u32 = 12;
 
 #[derive(Default)]
@@ -40,14 +40,14 @@ impl Schedule {
             let (guest, old) = (&resident.guest, resident.fitted.as_ref());
             let due = self.due.entry(guest.id.clone()).or_insert_with(|| {
                 self.cohorts_outdated = true;
-                Some(old.map_or(now, |fitted| next_fit(fitted, now, config)))
+                Some(old.map_or(now, |fitted| config.refit.next_fit(fitted, now)))
             });
             if due.take_if(|due| *due <= now).is_some() {
                 jobs.push(Job::Fit {
                     id: guest.id.clone(),
                     vcpus: guest.vcpus,
                     now,
-                    least: least_samples(old, now, config),
+                    least: config.refit.least_samples(old, now),
                 });
             }
         }
@@ -64,21 +64,17 @@ impl Schedule {
         jobs
     }
 
-    pub(super) fn fit_ended(&mut self, id: &str, outcome: &Outcome, now: Slot, config: &Config) {
-        let due = match outcome {
-            Outcome::Fitted(fitted) => {
+    pub(super) fn fit_ended(&mut self, id: &str, attempt: &Attempt, now: Slot, config: &Config) {
+        match attempt {
+            Attempt::Fitted(_) => {
                 self.state.succeeded += 1;
                 self.cohorts_outdated = true;
-                next_fit(fitted, now, config)
             }
-            Outcome::TooLittle { missing } => Slot(now.0 + (*missing).clamp(1, config.refit_steps)),
-            Outcome::Failed(_) => {
-                self.state.failed += 1;
-                Slot(now.0 + PAUSE_STEPS.min(config.refit_steps))
-            }
-        };
+            Attempt::TooLittle { .. } => {}
+            Attempt::Failed(_) => self.state.failed += 1,
+        }
         self.state.waiting -= 1;
-        self.due.insert(id.to_owned(), Some(due));
+        self.due.insert(id.to_owned(), Some(config.refit.due_after(attempt, now)));
     }
 
     pub(super) fn cohorts_ended(&mut self) {
@@ -89,20 +85,4 @@ impl Schedule {
     pub(super) fn forget(&mut self, is_meant: impl Fn(&str) -> bool) {
         self.due.retain(|id, due| due.is_none() || !is_meant(id));
     }
-}
-
-/// A young VM is fitted again whenever its history has doubled.
-fn next_fit(fitted: &Fitted, now: Slot, config: &Config) -> Slot {
-    Slot(fitted_at(fitted, now, config) + fitted.samples.clamp(1, config.refit_steps))
-}
-
-/// A model gives way to one from far less history only when it is older than the window.
-pub(super) fn least_samples(old: Option<&Fitted>, now: Slot, config: &Config) -> u32 {
-    let recent = old.filter(|old| now.0 - fitted_at(old, now, config) < config.fit_window_steps);
-    recent.map_or(0, |old| old.samples.min(config.fit_window_steps) / 2).max(config.fit_after_steps)
-}
-
-/// Never after `now`, whatever clock stamped the model.
-fn fitted_at(fitted: &Fitted, now: Slot, config: &Config) -> u32 {
-    (fitted.time.as_second() / i64::from(config.step_seconds)).clamp(0, now.0.into()) as u32
 }
