@@ -8,7 +8,7 @@ use plimsoll_core::units::Slot;
 use plimsoll_data::cluster::drivers;
 use plimsoll_data::{Cluster, DEFAULT_STEP_SECONDS, Grid, Trace, Vm};
 use plimsoll_net::api::{Client, ClientError, VmRecord};
-use plimsoll_net::http::Secret;
+use plimsoll_net::http::{Secret, Trust};
 
 use crate::DriverError;
 use crate::hypervisor::Route;
@@ -25,6 +25,11 @@ pub(crate) trait Agents: Sync {
 
     /// Has the host's controller wake it after `delay`, or calls that off.
     fn set_wake(&self, host: &str, delay: Option<SignedDuration>) -> Result<(), DriverError>;
+
+    /// Whether the host's agent would take a hand-over or a wake delay from us. It changes nothing.
+    fn accepts_changes(&self, _host: &str) -> Result<(), DriverError> {
+        Ok(())
+    }
 }
 
 /// One agent's answer.
@@ -53,7 +58,8 @@ impl LiveAgents {
 
 fn client(keys: &drivers::Agent) -> Result<Client, DriverError> {
     let token = Secret::find(keys.token_file.as_deref(), keys.token_env.as_deref())?;
-    Ok(Client::new(&keys.url, token, keys.ca_file.as_deref())?)
+    let pins = crate::site::pins(&keys.fingerprint)?;
+    Ok(Client::trusting(&keys.url, token, Trust { ca_file: keys.ca_file.as_deref(), pins: &pins })?)
 }
 
 impl Agents for LiveAgents {
@@ -83,6 +89,10 @@ impl Agents for LiveAgents {
     fn set_wake(&self, host: &str, delay: Option<SignedDuration>) -> Result<(), DriverError> {
         let keys = self.keys.get(host).ok_or_else(|| DriverError::Refused(format!("{host} has no [host.agent]")))?;
         Ok(client(keys)?.set_wake(delay.map(SignedDuration::unsigned_abs))?)
+    }
+
+    fn accepts_changes(&self, host: &str) -> Result<(), DriverError> {
+        self.keys.get(host).map_or(Ok(()), |keys| Ok(client(keys)?.try_token()?))
     }
 }
 

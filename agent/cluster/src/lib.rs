@@ -5,32 +5,42 @@
 //! - `pilot` runs `advice` and `apply` in a cycle.
 //! - `advice` asks the planner about the live cluster, and words its answer as a [`Plan`].
 //! - `apply` carries a plan out, and survives being killed. `state` is what it remembers, and `ledger` where.
-//! - `site` turns the cluster file into drivers.
+//!   `orders` are what a person asked for, and `status` shows all three.
+//! - `check` tries the drivers and changes nothing.
+//! - `site` turns the cluster file into drivers, `salvage` a broken one, and [`simulated`] stands in for them all.
 //! - `hypervisor`, `power` and `agents` are those drivers. They take no decisions.
 
 mod advice;
 mod agents;
 mod apply;
+mod check;
 pub mod discover;
 mod error;
 mod hypervisor;
 mod inventory;
 mod ledger;
 pub mod meter;
+mod orders;
 mod pilot;
 mod plan;
 mod power;
 mod process;
 mod rest;
+mod salvage;
+pub mod simulated;
 mod site;
 mod state;
+mod status;
 mod stored;
 
 pub use advice::{PlanError, Recorded, Request};
-pub use apply::{ApplyError, Session};
+pub use apply::{ApplyError, Session, WakeRequest, Woken};
 pub use error::DriverError;
-pub use hypervisor::Route;
+pub use hypervisor::{Fault, Finding, Route};
+pub use orders::Order;
 pub use pilot::{Pilot, PilotError, Record};
 pub use plan::{Change, Files, HostState, HostView, Plan, Resident, Step, Wait, percent};
 pub use site::{Site, SiteError};
+pub use state::{Hold, Phase, Progress};
+pub use status::{Decision, Sleeping, Status};
 pub use stored::FileError;

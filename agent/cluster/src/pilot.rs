@@ -1,24 +1,47 @@
 //! One cycle of the pilot: look, plan, log, and act if that is enabled. The caller owns the timer.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::Path;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use plimsoll_net::api::Metrics;
 use serde_json::json;
 
-use crate::hypervisor::Examine;
-use crate::ledger::Lock;
+use crate::check::Need;
+use crate::hypervisor::{Examine, Finding};
+use crate::inventory::Inventory;
+use crate::ledger::{Ledger, Lock, ORDERS, try_lock};
+use crate::orders::Orders;
 use crate::plan::{HostState, Plan};
+use crate::state::{Hold, Progress, State};
 use crate::{ApplyError, FileError, PlanError, Request, Session, Site, SiteError};
+
+/// Who the decision log says has asked, when nobody else has.
+const PILOT: &str = "the pilot";
+/// A pilot that has made no plan for this long is no longer watching the load, whatever the cause.
+const PATIENCE: SignedDuration = SignedDuration::from_hours(1);
+/// How often a cycle plans again without the switches and agents that turn out not to work.
+const REPLANS: usize = 3;
 
 /// Plans again and again. All that must outlive it is in the state folder.
 pub struct Pilot {
     site: Site,
     acts: bool,
     record: Record,
-    /// Held by a pilot that acts, so that two never take turns at undoing each other's work.
-    _lock: Option<Lock>,
+    /// The state as last seen, in case its folder is lost.
+    memory: Option<State>,
+    /// When the cycles began to end without a plan.
+    planless_since: Option<Timestamp>,
+    /// Held by a pilot that acts, so that two never take turns at undoing each other's work. One is in the state
+    /// folder and one on the cluster file, since the first may be deleted and the second replaced.
+    locks: [Option<Lock>; 2],
+}
+
+/// A plan, and what it had to do without: each need of a host that turned out not to work.
+struct Proposal {
+    plan: Plan,
+    unusable: Vec<(String, Need, Finding)>,
 }
 
 /// Why a pilot did not start, or a cycle did not end well.
@@ -36,6 +59,9 @@ pub enum PilotError {
     /// There is no plan.
     #[error(transparent)]
     Plan(#[from] PlanError),
+    /// The plan had to do without these.
+    #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))]
+    Unusable(Vec<Finding>),
     /// The plan was not carried out.
     #[error(transparent)]
     Apply(#[from] ApplyError),
@@ -56,31 +82,60 @@ pub struct Record {
 }
 
 impl Pilot {
-    /// A pilot that only logs, unless it `acts`.
+    /// A pilot that only logs, unless it `acts`. Either way it switches only the hosts in `request.power`.
     pub fn start(cluster: &Path, acts: bool, request: Request) -> Result<Self, PilotError> {
-        let site = Site::open(cluster)?;
-        site.check_request(request)?;
-        let lock = if acts { Some(site.folder.lock("pilot.lock")?.ok_or(PilotError::Rival)?) } else { None };
-        let power = request.power.unwrap_or_default().to_vec();
-        let steps = ["wake", "move", "sleep"].map(|action| (action, [0; 2])).into();
-        Ok(Self { site, acts, record: Record { acts, power, steps, ..Record::default() }, _lock: lock })
+        Self::on(Site::open(cluster)?, acts, request)
     }
 
-    /// Runs one cycle, on the cluster file and the secrets as they are now. Given no request, but the reason why it
-    /// could not be put together, the pilot still wakes the hosts that are due.
-    pub fn cycle(&mut self, request: Result<Request, String>) -> Result<(), PilotError> {
-        self.record.plan = None;
-        // A cluster file that is broken for now stops all planning, but the last good one still serves for waking.
-        let reloaded = self.reload();
-        let result = self.decide(reloaded.and(request.map_err(|reason| PlanError::Forecasts(reason).into())));
-        let now = self.site.clock.now();
-        self.record.cycles[usize::from(result.is_err())] += 1;
-        match &result {
-            Ok(()) => self.record.last_success = Some(now),
-            Err(error) => self.site.folder.log(now, "error", json!({ "detail": error.to_string() })),
+    /// The same, on a site that is open already.
+    pub fn on(site: Site, acts: bool, request: Request) -> Result<Self, PilotError> {
+        site.check_request(request)?;
+        let power = request.power.unwrap_or_default().to_vec();
+        let steps = ["wake", "move", "sleep"].map(|action| (action, [0; 2])).into();
+        let record = Record { acts, power, steps, ..Record::default() };
+        let mut pilot = Self { site, acts, record, memory: None, planless_since: None, locks: [None, None] };
+        if acts && !pilot.claim()? {
+            return Err(PilotError::Rival);
         }
-        self.record.quarantined = self.site.folder.state().ok().map(|state| state.quarantine.len());
-        result
+        Ok(pilot)
+    }
+
+    /// Runs one cycle: [`Self::propose`], and then [`Self::carry_out`] if the pilot acts. A pause is no failure.
+    pub fn cycle(&mut self, request: Result<Request, String>) -> Result<(), PilotError> {
+        let result =
+            self.look(request).and_then(|Proposal { plan, unusable }| match self.act(&plan, PILOT, &|| true) {
+                Ok(()) | Err(PilotError::Apply(ApplyError::Paused)) if unusable.is_empty() => Ok(()),
+                Ok(()) => Err(PilotError::Unusable(unusable.into_iter().map(|(.., finding)| finding).collect())),
+                failure => failure,
+            });
+        self.count(result)
+    }
+
+    /// Wakes the hosts that are due, and plans on the cluster file and the secrets as they are now. Given no request,
+    /// but the reason why it could not be put together, it still does the first.
+    pub fn propose(&mut self, request: Result<Request, String>) -> Result<Plan, PilotError> {
+        let result = self.look(request).map(|proposal| proposal.plan);
+        self.count(result)
+    }
+
+    /// Carries out a plan of [`Self::propose`], with every check made afresh. `by` is who agreed to it.
+    /// If the plan is turned down or the pilot is paused, its wakes still go ahead. A pilot that only logs does nothing.
+    pub fn carry_out(&mut self, plan: &Plan, by: &str) -> Result<(), PilotError> {
+        self.carry_out_while(plan, by, &|| true)
+    }
+
+    /// The same, but it ends early, and well, once `go_on` says no. That is asked before each move and shutdown.
+    pub fn carry_out_while(&mut self, plan: &Plan, by: &str, go_on: &dyn Fn() -> bool) -> Result<(), PilotError> {
+        match self.act(plan, by, go_on) {
+            result @ (Ok(()) | Err(PilotError::Apply(ApplyError::Paused))) => result,
+            failure => self.count(failure),
+        }
+    }
+
+    /// The site, with the cluster file as the last cycle could read it.
+    #[must_use]
+    pub fn site(&self) -> &Site {
+        &self.site
     }
 
     /// For the metrics.
@@ -89,37 +144,196 @@ impl Pilot {
         self.record.clone()
     }
 
+    /// Takes each lock that is free. Returns whether all were.
+    fn claim(&mut self) -> Result<bool, FileError> {
+        let in_folder = self.site.folder.lock("pilot.lock")?;
+        // Not every file system can lock a file that is only read.
+        let on_file = self.site.is_from_file.then(|| File::open(&self.site.path).and_then(try_lock).ok()).flatten();
+        let were_free = in_folder.is_some() && !matches!(on_file, Some(None));
+        let [old_in_folder, old_on_file] = std::mem::take(&mut self.locks);
+        self.locks = [in_folder.or(old_in_folder), on_file.flatten().or(old_on_file)];
+        Ok(were_free)
+    }
+
+    fn count<T>(&mut self, result: Result<T, PilotError>) -> Result<T, PilotError> {
+        self.record.cycles[usize::from(result.is_err())] += 1;
+        match &result {
+            Ok(_) => self.record.last_success = Some(self.site.now()),
+            Err(error) => self.site.note("error", PILOT, &error.to_string()),
+        }
+        self.record.quarantined = self.site.folder.state().ok().map(|state| state.quarantine.len());
+        result
+    }
+
     fn reload(&mut self) -> Result<(), PilotError> {
-        let site = Site::open(&self.site.path)?;
-        site.history.swap(&self.site.history);
-        // The lock is in the folder that the pilot started with.
-        self.site = Site { folder: self.site.folder.clone(), ..site };
+        if self.site.is_from_file {
+            let site = Site::open(&self.site.path)?;
+            site.history.swap(&self.site.history);
+            // The lock is in the folder that the pilot started with.
+            self.site = Site { folder: self.site.folder.clone(), ..site };
+        }
         Ok(())
     }
 
-    fn decide(&mut self, request: Result<Request, PilotError>) -> Result<(), PilotError> {
-        let (site, record) = (&self.site, &mut self.record);
-        if !self.acts {
-            log(site, record.plan.insert(site.plan(request?)?), false);
+    fn look(&mut self, request: Result<Request, String>) -> Result<Proposal, PilotError> {
+        // A cluster file that is broken for now stops all planning, but the last good one still serves for waking.
+        let request = self.reload().and(request.map_err(|reason| PlanError::Forecasts(reason).into()));
+        let plan = if self.acts { self.tend_and_plan(request) } else { self.plan_only(request) };
+        self.record.plan = plan.as_ref().ok().map(|proposal| proposal.plan.clone());
+        match &plan {
+            Ok(Proposal { plan, .. }) => {
+                self.planless_since = None;
+                log(&self.site, plan, self.acts);
+            }
+            Err(PilotError::Apply(ApplyError::Busy)) => {}
+            Err(_) => drop(self.planless_since.get_or_insert(self.site.now())),
+        }
+        plan
+    }
+
+    fn plan_only(&self, request: Result<Request, PilotError>) -> Result<Proposal, PilotError> {
+        let (site, mut state) = (&self.site, self.site.folder.state()?);
+        let inventory = site.survey(Examine::All, &mut state).map_err(ApplyError::from);
+        let plan = self.plan(&inventory, &state, request);
+        for (host, reason) in site.due(&state, &self.record.power, self.blindness(&inventory, &plan).as_deref()) {
+            tracing::info!("would wake {host}: {reason}");
+        }
+        plan
+    }
+
+    fn tend_and_plan(&mut self, request: Result<Request, PilotError>) -> Result<Proposal, PilotError> {
+        let claimed = self.claim();
+        let (site, power) = (&self.site, &self.record.power);
+        let mut session = match claimed.map_err(ApplyError::from).and_then(|_| open(site, self.memory.as_ref())) {
+            Ok(session) => session.by(PILOT),
+            Err(ApplyError::File(error)) => {
+                let known = site.folder.state().ok().or(self.memory.clone()).unwrap_or_default();
+                let mut session = Session::with(site, Ledger::in_memory(known), &report).by(PILOT);
+                session.wake_due(power, Some("the pilot cannot use its state folder"));
+                return Err(error.into());
+            }
+            Err(error) => return Err(error.into()),
+        };
+        let settled = session.settle();
+        // One lost reply is no reason to wake every host.
+        let mut inventory = session.survey(Examine::All);
+        if !inventory.as_ref().is_ok_and(sees_a_host) {
+            inventory = session.survey(Examine::All);
+        }
+        // Waking needs neither a survey nor a forecast, and is most needed when they fail.
+        session.wake_due(power, None);
+        if let Ok(inventory) = &inventory {
+            session.hand_over_late(inventory);
+        }
+        let plan = self.plan(&inventory, session.state(), settled.map_err(PilotError::from).and(request));
+        if let Some(reason) = self.blindness(&inventory, &plan) {
+            session.wake_due(power, Some(&reason));
+        }
+        // As after a failed shutdown. Trying a wrong password in every cycle would lock the BMC's account.
+        for (host, _, finding) in plan.iter().flat_map(|it| &it.unusable).filter(|it| it.1 == Need::Switch) {
+            session.ledger.state.keep_on(host, site.now() + site.limits.quarantine, &finding.to_string());
+        }
+        session.ledger.save_if_possible();
+        self.memory = Some(session.state().clone());
+        plan
+    }
+
+    /// Why the pilot could not tell if a sleeping host were needed.
+    fn blindness(
+        &self,
+        inventory: &Result<Inventory, ApplyError>,
+        plan: &Result<Proposal, PilotError>,
+    ) -> Option<String> {
+        let is_overdue =
+            self.planless_since.is_some_and(|since| self.site.now().duration_since(since).abs() >= PATIENCE);
+        match plan {
+            _ if !inventory.as_ref().is_ok_and(sees_a_host) => Some("the pilot has lost sight of the cluster".into()),
+            Err(_) if is_overdue => Some(format!("the pilot has been unable to plan for {PATIENCE:#}")),
+            _ => None,
+        }
+    }
+
+    /// A plan that does without the switches and agents that do not work, so that one of them cannot stop all relief.
+    fn plan(
+        &self,
+        inventory: &Result<Inventory, ApplyError>,
+        state: &State,
+        request: Result<Request, PilotError>,
+    ) -> Result<Proposal, PilotError> {
+        let (site, request) = (&self.site, Request { power: Some(&self.record.power), ..request? });
+        let mut inventory = inventory.as_ref().map_err(|error| PlanError::Forecasts(error.to_string()))?.clone();
+        site.check_request(request)?;
+        let (mut state, mut unusable) = (state.clone(), Vec::new());
+        let mut plan = site.plan_for(&inventory, &state, request)?;
+        for _ in 0..REPLANS {
+            let needs = site.needs(&plan.steps.iter().collect::<Vec<_>>(), &inventory, &state);
+            let tried = needs.iter().zip(site.try_needs(&needs, &inventory));
+            let faults: Vec<_> = tried.filter(|(_, finding)| finding.is_fatal()).collect();
+            if faults.is_empty() {
+                break;
+            }
+            for (&(host, need), finding) in faults {
+                let reason = format!("{} does not work", finding.subject);
+                for guest in &mut inventory.guests {
+                    match need {
+                        Need::Reading if guest.host == host => guest.stuck = Some(reason.clone()),
+                        Need::Arrival if guest.host != host => drop(guest.barred.insert(host.into(), reason.clone())),
+                        _ => {}
+                    }
+                }
+                state.kept_on.insert(host.into(), Hold { until: site.now() + site.limits.plan_age, reason });
+                unusable.push((host.to_owned(), need, finding));
+            }
+            plan = site.plan_for(&inventory, &state, request)?;
+        }
+        plan.problems.extend(unusable.iter().map(|(.., finding)| finding.to_string()));
+        Ok(Proposal { plan, unusable })
+    }
+
+    fn act(&mut self, plan: &Plan, by: &str, go_on: &dyn Fn() -> bool) -> Result<(), PilotError> {
+        if !self.acts || plan.steps.is_empty() {
             return Ok(());
         }
-        let mut session = Session::open(site, &|done| tracing::info!("{done}"))?;
-        session.settle()?;
-        let inventory = session.survey(Examine::All);
-        // Waking needs neither a survey nor a forecast, and is most needed when they fail.
-        session.wake_overdue(&|host| record.power.iter().any(|enabled| enabled == host))?;
-        let (request, inventory) = (request?, inventory?);
-        site.check_request(request)?;
-        session.hand_over_late(&inventory);
-        let plan = record.plan.insert(site.plan_for(&inventory, session.state(), request)?);
-        log(site, plan, true);
-        let result = session.run(plan);
-        let (done, failed) = session.tally(plan);
-        for (index, step) in plan.steps.iter().enumerate().take(done + usize::from(failed)) {
-            record.steps.entry(step.action()).or_default()[usize::from(index == done)] += 1;
+        let mut session = open(&self.site, self.memory.as_ref())?.by(by);
+        (session.obeys_pause, session.go_on) = (true, go_on);
+        let wakes = plan.wakes();
+        let admitted = match session.state().orders.paused {
+            _ if wakes.steps.len() == plan.steps.len() => session.settle(),
+            Some(_) => session.settle().and(Err(ApplyError::Paused)),
+            None => session.admit(plan).map(drop),
+        };
+        let taken = if admitted.is_ok() { plan } else { &wakes };
+        let result = session.run(taken);
+        for (step, progress) in taken.steps.iter().zip(session.progress(taken)) {
+            let counts = self.record.steps.entry(step.action()).or_default();
+            counts[0] += u64::from(*progress == Progress::Done);
+            counts[1] += u64::from(matches!(progress, Progress::Failed(_)));
         }
-        Ok(result?)
+        self.memory = Some(session.state().clone());
+        Ok(result.and(admitted)?)
     }
+}
+
+fn report(done: &str) {
+    tracing::info!("{done}");
+}
+
+fn sees_a_host(inventory: &Inventory) -> bool {
+    inventory.hosts.keys().any(|host| inventory.up(host).is_some())
+}
+
+/// Takes the right to act. If the state folder has been lost, it is first restored from `memory`.
+fn open<'a>(site: &'a Site, memory: Option<&State>) -> Result<Session<'a>, ApplyError> {
+    let mut session = Session::open(site, &report)?;
+    if let Some(memory) = memory.filter(|memory| !session.ledger.is_on_file() && **memory != State::default()) {
+        tracing::warn!("the state in {} is gone; writing it again", site.folder.path.display());
+        if site.folder.read::<Orders>(ORDERS)?.is_none() {
+            site.folder.write(ORDERS, &memory.orders)?;
+        }
+        session.ledger.state = State { orders: site.folder.orders()?, ..memory.clone() };
+        session.ledger.save_if_possible();
+    }
+    Ok(session)
 }
 
 fn log(site: &Site, plan: &Plan, acts: bool) {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::hypervisor::Route;
 use crate::inventory::{Guest, one_line};
-use crate::stored::{self, FileError};
+use crate::stored::{self, FileError, Stored};
 
 /// What `plan` proposes and `apply` carries out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,6 +33,16 @@ pub struct Plan {
     pub notes: Vec<String>,
     /// Every host of the cluster file.
     pub hosts: Vec<HostView>,
+    /// The hosts that it drains. Applying it puts them in maintenance.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub drain: Vec<String>,
+    /// The host that its packing empties, perhaps over several plans.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub emptying: Option<String>,
+}
+
+impl Stored for Plan {
+    const KIND: &str = "plan";
 }
 
 /// Where forecasts come from when there are no agents to ask.
@@ -151,7 +161,14 @@ pub enum Step {
 impl Plan {
     /// Reads a plan file.
     pub fn load(path: &Path) -> Result<Self, FileError> {
-        stored::read(path, "plan")
+        stored::decode(path, &stored::text(path).map_err(FileError::opening(path))?)
+    }
+
+    /// The same plan with its wakes alone, which wait for no approval and no pause.
+    #[must_use]
+    pub fn wakes(&self) -> Self {
+        let steps = self.steps.iter().filter(|step| matches!(step, Step::Wake { .. })).cloned().collect();
+        Self { steps, drain: Vec::new(), emptying: None, ..self.clone() }
     }
 
     /// Writes a plan file, atomically. It replaces an earlier plan, but no file that holds anything else.
@@ -162,7 +179,7 @@ impl Plan {
                 problem: "this is not a plan, so it is not replaced".into(),
             });
         }
-        stored::write(path, self)
+        stored::encode(self).and_then(|text| plimsoll_data::write_atomic(path, text)).map_err(FileError::Write)
     }
 }
 
@@ -270,7 +287,7 @@ mod tests {
     fn a_newer_or_damaged_plan_is_refused() {
         let (folder, sample) = (tempfile::tempdir().unwrap(), std::fs::read_to_string(SAMPLE).unwrap());
         for (text, cause) in [
-            (r#"{"version": 2, "steps": 7}"#, "this plan has version 2, and this release reads version 1"),
+            (r#"{"version": 3, "steps": 7}"#, "this plan has version 3, and this release reads up to 2"),
             (&sample[..sample.len() / 2], "not a plan that Plimsoll wrote"),
             (&sample.replace("0.18", "18"), "between 0 and 1"),
         ] {

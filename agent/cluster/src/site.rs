@@ -2,13 +2,13 @@
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_data::cluster::drivers;
-use plimsoll_data::{Cluster, ClusterError};
-use plimsoll_net::http::{Secret, SetupError};
+use plimsoll_data::{Cluster, ClusterError, nearest};
+use plimsoll_net::http::{Fingerprint, Secret, SetupError, Trust};
 
 use crate::agents::{Agents, History, LiveAgents};
 use crate::hypervisor::{Endpoint, Examine, Hypervisor, Libvirt, Proxmox, ProxmoxApi};
@@ -17,24 +17,28 @@ use crate::ledger::Folder;
 use crate::plan::HostState;
 use crate::power::{Commands, Power, ProxmoxPower, Redfish};
 use crate::state::State;
-use crate::{DriverError, FileError};
+use crate::{ApplyError, DriverError, FileError};
 
 /// Makes a host's switch when it is needed, so that planning reads no BMC password and one bad file hinders one host.
-pub(crate) type Switches = Box<dyn Fn(&str) -> Result<Box<dyn Power>, DriverError>>;
+pub(crate) type Switches = Box<dyn Fn(&str) -> Result<Box<dyn Power>, DriverError> + Send + Sync>;
 
 /// Everything needed to look at a live cluster and to act on it.
 pub struct Site {
     pub(crate) path: PathBuf,
+    /// Whether `path` can be read again. A simulated cluster has no file.
+    pub(crate) is_from_file: bool,
     pub(crate) cluster: Cluster,
     pub(crate) limits: Limits,
     pub(crate) folder: Folder,
     /// The name of the machine that we run on.
     pub(crate) machine: String,
-    pub(crate) hypervisor: Box<dyn Hypervisor>,
+    pub(crate) hypervisor: Box<dyn Hypervisor + Send>,
+    /// Why the hypervisor's driver could not be set up.
+    pub(crate) unreachable: Option<String>,
     pub(crate) switch: Switches,
-    pub(crate) agents: Box<dyn Agents>,
+    pub(crate) agents: Box<dyn Agents + Send>,
     pub(crate) history: RefCell<History>,
-    pub(crate) clock: Box<dyn Clock>,
+    pub(crate) clock: Box<dyn Clock + Send>,
 }
 
 /// A cluster file that does not lead to a live cluster.
@@ -87,14 +91,20 @@ fn minutes(minutes: f64) -> SignedDuration {
 
 pub(crate) trait Clock {
     fn now(&self) -> Timestamp;
+    /// The time since some fixed moment. Waits go by this, since it does not jump when the clock is set.
+    fn steady(&self) -> Duration;
     fn sleep(&self, duration: Duration);
 }
 
-struct SystemClock;
+struct SystemClock(Instant);
 
 impl Clock for SystemClock {
     fn now(&self) -> Timestamp {
         Timestamp::now()
+    }
+
+    fn steady(&self) -> Duration {
+        self.0.elapsed()
     }
 
     fn sleep(&self, duration: Duration) {
@@ -105,36 +115,60 @@ impl Clock for SystemClock {
 impl Site {
     /// Reads a cluster file and sets up its drivers. It makes no request.
     pub fn open(path: &Path) -> Result<Self, SiteError> {
-        // Every spelling of the path must lead to the same state and the same lock.
-        let path = fs::canonicalize(path).map_err(FileError::opening(path))?;
+        let path = resolve(path)?;
         let cluster = Cluster::load(&path)?;
-        let limits = Limits::of(&cluster);
-        let hypervisor: Box<dyn Hypervisor> = match &cluster.proxmox {
-            Some(keys) => {
-                let nodes = cluster.hosts.iter().map(|host| host.name.clone()).collect();
-                Box::new(Proxmox::new(proxmox_api(keys, limits.request)?, nodes))
-            }
-            None => Box::new(libvirt(&cluster, limits.request)?),
-        };
-        let (keys, home) = (cluster.clone(), path.with_file_name(""));
-        Ok(Self {
-            folder: Folder(cluster.acting.state_dir.clone().unwrap_or_else(|| path.with_extension("state"))),
+        let hypervisor = hypervisor(&cluster)?;
+        Ok(Self::live(&path, cluster, hypervisor))
+    }
+
+    pub(crate) fn live(path: &Path, cluster: Cluster, hypervisor: Box<dyn Hypervisor + Send>) -> Self {
+        let (limits, keys, home) = (Limits::of(&cluster), cluster.clone(), path.with_file_name(""));
+        Self {
+            folder: Folder::on_disk(state_dir(path, &cluster)),
             machine: gethostname::gethostname().to_string_lossy().into_owned(),
             hypervisor,
+            unreachable: None,
             switch: Box::new(move |host| switch(&keys, host, &home, limits.request)),
             agents: Box::new(LiveAgents::new(&cluster)),
             history: RefCell::default(),
-            clock: Box::new(SystemClock),
-            path,
+            clock: Box::new(SystemClock(Instant::now())),
+            path: path.into(),
+            is_from_file: true,
             cluster,
             limits,
-        })
+        }
+    }
+
+    /// The time by this site's clock.
+    #[must_use]
+    pub fn now(&self) -> Timestamp {
+        self.clock.now()
+    }
+
+    /// The folder of the state and the decision log.
+    #[must_use]
+    pub fn state_dir(&self) -> &Path {
+        &self.folder.path
     }
 
     /// The cluster file.
     #[must_use]
     pub fn cluster(&self) -> &Cluster {
         &self.cluster
+    }
+
+    /// How many hosts to ask at once. A simulated cluster is asked in turn, so that a seed gives one history.
+    pub(crate) fn threads(&self) -> usize {
+        if self.is_from_file { 16 } else { 1 }
+    }
+
+    pub(crate) fn require_host(&self, name: &str) -> Result<(), ApplyError> {
+        if self.cluster.host(name).is_some() {
+            return Ok(());
+        }
+        let near = nearest(name, self.cluster.hosts.iter().map(|host| &*host.name));
+        let hint = near.map(|near| format!("; did you mean {near:?}?")).unwrap_or_default();
+        Err(ApplyError::Request(format!("the cluster file has no host {name:?}{hint}")))
     }
 
     /// Looks at the cluster, and brings `state` up to date with it.
@@ -146,6 +180,9 @@ impl Site {
         for guest in &mut inventory.guests {
             if let Some(hold) = state.quarantine.get(&guest.id) {
                 guest.stuck = Some(format!("it is quarantined {hold}"));
+            }
+            for (host, hold) in state.barred_targets.iter().filter(|(host, _)| **host != guest.host) {
+                guest.barred.entry(host.clone()).or_insert_with(|| format!("{host} takes no VM {hold}"));
             }
         }
         Ok(inventory)
@@ -160,8 +197,9 @@ impl Site {
         self.limits.power + minutes(self.cluster.host(host).map_or(0.0, |host| host.boot_minutes()))
     }
 
-    pub(crate) fn in_maintenance(&self, host: &str) -> bool {
-        self.cluster.host(host).is_some_and(|host| host.maintenance)
+    /// Whether the cluster file says so, or `maintenance enter`, or a drain that was applied.
+    pub(crate) fn in_maintenance(&self, host: &str, state: &State) -> bool {
+        state.orders.maintenance.contains_key(host) || self.cluster.host(host).is_some_and(|host| host.maintenance)
     }
 
     pub(crate) fn wake_delay(&self, host: &str) -> Option<SignedDuration> {
@@ -170,10 +208,12 @@ impl Site {
 
     /// Why a host may not be switched off however empty it is, for the reasons that only live operation knows.
     pub(crate) fn must_stay_on(&self, host: &str, inventory: &Inventory, state: &State) -> Option<String> {
-        let mut in_service = self.cluster.hosts.iter().filter(|other| !other.maintenance);
+        let mut in_service = self.cluster.hosts.iter().filter(|other| !self.in_maintenance(&other.name, state));
         let mut routes = state.handovers.values().map(|handover| &handover.route);
         if self.cluster.host(host).is_none_or(|host| host.power.is_none()) {
             Some("it has no [host.power]".into())
+        } else if self.in_maintenance(host, state) {
+            Some("it is in maintenance".into())
         } else if self.runs_on(host, inventory) {
             Some("Plimsoll runs on it".into())
         } else if let Some(duty) = inventory.duties.get(host) {
@@ -202,19 +242,54 @@ impl Site {
             || self.cluster.acting.runs_on.as_ref().map_or(is_local || says_so, |own| own == host)
     }
 
-    /// Asks `probe`, at growing intervals, until it has an answer or `limit` has passed. It asks at least once.
-    pub(crate) fn poll<T>(&self, limit: SignedDuration, mut probe: impl FnMut(Timestamp) -> Option<T>) -> Option<T> {
-        let (deadline, mut pause) = (self.clock.now() + limit, Duration::from_millis(50));
+    /// Asks `probe`, at growing intervals, until it has an answer or `limit` has passed. It asks at least once,
+    /// and tells how long it has waited.
+    pub(crate) fn poll<T>(
+        &self,
+        limit: SignedDuration,
+        mut probe: impl FnMut(SignedDuration) -> Option<T>,
+    ) -> Option<T> {
+        let (start, mut pause) = (self.clock.steady(), Duration::from_millis(50));
         loop {
-            let now = self.clock.now();
-            let answer = probe(now);
-            if answer.is_some() || now >= deadline {
+            let waited = self.since(start);
+            let answer = probe(waited);
+            if answer.is_some() || waited >= limit {
                 return answer;
             }
             self.clock.sleep(pause);
             pause = pause.mul_f32(1.5).min(Duration::from_secs(3));
         }
     }
+
+    /// The time that has passed since a reading of [`Clock::steady`].
+    pub(crate) fn since(&self, start: Duration) -> SignedDuration {
+        self.clock.steady().saturating_sub(start).try_into().unwrap_or(SignedDuration::MAX)
+    }
+}
+
+/// Every spelling of the path must lead to the same state and the same lock.
+pub(crate) fn resolve(path: &Path) -> Result<PathBuf, FileError> {
+    fs::canonicalize(path).map_err(FileError::opening(path))
+}
+
+pub(crate) fn state_dir(path: &Path, cluster: &Cluster) -> PathBuf {
+    cluster.acting.state_dir.clone().unwrap_or_else(|| path.with_extension("state"))
+}
+
+/// The value of a `fingerprint` key.
+pub(crate) fn pins<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<Vec<Fingerprint>, SetupError> {
+    texts.into_iter().map(|text| text.parse()).collect()
+}
+
+pub(crate) fn hypervisor(cluster: &Cluster) -> Result<Box<dyn Hypervisor + Send>, SiteError> {
+    let timeout = Limits::of(cluster).request;
+    Ok(match &cluster.proxmox {
+        Some(keys) => {
+            let nodes = cluster.hosts.iter().map(|host| host.name.clone()).collect();
+            Box::new(Proxmox::new(proxmox_api(keys, timeout)?, nodes))
+        }
+        None => Box::new(libvirt(cluster, timeout)?),
+    })
 }
 
 /// Whether two host names agree, with or without their domain.
@@ -251,8 +326,12 @@ pub(crate) fn proxmox_api(keys: &drivers::Proxmox, timeout: Duration) -> Result<
 
 fn switch(cluster: &Cluster, host: &str, folder: &Path, timeout: Duration) -> Result<Box<dyn Power>, DriverError> {
     Ok(match (cluster.host(host).and_then(|host| host.power.clone()), &cluster.proxmox) {
-        (Some(drivers::Power::Redfish { url, system, username, password_file, password_env, ca_file }), _) => {
-            let (client, url) = plimsoll_net::http::client(&url, ca_file.as_deref(), timeout)?;
+        (
+            Some(drivers::Power::Redfish { url, system, username, password_file, password_env, ca_file, fingerprint }),
+            _,
+        ) => {
+            let trust = Trust { ca_file: ca_file.as_deref(), pins: &pins(&fingerprint)? };
+            let (client, url) = plimsoll_net::http::client_with(&url, trust, timeout)?;
             plimsoll_net::http::require_private(&url)?;
             let password = Secret::find(password_file.as_deref(), password_env.as_deref())?;
             Box::new(Redfish { client, url, system, login: username.zip(password) })

@@ -1,13 +1,14 @@
-//! Versioned JSON files: read with their version checked first, and replaced whole.
+//! Versioned JSON files: read with their version checked first, brought up to date, and replaced whole.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-/// The version of the plan file, the state file and the decision log.
-pub(crate) const VERSION: u32 = 1;
+/// The version of the plan file and of everything in the state folder.
+pub(crate) const VERSION: u32 = 2;
 /// A plan for 100,000 VMs is about a quarter of this.
 const MOST_BYTES: u64 = 64 << 20;
 
@@ -41,26 +42,44 @@ impl FileError {
     }
 }
 
-/// Reads a file that should be a `kind`, such as "plan".
-pub(crate) fn read<T: DeserializeOwned>(path: &Path, kind: &str) -> Result<T, FileError> {
+/// What is kept as a versioned file.
+pub(crate) trait Stored: Serialize + DeserializeOwned {
+    /// What messages call it.
+    const KIND: &str;
+
+    /// Rewrites version 1 as version 2, apart from the number itself. New fields that have a default need nothing.
+    fn upgrade(_: &mut Value) {}
+}
+
+/// The text of a file.
+pub(crate) fn text(path: &Path) -> io::Result<String> {
+    if fs::metadata(path)?.len() > MOST_BYTES {
+        return Err(io::Error::other(format!("it is larger than {} MiB", MOST_BYTES >> 20)));
+    }
+    fs::read_to_string(path)
+}
+
+/// Decodes the `text` of the file at `path`.
+pub(crate) fn decode<T: Stored>(path: &Path, text: &str) -> Result<T, FileError> {
     #[derive(Deserialize)]
     struct Versioned {
         version: u32,
     }
     let content = |problem| FileError::Content { path: path.into(), problem };
-    let unreadable = |error| content(format!("this is not a {kind} that Plimsoll wrote: {error}"));
-    if fs::metadata(path).map_err(FileError::opening(path))?.len() > MOST_BYTES {
-        return Err(content(format!("a {kind} is at most {} MiB", MOST_BYTES >> 20)));
-    }
-    let text = fs::read_to_string(path).map_err(FileError::opening(path))?;
+    let unreadable = |error| content(format!("this is not a {} that Plimsoll wrote: {error}", T::KIND));
     let text = text.trim_start_matches('\u{feff}');
     match serde_json::from_str::<Versioned>(text).map_err(unreadable)?.version {
         VERSION => serde_json::from_str(text).map_err(unreadable),
-        other => Err(content(format!("this {kind} has version {other}, and this release reads version {VERSION}"))),
+        1 => {
+            let mut old = Value::Object(serde_json::from_str(text).map_err(unreadable)?);
+            T::upgrade(&mut old);
+            old["version"] = VERSION.into();
+            serde_json::from_value(old).map_err(unreadable)
+        }
+        other => Err(content(format!("this {} has version {other}, and this release reads up to {VERSION}", T::KIND))),
     }
 }
 
-pub(crate) fn write(path: &Path, value: &impl Serialize) -> Result<(), FileError> {
-    let text = serde_json::to_string_pretty(value).map_err(io::Error::other);
-    text.and_then(|text| plimsoll_data::write_atomic(path, text + "\n")).map_err(FileError::Write)
+pub(crate) fn encode(value: &impl Stored) -> io::Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
 }

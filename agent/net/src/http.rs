@@ -1,5 +1,7 @@
 //! The HTTP client for Prometheus, Proxmox, Redfish and the agents, and the secrets that it sends.
-//! TLS is always verified, against the system's roots or the operator's own CA.
+//! TLS is always verified: against the system's roots, the operator's own CA, or a pinned fingerprint.
+
+mod pinning;
 
 use std::error::Error;
 use std::net::IpAddr;
@@ -7,9 +9,22 @@ use std::path::Path;
 use std::time::Duration;
 use std::{env, fmt, fs};
 
-use reqwest::blocking::Client;
+use reqwest::blocking::{Client, ClientBuilder};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Url};
+
+pub use self::pinning::{Fingerprint, presented};
+
+const MOST_REDIRECTS: usize = 5;
+
+/// Which certificates a client accepts. With neither field, it is those that the system's roots vouch for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Trust<'a> {
+    /// The operator's own CA, in PEM.
+    pub ca_file: Option<&'a Path>,
+    /// If there are any, exactly these certificates are accepted, whatever their names, dates and issuers.
+    pub pins: &'a [Fingerprint],
+}
 
 /// An address, certificate or secret that cannot be used. The message never holds a secret.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -28,7 +43,20 @@ impl Secret {
 
     /// The value of an environment variable, without the space around it.
     pub fn from_env(variable: &str) -> Result<Self, SetupError> {
-        Self::checked(env::var(variable).map_err(|_| "it is not set".to_owned()), &format!("${variable}"))
+        if let Ok(value) = env::var(variable) {
+            return Self::checked(Ok(value), &format!("${variable}"));
+        }
+        // What names no variable may be the secret itself, typed in the wrong place. Few secrets look like PVE_TOKEN.
+        let is_word = |word: &str| {
+            word.len() <= 12 && word.trim_end_matches(char::is_numeric).chars().all(|c| c.is_ascii_uppercase())
+        };
+        let source = match (variable.contains('_') || !variable.contains(char::is_numeric))
+            && variable.split('_').all(is_word)
+        {
+            true => format!("${variable}"),
+            false => "the variable that `token_env` or `password_env` names".into(),
+        };
+        Self::checked(Err("it is not set; the key takes a variable's name, not the secret".into()), &source)
     }
 
     /// From the file if one is named, else from the variable if one is named.
@@ -59,8 +87,33 @@ impl fmt::Debug for Secret {
 }
 
 /// A client for the server at `url`, and that address parsed. With `ca`, it trusts those certificates alone.
-/// It follows no redirect, so credentials go nowhere else.
 pub fn client(url: &str, ca: Option<&Path>, timeout: Duration) -> Result<(Client, Url), SetupError> {
+    client_with(url, Trust { ca_file: ca, pins: &[] }, timeout)
+}
+
+/// A client for the server at `url`, and that address parsed.
+/// It follows redirects only within that server's origin, so credentials go nowhere else.
+pub fn client_with(url: &str, trust: Trust, timeout: Duration) -> Result<(Client, Url), SetupError> {
+    let (mut builder, url) = prepare(url, timeout)?;
+    if !trust.pins.is_empty() {
+        if url.scheme() != "https" {
+            return Err(SetupError("a `fingerprint` needs an https:// URL".into()));
+        }
+        builder = builder.tls_backend_preconfigured(pinning::accepting(trust.pins));
+    } else if let Some(path) = trust.ca_file {
+        builder = builder.tls_certs_only(certificates(path)?);
+    } else if url.scheme() == "http" {
+        // Loading the system's roots takes time, and fails on a machine that has none.
+        builder = builder.tls_certs_only([]);
+    }
+    Ok((build(builder)?, url))
+}
+
+fn build(builder: ClientBuilder) -> Result<Client, SetupError> {
+    builder.build().map_err(|error| SetupError(format!("cannot set up TLS: {}", cause(&error))))
+}
+
+fn prepare(url: &str, timeout: Duration) -> Result<(ClientBuilder, Url), SetupError> {
     let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = match parsed {
         Some(url) if url.username().is_empty() && url.password().is_none() => url,
@@ -70,17 +123,13 @@ pub fn client(url: &str, ca: Option<&Path>, timeout: Duration) -> Result<(Client
     // This fails only if a provider is installed already.
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in a fraction of the time")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let mut builder = Client::builder().timeout(timeout).redirect(Policy::none());
-    if is_loopback(&url) {
-        builder = builder.no_proxy();
-    }
-    if let Some(path) = ca {
-        builder = builder.tls_certs_only(certificates(path)?);
-    } else if url.scheme() == "http" {
-        // Loading the system's roots takes time, and fails on a machine that has none.
-        builder = builder.tls_certs_only([]);
-    }
-    Ok((builder.build().map_err(|error| SetupError(format!("cannot set up TLS: {}", cause(&error))))?, url))
+    let origin = url.origin();
+    let redirects = Policy::custom(move |attempt| {
+        let stays = attempt.url().origin() == origin && attempt.previous().len() <= MOST_REDIRECTS;
+        if stays { attempt.follow() } else { attempt.stop() }
+    });
+    let builder = Client::builder().timeout(timeout).redirect(redirects);
+    Ok((if is_loopback(&url) { builder.no_proxy() } else { builder }, url))
 }
 
 fn certificates(path: &Path) -> Result<Vec<Certificate>, SetupError> {
@@ -119,6 +168,15 @@ mod tests {
         assert_eq!((secret.expose(), format!("{secret:?}").as_str()), ("hunter2", "Secret"));
         let error = Secret::checked(Ok("hunter2\nmore".into()), "a file").unwrap_err();
         assert_eq!(error.to_string(), "cannot read a secret from a file: it must be one line");
+    }
+
+    #[test]
+    fn a_secret_typed_in_place_of_a_variables_name_is_not_repeated() {
+        let error = |name| Secret::from_env(name).unwrap_err().to_string();
+        for secret in ["hunter2", "HUNTER2", "plimsoll@pve!act=5d1c", "9F86D081_884C7D65"] {
+            assert!(!error(secret).contains(secret), "{}", error(secret));
+        }
+        assert!(error("PLIMSOLL_H3_UNSET").contains("$PLIMSOLL_H3_UNSET: it is not set"));
     }
 
     #[test]

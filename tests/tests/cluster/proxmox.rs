@@ -31,9 +31,10 @@ fn saved(site: &Site) -> Value {
     serde_json::from_str(&site.sandbox.read("plan.json")).unwrap()
 }
 
-/// Appends a shutdown to the saved plan, which a drain never has.
+/// Turns the saved drain into a plan that ends with a shutdown, which a drain never has.
 fn then_sleep(site: &Site, host: &str) {
     let mut plan = saved(site);
+    plan["drain"] = json!([]);
     plan["steps"].as_array_mut().unwrap().push(json!({"action": "sleep", "host": host, "reason": "it is empty"}));
     site.sandbox.write("plan.json", plan.to_string());
 }
@@ -103,7 +104,7 @@ fn a_vm_goes_only_where_its_cpu_and_its_storage_are() {
     let other = json!({"cpuinfo": {"cpus": 16, "model": "AMD EPYC 9124"}, "memory": {"total": 64_u64 << 30}});
     pve.canned.insert("nodes/pve3/status".into(), other.clone());
     let site = Site::new(pve);
-    says(&site.plan("--drain pve2").succeeds(), &["move db from pve2 to pve4", "maintenance = true"]);
+    says(&site.plan("--drain pve2").succeeds(), &["move db from pve2 to pve4", "maintenance exit pve2"]);
     site.pve().canned.insert("nodes/pve4/status".into(), other);
     site.apply().fails_with("another CPU model (AMD EPYC 9124)");
 }
@@ -179,7 +180,7 @@ fn a_host_that_stops_reporting_is_left_alone() {
         &site.pilot("--moves --power pve2,pve3"),
         &["pve3 is unknown, so it is left alone: Proxmox reports it offline"],
     );
-    says(&site.sandbox.run("wake --cluster cluster.toml").succeeds(), &["no host switched off"]);
+    site.sandbox.run("wake --cluster cluster.toml").fails_with("pve3 does not answer");
     site.plan("--drain pve3").fails_with("pve3 cannot be drained");
     assert!(site.changes().len() == 1 && site.changes()[0].ends_with("to pve1"), "{:?}", site.changes());
 }
@@ -241,9 +242,9 @@ fn history_that_has_stopped_coming_moves_nothing_but_a_drain_still_works() {
 #[test]
 fn the_pilot_only_logs_until_moves_and_then_power_are_enabled() {
     let site = Site::new(idle()).with_power();
-    says(&site.pilot(""), &["would move ", "would switch off "]);
+    says(&site.pilot(""), &["nothing to do"]);
     says(&site.pilot("--moves"), &["nothing to do"]);
-    site.sandbox.run(&format!("pilot --once {FILES} --power pve4")).fails_with("--moves");
+    says(&site.pilot("--power pve4"), &["would move ", "would switch off pve4"]);
     assert_eq!(site.changes().len(), 0);
     site.pilot("--moves --power pve4");
     assert_eq!(site.changes().last().unwrap(), "shut down pve4");
@@ -251,11 +252,11 @@ fn the_pilot_only_logs_until_moves_and_then_power_are_enabled() {
     let entries = |log: &str| log.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>();
     let log = entries(&site.sandbox.read("cluster.state/decisions.jsonl"));
     let events: Vec<&Value> = log.iter().map(|entry| &entry["event"]).collect();
-    assert_eq!(events, ["plan", "plan", "plan", "begun", "done", "begun", "done"]);
+    assert_eq!(events, ["plan", "plan", "plan", "plan", "begun", "done", "begun", "done"]);
     // Whatever reads version 1 of the log must still find each of its fields.
     let frozen = entries(include_str!("../../../agent/cluster/samples/decisions-1.jsonl"));
     assert_eq!(frozen.len(), 5);
-    frozen.iter().zip(&log[2..]).for_each(|(frozen, written)| assert_has_the_fields_of(written, frozen));
+    frozen.iter().zip(&log[3..]).for_each(|(frozen, written)| assert_has_the_fields_of(written, frozen));
 }
 
 #[track_caller]

@@ -32,6 +32,7 @@ impl Live {
         let hardware = |name: &str| inventory.up(name).or(state.sleepers.get(name).map(|sleeper| &sleeper.hardware));
         let mut cluster = site.cluster.clone();
         for host in &mut cluster.hosts {
+            host.maintenance = site.in_maintenance(&host.name, state);
             if let (None, Some(hardware)) = (host.memory_gib, hardware(&host.name)) {
                 host.memory_gib = Some(hardware.memory_gib);
                 let reserve = cluster.rules.memory_reserve_gib.max(hardware.memory_gib * OWN_MEMORY);

@@ -27,7 +27,7 @@ pub(super) fn gather(site: &Site, inventory: &Inventory, wanted: impl Fn(&str) -
     let questions: Vec<(&String, Vec<_>)> = hosts
         .map(|host| (host, inventory.on(host).map(|guest| (&*guest.id, history.since(host, &guest.id))).collect()))
         .collect();
-    let answers = in_parallel(&questions, 16, |(host, vms)| agents.read(host, vms, now));
+    let answers = in_parallel(&questions, site.threads(), |(host, vms)| agents.read(host, vms, now));
 
     let (mut unmeasured, mut first) = (BTreeMap::new(), None);
     for ((host, _), answer) in questions.iter().zip(answers) {

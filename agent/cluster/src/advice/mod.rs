@@ -162,6 +162,8 @@ impl Site {
             cluster: self.path.clone(),
             files: request.recorded.map(|recorded| recorded.files.clone()),
             risk_limit: request.risk,
+            drain: request.drain.to_vec(),
+            emptying: None,
             steps: steps.filter(|step| !held || matches!(step, Step::Wake { .. })).collect(),
             problems: problems.iter().map(|text| one_line(text)).collect(),
             notes: notes.iter().map(|text| one_line(text)).collect(),
@@ -246,7 +248,7 @@ fn restrict(live: &mut Live, request: Request) -> Vec<String> {
     let mut notes = Vec::new();
     for host in &mut live.fleet.hosts {
         if request.drain.contains(&host.name) && !std::mem::replace(&mut host.maintenance, true) {
-            notes.push(format!("set `maintenance = true` on {}, or a later plan may fill it again", host.name));
+            notes.push(format!("{0} then stays empty until `plimsoll maintenance exit {0}`", host.name));
         }
         if !request.drain.is_empty() && host.power == Power::On {
             host.stays_on = Some("a drain switches nothing off".into());
@@ -260,7 +262,7 @@ fn restrict(live: &mut Live, request: Request) -> Vec<String> {
         }
     }
     // The operator wants the host empty now, not when its VMs have cooled down.
-    let drained: Vec<usize> = request.drain.iter().filter_map(|name| live.host(name)).collect();
+    let drained: Vec<usize> = (0..live.fleet.hosts.len()).filter(|&host| live.fleet.hosts[host].maintenance).collect();
     let leaving = live.fleet.vms.iter_mut().filter(|vm| vm.location.host().is_some_and(|host| drained.contains(&host)));
     leaving.for_each(|vm| vm.moved = None);
     notes

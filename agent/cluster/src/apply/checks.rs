@@ -10,27 +10,31 @@ use crate::plan::{HostState, Plan, Resident, Step};
 
 impl Session<'_> {
     /// Surveys the cluster afresh, and refuses the step unless everything holds.
-    pub(super) fn check(&mut self, plan: &Plan, index: usize) -> Result<Inventory, ApplyError> {
-        let step = &plan.steps[index];
+    pub(super) fn check(&mut self, plan: &Plan, step: &Step) -> Result<Inventory, ApplyError> {
         let refuse = |reason| ApplyError::Unsafe { step: step.title(), reason };
         let examine = match step {
             // More power endangers no VM, and may be what ends a hold.
             Step::Wake { host, .. } => {
-                let inventory = self.survey(Examine::Only(&[host]))?;
+                let inventory = self.survey(Examine::Only(&[host])).unwrap_or_default();
                 return match (inventory.up(host), self.state().sleepers.get(host)) {
                     (None, None) => Err(refuse("Plimsoll did not switch it off".into())),
-                    (None, _) if self.site.in_maintenance(host) => Err(refuse("it is in maintenance".into())),
+                    (None, _) if self.site.in_maintenance(host, self.state()) => {
+                        Err(refuse("it is in maintenance".into()))
+                    }
                     _ => Ok(inventory),
                 };
             }
             Step::Move { route, .. } => {
-                self.await_target(&route.to, plan)?;
+                self.await_target(route, plan).map_err(|error| refuse(error.to_string()))?;
                 Examine::Move(route)
             }
             Step::Sleep { host, .. } => Examine::Host(host),
         };
         let inventory = self.survey(examine)?;
-        still_fits(plan, index, &inventory)?;
+        if self.obeys_pause && self.state().orders.paused.is_some() {
+            return Err(ApplyError::Paused);
+        }
+        self.still_fits(plan, &inventory)?;
         let obstacle = inventory.hold.clone().or_else(|| match step {
             Step::Move { route, .. } => self.against_move(route, &inventory),
             Step::Sleep { host, .. } => self.against_sleep(host, &inventory),
@@ -44,18 +48,32 @@ impl Session<'_> {
     }
 
     /// Waits for a host that the plan has woken, and for its agent, which starts a little after the hypervisor.
-    fn await_target(&mut self, host: &str, plan: &Plan) -> Result<(), ApplyError> {
+    fn await_target(&mut self, route: &Route, plan: &Plan) -> Result<(), ApplyError> {
+        let (site, host) = (self.site, &route.to);
         self.await_boot(host)?;
-        let site = self.site;
-        if plan.hosts.iter().any(|view| view.name == host && view.state != HostState::On) {
-            site.poll(site.limits.settle, |now| site.agents.read(host, &[], now).transpose().ok());
+        if plan.hosts.iter().any(|view| view.name == *host && view.state != HostState::On) {
+            site.poll(site.limits.settle, |_| site.agents.read(host, &[], site.now()).transpose().ok());
+            // It was off when the plan's needs were tried.
+            if site.cluster.host(&route.from).is_some_and(|source| source.agent.is_some()) {
+                site.agents.accepts_changes(host)?;
+            }
         }
         Ok(())
+    }
+
+    /// Whether the cluster is as the plan expects by now.
+    pub(super) fn still_fits(&self, plan: &Plan, inventory: &Inventory) -> Result<(), ApplyError> {
+        let (past, future) = self.divide(plan)?;
+        let [past, future] = [past, future].map(|steps| steps.into_iter().map(|(_, step)| step).collect::<Vec<_>>());
+        still_fits(plan, &past, &future, inventory)
     }
 
     fn against_move(&self, route: &Route, inventory: &Inventory) -> Option<String> {
         if let Some(host) = [&route.from, &route.to].into_iter().find(|host| !self.is_on(host, inventory)) {
             return Some(format!("{host} is not on"));
+        }
+        if self.site.in_maintenance(&route.to, self.state()) {
+            return Some(format!("{} is in maintenance", route.to));
         }
         let Some(guest) = inventory.on(&route.from).find(|guest| guest.id == route.vm) else {
             return Some(format!("it is not on {}", route.from));
@@ -80,10 +98,9 @@ impl Session<'_> {
     }
 }
 
-/// Whether the cluster is as the plan expects after `done` steps: every host that was on and was asked still answers, and each
-/// host that is still to be touched has the same guests, of the same size.
-pub(super) fn still_fits(plan: &Plan, done: usize, inventory: &Inventory) -> Result<(), ApplyError> {
-    let (past, future) = plan.steps.split_at(done);
+/// Every host that was on and was asked still answers, each host that is still to be touched has the same guests, of
+/// the same size, and each VM that is still to move is the one that its step names.
+fn still_fits(plan: &Plan, past: &[&Step], future: &[&Step], inventory: &Inventory) -> Result<(), ApplyError> {
     let residents = plan.hosts.iter().flat_map(|host| host.vms.iter().map(|vm| (&*vm.id, (&*host.name, vm))));
     let mut expected: BTreeMap<&str, (&str, &Resident)> = residents.collect();
     for step in past {
@@ -92,6 +109,14 @@ pub(super) fn still_fits(plan: &Plan, done: usize, inventory: &Inventory) -> Res
         }
     }
     let stale = |reason| Err(ApplyError::Stale(reason));
+    // The id decides what moves, but the name is what a person agrees to.
+    for step in future {
+        if let Step::Move { route, .. } = step
+            && let Some(guest) = inventory.guests.iter().find(|guest| guest.id == route.vm && guest.name != route.name)
+        {
+            return stale(format!("it would move {:?}, but {} is called {:?}", route.name, route.vm, guest.name));
+        }
+    }
     for view in &plan.hosts {
         let name = view.name.as_str();
         let slept = past.iter().any(|step| matches!(step, Step::Sleep { host, .. } if host == name));

@@ -1,11 +1,13 @@
-//! Carries out a plan, one step at a time, so that it can be killed at any moment and run again.
+//! Carries out a plan so that it can be killed at any moment and run again.
 //!
 //! Each step is checked against a fresh survey, entered in the journal, requested, and then confirmed by looking.
 //! A run that finds a step begun first learns what became of it, and repeats it only if it never happened.
 
+mod abreast;
 mod checks;
 mod moving;
 mod release;
+mod rescue;
 mod sleeping;
 #[cfg(test)]
 mod tests;
@@ -14,12 +16,13 @@ mod waking;
 use jiff::Timestamp;
 use serde_json::json;
 
-use crate::hypervisor::Examine;
+pub use self::rescue::{WakeRequest, Woken};
+use crate::hypervisor::{Examine, Finding};
 use crate::inventory::Inventory;
 use crate::ledger::Ledger;
 use crate::plan::{Plan, Step};
 use crate::site::Site;
-use crate::state::{Journal, Progress, State};
+use crate::state::{Emptying, Journal, Progress, State};
 use crate::{DriverError, FileError};
 
 /// Why a plan was not carried out to its end.
@@ -28,9 +31,18 @@ pub enum ApplyError {
     /// Another run is acting.
     #[error("another apply, wake or pilot is acting on this cluster; only one may at a time")]
     Busy,
+    /// The pilot may only wake hosts.
+    #[error("the pilot is paused")]
+    Paused,
+    /// What was asked for does not fit the cluster file.
+    #[error("{0}")]
+    Request(String),
     /// The cluster is no longer the one that the plan was made for.
     #[error("the plan is stale: {0}; make a new one")]
     Stale(String),
+    /// Something that the plan needs does not work.
+    #[error("no step was begun: {}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))]
+    NotReady(Vec<Finding>),
     /// A step is not safe now, and was not begun.
     #[error("will not {step}: {reason}")]
     Unsafe {
@@ -72,83 +84,146 @@ enum Outcome {
 /// The sole right to act on a cluster.
 pub struct Session<'a> {
     site: &'a Site,
-    ledger: Ledger,
+    pub(crate) ledger: Ledger,
     report: &'a dyn Fn(&str),
+    by: Option<String>,
+    /// A pause holds the pilot, and no person.
+    pub(crate) obeys_pause: bool,
+    /// Asked before each step but a wake.
+    pub(crate) go_on: &'a dyn Fn() -> bool,
 }
 
 impl<'a> Session<'a> {
     /// Takes the right to act. `report` hears of each thing done.
     pub fn open(site: &'a Site, report: &'a dyn Fn(&str)) -> Result<Self, ApplyError> {
-        Ok(Self { site, ledger: site.folder.ledger()?.ok_or(ApplyError::Busy)?, report })
+        let ledger = site.folder.ledger()?.ok_or(ApplyError::Busy)?;
+        if !ledger.state.sleepers.is_empty() {
+            site.keep_a_copy();
+        }
+        Ok(Self::with(site, ledger, report))
     }
 
-    /// Settles what an earlier run left, and checks that `plan` still fits the cluster. Begins nothing.
-    /// Returns the number of its steps that are done already.
+    pub(crate) fn with(site: &'a Site, ledger: Ledger, report: &'a dyn Fn(&str)) -> Self {
+        Self { site, ledger, report, by: None, obeys_pause: false, go_on: &|| true }
+    }
+
+    /// Names who asks, for the decision log.
+    #[must_use]
+    pub fn by(self, who: &str) -> Self {
+        Self { by: Some(who.to_owned()), ..self }
+    }
+
+    /// Settles what an earlier run left, and checks that `plan` still fits the cluster and that all it needs works.
+    /// Begins nothing. Returns the number of its steps that are done already.
     pub fn admit(&mut self, plan: &Plan) -> Result<usize, ApplyError> {
         self.settle()?;
-        let done = self.done(plan)?;
-        if done < plan.steps.len() {
+        let (_, to_do) = self.divide(plan)?;
+        if !to_do.is_empty() {
             let awaited = |host: &str| self.state().handovers.values().any(|handover| handover.route.to == host);
-            let matters = |host: &&str| awaited(host) || plan.steps[done..].iter().any(|step| step.touches(host));
+            let matters = |host: &&str| awaited(host) || to_do.iter().any(|(_, step)| step.touches(host));
             let hosts: Vec<&str> = plan.hosts.iter().map(|host| &*host.name).filter(matters).collect();
             let inventory = self.survey(Examine::Only(&hosts))?;
             self.hand_over_late(&inventory);
             self.check_age(plan)?;
-            checks::still_fits(plan, done, &inventory)?;
+            self.still_fits(plan, &inventory)?;
+            let steps: Vec<&Step> = to_do.iter().map(|(_, step)| *step).collect();
+            let faults = self.site.check_steps(&steps, &inventory, self.state());
+            if !faults.is_empty() {
+                return Err(ApplyError::NotReady(faults));
+            }
         }
-        Ok(done)
+        Ok(plan.steps.len() - to_do.len())
     }
 
     /// Carries out the steps of an admitted plan that are not done, and stops at the first that is unsafe or fails.
     pub fn run(&mut self, plan: &Plan) -> Result<(), ApplyError> {
-        let done = self.done(plan)?;
-        for step in &plan.steps[..done] {
-            self.follow_through(step)?;
-        }
-        for (index, step) in plan.steps.iter().enumerate().skip(done) {
+        if self.journal_of(plan).is_none() && !plan.drain.is_empty() {
             self.check_age(plan)?;
-            let inventory = self.check(plan, index).inspect_err(|error| self.log("refused", step, error))?;
-            let journal = Journal { done: index, progress: Progress::Waiting, updated: self.now(), plan: plan.clone() };
-            self.ledger.state.journal = Some(journal);
-            (self.report)(&format!("step {} of {}: {}", index + 1, plan.steps.len(), step.title()));
-            self.log("begun", step, &"");
-            let outcome = match step {
-                Step::Wake { host, .. } => self.begin_wake(host)?,
-                Step::Move { route, .. } => self.begin_move(route)?,
-                Step::Sleep { host, .. } => self.begin_sleep(host, &inventory)?,
+            for host in &plan.drain {
+                self.site.enter_maintenance(host, self.by.as_deref().unwrap_or("a drain"))?;
+            }
+        }
+        loop {
+            self.hand_over_landed(plan)?;
+            let (_, to_do) = self.divide(plan)?;
+            let Some(&(index, step)) = to_do.first() else { return Ok(()) };
+            if !matches!(step, Step::Wake { .. }) && !(self.go_on)() {
+                return Ok(());
+            }
+            self.check_age(plan)?;
+            let inventory = self.check(plan, step).inspect_err(|error| self.log("refused", step, error))?;
+            match step {
+                Step::Wake { host, .. } => {
+                    self.begin(plan, index);
+                    let outcome = self.begin_wake(host);
+                    self.record(index, step, outcome);
+                    self.ledger.save_if_possible();
+                }
+                Step::Move { .. } => {
+                    let moves = self.abreast(plan, &to_do);
+                    self.carry_moves(plan, &moves)?;
+                }
+                Step::Sleep { host, .. } => {
+                    self.begin(plan, index);
+                    let outcome = self.begin_sleep(index, host, &inventory)?;
+                    self.conclude(index, step, outcome)?;
+                }
+            }
+        }
+    }
+
+    /// Makes `plan` the journal's, if it is not yet, and tells of a step. Nothing is saved.
+    fn begin(&mut self, plan: &Plan, index: usize) {
+        let (step, now) = (&plan.steps[index], self.now());
+        if self.journal_of(plan).is_none() {
+            let state = &mut self.ledger.state;
+            let steps = vec![Progress::Waiting; plan.steps.len()];
+            state.journal = Some(Journal { steps, updated: now, plan: plan.clone() });
+            if let Some(host) = &plan.emptying {
+                state.emptying.take_if(|last| last.host != *host);
+                state.emptying.get_or_insert(Emptying { host: host.clone(), since: now });
+            }
+        }
+        (self.report)(&format!("step {} of {}: {}", index + 1, plan.steps.len(), step.title()));
+        self.log("begun", step, &"");
+    }
+
+    /// Learns what became of the steps that a killed run had begun.
+    pub fn settle(&mut self) -> Result<(), ApplyError> {
+        let Some(journal) = self.state().journal.clone() else { return Ok(()) };
+        for (index, step, progress) in journal.open() {
+            (self.report)(&format!("an earlier run was cut short; finding out what became of: {}", step.title()));
+            let limit = self.site.limits.moving;
+            let outcome = match (step, progress) {
+                (Step::Wake { .. }, _) => Outcome::NotStarted,
+                (Step::Move { route, .. }, Progress::Sent { task }) => self.watch_move(route, task.as_deref(), limit),
+                (Step::Move { route, .. }, _) => self.watch_move(route, None, limit),
+                (Step::Sleep { host, .. }, progress) => self.watch_sleep(host, *progress != Progress::Begun),
             };
-            let now = self.now();
-            self.ledger.state.journal.iter_mut().for_each(|journal| journal.updated = now);
-            let lost = || Outcome::Failed("the request had no effect".into());
-            self.conclude(step, if matches!(outcome, Outcome::NotStarted) { lost() } else { outcome })?;
-            self.done(plan)?;
-            self.follow_through(step)?;
+            if let Outcome::Failed(reason) = &outcome {
+                tracing::warn!("that run failed to {}: {reason}", step.title());
+            }
+            // The journal keeps its time, so that settling a step does not make the rest of an old plan young again.
+            self.note_outcome(index, step, outcome);
+            self.ledger.save()?;
         }
         Ok(())
     }
 
-    /// Learns what became of a step that a killed run had begun.
-    pub(crate) fn settle(&mut self) -> Result<(), ApplyError> {
-        let Some(Journal { done, progress, plan, .. }) = self.ledger.state.journal.clone() else { return Ok(()) };
-        let (Progress::Begun | Progress::Sent { .. }, Some(step)) = (&progress, plan.steps.get(done)) else {
-            return Ok(());
-        };
-        (self.report)(&format!("an earlier run was cut short; finding out what became of: {}", step.title()));
-        let outcome = match (step, progress) {
-            (Step::Wake { .. }, _) => Outcome::NotStarted,
-            (Step::Move { route, .. }, Progress::Sent { task }) => self.watch_move(route, task.as_deref()),
-            (Step::Move { route, .. }, _) => self.watch_move(route, None),
-            (Step::Sleep { host, .. }, progress) => self.watch_sleep(host, progress != Progress::Begun),
-        };
-        if let Outcome::Failed(reason) = &outcome {
-            tracing::warn!("that run failed to {}: {reason}", step.title());
-        }
-        // The journal keeps its time, so that settling a step does not make the rest of an old plan young again.
-        self.conclude(step, outcome)
+    /// Records the outcome of a step of this run, in one write with all that follows from it.
+    fn conclude(&mut self, index: usize, step: &Step, outcome: Outcome) -> Result<(), ApplyError> {
+        self.record(index, step, outcome);
+        Ok(self.ledger.save()?)
     }
 
-    /// Records an outcome, in one write with all that follows from it.
-    fn conclude(&mut self, step: &Step, outcome: Outcome) -> Result<(), ApplyError> {
+    fn record(&mut self, index: usize, step: &Step, outcome: Outcome) {
+        let now = self.now();
+        self.ledger.state.journal.iter_mut().for_each(|journal| journal.updated = now);
+        let lost = || Outcome::Failed("the request had no effect".into());
+        self.note_outcome(index, step, if matches!(outcome, Outcome::NotStarted) { lost() } else { outcome });
+    }
+
+    fn note_outcome(&mut self, index: usize, step: &Step, outcome: Outcome) {
         match step {
             Step::Move { route, .. } => self.record_move(route, &outcome),
             Step::Sleep { host, .. } => self.record_sleep(host, &outcome),
@@ -157,8 +232,7 @@ impl<'a> Session<'a> {
         let progress = match outcome {
             Outcome::Done => {
                 self.log("done", step, &"");
-                self.ledger.state.journal.iter_mut().for_each(|journal| journal.done += 1);
-                Progress::Waiting
+                Progress::Done
             }
             Outcome::NotStarted => Progress::Waiting,
             Outcome::Failed(reason) => {
@@ -166,39 +240,38 @@ impl<'a> Session<'a> {
                 Progress::Failed(reason)
             }
         };
-        self.advance(progress)
+        self.mark(index, progress);
     }
 
-    fn advance(&mut self, progress: Progress) -> Result<(), ApplyError> {
-        if let Some(journal) = &mut self.ledger.state.journal {
-            journal.progress = progress;
+    fn mark(&mut self, index: usize, progress: Progress) {
+        if let Some(entry) = self.ledger.state.journal.as_mut().and_then(|journal| journal.steps.get_mut(index)) {
+            *entry = progress;
         }
+    }
+
+    fn advance(&mut self, index: usize, progress: Progress) -> Result<(), ApplyError> {
+        self.mark(index, progress);
         Ok(self.ledger.save()?)
     }
 
-    fn follow_through(&mut self, step: &Step) -> Result<(), ApplyError> {
-        if let Step::Move { route, .. } = step { self.hand_over(&route.vm, self.site.limits.settle) } else { Ok(()) }
+    /// How far each of the plan's steps has come. Empty if none was begun.
+    pub(crate) fn progress(&self, plan: &Plan) -> &[Progress] {
+        self.journal_of(plan).map_or(&[], |journal| &journal.steps)
     }
 
     fn journal_of(&self, plan: &Plan) -> Option<&Journal> {
-        self.ledger.state.journal.as_ref().filter(|journal| journal.plan == *plan)
+        self.state().journal.as_ref().filter(|journal| journal.plan == *plan && journal.steps.len() == plan.steps.len())
     }
 
-    /// How many of the plan's steps are done. A plan that has failed is never taken up again.
-    fn done(&self, plan: &Plan) -> Result<usize, ApplyError> {
-        let Some(journal) = self.journal_of(plan) else { return Ok(0) };
-        match (&journal.progress, plan.steps.get(journal.done)) {
-            (Progress::Failed(reason), Some(step)) => {
-                Err(ApplyError::Failed { step: step.title(), reason: reason.clone() })
+    /// The plan's steps that are done, and those that are not. A plan that has failed is never taken up again.
+    fn divide<'p>(&self, plan: &'p Plan) -> Result<(Numbered<'p>, Numbered<'p>), ApplyError> {
+        let progress = self.progress(plan);
+        for (step, progress) in plan.steps.iter().zip(progress) {
+            if let Progress::Failed(reason) = progress {
+                return Err(ApplyError::Failed { step: step.title(), reason: reason.clone() });
             }
-            _ => Ok(journal.done.min(plan.steps.len())),
         }
-    }
-
-    /// How many of the plan's steps are done, and whether the next one failed.
-    pub(crate) fn tally(&self, plan: &Plan) -> (usize, bool) {
-        self.journal_of(plan)
-            .map_or((0, false), |journal| (journal.done, matches!(journal.progress, Progress::Failed(_))))
+        Ok(plan.steps.iter().enumerate().partition(|(index, _)| progress.get(*index) == Some(&Progress::Done)))
     }
 
     fn check_age(&self, plan: &Plan) -> Result<(), ApplyError> {
@@ -214,7 +287,8 @@ impl<'a> Session<'a> {
     /// Surveys the cluster, and brings the state up to date with it.
     pub(crate) fn survey(&mut self, examine: Examine) -> Result<Inventory, ApplyError> {
         let inventory = self.site.survey(examine, &mut self.ledger.state)?;
-        self.ledger.save()?;
+        self.ledger.state.orders = self.site.folder.orders()?;
+        self.ledger.save_if_possible();
         Ok(inventory)
     }
 
@@ -228,6 +302,9 @@ impl<'a> Session<'a> {
 
     fn log(&self, event: &str, step: &Step, detail: &dyn ToString) {
         let detail = Some(detail.to_string()).filter(|detail| !detail.is_empty());
-        self.site.folder.log(self.now(), event, json!({ "step": step, "detail": detail }));
+        self.site.folder.log(self.now(), event, json!({ "step": step, "detail": detail, "by": self.by }));
     }
 }
+
+/// Steps, each with its place in the plan.
+type Numbered<'p> = Vec<(usize, &'p Step)>;

@@ -1,37 +1,59 @@
-//! One live migration: asking for it, finding out where the VM ended up, and sending its history after it.
+//! Live migrations: asking for them, finding out where each VM ended up, and sending its history after it.
 
 use jiff::SignedDuration;
 
 use super::{ApplyError, Outcome, Session};
 use crate::DriverError;
-use crate::hypervisor::{Route, Task, Whereabouts};
+use crate::hypervisor::{Culprit, Route, Task, Whereabouts};
 use crate::inventory::Inventory;
+use crate::plan::{Plan, Step};
 use crate::state::{Handover, Hold, Progress};
 
 impl Session<'_> {
-    pub(super) fn begin_move(&mut self, route: &Route) -> Result<Outcome, ApplyError> {
-        let limits = &self.site.limits;
-        let handover = Handover { route: route.clone(), until: self.now() + limits.moving + limits.quarantine };
-        self.ledger.state.handovers.insert(route.vm.clone(), handover);
-        self.advance(Progress::Begun)?;
-        Ok(match self.site.hypervisor.start(route) {
-            Ok(task) => {
-                self.advance(Progress::Sent { task: task.clone() })?;
-                self.watch_move(route, task.as_deref())
+    /// Starts all these moves, unless one is turned down, and then sees each to its end.
+    pub(super) fn carry_moves(&mut self, plan: &Plan, moves: &[(usize, &Route)]) -> Result<(), ApplyError> {
+        let (site, mut started) = (self.site, Vec::new());
+        for &(index, route) in moves {
+            self.begin(plan, index);
+            let now = self.now();
+            let handover = Handover { route: route.clone(), until: now + site.limits.moving + site.limits.quarantine };
+            self.ledger.state.handovers.insert(route.vm.clone(), handover);
+            self.ledger.state.recent_moves.push(now);
+            self.advance(index, Progress::Begun)?;
+            match site.hypervisor.start(route) {
+                Err(DriverError::Refused(reason)) => {
+                    self.record(index, &plan.steps[index], Outcome::Failed(reason));
+                    self.ledger.save_if_possible();
+                    break;
+                }
+                answer => {
+                    answer.iter().for_each(|task| self.mark(index, Progress::Sent { task: task.clone() }));
+                    // What is under way is watched to its end, also on a full disk.
+                    self.ledger.save_if_possible();
+                    started.push((index, route, answer, site.clock.steady()));
+                }
             }
-            Err(DriverError::Refused(reason)) => Outcome::Failed(reason),
-            Err(DriverError::Unconfirmed(reason)) => match self.watch_move(route, None) {
-                Outcome::NotStarted => Outcome::Failed(reason),
-                outcome => outcome,
-            },
-        })
+        }
+        for (index, route, answer, start) in started {
+            // Its time ran while the others were watched, but a look needs time to be sure of what it sees.
+            let least = site.limits.moving.min(site.limits.settle * 2);
+            let limit = (site.limits.moving - site.since(start)).max(least);
+            let task = answer.clone().ok().flatten();
+            let outcome = match (self.watch_move(route, task.as_deref(), limit), answer) {
+                (Outcome::NotStarted, Err(doubt)) => Outcome::Failed(doubt.to_string()),
+                (outcome, _) => outcome,
+            };
+            self.record(index, &plan.steps[index], outcome);
+            self.ledger.save_if_possible();
+        }
+        Ok(self.ledger.save()?)
     }
 
     /// Follows a move until the VM is at rest. Only the VM's place counts as success, never its task's word.
-    pub(super) fn watch_move(&self, route: &Route, task: Option<&str>) -> Outcome {
+    pub(super) fn watch_move(&self, route: &Route, task: Option<&str>, limit: SignedDuration) -> Outcome {
         let (hypervisor, limits) = (&self.site.hypervisor, &self.site.limits);
         let (mut quiet_since, mut trouble) = (None, None);
-        let outcome = self.site.poll(limits.moving, |now| {
+        let outcome = self.site.poll(limit, |waited| {
             let look = || match hypervisor.task(route, task)? {
                 Task::Running => Ok((Task::Running, Whereabouts::Moving)),
                 ended => {
@@ -64,7 +86,7 @@ impl Session<'_> {
                     return None;
                 }
             };
-            (now >= *quiet_since.get_or_insert(now) + limits.settle).then_some(if_it_stays_so)
+            (waited >= *quiet_since.get_or_insert(waited) + limits.settle).then_some(if_it_stays_so)
         });
         outcome.unwrap_or_else(|| {
             hypervisor.abandon(route);
@@ -80,15 +102,50 @@ impl Session<'_> {
             Outcome::Done => drop(state.moved.insert(vm, now)),
             Outcome::NotStarted => drop(state.handovers.remove(&vm)),
             // The hand-over stays entered, in case the VM lands late.
-            Outcome::Failed(reason) => {
-                let reason = format!("its move to {} failed: {reason}", route.to);
-                state.quarantine.insert(vm, Hold { until: now + self.site.limits.quarantine, reason });
-            }
+            Outcome::Failed(reason) => self.blame(route, reason),
         }
     }
 
+    /// Holds a failed move against the VM, its target, or both. Where the hypervisor's words do not tell, a second
+    /// failure does: of the same VM elsewhere, or of another VM at the same target.
+    fn blame(&mut self, route: &Route, reason: &str) {
+        let (site, state) = (self.site, &mut self.ledger.state);
+        let until = site.now() + site.limits.quarantine;
+        let earlier = || state.failed_moves.iter().map(|failed| &failed.route);
+        let failed_elsewhere = earlier().any(|other| other.vm == route.vm && other.to != route.to);
+        let others_failed_here = earlier().any(|other| other.vm != route.vm && other.to == route.to);
+        let (guest, target) = match site.hypervisor.culprit(route, reason) {
+            Culprit::Guest => (true, false),
+            // One VM that fits nowhere must not bar host after host.
+            _ if failed_elsewhere => (true, others_failed_here),
+            Culprit::Target => (false, true),
+            Culprit::Unknown => (true, others_failed_here),
+        };
+        if guest {
+            let reason = format!("its move to {} failed: {reason}", route.to);
+            state.quarantine.insert(route.vm.clone(), Hold { until, reason });
+        }
+        if target {
+            let reason = format!("the move of {} to it failed: {reason}", route.name);
+            state.barred_targets.insert(route.to.clone(), Hold { until, reason });
+        }
+        state.failed_moves.push(Handover { route: route.clone(), until });
+    }
+
+    /// Completes the hand-over of each of the plan's moves that is done.
+    pub(super) fn hand_over_landed(&mut self, plan: &Plan) -> Result<(), ApplyError> {
+        for (step, progress) in plan.steps.iter().zip(self.progress(plan).to_vec()) {
+            if let (Step::Move { route, .. }, Progress::Done) = (step, progress)
+                && self.state().handovers.get(&route.vm).is_some_and(|handover| handover.route == *route)
+            {
+                self.hand_over(&route.vm, self.site.limits.settle)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Gives a VM's history and model to the agent of the host that it has landed on, unless that is done.
-    pub(super) fn hand_over(&mut self, vm: &str, patience: SignedDuration) -> Result<(), ApplyError> {
+    fn hand_over(&mut self, vm: &str, patience: SignedDuration) -> Result<(), ApplyError> {
         let Some(Handover { route, .. }) = self.state().handovers.get(vm).cloned() else { return Ok(()) };
         let Route { name, to, .. } = &route;
         let mut result = Ok(false);

@@ -22,6 +22,10 @@ impl Session<'_> {
                 lifted.extend(state.quarantine.remove(id).map(|_| format!("{name} may move again")));
                 lifted.extend(state.handovers.remove(id).map(|_| format!("the last move of {name} counts as settled")));
             }
+            state
+                .failed_moves
+                .retain(|failed| ![&failed.route.vm, &failed.route.name, &failed.route.to].contains(&name));
+            lifted.extend(state.barred_targets.remove(name).map(|_| format!("{name} may take VMs again")));
             lifted.extend(state.kept_on.remove(name).map(|_| format!("{name} may be switched off again")));
             // A sleeper that is still listed must stay ours, or nobody would wake it.
             if self.site.cluster.host(name).is_none() {
@@ -34,7 +38,7 @@ impl Session<'_> {
         self.ledger.state = state;
         self.ledger.save()?;
         for line in lifted {
-            self.site.folder.log(self.now(), "released", json!({ "detail": line }));
+            self.site.folder.log(self.now(), "released", json!({ "detail": line, "by": self.by }));
             (self.report)(&line);
         }
         Ok(())

@@ -5,12 +5,18 @@ use jiff::SignedDuration;
 
 use super::{ApplyError, Outcome, Session};
 use crate::DriverError;
+use crate::check::is_own;
 use crate::inventory::Inventory;
-use crate::power::{Power, PowerState, Reading};
+use crate::power::{Power, PowerState};
 use crate::state::{Phase, Progress, Sleeper};
 
 impl Session<'_> {
-    pub(super) fn begin_sleep(&mut self, host: &str, inventory: &Inventory) -> Result<Outcome, ApplyError> {
+    pub(super) fn begin_sleep(
+        &mut self,
+        index: usize,
+        host: &str,
+        inventory: &Inventory,
+    ) -> Result<Outcome, ApplyError> {
         let site = self.site;
         let delay = site.wake_delay(host);
         let switch = match self.prepare_sleep(host, delay, inventory) {
@@ -26,23 +32,34 @@ impl Session<'_> {
             hardware,
         };
         self.ledger.state.sleepers.insert(host.to_owned(), sleeper);
-        self.advance(Progress::Begun)?;
-        let is_empty = || match site.hypervisor.occupants(host).map_err(DriverError::beforehand)?.first() {
-            Some(guest) => Err(DriverError::Refused(format!("{guest} is on it"))),
-            None => Ok(()),
-        };
-        let doubt = match switch.shut_down(&is_empty) {
+        site.keep_a_copy();
+        self.advance(index, Progress::Begun)?;
+        let doubt = match switch.shut_down(&|| self.last_look(host)) {
             Err(DriverError::Refused(reason)) => {
                 self.ledger.state.sleepers.remove(host);
                 return Ok(Outcome::Failed(reason));
             }
             doubt => doubt.err(),
         };
-        self.advance(Progress::Sent { task: None })?;
+        self.mark(index, Progress::Sent { task: None });
+        self.ledger.save_if_possible();
         Ok(match (self.watch_sleep(host, true), doubt) {
             (Outcome::Failed(reason), Some(doubt)) => Outcome::Failed(format!("{doubt}; {reason}")),
             (outcome, _) => outcome,
         })
+    }
+
+    /// What may have changed while the switch got ready.
+    fn last_look(&self, host: &str) -> Result<(), DriverError> {
+        let refuse = |reason| Err(DriverError::Refused(reason));
+        if let Some(guest) = self.site.hypervisor.occupants(host).map_err(DriverError::beforehand)?.first() {
+            return refuse(format!("{guest} is on it"));
+        }
+        match self.site.folder.orders() {
+            Ok(orders) if orders.maintenance.contains_key(host) => refuse("it is in maintenance".into()),
+            Ok(_) => Ok(()),
+            Err(error) => refuse(error.to_string()),
+        }
     }
 
     /// Proves that the switch works and is this host's, and sets the wake delay.
@@ -52,15 +69,8 @@ impl Session<'_> {
         delay: Option<SignedDuration>,
         inventory: &Inventory,
     ) -> Result<Box<dyn Power>, DriverError> {
-        let refuse = |reason| Err(DriverError::Refused(reason));
         let switch = (self.site.switch)(host)?;
-        let reading = switch.read()?;
-        if reading.state.is_some_and(|state| state != PowerState::On) {
-            return refuse("it answers, yet its switch does not say that it is on; is that another host's?".into());
-        }
-        if let Some(other) = other_owner(&reading, host, inventory) {
-            return refuse(format!("its BMC reports the UUID of {other}; check [host.power]"));
-        }
+        is_own(&switch.read()?, host, inventory)?;
         if delay.is_some() {
             let set = self.site.agents.set_wake(host, delay);
             set.map_err(|error| DriverError::Refused(format!("its wake delay could not be set: {error}")))?;
@@ -70,9 +80,9 @@ impl Session<'_> {
 
     /// Waits until the host is off. `sent` is false if the request may never have gone out.
     pub(super) fn watch_sleep(&self, host: &str, sent: bool) -> Outcome {
-        let (site, start) = (self.site, self.now());
+        let site = self.site;
         let mut seen = String::new();
-        let outcome = site.poll(site.limits.power, |now| {
+        let outcome = site.poll(site.limits.power, |waited| {
             let look = || Ok::<_, DriverError>(((site.switch)(host)?.read()?, site.hypervisor.answers(host)?));
             let (reading, answers) = look().inspect_err(|error| seen = error.to_string()).ok()?;
             seen = match (reading.state, answers) {
@@ -84,7 +94,7 @@ impl Session<'_> {
             .into();
             let untouched = answers && reading.state.is_none_or(|state| state == PowerState::On);
             let may_repeat = !sent && reading.may_repeat_shutdown;
-            (untouched && may_repeat && now >= start + site.limits.settle).then_some(Outcome::NotStarted)
+            (untouched && may_repeat && waited >= site.limits.settle).then_some(Outcome::NotStarted)
         });
         let failed =
             || format!("{seen}, {:#} after the shutdown was asked for; it is never forced off", site.limits.power);
@@ -112,12 +122,4 @@ impl Session<'_> {
             tracing::warn!("the wake delay of {host} may still be running: {error}");
         }
     }
-}
-
-/// The host that a BMC really belongs to, if that is provably another one.
-fn other_owner<'a>(reading: &Reading, host: &str, inventory: &'a Inventory) -> Option<&'a String> {
-    let has_it =
-        |name: &str| reading.uuid.is_some() && inventory.up(name).is_some_and(|seen| seen.uuid == reading.uuid);
-    // Some boards all report one UUID.
-    inventory.hosts.keys().find(|name| has_it(name) && !has_it(host))
 }

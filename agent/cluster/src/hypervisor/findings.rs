@@ -13,19 +13,22 @@ pub(crate) struct Intent<'a> {
 
 /// One thing that was tried.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Finding {
+pub struct Finding {
     /// Such as `libvirt on h1`.
-    pub(crate) subject: String,
+    pub subject: String,
     /// What is wrong with it, if anything.
-    pub(crate) fault: Option<Fault>,
+    pub fault: Option<Fault>,
 }
 
+/// What is wrong, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Fault {
-    pub(crate) problem: String,
-    pub(crate) remedy: String,
+pub struct Fault {
+    /// What was seen.
+    pub problem: String,
+    /// What to do.
+    pub remedy: String,
     /// Whether a plan can be carried out all the same, as when one API address of several is down.
-    pub(crate) tolerable: bool,
+    pub tolerable: bool,
 }
 
 impl Finding {

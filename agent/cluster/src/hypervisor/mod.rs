@@ -7,7 +7,8 @@ pub(crate) mod proxmox;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-pub(crate) use findings::{Culprit, Finding, Intent};
+pub(crate) use findings::{Culprit, Intent};
+pub use findings::{Fault, Finding};
 pub(crate) use libvirt::{Endpoint, Libvirt};
 pub(crate) use proxmox::{Proxmox, ProxmoxApi};
 use serde::{Deserialize, Serialize};
@@ -137,6 +138,9 @@ fn candidates(inventory: &Inventory, sleeping: &BTreeMap<String, Hardware>) -> B
 
 /// Maps `work` over `items` on a few threads. Each takes the next item when it is free, so one that hangs holds up no other.
 pub(crate) fn in_parallel<T: Sync, R: Send>(items: &[T], threads: usize, work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    if threads.min(items.len()) <= 1 {
+        return items.iter().map(work).collect();
+    }
     let next = AtomicUsize::new(0);
     let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < items.len());
     let worker = || std::iter::from_fn(take).map(|index| (index, work(&items[index]))).collect::<Vec<_>>();

@@ -1,6 +1,7 @@
 //! Power through the operator's own programs, each a list of arguments that no shell reads.
 
-use std::path::PathBuf;
+use std::env;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -28,6 +29,15 @@ impl Commands {
         Process::start(&mut command)?.finish(self.timeout)?.checked()
     }
 
+    /// Whether a program is where [`Self::run`] would look for it.
+    fn finds(&self, program: &str) -> bool {
+        let folders: Vec<PathBuf> = match program.contains('/') {
+            true => vec![self.folder.clone()],
+            false => env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect(),
+        };
+        folders.iter().any(|folder| is_program(&folder.join(program)))
+    }
+
     fn state(&self, status: &[String]) -> Result<PowerState, DriverError> {
         match self.run(status)?.to_lowercase().split_whitespace().last() {
             Some("on") => Ok(PowerState::On),
@@ -37,10 +47,27 @@ impl Commands {
     }
 }
 
+fn is_program(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| {
+        #[cfg(unix)]
+        if std::os::unix::fs::MetadataExt::mode(&file) & 0o111 == 0 {
+            return false;
+        }
+        file.is_file()
+    })
+}
+
 impl Power for Commands {
     fn read(&self) -> Result<Reading, DriverError> {
         let state = self.status.as_deref().map(|status| self.state(status)).transpose()?;
         Ok(Reading { state, ..Reading::default() })
+    }
+
+    fn rehearse(&self) -> Result<Reading, DriverError> {
+        match [&self.on, &self.off].into_iter().filter_map(|words| words.first()).find(|program| !self.finds(program)) {
+            Some(program) => Err(DriverError::Refused(format!("cannot run {program}: there is no such program"))),
+            None => self.read(),
+        }
     }
 
     fn shut_down(&self, last_check: LastCheck) -> Result<(), DriverError> {

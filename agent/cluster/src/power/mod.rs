@@ -15,6 +15,11 @@ pub(crate) trait Power {
     /// What the switch says of its host.
     fn read(&self) -> Result<Reading, DriverError>;
 
+    /// Reads the switch, and finds out as far as it can without using it whether it would work both ways.
+    fn rehearse(&self) -> Result<Reading, DriverError> {
+        self.read()
+    }
+
     /// Asks for a graceful shutdown. Success only means that the request was taken.
     /// `last_check` runs after all slow preparation, directly before the request, and can still call it off.
     fn shut_down(&self, last_check: LastCheck) -> Result<(), DriverError>;

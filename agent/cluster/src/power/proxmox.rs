@@ -20,14 +20,19 @@ impl Power for ProxmoxPower {
         self.api.post::<Value>(&["nodes", &self.node, "wakeonlan"], &[]).map(drop)
     }
 
-    fn shut_down(&self, last_check: LastCheck) -> Result<(), DriverError> {
+    fn rehearse(&self) -> Result<Reading, DriverError> {
         let node = self.node.as_str();
         let config: Value = self.api.get(&["nodes", node, "config"], &[]).map_err(DriverError::beforehand)?;
         if config.get("wakeonlan").is_none() {
             let advice = "it could not be woken again: give it an address with `pvenode config set --wakeonlan MAC`";
             return Err(DriverError::Refused(advice.into()));
         }
+        self.read()
+    }
+
+    fn shut_down(&self, last_check: LastCheck) -> Result<(), DriverError> {
+        self.rehearse()?;
         last_check()?;
-        self.api.post::<Value>(&["nodes", node, "status"], &[("command", "shutdown")]).map(drop)
+        self.api.post::<Value>(&["nodes", &self.node, "status"], &[("command", "shutdown")]).map(drop)
     }
 }

@@ -97,6 +97,10 @@ impl Redfish {
 }
 
 impl System {
+    fn reading(self) -> Reading {
+        Reading { state: Some(self.state), may_repeat_shutdown: self.offered(OFF) != Ok(BUTTON), uuid: self.uuid }
+    }
+
     /// The first of `choices` that the service allows.
     fn offered(&self, choices: &[&'static str]) -> Result<&'static str, DriverError> {
         let allowed = |choice: &&str| self.resets.is_empty() || self.resets.iter().any(|reset| reset == choice);
@@ -107,9 +111,13 @@ impl System {
 
 impl Power for Redfish {
     fn read(&self) -> Result<Reading, DriverError> {
+        Ok(self.system()?.reading())
+    }
+
+    fn rehearse(&self) -> Result<Reading, DriverError> {
         let system = self.system()?;
-        let may_repeat_shutdown = system.offered(OFF) != Ok(BUTTON);
-        Ok(Reading { state: Some(system.state), may_repeat_shutdown, uuid: system.uuid })
+        system.offered(ON).and(system.offered(OFF))?;
+        Ok(system.reading())
     }
 
     fn shut_down(&self, last_check: LastCheck) -> Result<(), DriverError> {

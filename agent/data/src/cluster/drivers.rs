@@ -29,6 +29,10 @@ pub struct Acting {
     pub request_seconds: f64,
     /// How long a VM stays put after a failed move, and a host stays on after a failed shutdown.
     pub quarantine_hours: f64,
+    /// The most moves that run at once.
+    pub parallel_moves: u32,
+    /// The most of those that one host sends or receives.
+    pub parallel_moves_per_host: u32,
 }
 
 impl Default for Acting {
@@ -42,6 +46,8 @@ impl Default for Acting {
             settle_seconds: 60.0,
             request_seconds: 60.0,
             quarantine_hours: 24.0,
+            parallel_moves: 1,
+            parallel_moves_per_host: 1,
         }
     }
 }
@@ -78,6 +84,8 @@ pub struct Agent {
     pub token_env: Option<String>,
     /// The certificate of a private CA, in PEM.
     pub ca_file: Option<PathBuf>,
+    /// The SHA-256 fingerprint of its certificate, which is then trusted alone.
+    pub fingerprint: Option<String>,
 }
 
 /// `[proxmox]`
@@ -115,6 +123,8 @@ pub enum Power {
         password_env: Option<String>,
         /// The certificate of a private CA, in PEM.
         ca_file: Option<PathBuf>,
+        /// The SHA-256 fingerprint of its certificate, which is then trusted alone.
+        fingerprint: Option<String>,
     },
     /// Shutdown and Wake-on-LAN through `[proxmox]`.
     Proxmox {},
@@ -138,6 +148,8 @@ pub(super) fn check(cluster: &Cluster) -> Result<(), String> {
     within("acting.settle_seconds", acting.settle_seconds, 0.01..=3600.0)?;
     within("acting.request_seconds", acting.request_seconds, 0.1..=3600.0)?;
     within("acting.quarantine_hours", acting.quarantine_hours, 0.0..=8760.0)?;
+    within("acting.parallel_moves", f64::from(acting.parallel_moves), 1.0..=64.0)?;
+    within("acting.parallel_moves_per_host", f64::from(acting.parallel_moves_per_host), 1.0..=64.0)?;
     if let Some(own) = acting.runs_on.as_deref().filter(|own| !own.is_empty() && cluster.host(own).is_none()) {
         return Err(format!("`acting.runs_on` is {own:?}, which is not a [[host]]; write \"\" for none of them"));
     }

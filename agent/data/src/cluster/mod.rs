@@ -8,6 +8,7 @@ pub mod drivers;
 mod file;
 mod groups;
 pub mod rules;
+mod salvage;
 mod schedule;
 mod starter;
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use crate::http::{Secret, SetupError, cause};
+use crate::http::{Secret, SetupError, Trust, cause};
 use plimsoll_core::units::Slot;
 use reqwest::blocking::RequestBuilder;
 use reqwest::{Method, StatusCode, Url};
@@ -34,7 +34,12 @@ pub struct Client {
 impl Client {
     /// A client of the agent at `url`, whose certificate may come from the private `ca`. It does not connect yet.
     pub fn new(url: &str, token: Option<Secret>, ca: Option<&Path>) -> Result<Self, SetupError> {
-        let (http, base) = crate::http::client(url, ca, Duration::from_secs(30))?;
+        Self::trusting(url, token, Trust { ca_file: ca, pins: &[] })
+    }
+
+    /// The same, for an agent whose certificate may be pinned.
+    pub fn trusting(url: &str, token: Option<Secret>, trust: Trust) -> Result<Self, SetupError> {
+        let (http, base) = crate::http::client_with(url, trust, Duration::from_secs(30))?;
         if token.is_some() {
             crate::http::require_private(&base)?;
         }
@@ -71,6 +76,14 @@ impl Client {
     pub fn set_wake(&self, delay: Option<Duration>) -> Result<(), ClientError> {
         let wake = Wake { delay_seconds: delay.map(|delay| u32::try_from(delay.as_secs()).unwrap_or(u32::MAX)) };
         self.send(self.request(Method::PUT, &["wake"]).json(&wake)).map(|_: Wake| ())
+    }
+
+    /// Whether the token allows changes. It makes none: an agent checks the token before it turns the method down.
+    pub fn try_token(&self) -> Result<(), ClientError> {
+        match self.send(self.request(Method::PUT, &["host"])) {
+            Err(ClientError::Refused { status: StatusCode::METHOD_NOT_ALLOWED, .. }) => Ok(()),
+            answer => answer.map(|_: serde::de::IgnoredAny| ()),
+        }
     }
 
     fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {

@@ -1,13 +1,13 @@
 //! `plimsoll apply`: shows a saved plan, asks, and carries it out.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use plimsoll_cluster::{Plan, Session, Site};
 
 use super::plan::{numbered, section};
-use super::say;
+use super::{confirm, say, who};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -27,7 +27,7 @@ impl Args {
         let plan = Plan::load(&self.plan)?;
         let cluster = self.cluster.as_ref().unwrap_or(&plan.cluster);
         let site = Site::open(cluster)?;
-        let mut session = Session::open(&site, &say)?;
+        let mut session = Session::open(&site, &say)?.by(&who());
         let (done, steps) = (session.admit(&plan)?, plan.steps.len());
         if done < steps && !self.yes {
             // A question that nobody answers must not lock out the pilot, or `wake`.
@@ -35,12 +35,8 @@ impl Args {
             let out = &mut io::stderr();
             section(out, "Problems that the plan leaves", plan.problems.iter().cloned())?;
             section(out, &format!("To do on the cluster of {}", cluster.display()), numbered(&plan.steps, done))?;
-            write!(out, "\nGo ahead? [y/N] ")?;
-            let mut answer = String::new();
-            io::stdin().read_line(&mut answer)?;
-            let agreed = ["y", "yes"].contains(&answer.trim().to_lowercase().as_str());
-            ensure!(agreed, "not confirmed, so no step was begun; answer yes, or pass --yes");
-            session = Session::open(&site, &say)?;
+            ensure!(confirm("Go ahead?"), "not confirmed, so no step was begun; answer yes, or pass --yes");
+            session = Session::open(&site, &say)?.by(&who());
             session.admit(&plan)?;
         }
         session.run(&plan)?;
@@ -50,6 +46,9 @@ impl Args {
             _ if done == steps => "Every step of this plan was done already.",
             _ => "The plan is done.",
         });
+        for host in plan.drain.iter().filter(|_| done < steps || steps == 0) {
+            say(&format!("{host} is in maintenance until `plimsoll maintenance exit {host}`."));
+        }
         Ok(())
     }
 }

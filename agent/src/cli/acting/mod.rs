@@ -1,7 +1,9 @@
-//! The commands for a live cluster: `plan` looks, `apply` and `pilot` act, `wake` undoes every shutdown, and
-//! `release` ends a quarantine.
+//! The commands for a live cluster: `check` and `plan` look, `apply`, `pilot` and `maintenance` act, `wake` undoes
+//! every shutdown, and `release` ends a quarantine.
 
 mod apply;
+mod check;
+mod maintenance;
 mod pilot;
 mod plan;
 mod release;
@@ -12,6 +14,9 @@ use std::io::{self, Write};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Try every hypervisor, agent, token, certificate and power switch, changing nothing
+    #[command(display_order = 15)]
+    Check(check::Args),
     /// Propose moves and power changes for a live cluster, changing nothing
     #[command(display_order = 16)]
     Plan(plan::Args),
@@ -21,6 +26,9 @@ pub(crate) enum Command {
     /// Plan on a timer; act only if moves, and then power, are enabled
     #[command(display_order = 18)]
     Pilot(pilot::Args),
+    /// Empty a host and keep it empty, or give it back
+    #[command(display_order = 19)]
+    Maintenance(maintenance::Args),
     /// Switch on every host that Plimsoll switched off
     #[command(display_order = 19)]
     Wake(wake::Args),
@@ -32,6 +40,8 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Check(args) => args.run(),
+            Self::Maintenance(args) => args.run(),
             Self::Plan(args) => args.run(),
             Self::Apply(args) => args.run(),
             Self::Pilot(args) => args.run(),
@@ -39,6 +49,19 @@ impl Command {
             Self::Release(args) => args.run(),
         }
     }
+}
+
+/// Asks on the terminal. No answer is a no.
+fn confirm(question: &str) -> bool {
+    let mut answer = String::new();
+    let _ = write!(io::stderr(), "\n{question} [y/N] ").and_then(|()| io::stdin().read_line(&mut answer));
+    ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+}
+
+/// Who runs this command, for the decision log. It is what the environment says, and no proof.
+fn who() -> String {
+    let user = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    format!("{} at the command line", user.as_deref().unwrap_or("someone"))
 }
 
 /// Tells of progress. A reader that has left must not stop a step halfway, so a failed write is ignored.

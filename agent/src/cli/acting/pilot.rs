@@ -20,8 +20,8 @@ pub(crate) struct Args {
     /// Move VMs; without this, only log what would be done
     #[arg(long)]
     moves: bool,
-    /// Also switch this host off and on; repeat it, or list several with commas
-    #[arg(long, value_name = "HOST", value_delimiter = ',', requires = "moves")]
+    /// With --moves, also switch this host off and on; repeat it, or list several with commas
+    #[arg(long, value_name = "HOST", value_delimiter = ',')]
     power: Vec<String>,
     /// The time from the start of one cycle to the next; a backtest plans every 15 minutes
     #[arg(long, value_name = "DURATION", default_value = "15m")]
@@ -84,9 +84,8 @@ impl Args {
         self.request.load(&self.request.cluster.load()?)
     }
 
-    /// While it only logs, the pilot shows what it would do with every switch.
     fn request<'a>(&'a self, loaded: Option<&'a Loaded>) -> Request<'a> {
-        Request { power: self.moves.then_some(&self.power), ..self.request.request(loaded) }
+        Request { power: Some(&self.power), ..self.request.request(loaded) }
     }
 
     fn access(&self) -> Result<Access> {

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use plimsoll_cluster::{Session, Site};
 
-use super::say;
+use super::{say, who};
 use crate::cli::input::ClusterArg;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A VM whose move failed, by name or id, or a host whose shutdown did
+    /// A VM whose move failed, by name or id, or a host whose shutdown failed or that takes no VM
     #[arg(value_name = "NAME", required = true)]
     names: Vec<String>,
     #[command(flatten)]
@@ -18,6 +18,6 @@ pub(crate) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let site = Site::open(&self.cluster.cluster)?;
-        Ok(Session::open(&site, &say)?.release(&self.names)?)
+        Ok(Session::open(&site, &say)?.by(&who()).release(&self.names)?)
     }
 }

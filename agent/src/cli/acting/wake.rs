@@ -1,26 +1,52 @@
-//! `plimsoll wake`: the way out. It needs the cluster file and the state folder, and no model, history or agent.
+//! `plimsoll wake`: the way out. It needs no model, history or agent, and goes on past whatever else is broken.
 
-use anyhow::Result;
-use plimsoll_cluster::Site;
+use anyhow::{Result, bail};
+use plimsoll_cluster::{Site, WakeRequest};
 
-use super::say;
+use super::{confirm, say, who};
 use crate::cli::input::{ClusterArg, Period};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// Also switch on this host, although there is no record that Plimsoll switched it off
+    #[arg(value_name = "HOST")]
+    hosts: Vec<String>,
     #[command(flatten)]
     cluster: ClusterArg,
     /// For this long, let no plan or pilot switch any host off
     #[arg(long, value_name = "DURATION", default_value = "24h")]
     hold: Period,
+    /// Switch on every host that is off and not in maintenance, without asking
+    #[arg(short, long, conflicts_with = "hosts")]
+    yes: bool,
 }
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let site = Site::open(&self.cluster.cluster)?;
-        let (woken, until) = site.wake_all(self.hold.duration().try_into()?, &say)?;
-        let summary = if woken == 0 { "Plimsoll had no host switched off" } else { "Every sleeping host is on" };
-        say(&format!("{summary}. None will be switched off before {until:.0}."));
+        let (site, broken) = Site::open_for_waking(&self.cluster.cluster)?;
+        if let Some(error) = broken {
+            tracing::warn!("{error}; waking goes on with what is known of the hosts");
+        }
+        let request = WakeRequest { hold: self.hold.duration().try_into()?, also: &self.hosts, by: &who() };
+        let mut woken = site.wake(&request, &say)?;
+        if self.hosts.is_empty() && !woken.unrecorded.is_empty() {
+            let question = format!(
+                "These hosts do not answer, and {} has no record that Plimsoll switched them off: {}\n\
+                 One may be under repair. To wake only some, name them after `plimsoll wake`.\nSwitch them all on?",
+                site.state_dir().display(),
+                woken.unrecorded.join(", ")
+            );
+            if self.yes || confirm(&question) {
+                woken = site.wake(&WakeRequest { also: &woken.unrecorded, ..request }, &say)?;
+            }
+        }
+        let hold = woken.until.map(|until| format!("None will be switched off before {until:.0}.")).unwrap_or_default();
+        if !woken.problems.is_empty() {
+            let problems: Vec<_> = woken.problems.iter().map(|problem| plimsoll_data::printable(problem)).collect();
+            bail!("{}", problems.join("\n"));
+        }
+        let summary = if woken.count == 0 { "Plimsoll had no host switched off" } else { "Every sleeping host is on" };
+        say(&format!("{summary}. {hold}"));
         Ok(())
     }
 }

@@ -4,7 +4,6 @@ mod rig;
 
 use std::panic::{self, AssertUnwindSafe};
 
-use jiff::SignedDuration;
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Probability;
 
@@ -41,7 +40,7 @@ fn killed_at_any_moment_of_a_shutdown_wake_brings_every_host_back() {
         let rig = Rig::new();
         let plan = rig.plan("-h3");
         let died = rig.apply_and_die(&plan, fuse);
-        rig.site.wake_all(SignedDuration::from_hours(1), &|_| {}).unwrap();
+        assert_eq!(rig.wake(1).problems, [""; 0]);
         rig.world().pass(60);
         assert!(rig.world().is_on("h3") && rig.state().sleepers.is_empty(), "killed at {fuse}");
         rig.fails(&rig.plan("-h3"), "`plimsoll wake` keeps every host on");
@@ -113,7 +112,7 @@ fn a_silent_host_is_not_empty_not_a_target_and_not_ours_to_wake() {
     rig.fails(&rig.plan("a>h3"), "h3 is not on");
     rig.fails(&rig.plan("+h3"), "Plimsoll did not switch it off");
     rig.fails(&rig.plan("-h4"), "h3 is unknown, and its VMs may need room");
-    assert_eq!(rig.site.wake_all(SignedDuration::ZERO, &|_| {}).unwrap().0, 0);
+    assert_eq!(rig.wake(0).unrecorded, ["h3"]);
     assert_eq!(rig.requests(), "");
 }
 
@@ -148,10 +147,13 @@ fn a_plan_is_stale_once_it_is_old_or_its_hosts_have_changed() {
 fn a_run_resumed_the_next_day_settles_its_move_and_begins_no_other() {
     let rig = Rig::new();
     let plan = rig.plan("a>h1 b>h1");
-    assert!(rig.apply_and_die(&plan, 8) && rig.requests() == "move a");
+    assert!(rig.apply_and_die(&plan, 12) && rig.requests() == "move a");
     rig.world().pass(20 * 3600);
     rig.fails(&plan, "the plan is stale: it was left at");
-    assert_eq!((rig.requests(), rig.state().journal.unwrap().done), ("move a, hand over a".into(), 1));
+    assert_eq!(
+        (rig.requests(), rig.state().journal.unwrap().steps),
+        ("move a, hand over a".into(), vec![Progress::Done, Progress::Waiting])
+    );
 }
 
 #[test]
@@ -194,7 +196,7 @@ fn the_pilot_wakes_a_host_whose_controller_lost_the_delay() {
     rig.apply(&rig.plan("-h3 -h4")).unwrap();
     let tend = |minutes: i64| {
         rig.world().pass(minutes * 60);
-        rig.session(|session| session.wake_overdue(&|host| host == "h3")).unwrap();
+        rig.tend("h3");
         rig.requests()
     };
     assert_eq!(tend(479), "off h3, off h4");
@@ -214,7 +216,7 @@ fn the_pilot_does_not_wake_a_host_in_maintenance() {
     rig.apply(&rig.plan("-h3")).unwrap();
     rig.site.cluster.hosts[2].maintenance = true;
     rig.world().pass(9 * 3600);
-    rig.session(|session| session.wake_overdue(&|_| true)).unwrap();
+    rig.tend("h3");
     rig.fails(&rig.plan("+h3"), "it is in maintenance");
     assert_eq!(rig.requests(), "off h3");
 }
@@ -228,7 +230,7 @@ fn a_host_that_cannot_be_woken_is_planned_without_until_its_switch_is_back() {
     rig.fails(&rig.plan("+h3"), "failed to wake h3: no route to the BMC");
     assert_eq!(rig.plan("a>h1").hosts[2].state, HostState::Unknown);
     rig.world().bmc_down = false;
-    rig.session(|session| session.wake_overdue(&|_| true)).unwrap();
+    rig.tend("h3");
     assert_eq!((rig.requests().as_str(), rig.plan("a>h1").hosts[2].state), ("off h3, on h3", HostState::Booting));
 }
 

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 
 use crate::DriverError;
 use crate::agents::{Agents, Report};
-use crate::apply::{ApplyError, Session};
+use crate::apply::{ApplyError, Session, WakeRequest, Woken};
 use crate::hypervisor::{Examine, Hypervisor, Route, Task, Whereabouts};
 use crate::inventory::{Guest, Hardware, Host, Inventory, Votes};
 use crate::ledger::Folder;
@@ -116,6 +116,10 @@ const HOSTS: [&str; 5] = ["h1", "h2", "h3", "h4", "h5"];
 impl Clock for Sim {
     fn now(&self) -> Timestamp {
         Timestamp::from_second(self.world().now).unwrap()
+    }
+
+    fn steady(&self) -> Duration {
+        Duration::from_secs(self.world().now as u64)
     }
 
     fn sleep(&self, _: Duration) {
@@ -292,7 +296,9 @@ impl Rig {
             path: "cluster.toml".into(),
             limits: Limits::of(&cluster),
             cluster,
-            folder: Folder(folder.path().into()),
+            folder: Folder::on_disk(folder.path().into()),
+            is_from_file: false,
+            unreachable: None,
             machine: "h1.example.org".into(),
             hypervisor: Box::new(sim.clone()),
             switch: Box::new(move |host| Ok(Box::new(Sim(Arc::clone(&world), host.into())))),
@@ -332,7 +338,9 @@ impl Rig {
         };
         let (made, steps, hosts) = (self.sim.now(), steps.split(' ').map(step).collect(), HOSTS.map(view).into());
         Plan {
-            version: 1,
+            version: crate::stored::VERSION,
+            drain: Vec::new(),
+            emptying: None,
             made,
             cluster: self.site.path.clone(),
             files: self
@@ -357,6 +365,15 @@ impl Rig {
         self.session(|session| {
             session.admit(plan).and_then(|_| session.run(plan)).and_then(|()| session.await_boots(plan))
         })
+    }
+
+    pub(super) fn wake(&self, hours: i64) -> Woken {
+        self.site.wake(&WakeRequest { hold: SignedDuration::from_hours(hours), also: &[], by: "ada" }, &|_| {}).unwrap()
+    }
+
+    /// The pilot's own wakes.
+    pub(super) fn tend(&self, host: &str) {
+        Session::open(&self.site, &|_| {}).unwrap().wake_due(&[host.into()], None);
     }
 
     /// Returns false if the run ended before the fuse had burnt down.

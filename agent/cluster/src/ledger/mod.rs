@@ -1,0 +1,166 @@
+//! The state folder: the state, the operator's orders, the decision log, and the locks that let one run act at a time.
+
+mod volume;
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use self::volume::Disk;
+pub(crate) use self::volume::{Lock, Volume, try_lock};
+use crate::orders::Orders;
+use crate::state::State;
+use crate::stored::{self, FileError, Stored, VERSION};
+
+pub(crate) const STATE: &str = "state.json";
+pub(crate) const ORDERS: &str = "orders.json";
+const DECISIONS: &str = "decisions.jsonl";
+
+#[derive(Clone)]
+pub(crate) struct Folder {
+    pub(crate) path: PathBuf,
+    pub(crate) volume: Arc<dyn Volume>,
+}
+
+/// The right to act, and the state that only its holder may change. The system frees it however the run ends.
+pub(crate) struct Ledger {
+    pub(crate) state: State,
+    /// What the file holds. `None` if there is none yet.
+    saved: Option<State>,
+    /// Where to save it. `None` if it is held in memory alone.
+    folder: Option<(Folder, Lock)>,
+}
+
+impl Folder {
+    pub(crate) fn on_disk(path: PathBuf) -> Self {
+        Self { path, volume: Arc::new(Disk) }
+    }
+
+    /// The file of this name, if there is one. Reading takes no lock and creates nothing.
+    pub(crate) fn read<T: Stored>(&self, name: &str) -> Result<Option<T>, FileError> {
+        let path = self.path.join(name);
+        match self.volume.read(&path) {
+            Ok(text) => stored::decode(&path, &text).map(Some),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(cause) => Err(FileError::Open { path, cause }),
+        }
+    }
+
+    pub(crate) fn write(&self, name: &str, value: &impl Stored) -> Result<(), FileError> {
+        let written = stored::encode(value).and_then(|text| self.volume.replace(&self.path.join(name), &text));
+        written.map_err(FileError::Write)
+    }
+
+    /// The state as last saved, with the orders that stand.
+    pub(crate) fn state(&self) -> Result<State, FileError> {
+        Ok(State { orders: self.orders()?, ..self.read(STATE)?.unwrap_or_default() })
+    }
+
+    pub(crate) fn orders(&self) -> Result<Orders, FileError> {
+        Ok(self.read(ORDERS)?.unwrap_or_default())
+    }
+
+    /// Takes the lock of this name, unless another run has it.
+    pub(crate) fn lock(&self, name: &str) -> Result<Option<Lock>, FileError> {
+        let path = self.path.join(name);
+        self.volume.lock(&path).map_err(FileError::opening(&path))
+    }
+
+    /// Shows every acting run that `wake` is waiting for its turn, for as long as the lock is held.
+    pub(crate) fn announce_wake(&self) -> Result<Lock, FileError> {
+        let path = self.path.join("wake.lock");
+        self.volume.share(&path).map_err(FileError::opening(&path))
+    }
+
+    pub(crate) fn wake_is_waiting(&self) -> Result<bool, FileError> {
+        Ok(self.lock("wake.lock")?.is_none())
+    }
+
+    /// The ledger, unless another run is acting.
+    pub(crate) fn ledger(&self) -> Result<Option<Ledger>, FileError> {
+        let Some(lock) = self.lock("acting.lock")? else { return Ok(None) };
+        let saved: Option<State> = self.read(STATE)?;
+        let state = State { orders: self.orders()?, ..saved.clone().unwrap_or_default() };
+        Ok(Some(Ledger { saved: saved.map(|_| state.clone()), state, folder: Some((self.clone(), lock)) }))
+    }
+
+    /// Adds a line to the decision log. The file is opened each time, so that it can be rotated.
+    pub(crate) fn log(&self, time: Timestamp, event: &str, mut entry: Value) {
+        (entry["version"], entry["time"], entry["event"]) = (json!(VERSION), json!(time), json!(event));
+        // Safety rests on the state file. A full disk under the log must not strand a step halfway.
+        if let Err(error) = self.volume.append(&self.path.join(DECISIONS), &format!("{entry}\n")) {
+            tracing::warn!("the decision log lost a line: {error}");
+        }
+    }
+
+    /// The last `bytes` of the decision log.
+    pub(crate) fn log_tail(&self, bytes: u64) -> Result<Vec<u8>, FileError> {
+        let path = self.path.join(DECISIONS);
+        match self.volume.tail(&path, bytes) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            tail => tail.map_err(FileError::opening(&path)),
+        }
+    }
+}
+
+impl Ledger {
+    /// For waking when the folder cannot be used. Saving it fails, and no other step is begun unsaved.
+    pub(crate) fn in_memory(state: State) -> Self {
+        Self { state, saved: None, folder: None }
+    }
+
+    /// Whether there is a state file.
+    pub(crate) fn is_on_file(&self) -> bool {
+        self.saved.is_some()
+    }
+
+    /// Makes every change to the state durable.
+    pub(crate) fn save(&mut self) -> Result<(), FileError> {
+        if self.saved.as_ref() != Some(&self.state) {
+            let unusable = || FileError::Write(io::Error::other("the state folder cannot be used"));
+            self.folder.as_ref().ok_or_else(unusable)?.0.write(STATE, &self.state)?;
+            self.saved = Some(self.state.clone());
+        }
+        Ok(())
+    }
+
+    /// Saves what the next look at the cluster would find out again, so a failure need stop nothing.
+    pub(crate) fn save_if_possible(&mut self) {
+        if let (Err(error), Some(_)) = (self.save(), &self.folder) {
+            tracing::warn!("{error}");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::state::{Phase, Progress};
+
+    fn sample(name: &str) -> State {
+        Folder::on_disk([env!("CARGO_MANIFEST_DIR"), "samples", name].iter().collect()).state().unwrap()
+    }
+
+    #[test]
+    fn a_version_1_state_file_opens() {
+        let state = sample("state-1");
+        assert_eq!((state.sleepers["h2"].phase, state.sleepers["h2"].hardware.memory_gib), (Phase::Asleep, 64.0));
+        assert_eq!(state.quarantine["qemu/101"].to_string(), "until 2026-03-03T01:00:00Z: it timed out");
+        let journal = state.journal.unwrap();
+        assert_eq!(journal.steps, [Progress::Sent { task: Some("UPID:h3:1".into()) }]);
+        assert_eq!(journal.plan.version, VERSION);
+    }
+
+    #[test]
+    fn a_damaged_state_file_is_never_taken_for_an_empty_one() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("state.json"), "{\"version\": 1, \"sleepers\": {").unwrap();
+        let error = Folder::on_disk(folder.path().into()).ledger().err().unwrap().to_string();
+        assert!(error.contains("state.json: this is not a state file"), "{error}");
+    }
+}

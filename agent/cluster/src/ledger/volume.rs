@@ -1,0 +1,99 @@
+//! The few things that are asked of the state folder's disk, so that a simulation can fill it or lose it.
+
+use std::any::Any;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+
+use crate::stored;
+
+/// Held until it is dropped or the process ends.
+pub(crate) type Lock = Box<dyn Any + Send>;
+
+pub(crate) trait Volume: Send + Sync {
+    fn read(&self, path: &Path) -> io::Result<String>;
+
+    /// The last `bytes` of a file, or all of a shorter one.
+    fn tail(&self, path: &Path, bytes: u64) -> io::Result<Vec<u8>>;
+
+    /// Replaces a file whole and durably, or leaves it as it was.
+    fn replace(&self, path: &Path, text: &str) -> io::Result<()>;
+
+    fn append(&self, path: &Path, line: &str) -> io::Result<()>;
+
+    /// Takes a lock alone, unless another run has it.
+    fn lock(&self, path: &Path) -> io::Result<Option<Lock>>;
+
+    /// Takes a lock that others may hold too.
+    fn share(&self, path: &Path) -> io::Result<Lock>;
+
+    /// Whether a file could be written in this folder, or where it would be made. It leaves nothing behind.
+    fn has_room(&self, folder: &Path) -> io::Result<()>;
+}
+
+pub(crate) struct Disk;
+
+struct Locked(File);
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that has not yet reached `exec` shares the file.
+        let _ = self.0.unlock();
+    }
+}
+
+/// Locks an open file, unless another run has it.
+pub(crate) fn try_lock(file: File) -> io::Result<Option<Lock>> {
+    match file.try_lock() {
+        Ok(()) => Ok(Some(Box::new(Locked(file)))),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(cause)) => Err(cause),
+    }
+}
+
+fn make_folder(file: &Path) -> io::Result<()> {
+    file.parent().map_or(Ok(()), fs::create_dir_all)
+}
+
+fn create(path: &Path) -> io::Result<File> {
+    make_folder(path)?;
+    File::options().create(true).append(true).open(path)
+}
+
+impl Volume for Disk {
+    fn read(&self, path: &Path) -> io::Result<String> {
+        stored::text(path)
+    }
+
+    fn tail(&self, path: &Path, bytes: u64) -> io::Result<Vec<u8>> {
+        let (mut file, mut tail) = (File::open(path)?, Vec::new());
+        file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
+        file.take(bytes).read_to_end(&mut tail)?;
+        Ok(tail)
+    }
+
+    fn replace(&self, path: &Path, text: &str) -> io::Result<()> {
+        make_folder(path)?;
+        plimsoll_data::write_atomic(path, text)
+    }
+
+    fn append(&self, path: &Path, line: &str) -> io::Result<()> {
+        create(path)?.write_all(line.as_bytes())
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<Option<Lock>> {
+        try_lock(create(path)?)
+    }
+
+    fn share(&self, path: &Path) -> io::Result<Lock> {
+        let file = create(path)?;
+        file.lock_shared()?;
+        Ok(Box::new(Locked(file)))
+    }
+
+    fn has_room(&self, folder: &Path) -> io::Result<()> {
+        let mut file = tempfile::tempfile_in(folder.ancestors().find(|folder| folder.exists()).unwrap_or(folder))?;
+        file.write_all(&[0; 1 << 16])?;
+        file.sync_data()
+    }
+}
