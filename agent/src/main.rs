@@ -26,6 +26,8 @@ use std::process::ExitCode;
 use clap::Parser;
 
 fn main() -> ExitCode {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    use_built_in_lookups();
     let Err(error) = cli::Cli::parse().run() else { return ExitCode::SUCCESS };
     match (reader_left(&error), cli::destination::unwritten()) {
         (true, None) => return ExitCode::SUCCESS,
@@ -38,4 +40,19 @@ fn main() -> ExitCode {
 /// `plimsoll forecast ... | head` is no failure.
 fn reader_left(error: &anyhow::Error) -> bool {
     error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// A static glibc would load the machine's own modules for whatever else `/etc/nsswitch.conf` names, and they need the
+/// machine's glibc. Files and DNS are built in.
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+#[allow(unsafe_code, reason = "only glibc has this call")]
+fn use_built_in_lookups() {
+    use std::ffi::{c_char, c_int};
+    unsafe extern "C" {
+        fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+    }
+    for (database, services) in [(c"hosts", c"files dns"), (c"passwd", c"files")] {
+        // SAFETY: both are C strings that live for ever, and no other thread runs yet.
+        unsafe { __nss_configure_lookup(database.as_ptr(), services.as_ptr()) };
+    }
 }

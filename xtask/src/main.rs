@@ -5,6 +5,7 @@ mod bench;
 mod deb;
 mod firmware;
 mod lint;
+mod portable;
 mod shell;
 mod test;
 mod tools;
@@ -16,10 +17,12 @@ use anyhow::{Result, bail};
 const USAGE: &str = "\
 usage: cargo xtask CHORE
 
-  test [SUITE]   run every test, or one suite of tests/tests; installs the tools that it lacks
+  test [SUITE]   run every test, or one suite of tests/tests; names the tools that it lacks,
+                 and installs them, after asking if it is on a terminal
   lint           rustfmt, clippy and rustdoc for host and firmware; ruff and mypy
   bench [NAME]   measure speed beside the peers, or run one benchmark; --help lists them
   deb [BINARY]   build the Debian package, from a release build or from BINARY, and print its path
+  static         build one static binary for any Linux, and print its path
   firmware       build the AST1030 image and print its path
   c [TARGET]     build the C library for a Rust target, or the host, and print its path
   header         regenerate the C library's header
@@ -46,6 +49,7 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["lint"] => lint::all(),
         ["deb"] => deb::build(None).map(|package| println!("{}", package.display())),
         ["deb", binary] => deb::build(Some(binary)).map(|package| println!("{}", package.display())),
+        ["static"] => portable::build().map(|binary| println!("{}", binary.display())),
         ["firmware"] => firmware::image().map(|image| println!("{}", image.display())),
         ["c"] => firmware::archive(None).map(|archive| println!("{}", archive.display())),
         ["c", target] => firmware::archive(Some(target)).map(|archive| println!("{}", archive.display())),

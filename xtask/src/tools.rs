@@ -1,6 +1,8 @@
-//! Installs the programs and Rust targets that a chore lacks. Without apt it names them instead.
+//! Installs the programs and Rust targets that a chore lacks. It says so first, and asks on a terminal.
+//! Without apt it only names them.
 
 use std::fs;
+use std::io::{self, BufRead, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -33,6 +35,7 @@ pub(crate) fn install(tools: &[Tool]) -> Result<()> {
     let packages = missing.iter().map(|tool| tool.packages).collect::<Vec<_>>().join(" ");
     ensure!(exists("apt-get"), "install these programs and try again: {programs} (on Debian: {packages})");
 
+    announce(&format!("the Debian packages {packages}, with what they depend on, by apt-get as root"))?;
     let install = format!("apt-get install --yes --no-install-recommends {packages}");
     run(&mut as_root("apt-get update -qq")?)?;
     let preview = read(command(&install).arg("--simulate"))?;
@@ -40,6 +43,20 @@ pub(crate) fn install(tools: &[Tool]) -> Result<()> {
         bail!("installing {programs} would change {package}, which can take a machine down; install them yourself");
     }
     run(as_root(&install)?.arg("-qq"))
+}
+
+/// Says what is about to be installed, and on a terminal waits for a yes.
+fn announce(what: &str) -> Result<()> {
+    eprintln!("This will install {what}.");
+    ensure!(!io::stdin().is_terminal() || agrees(io::stdin().lock())?, "stopped before installing {what}");
+    Ok(())
+}
+
+fn agrees(mut person: impl BufRead) -> Result<bool> {
+    eprint!("Go on? [y/N] ");
+    let mut answer = String::new();
+    person.read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 /// The first package of the init system that a simulated install would add or upgrade.
@@ -56,7 +73,11 @@ fn as_root(line: &str) -> Result<Command> {
 /// Installs a bare-metal Rust target if it is missing.
 pub(crate) fn rust_target(target: &str) -> Result<()> {
     let libraries = read(command("rustc --print target-libdir --target").arg(target))?;
-    if has_core(Path::new(&libraries)) || run(command("rustup target add").arg(target)).is_ok() {
+    if has_core(Path::new(&libraries)) {
+        return Ok(());
+    }
+    announce(&format!("the Rust target {target}, in this toolchain"))?;
+    if run(command("rustup target add").arg(target)).is_ok() {
         return Ok(());
     }
     let can_compile = target.contains("-none") && exists("micromamba");
@@ -76,6 +97,7 @@ pub(crate) fn python(name: &str, packages: &str) -> Result<PathBuf> {
     let (programs, receipt) = (folder.join("bin"), folder.join("installed"));
     if !fs::read_to_string(&receipt).is_ok_and(|installed| installed == packages) {
         install(&[PYTHON])?;
+        announce(&format!("the Python packages {packages}, in {}", folder.display()))?;
         run(command("python3 -m venv").arg(&folder))
             .context("Python cannot make a virtual environment; on Debian, install python3-venv")?;
         run(Command::new(programs.join("pip")).args(["install", "--quiet"]).args(packages.split(' ')))?;
@@ -99,7 +121,13 @@ pub(crate) fn scorer() -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use super::touches_init;
+    use super::{agrees, touches_init};
+
+    #[test]
+    fn only_a_yes_is_a_yes() {
+        let answers = ["y\n", "Yes\n", "\n", "no\n", ""].map(|answer| agrees(answer.as_bytes()).unwrap());
+        assert_eq!(answers, [true, true, false, false, false]);
+    }
 
     #[test]
     fn an_install_that_upgrades_systemd_is_noticed() {
