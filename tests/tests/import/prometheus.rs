@@ -173,6 +173,7 @@ fn proxmox_guests_are_kept_and_never_mixed_up() {
     guest("a", "qemu/162", "before", "pve1", 0..2, 0, 0.25, 2.0);
     guest("a", "qemu/162", "renamed-while-off", "pve1", 2..6, 4, 0.25, 2.0);
     guest("a", "qemu/100", "fw", "pve1", 0..6, 0, 0.25, 2.0);
+    guest("like-a", "qemu/100", "fw", "pve1", 0..6, 0, 0.25, 2.0);
     guest("other-node", "qemu/100", "fw", "pve-b", 3..6, 0, 0.25, 2.0);
     guest("other-size", "qemu/100", "fw", "pve1", 0..6, 0, 0.25, 8.0);
     guest("other-load", "qemu/100", "fw", "pve1", 0..6, 0, 0.75, 2.0);
@@ -193,9 +194,12 @@ fn proxmox_guests_are_kept_and_never_mixed_up() {
     assert_eq!(["id", "cores", "memory_used_gib"].map(|column| trace.runs("pg", column)), [["lxc/200"], ["2"], ["1"]]);
     assert_eq!([trace.runs("destroyed", "cores"), trace.runs("unrelated", "cores")], [["0.5"], ["1"]]);
     assert!(trace.cells("before", "cores").is_empty() && trace.cells("renamed-while-off", "cores").len() >= 48);
-    for other in ["other-node", "other-size", "other-load"] {
+    for other in ["other-node", "other-size"] {
         import(&format!("a|{other}")).fails_with("two clusters seem to use this number");
     }
+    // One guest among several whose load differs is an accident of when it is scraped.
+    import("a|other-load").succeeds();
+    import("like-a|other-load").fails_with("two clusters");
     assert!(import("a|elsewhere").stderr.contains("several clusters are taken as one"));
 }
 

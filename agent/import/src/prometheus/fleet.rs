@@ -142,7 +142,7 @@ impl Fleet {
                 return Err(Error::Refused(format!("several series disagree about VM {key:?}; {remedy}")));
             }
             for mut part in vm.parts.into_values().filter(|part| part.has_usage()) {
-                part.id_is_reused = key.starts_with("qemu/") || key.starts_with("lxc/");
+                part.id_is_reused = proxmox::is_guest(&key);
                 history.add(part)?;
             }
         }

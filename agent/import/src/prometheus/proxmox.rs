@@ -26,7 +26,7 @@ impl Chunk<'_> {
         }
         let most = |function, metric| self.ask(&format!("max by (id) ({})", self.over_step(function, metric)));
         let (vcpus, memory) = (most("max", "pve_cpu_usage_limit")?, most("max", "pve_memory_size_bytes")?);
-        let (used, contested) = (most("avg", "pve_memory_usage_bytes")?, self.contested()?);
+        let (used, contested) = (most("avg", "pve_memory_usage_bytes")?, self.contested(&usage)?);
         let seen = self.ask(&format!("max by (id, name, node) (timestamp({}))", self.metric("pve_guest_info")))?;
         let targets = self.targets()?;
 
@@ -40,7 +40,7 @@ impl Chunk<'_> {
             {
                 let memory_gib = setting(Unit::Cores, 0.0, memory(at), &None).memory_gib.map(f64::floor);
                 hosts.push(HostSpec { memory_gib, ..HostSpec::new(node, cores(at)) });
-            } else if id.starts_with("qemu/") || id.starts_with("lxc/") {
+            } else if is_guest(id) {
                 guests.entry(id).or_default();
             }
         }
@@ -77,7 +77,7 @@ impl Chunk<'_> {
     }
 
     /// Has a value where targets differ on a guest by more than the moment of their scrapes explains.
-    fn contested(&self) -> Result<Matrix, Error> {
+    fn contested(&self, usage: &Matrix) -> Result<Matrix, Error> {
         let spread = |function, metric, allowed: f64| {
             let each = self.over_step(function, metric);
             format!("(max by (id) ({each}) - min by (id) ({each}) > {allowed})")
@@ -86,9 +86,20 @@ impl Chunk<'_> {
             spread("max", "pve_cpu_usage_limit", 0.0),
             spread("max", "pve_memory_size_bytes", 0.0),
             spread("max", "pve_uptime_seconds", (900 + self.points.step) as f64),
-            spread("avg", PROXMOX_USAGE, 0.3),
         ];
-        self.ask(&spreads.join(" or "))
+        let mut contested = self.ask(&spreads.join(" or "))?;
+        // A job that runs each minute may always be caught by one target and never by another, but not in most guests.
+        let loads = self.ask(&spread("avg", PROXMOX_USAGE, 0.3))?;
+        let guests = |all: &Matrix, at: usize| {
+            all.0.iter().filter(|(labels, values)| !values[at].is_nan() && is_guest(label(labels, "id"))).count()
+        };
+        for at in (0..self.points.count).filter(|&at| !loads.0.is_empty() && guests(&loads, at) * 2 > guests(usage, at))
+        {
+            for (labels, spread) in loads.0.iter().filter(|(_, spread)| !spread[at].is_nan()) {
+                contested.0.entry(labels.clone()).or_insert_with(|| vec![f64::NAN; self.points.count])[at] = spread[at];
+            }
+        }
+        Ok(contested)
     }
 
     /// A series for each target and each node that it reports.
@@ -96,6 +107,10 @@ impl Chunk<'_> {
         let nodes = format!("pve_cpu_usage_limit{{id=~\"node/.*\",{}}}", self.import.matchers);
         self.ask(&format!("max by (instance, id) ({nodes})"))
     }
+}
+
+pub(super) fn is_guest(id: &str) -> bool {
+    id.starts_with("qemu/") || id.starts_with("lxc/")
 }
 
 /// One target of each cluster. Targets that report a node in common are one cluster.
