@@ -30,6 +30,7 @@ impl History<'_> {
         identity::describe(&mut vms, options.cluster.map_or(&[], |cluster| &cluster.vms));
         let mut vms = identity::join(vms);
         check_vms(vms.len()).map_err(ReadError)?;
+        identity::doubt_spellings(&vms, &mut summary);
         unit::convert(&mut vms, options, &mut summary)?;
         for vm in &mut vms {
             merge_repeats(vm, &mut summary)?;
@@ -118,7 +119,8 @@ fn choose_step(vms: &[Part], asked: Option<u32>, summary: &mut Summary) -> Resul
 
 /// The shortest interval that a VM's source states, else its cadence to the nearest round figure.
 fn own_step(vm: &Part) -> Option<u32> {
-    let stated = vm.usage.iter().filter_map(|sample| vm.settings[sample.setting as usize].interval_seconds).min();
+    let stated = || vm.usage.iter().filter_map(|sample| vm.settings[sample.setting as usize].interval_seconds).min();
+    let stated = vm.settings.iter().find_map(|setting| setting.interval_seconds).and_then(|_| stated());
     stated.or_else(|| {
         let cadence = resample::cadence(&vm.usage)?;
         let rounded = [3600, 300, 60].map(|unit| cadence.saturating_add(unit / 2) / unit * unit);

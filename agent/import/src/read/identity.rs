@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::Part;
+use super::summary::Cases;
+use super::{Part, Summary};
 use plimsoll_data::cluster::VmSpec;
 use plimsoll_data::{Directory, folded};
 
@@ -47,4 +48,17 @@ pub(super) fn join(parts: Vec<Part>) -> Vec<Part> {
         })
     });
     joined.collect()
+}
+
+/// Names VMs that nothing but letter case or the composition of an accent tells apart.
+pub(super) fn doubt_spellings(vms: &[Part], summary: &mut Summary) {
+    let mut seen = HashMap::new();
+    for vm in vms {
+        if let Some(other) = seen.insert(folded(vm.key()), vm.key()) {
+            summary.warn(
+                "names that are spelled alike, and taken as two VMs",
+                Cases::one(format!("{other} and {}", vm.key())),
+            );
+        }
+    }
 }

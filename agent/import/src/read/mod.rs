@@ -94,7 +94,9 @@ impl<'a> History<'a> {
     pub fn add(&mut self, mut part: Part) -> Result<(), ReadError> {
         let window = self.options.window();
         for series in part.series_mut() {
-            series.retain(|sample| window.contains(&sample.time.into()));
+            if self.options.from.or(self.options.until).is_some() {
+                series.retain(|sample| window.contains(&sample.time.into()));
+            }
             series.shrink_to_fit();
             self.samples += series.len();
         }

@@ -124,6 +124,11 @@ impl Part {
         self.usage.push(self.sample(time, value));
     }
 
+    pub(super) fn extend_usage(&mut self, samples: impl Iterator<Item = (u32, f32)>) {
+        let setting = self.current;
+        self.usage.extend(samples.map(|(time, value)| Sample { time, value: value + 0.0, setting }));
+    }
+
     /// Records that the VM was there at a time, though nothing was measured.
     pub(crate) fn push_listed(&mut self, time: u32) {
         self.listed = Some(self.listed.map_or([time; 2], |[first, last]| [first.min(time), last.max(time)]));

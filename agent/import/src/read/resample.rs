@@ -35,13 +35,26 @@ pub(super) fn merge_repeats(series: &mut Vec<Sample>, vm: &str) -> Repeats {
 
 /// The mean of the samples that have a value, else NaN.
 fn mean(samples: &[Sample]) -> f32 {
+    if let [only] = samples {
+        return only.value;
+    }
     let values = samples.iter().map(|sample| f64::from(sample.value)).filter(|value| !value.is_nan());
     let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
     if count > 0.0 { (sum / count) as f32 } else { f32::NAN }
 }
 
+/// The seconds between three or more ordered samples, if they never vary.
+fn even_distance(series: &[Sample]) -> Option<u32> {
+    let [first, second, _, ..] = series else { return None };
+    let distance = second.time - first.time;
+    series.windows(2).all(|pair| pair[1].time - pair[0].time == distance).then_some(distance)
+}
+
 /// The usual seconds between ordered samples, if some distance recurs.
 pub(super) fn cadence(series: &[Sample]) -> Option<u32> {
+    if let Some(distance) = even_distance(series) {
+        return Some(distance);
+    }
     let mut distances: Vec<u32> = series.windows(2).map(|pair| pair[1].time - pair[0].time).collect();
     // Missing samples only lengthen distances, so the lower quartile is still one step with most of them missing.
     let quartile = distances.len().checked_sub(1)? / 4;
@@ -54,6 +67,10 @@ pub(super) fn cadence(series: &[Sample]) -> Option<u32> {
 
 /// Replaces each ordered sample's time by its slot: the first that ends at or after it, allowing for jitter.
 pub(super) fn assign_slots(series: &mut [Sample], step: u32) {
+    if even_distance(series) == Some(step) && series[0].time.is_multiple_of(step) {
+        let slots = series[0].time / step..;
+        return series.iter_mut().zip(slots).for_each(|(sample, slot)| sample.time = slot);
+    }
     let own_step = cadence(series).map_or(step, |cadence| cadence.min(step));
     let (step, jitter) = (i64::from(step), i64::from(own_step / 4));
     let mut previous: Option<(i64, i64)> = None;
@@ -81,9 +98,10 @@ pub(super) fn index(sample: &Sample, grid: Grid) -> Option<usize> {
 /// One value for each index of the grid: the mean of the samples in that slot.
 pub(super) fn values(series: &[Sample], grid: Grid) -> Vec<f32> {
     let mut values = vec![f32::NAN; grid.len()];
+    let first = grid.first().0;
     for slot in series.chunk_by(|a, b| a.time == b.time) {
-        if let Some(index) = index(&slot[0], grid) {
-            values[index] = mean(slot);
+        if let Some(value) = slot[0].time.checked_sub(first).and_then(|index| values.get_mut(index as usize)) {
+            *value = mean(slot);
         }
     }
     values

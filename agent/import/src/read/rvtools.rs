@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::csv::words;
+use super::csv::{is_statistic, words};
 use super::memory::MIB;
 use super::source::Source;
 use super::summary::Cases;
@@ -68,6 +68,8 @@ impl Header {
             .parse()
             .ok()
             .filter(|_| !text.is_empty() && groups().take(whole).skip(1).all(|group| group.len() == 3));
+        let number = if text.contains(['E', 'e']) { text.parse().ok() } else { number }
+            .filter(|number: &f64| number.is_finite());
         number.ok_or_else(|| format!("row {}: {} is no number for `{}`", line.0, quoted(text), column[0]))
     }
 
@@ -76,8 +78,14 @@ impl Header {
         let is_vms = self.has(&[VM, CPUS]);
         let mut skipped = Cases::default();
         let (mut vms, mut clusters) = (Vec::new(), BTreeSet::new());
-        for line in lines.iter().filter(|line| !self.text(line, if is_vms { VM } else { HOST }).is_empty()) {
-            let taken = if is_vms { self.vm(line).map(|vm| vms.push((vm, line))) } else { self.host(line, history) };
+        for line in lines {
+            let taken = match self.text(line, if is_vms { VM } else { HOST }) {
+                name if name.is_empty() || is_statistic(&words(name)) => {
+                    Err(format!("row {}: {} names none", line.0, quoted(name)))
+                }
+                _ if is_vms => self.vm(line).map(|vm| vms.push((vm, line))),
+                _ => self.host(line, history),
+            };
             match taken {
                 Ok(()) => clusters.extend(Some(self.text(line, CLUSTER)).filter(|name| !is_vms && !name.is_empty())),
                 Err(problem) => skipped.add(|| format!("{}, {problem}", source.origin)),
@@ -86,7 +94,7 @@ impl Header {
         if skipped.count * 2 > lines.len() {
             return Err(format!("most rows cannot be read, such as {}", skipped.examples[0]));
         }
-        history.summary.warn("skipped hosts and VMs whose size cannot be read", skipped);
+        history.summary.warn("skipped rows that give no host or VM with its size", skipped);
         if clusters.len() > 1 {
             let names =
                 Cases { count: clusters.len(), examples: clusters.into_iter().take(5).map(String::from).collect() };

@@ -78,6 +78,7 @@ fn most_cores(vcpus: u32) -> f32 {
 
 /// Converts every VM's samples in place.
 pub(super) fn convert(vms: &mut [Part], options: &ReadOptions, summary: &mut Summary) -> Result<(), ReadError> {
+    let mut peaks = Vec::new();
     for vm in &mut *vms {
         vm.vcpus = vm.vcpus.or_else(|| vm.settings.iter().rev().find_map(|setting| setting.vcpus)).or(options.vcpus);
         settle(vm, options, summary)
@@ -86,8 +87,9 @@ pub(super) fn convert(vms: &mut [Part], options: &ReadOptions, summary: &mut Sum
             .and_then(|()| to_ready(vm, summary))
             .map_err(|problem| ReadError::at(&vm.origin, format!("VM {} {problem}", quoted(&vm.name))))?;
         memory::convert(vm, summary);
+        peaks.push(assumed_peak(vm));
     }
-    check_assumed(vms, summary)
+    check_assumed(peaks.into_iter().zip(&*vms).filter_map(|(peak, vm)| Some((peak?, vm))).collect(), summary)
 }
 
 /// Applies `--unit` to the settings that usage was measured under.
@@ -120,6 +122,10 @@ fn settle(vm: &mut Part, options: &ReadOptions, summary: &mut Summary) -> Result
 }
 
 fn to_cores(vm: &mut Part, options: &ReadOptions, summary: &mut Summary) -> Result<(), String> {
+    let is_in_cores = options.scale.is_none() && vm.settings.iter().all(|setting| setting.unit.0 == Unit::Cores);
+    if is_in_cores && !vm.usage.iter().any(|sample| sample.value < 0.0) {
+        return Ok(());
+    }
     let mut negative = Cases::default();
     for sample in vm.usage.iter_mut().filter(|sample| !sample.value.is_nan()) {
         if sample.value < 0.0 {
@@ -150,6 +156,11 @@ fn lacks_vcpus(what: &str) -> String {
 
 /// A few samples far above the vCPUs are kept, unless the unit was only assumed. Many mean that the unit is wrong.
 fn check_usage(vm: &Part, summary: &mut Summary) -> Result<(), String> {
+    let least_vcpus = vm.settings.iter().filter_map(|setting| setting.vcpus).chain(vm.vcpus).min();
+    let harmless = least_vcpus.map_or(f32::MAX, most_cores).min(Cores::MAX.get());
+    if !vm.usage.iter().any(|sample| sample.value > harmless) {
+        return Ok(());
+    }
     let (mut far, mut measured, mut refused) = (Cases::default(), 0, 0);
     for sample in vm.usage.iter().filter(|sample| !sample.value.is_nan()) {
         let (cores, setting) = (sample.value, &vm.settings[sample.setting as usize]);
@@ -199,13 +210,19 @@ fn to_ready(vm: &mut Part, summary: &mut Summary) -> Result<(), String> {
     Ok(())
 }
 
+/// The highest of a VM's samples that were taken as cores for want of a unit.
+fn assumed_peak(vm: &Part) -> Option<f32> {
+    let mut peak = -1.0;
+    for sample in &vm.usage {
+        if sample.value > peak && vm.settings[sample.setting as usize].unit.1 == Basis::Assumed {
+            peak = sample.value;
+        }
+    }
+    (peak >= 0.0).then_some(peak)
+}
+
 /// Where no vCPUs bear out that unlabelled columns are cores, refuses those that look like percent and doubts the rest.
-fn check_assumed(vms: &[Part], summary: &mut Summary) -> Result<(), ReadError> {
-    let assumed = vms.iter().filter_map(|vm| {
-        let samples = vm.usage.iter().filter(|sample| vm.settings[sample.setting as usize].unit.1 == Basis::Assumed);
-        Some((samples.map(|sample| sample.value).filter(|value| !value.is_nan()).reduce(f32::max)?, vm))
-    });
-    let mut peaks: Vec<(f32, &Part)> = assumed.collect();
+fn check_assumed(mut peaks: Vec<(f32, &Part)>, summary: &mut Summary) -> Result<(), ReadError> {
     peaks.sort_by(|a, b| a.0.total_cmp(&b.0));
     let may_be_ratio = peaks.iter().all(|(peak, _)| *peak <= 1.1) && peaks.iter().any(|(_, vm)| vm.vcpus > Some(1));
     peaks.retain(|(_, vm)| may_be_ratio || vm.vcpus.is_none());

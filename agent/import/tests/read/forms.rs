@@ -105,7 +105,8 @@ fn a_vm_is_its_id_whatever_it_is_called() {
 fn namesakes_stay_apart_under_a_cluster_file_without_ids() {
     let cluster: Cluster = "vm = [{ name = 'a', vcpus = 4 }]".parse().unwrap();
     let options = ReadOptions { cluster: Some(&cluster), ..ReadOptions::default() };
-    assert_eq!(usage(&read_with("time,a,A\n1774425600,1,2\n", &options)), "A: 2; a: 1");
+    let reading = read_with("time,a,A\n1774425600,1,2\n", &options);
+    assert!(usage(&reading) == "A: 2; a: 1" && warnings(&reading).contains("spelled alike"));
 }
 
 #[test]

@@ -46,7 +46,10 @@ fn its_csv_files_are_read_with_grouped_digits_field_names_and_namesakes() {
             "RVTools_tabvInfo.csv",
             "VM;Powerstate;CPUs;Memory;Host;VM ID\nweb;poweredOn;4;8.192;esx1;vm-7\nweb;poweredOn;2;4096,0;esx1;vm-8\n",
         ),
-        ("RVTools_tabvHost.csv", "vHostName,vHostNumCpuCores,vHostMemorySize\nesx1,24,\"262,144\"\n"),
+        (
+            "RVTools_tabvHost.csv",
+            "vHostName,vHostNumCpuCores,vHostMemorySize\nesx1,2.4E+01,\"262,144\"\nTotal,24,262144\n",
+        ),
         ("RVTools_tabvSnapshot.csv", "VM,Date / time,Size MiB\nweb,2026/01/05 08:00:00,300\n"),
     ] {
         std::fs::write(folder.path().join(name), text).unwrap();
@@ -58,7 +61,7 @@ fn its_csv_files_are_read_with_grouped_digits_field_names_and_namesakes() {
     history.into_inventory().0.add_to(&mut cluster);
     let vms = cluster.vms.iter().map(|vm| (vm.id(), vm.memory_gib.unwrap()));
     assert_eq!(Vec::from_iter(vms), [("VirtualMachine-vm-7", 8.0), ("VirtualMachine-vm-8", 4.0)]);
-    assert_eq!(cluster.hosts[0].memory_gib, Some(256.0));
+    assert_eq!(Vec::from_iter(cluster.hosts.iter().map(|host| (host.cores, host.memory_gib))), [(24.0, Some(256.0))]);
 }
 
 #[test]

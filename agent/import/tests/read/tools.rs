@@ -22,7 +22,7 @@ fn influx_names_the_guest_by_host_and_the_node_by_nodename() {
     let text = rows(
         "name,time,cpu,cpus,host,maxmem,mem,name,nodename,object,status,vmid",
         &[
-            "system,@000000000,0.25,2,web,4294967296,1073741824,web,pve1,qemu,running,100",
+            "system,@000000000,0.25,2,web,4294967296,1073741824,web,pve1,QEMU,running,100.0",
             "system,@000000000,0.5,4,pg,4294967296,2147483648,pg,pve2,lxc,running,200",
             "system,@000000000,0,4,off,4294967296,0,off,pve2,qemu,stopped,102",
             "system,@000000000,,,pve1,,,,,nodes,,",

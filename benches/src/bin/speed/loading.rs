@@ -46,6 +46,7 @@ pub(crate) fn run(wide: &Path, targets: &mut Targets) -> Result<()> {
         show(&format!("pandas, {form}, gzipped"), &pandas);
         let agrees = ours.samples == pandas.samples && (ours.cores / pandas.cores - 1.0).abs() < 1e-6;
         targets.check(agrees, format!("the {form} form gives pandas's count and sum"));
+        targets.check(ours.cost.seconds <= pandas.cost.seconds, format!("the {form} form loads as fast as in pandas"));
         let fits = ours.cost.seconds <= MOST.seconds && ours.cost.mib <= MOST.mib;
         targets.check(fits, format!("the {form} form loads in {} s and {} MiB", MOST.seconds, MOST.mib));
     }

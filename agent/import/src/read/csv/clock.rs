@@ -93,7 +93,12 @@ impl Clock {
         let is_month_first = self.order == Some(DateOrder::MonthFirst);
         let times: Vec<[u32; 2]> =
             self.stamps.into_iter().map(|stamp| stamp.times(is_month_first, &zone)).collect::<Result<_, _>>()?;
+        let has_repeated_hour = times.iter().any(|[earlier, later]| earlier != later);
         for part in parts {
+            if !has_repeated_hour {
+                part.series_mut().flatten().for_each(|sample| sample.time = times[sample.time as usize][0]);
+                continue;
+            }
             let mut twice = Cases::default();
             let repeated =
                 part.usage.iter().filter(|sample| times[sample.time as usize][0] != times[sample.time as usize][1]);

@@ -84,7 +84,9 @@ impl Influx {
 
     /// The position of the row's guest, and of the first part with its number; none if the row is about no guest.
     fn guest(&mut self, row: &Row, sheet: &Sheet) -> Result<Option<(usize, usize)>, String> {
-        let (object, number) = (self.tag(row, "object"), self.tag(row, "vmid"));
+        let object = self.tag(row, "object").map(str::to_ascii_lowercase);
+        // pandas writes 100.0 in a column that has empty cells.
+        let (object, number) = (object.as_deref(), self.tag(row, "vmid").map(|number| number.trim_end_matches(".0")));
         let id = number.map(|number| object.map_or(number.into(), |object| format!("{object}/{number}")));
         let name = self.tag(row, "host").or(id.as_deref());
         let Some(name) = name.filter(|_| matches!(object, None | Some("qemu" | "lxc"))) else { return Ok(None) };
@@ -115,9 +117,11 @@ impl Rows for Influx {
     fn push(&mut self, row: &Row, time: u32, sheet: &mut Sheet) -> Result<(), String> {
         let mut fields = self.fields;
         if let Some(field) = self.cell(row, "field") {
-            fields = FIELDS.map(|known| self.columns.get("value").copied().filter(|_| known == field));
+            fields =
+                FIELDS.map(|known| self.columns.get("value").copied().filter(|_| known.eq_ignore_ascii_case(field)));
         }
-        let is_system = self.cell(row, "measurement").is_none_or(|measurement| measurement == "system");
+        let is_system =
+            self.cell(row, "measurement").is_none_or(|measurement| measurement.eq_ignore_ascii_case("system"));
         let is_wanted = is_system && fields.iter().any(Option::is_some);
         let Some((at, first)) = (if is_wanted { self.guest(row, sheet)? } else { None }) else {
             self.others.add(|| format!("{}, line {}", sheet.source.origin, row.line));

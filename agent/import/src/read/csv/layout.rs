@@ -280,6 +280,6 @@ pub(super) fn is_share(header: &str) -> bool {
 }
 
 /// Whether a header names something that is computed from other values.
-pub(super) fn is_statistic(header: &str) -> bool {
+pub(in crate::read) fn is_statistic(header: &str) -> bool {
     ["total", "grandtotal", "sum", "average", "avg", "mean", "minimum", "maximum", "samplecount"].contains(&header)
 }

@@ -20,7 +20,7 @@ mod zabbix;
 use std::io::Read;
 
 use layout::Layout;
-pub(super) use layout::words;
+pub(super) use layout::{is_statistic, words};
 use sheet::Sheet;
 use table::{Heading, Row, Start};
 

@@ -28,6 +28,26 @@ impl Numbers {
         Self { given, point: Evidence::default(), comma: Evidence::default() }
     }
 
+    /// What [`Numbers::read`] gives for a cell of a few bare digits and a point, which nearly all are; else none.
+    pub(super) fn read_plain(&mut self, cell: &[u8]) -> Option<f64> {
+        const TENS: [f64; 15] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14];
+        if cell.len() > TENS.len() || self.given == Some(DecimalMark::Comma) || !cell.first()?.is_ascii_digit() {
+            return None;
+        }
+        let (mut digits, mut point) = (0, None);
+        for (at, &byte) in cell.iter().enumerate() {
+            match byte {
+                b'0'..=b'9' => digits = digits * 10 + i64::from(byte - b'0'),
+                b'.' if point.is_none() => point = Some(at),
+                _ => return None,
+            }
+        }
+        let decimals = point.map_or(0, |point| cell.len() - 1 - point);
+        let may_be_news = !self.point.is_decimal || self.point.doubt.is_none() && cell[0] != b'0' && decimals == 3;
+        // Both numbers are exact, so their quotient is rounded as a parser would round it.
+        (point.is_none() || !may_be_news).then(|| digits as f64 / TENS[decimals])
+    }
+
     /// The finite number in a cell, NaN if it is marked as missing, or none if it holds something else.
     pub(super) fn read(&mut self, cell: &str, line: usize) -> Option<f64> {
         let plain = if self.given == Some(DecimalMark::Comma) { None } else { cell.parse::<f64>().ok() };
@@ -102,6 +122,20 @@ mod tests {
         let expected = Ok(vec![Some(2.5), Some(1234.5), Some(1_234_567.0), None, None]);
         assert_eq!(read(&["2.5", "1,234.5", "1,234,567", "inf", "1,2,3"], b',', None), expected);
         assert_eq!(read(&["2,5", "1.234,5", "1.234.567", "about 2,5", "1.2.3"], b';', None), expected);
+    }
+
+    #[test]
+    fn the_short_cut_gives_what_the_parser_gives() {
+        let mut numbers = Numbers::new(None);
+        numbers.read("0.5", 2);
+        for seed in 1..50_000u64 {
+            let digits = (seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) % 10u64.pow(1 + (seed % 14) as u32)).to_string();
+            let (whole, fraction) = digits.split_at(1 + seed as usize % digits.len());
+            let cell = format!("{whole}.{fraction}");
+            let plain = numbers.read_plain(cell.as_bytes());
+            assert!(plain == cell.parse().ok() || plain.is_none() && fraction.len() == 3, "{cell}");
+        }
+        assert_eq!(["", ".", "1.2.3", "-1", "1e3", " 1"].map(|cell| numbers.read_plain(cell.as_bytes())), [None; 6]);
     }
 
     #[test]

@@ -118,7 +118,14 @@ impl<'a> Sheet<'a> {
     }
 
     /// The number in a cell, or NaN; and whether it is marked as percent.
+    #[inline]
     pub(super) fn share(&mut self, row: &Row, column: usize) -> Result<(f64, bool), String> {
+        let Some(number) = self.numbers.read_plain(row.bytes(column)) else { return self.any_share(row, column) };
+        self.columns[column].numbers += 1;
+        Ok((number, false))
+    }
+
+    fn any_share(&mut self, row: &Row, column: usize) -> Result<(f64, bool), String> {
         let cell = row.cell(column);
         let digits = cell.strip_suffix('%').map_or(cell, str::trim_end);
         let (number, tally) = (self.numbers.read(digits, row.line), &mut self.columns[column]);

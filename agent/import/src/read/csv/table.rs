@@ -31,6 +31,11 @@ impl Row {
         cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).map_or(cell, str::trim)
     }
 
+    /// A cell as it stands in the file.
+    pub(super) fn bytes(&self, column: usize) -> &[u8] {
+        self.cells.as_byte_record().get(column).unwrap_or_default()
+    }
+
     pub(super) fn cells(&self) -> impl DoubleEndedIterator<Item = &str> + ExactSizeIterator {
         (0..self.cells.len()).map(|column| self.cell(column))
     }

@@ -9,8 +9,16 @@ use crate::read::summary::Cases;
 use crate::read::{Basis, Part, Setting, Unit, check_vms, measure, quoted};
 use plimsoll_data::unguarded;
 
+/// Rows wait in blocks of so many, which fit the cache. Dealing each out at once would miss it for every cell.
+const BLOCK_ROWS: usize = 64;
+
 pub(super) struct Wide {
     columns: Vec<(usize, Part)>,
+    /// The same columns' numbers, close together.
+    places: Vec<usize>,
+    /// The rows so far: the time of each, and its value for each column.
+    times: Vec<u32>,
+    blocks: Vec<Vec<f32>>,
     /// The columns of text, which must not tell several series in the first column of numbers apart.
     keys: Vec<(usize, Strands)>,
     first_numbers: usize,
@@ -46,29 +54,52 @@ impl Wide {
         measure::check_are_vms(&numbers.iter().map(|&at| heading.header.cell(at)).collect::<Vec<_>>())?;
         let first_numbers = columns.iter().position(|(at, _)| Some(at) == numbers.first()).unwrap_or(0);
         let keys = text.into_iter().take(8).map(|at| (at, Strands::new(heading.header.cell(at)))).collect();
-        Ok(Self { columns, keys, first_numbers })
+        let places = columns.iter().map(|(at, _)| *at).collect();
+        Ok(Self { columns, places, times: Vec::new(), blocks: Vec::new(), keys, first_numbers })
+    }
+}
+
+impl Wide {
+    /// Hands the rows to their VMs.
+    fn deal(&mut self) {
+        let width = self.places.len();
+        self.columns.iter_mut().for_each(|(_, part)| part.usage.reserve_exact(self.times.len()));
+        for (times, block) in self.times.chunks(BLOCK_ROWS).zip(self.blocks.drain(..)) {
+            for (at, (_, part)) in self.columns.iter_mut().enumerate() {
+                part.extend_usage(times.iter().enumerate().map(|(row, time)| (*time, block[row * width + at])));
+            }
+        }
     }
 }
 
 impl Rows for Wide {
     fn push(&mut self, row: &Row, time: u32, sheet: &mut Sheet) -> Result<(), String> {
-        for (column, part) in &mut self.columns {
-            let (value, is_percent) = sheet.share(row, *column)?;
-            if is_percent && part.setting().unit.0 != Unit::Percent {
+        if self.times.len().is_multiple_of(BLOCK_ROWS) {
+            self.blocks.push(Vec::with_capacity(BLOCK_ROWS * self.places.len()));
+        }
+        let block = self.blocks.last_mut().expect("the first row starts a block");
+        let start = block.len();
+        for (at, &column) in self.places.iter().enumerate() {
+            let (value, is_percent) = sheet.share(row, column)?;
+            if is_percent && self.columns[at].1.setting().unit.0 != Unit::Percent {
                 // One cell that is marked as percent speaks for its column.
-                part.settings.fill(Setting { unit: (Unit::Percent, Basis::Header), ..Setting::default() });
+                self.columns[at]
+                    .1
+                    .settings
+                    .fill(Setting { unit: (Unit::Percent, Basis::Header), ..Setting::default() });
             }
-            part.push_usage(time, value);
+            block.push(value as f32);
         }
         for (column, strands) in &mut self.keys {
-            let usage = self.columns[self.first_numbers].1.usage.last().map_or(f32::NAN, |sample| sample.value);
-            strands.see(0, row.cell(*column), sheet.wall(time), usage.into());
+            strands.see(0, row.cell(*column), sheet.wall(time), block[start + self.first_numbers].into());
         }
-        sheet.stored(self.columns.len());
+        self.times.push(time);
+        sheet.stored(self.places.len());
         Ok(())
     }
 
     fn finish(mut self: Box<Self>, sheet: &mut Sheet) -> Result<Vec<Part>, String> {
+        self.deal();
         for (_, strands) in self.keys {
             strands.check(std::slice::from_ref(&self.columns[self.first_numbers].1))?;
         }
