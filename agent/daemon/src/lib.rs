@@ -8,7 +8,8 @@
 //! ```
 //!
 //! The sampler, the engine, the fitter and the routes each have a thread, and tell the engine things through one
-//! channel. Only the engine changes the host's state.
+//! channel. Only the engine changes the host's state. [`replay`] gives the same controller a trace in place
+//! of `/proc`.
 
 mod agent;
 mod arrival;
@@ -20,6 +21,7 @@ mod engine;
 mod fake_host;
 mod metrics;
 mod refit;
+pub mod replay;
 mod routes;
 mod sampler;
 mod scorecard;

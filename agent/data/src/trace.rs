@@ -207,6 +207,12 @@ impl Trace {
         self.directory.pair([spec.key()])[0]
     }
 
+    /// What to call a VM: its name, or its id where another VM has the same name.
+    pub fn label(&self, position: usize) -> &str {
+        let vm = &self.vms[position];
+        if self.position(&vm.name) == Some(position) { &vm.name } else { &vm.id }
+    }
+
     /// Whether any VM has Ready.
     pub fn has_ready(&self) -> bool {
         self.vms.iter().any(|vm| vm.ready.is_some())

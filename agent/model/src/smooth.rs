@@ -102,6 +102,16 @@ fn draw(weights: &Weights, random: &mut Random) -> usize {
     reached.unwrap_or_else(|| likeliest(weights))
 }
 
+/// What a state is called, if the model has it.
+pub fn state_name(model: &Model, state: usize) -> Option<&'static str> {
+    let names: &[&str] = match model.parameters().states {
+        1 => &["steady"],
+        2 => &["low", "high"],
+        _ => &["low", "middle", "high"],
+    };
+    if state == DRIFT { model.parameters().adaptive.then_some("drift") } else { names.get(state).copied() }
+}
+
 #[cfg(test)]
 mod tests {
     use jiff::tz::TimeZone;

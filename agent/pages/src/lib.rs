@@ -3,6 +3,7 @@
 
 mod axis;
 mod chart;
+pub mod models;
 mod page;
 mod trend;
 

@@ -2,15 +2,7 @@
 
 use std::io::{self, Write};
 
-use plimsoll_data::Trace;
-
 use super::output::{Cell, Format, Rows, stdout};
-
-/// A VM's name, or its id where another VM has the same name.
-pub(crate) fn label(trace: &Trace, position: usize) -> &str {
-    let vm = &trace.vms()[position];
-    if trace.position(&vm.name) == Some(position) { &vm.name } else { &vm.id }
-}
 
 /// Prints one of a command's tables. Only the format for people has room for a title.
 pub(crate) fn print<'a, const N: usize>(

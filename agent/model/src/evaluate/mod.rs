@@ -2,17 +2,23 @@
 //!
 //! A [`Trial`] says which samples are scored. [`Trial::forecasts`] gives what a [`Method`] said about one VM, and
 //! [`Losses`] sums it up. [`HostLoad`] gives a host's overflows and the simple [`RiskRule`]s, and [`Calibration`] sets
-//! the risks that were said against what happened.
+//! the risks that were said against what happened. [`Forecasts`] and [`Risks`] collect these for a fleet, and a
+//! [`Verdict`] says who wins.
 
 mod forecasts;
 mod risk;
+mod scores;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
 use plimsoll_core::units::Moment;
+use plimsoll_data::Grid;
 
 pub use self::forecasts::{Case, Losses, Method};
 pub use self::risk::{Band, Calibration, HostLoad, RiskRule};
+pub use self::scores::{Entrant, FleetLosses, Forecasts, Risks};
+pub use self::verdict::{Contest, Verdict};
 
 /// How a history is divided, and when and how far ahead it is forecast.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +52,13 @@ impl Trial<'_> {
         };
         samples.iter().map(hold).collect()
     }
+}
+
+/// Three fifths of the samples, in whole days where that leaves a day on each side.
+pub fn default_split(grid: Grid) -> usize {
+    let day = (86_400 / grid.step_seconds()) as usize;
+    let split = grid.len() * 3 / 5;
+    if grid.len() >= 3 * day { (split + day / 2) / day * day } else { split }
 }
 
 /// The values that are not NaN, in ascending order.

@@ -103,3 +103,9 @@ fn a_band_is_off_only_with_enough_overflows_to_tell() {
     assert_eq!(bands, [(0.0, None), (0.05, Some(true)), (0.5, Some(false))]);
     assert_eq!(calibration.brier(), (10.0 + 50.0 * 0.875 * 0.875 + 750.0 * 0.125 * 0.125 + 20.0) / 1000.0);
 }
+
+#[test]
+fn the_default_split_leaves_samples_on_both_sides() {
+    let split = |samples| default_split(Grid::new(Slot(0), 300, samples).unwrap());
+    assert_eq!([18 * 288, 3 * 288, 2 * 288, 200].map(split), [11 * 288, 2 * 288, 345, 120]);
+}

@@ -10,7 +10,7 @@ use plimsoll_model::contention::{Episode, episodes};
 
 use super::{Source, ready_cell};
 use crate::cli::output::{Cell, Format, FormatArg};
-use crate::cli::titled::{label, print, yes_or_no};
+use crate::cli::titled::{print, yes_or_no};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -69,7 +69,7 @@ impl Found<'_> {
         let all = self.by_vm.iter().enumerate().flat_map(|(vm, runs)| runs.iter().map(move |run| (vm, run)));
         let rows = all.map(|(vm, run)| {
             [
-                label(self.trace, vm).into(),
+                self.trace.label(vm).into(),
                 grid.time(run.indices.start).into(),
                 grid.time(run.indices.end - 1).into(),
                 self.minutes(run.indices.len() as f64),
@@ -90,7 +90,7 @@ impl Found<'_> {
             // A VM that was never measured has an unknown number of episodes, not none.
             let known = |cell| if peak.is_some() { cell } else { ready_cell(None, self.format) };
             [
-                label(self.trace, position).into(),
+                self.trace.label(position).into(),
                 known(runs.len().into()),
                 known(self.minutes(total)),
                 known(Cell::number(total / measured().count() as f64, 4)),

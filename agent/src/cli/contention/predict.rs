@@ -5,7 +5,6 @@ use plimsoll_model::contention::{Replay, reading};
 
 use super::{RegressorsArg, Source, ready_cell};
 use crate::cli::output::{FormatArg, Rows};
-use crate::cli::titled::label;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -29,7 +28,7 @@ impl Args {
                 let sample = reading(vm, index);
                 if sample.usage().is_some() || sample.ready().is_some() {
                     let cell = ready_cell(predicted, self.output.format);
-                    rows.push(&[time.into(), label(&trace, position).into(), cell])?;
+                    rows.push(&[time.into(), trace.label(position).into(), cell])?;
                 }
                 if let (Some(measured), Some(predicted), Some(last)) = (sample.ready(), predicted, last[position]) {
                     score.add([measured, predicted, last].map(|ready| ready.get().into()));

@@ -2,9 +2,10 @@
 
 use anyhow::{Context, Result};
 use plimsoll_core::link::{Answer, Power, Status};
+use plimsoll_daemon::replay::describe;
 use plimsoll_net::link::Address;
 
-use super::{TimeoutArg, describe, runtime};
+use super::{TimeoutArg, runtime};
 use crate::cli::output::{Cell, FormatArg, Rows};
 
 #[derive(clap::Args)]

@@ -1,16 +1,11 @@
 //! The commands that drive a controller: `risk` and `controller`.
 
 mod controller;
-mod placement;
-mod record;
-mod replay;
 mod risk;
 
 use anyhow::Result;
-use plimsoll_net::link::Answer;
 use tokio::runtime::{Builder, Runtime};
 
-pub(crate) use self::record::Record;
 use super::input::Period;
 
 #[derive(clap::Subcommand)]
@@ -42,13 +37,4 @@ struct TimeoutArg {
 
 fn runtime() -> Result<Runtime> {
     Ok(Builder::new_current_thread().enable_all().build()?)
-}
-
-fn describe(answer: Answer) -> String {
-    match answer {
-        Answer::Known(_) => "known".into(),
-        Answer::Pending => "pending".into(),
-        Answer::Unknown(reason) => format!("unknown: {reason}"),
-        _ => "incomplete: the host runs VMs that the controller does not hold".into(),
-    }
 }

@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use plimsoll_core::sampler::Event;
 use plimsoll_core::units::Probability;
+use plimsoll_daemon::replay::{Attached, HostRisk, RiskReplay, Tenancy, tenancies};
 use plimsoll_data::{Cluster, Trace, nearest, printable};
 use plimsoll_model::cohorts;
 use plimsoll_net::link::{Address, Settings};
 use rayon::prelude::*;
 
-use super::placement::{Tenancy, tenancies};
-use super::replay::{Attached, Replay, Row};
 use super::{TimeoutArg, runtime};
 use crate::cli::contention::{RegressorsArg, ready_cell};
 use crate::cli::input::{ClusterArg, SeedArg, TraceArgs};
@@ -66,8 +65,8 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let demand = trace.into_demand(&cluster);
     file.check(grid.step_seconds(), &zone)?;
     let tenancies = chosen_tenancies(args, &demand, &cluster)?;
-    for member in tenancies.iter().flat_map(|tenancy| &tenancy.members) {
-        file.model(&demand.vms()[member.at].id)?;
+    for vm in tenancies.iter().flat_map(Tenancy::vms) {
+        file.model(&demand.vms()[vm].id)?;
     }
 
     let Schedule { from, every, horizon, stale: stale_steps } = args.schedule.on(grid, &zone)?;
@@ -82,7 +81,8 @@ pub(super) fn run(args: &Args) -> Result<()> {
             .with_stale_steps(stale_steps)
     };
     let history: Vec<_> = demand.vms().iter().map(|vm| &vm.usage[..from]).collect();
-    let replay = Replay {
+    let bar = progress("risk", 0);
+    let replay = RiskReplay {
         demand: &demand,
         measured: measured.as_ref(),
         moments: &grid.moments(&zone),
@@ -93,9 +93,9 @@ pub(super) fn run(args: &Args) -> Result<()> {
         stale_steps: stale_steps as usize,
         from,
         every,
-        progress: &progress("risk", 0),
+        progress: &|| bar.inc(1),
     };
-    replay.progress.set_length((tenancies.len() * replay.steps().len()) as u64);
+    bar.set_length((tenancies.len() * replay.steps().len()) as u64);
 
     let rows: Result<Vec<_>> = match args.controller.clone() {
         None => tenancies.par_iter().map(|tenancy| replay.run(tenancy, None)).collect(),
@@ -104,7 +104,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
             tenancies.iter().map(|tenancy| replay.run(tenancy, Some(&attached))).collect()
         }
     };
-    replay.progress.finish_and_clear();
+    bar.finish_and_clear();
     print(args.format.format, &replay, &tenancies, &rows?)
 }
 
@@ -112,7 +112,7 @@ fn chosen_tenancies<'a>(args: &Args, trace: &'a Trace, cluster: &'a Cluster) -> 
     let file = args.cluster.cluster.display();
     let (mut tenancies, homeless) = tenancies(trace, cluster);
     ensure!(
-        tenancies.iter().any(|tenancy| !tenancy.members.is_empty()),
+        tenancies.iter().any(|tenancy| tenancy.vms().len() > 0),
         "no VM of the trace is on a host of {file}: give each [[vm]] a `host`, or the trace a `host` column"
     );
     if let [first, ..] = homeless[..] {
@@ -131,7 +131,7 @@ fn chosen_tenancies<'a>(args: &Args, trace: &'a Trace, cluster: &'a Cluster) -> 
     Ok(tenancies)
 }
 
-fn print(format: Format, replay: &Replay<'_>, tenancies: &[Tenancy<'_>], rows: &[Vec<Row>]) -> Result<()> {
+fn print(format: Format, replay: &RiskReplay<'_>, tenancies: &[Tenancy<'_>], rows: &[Vec<HostRisk>]) -> Result<()> {
     let mut headers = vec!["time", "host", "risk", "raw_risk", "standard_error", "alert", "load", "cores", "vms"];
     headers.extend(replay.measured.map(|_| "ready"));
     headers.push("note");

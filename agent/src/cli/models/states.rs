@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use plimsoll_core::model::{DRIFT, Model};
+use plimsoll_core::model::DRIFT;
 use plimsoll_model::History;
-use plimsoll_model::smooth::Smoother;
+use plimsoll_model::smooth::{Smoother, state_name};
 
 use super::ModelsFile;
 use super::forecast::position;
@@ -66,14 +66,4 @@ impl Args {
         }
         Ok(rows.finish()?)
     }
-}
-
-/// What a state is called, if the model has it.
-pub(super) fn state_name(model: &Model, state: usize) -> Option<&'static str> {
-    let names: &[&str] = match model.parameters().states {
-        1 => &["steady"],
-        2 => &["low", "high"],
-        _ => &["low", "middle", "high"],
-    };
-    if state == DRIFT { model.parameters().adaptive.then_some("drift") } else { names.get(state).copied() }
 }

@@ -1,20 +1,16 @@
 //! `plimsoll evaluate`: fits on the early part of a history and scores the rest, for every model and simple rule.
 
-mod scores;
 mod tables;
-mod verdict;
 
 use anyhow::{Result, ensure};
 use clap::builder::Resettable;
 use jiff::tz::TimeZone;
 use plimsoll_core::units::Moment;
+use plimsoll_daemon::replay::PlacedHistory;
 use plimsoll_data::{Grid, Trace};
-use plimsoll_model::evaluate::Trial;
+use plimsoll_model::evaluate::{Forecasts, Risks, Trial, Verdict, default_split};
 use plimsoll_model::{Kind, LEAST_SAMPLES, fit_trace};
 
-use self::scores::{Forecasts, Risks};
-use self::verdict::Verdict;
-use crate::cli::firmware::Record;
 use crate::cli::input::{OptionalClusterArg, SeedArg, TraceArgs};
 use crate::cli::output::{Format, FormatArg, progress};
 use crate::cli::schedule::{Schedule, ScheduleArgs};
@@ -66,7 +62,8 @@ impl Args {
         let moments = trace.grid().moments(&zone);
         let trial = self.trial(trace.grid(), &zone, &moments)?;
         let wants_risk = self.show != Some(Table::Forecasts) && self.show != Some(Table::Vms);
-        let record = cluster.as_ref().filter(|_| wants_risk).and_then(|cluster| Record::new(&trace, cluster, trial));
+        let record =
+            cluster.as_ref().filter(|_| wants_risk).and_then(|cluster| PlacedHistory::new(&trace, cluster, trial));
         if wants_risk && record.is_none() {
             let need = "risk is scored only with a --cluster file, and a `host` for each VM in it or in the trace";
             ensure!(!matches!(self.show, Some(Table::Risk | Table::Bands)), "{need}");
@@ -81,9 +78,12 @@ impl Args {
             let bar = progress(&format!("fit {kind}"), trace.vms().len());
             let models = fit_trace(&trace, 0..trial.from, &zone, kind, self.seed.seed, &|| bar.inc(1));
             drop(bar);
-            forecasts.add_models(&models, &progress("forecast", 0))?;
+            let bar = progress("forecast", forecasts.vms.len());
+            forecasts.add_models(&models, &|| bar.inc(1))?;
+            drop(bar);
             if let Some((risks, record)) = risks.as_mut().zip(record.as_ref()) {
-                risks.add_model(kind, record.risks(&models, &progress("risk", 0))?);
+                let bar = progress("risk", record.hosts());
+                risks.add_model(kind, record.risks(&models, &|| bar.inc(1))?);
             }
         }
         self.print(&forecasts, risks.as_ref())
@@ -121,13 +121,6 @@ impl Args {
     }
 }
 
-/// Three fifths of the samples, in whole days where that leaves a day on each side.
-fn default_split(grid: Grid) -> usize {
-    let day = (86_400 / grid.step_seconds()) as usize;
-    let split = grid.len() * 3 / 5;
-    if grid.len() >= 3 * day { (split + day / 2) / day * day } else { split }
-}
-
 /// The positions of the VMs with enough samples to fit. The others get the same cautious model under every name.
 fn scored_vms(trace: &Trace, from: usize) -> Result<Vec<usize>> {
     let (grid, all) = (trace.grid(), trace.vms());
@@ -147,17 +140,4 @@ fn scored_vms(trace: &Trace, from: usize) -> Result<Vec<usize>> {
     let days = |steps: usize| grid.days() * steps as f64 / grid.len() as f64;
     tracing::info!("fitting on {:.1} days, and scoring {:.1} from {split}", days(from), days(grid.len() - from));
     Ok(scored)
-}
-
-#[cfg(test)]
-mod tests {
-    use plimsoll_core::units::Slot;
-
-    use super::*;
-
-    #[test]
-    fn the_default_split_leaves_samples_on_both_sides() {
-        let split = |samples| default_split(Grid::new(Slot(0), 300, samples).unwrap());
-        assert_eq!([18 * 288, 3 * 288, 2 * 288, 200].map(split), [11 * 288, 2 * 288, 345, 120]);
-    }
 }

@@ -2,12 +2,10 @@
 
 use std::io::{self, Write};
 
-use plimsoll_model::evaluate::{Band, Losses};
+use plimsoll_model::evaluate::{Band, Forecasts, Losses, Risks, Verdict};
 
-use super::scores::{Forecasts, Risks};
-use super::verdict::Verdict;
 use crate::cli::output::{Cell, Format};
-use crate::cli::titled::{label, print, yes_or_no};
+use crate::cli::titled::{print, yes_or_no};
 
 const LOSSES: [&str; 8] =
     ["method", "minutes", "error", "error_ratio", "quantile_loss", "quantile_ratio", "coverage", "forecasts"];
@@ -43,7 +41,7 @@ pub(super) fn vms(format: Format, all: &Forecasts) -> io::Result<()> {
     let rows = each.flat_map(|((at, &vm), (step, ahead))| {
         all.entrants.iter().map(move |entrant| {
             let cells = losses(entrant.name, ahead, entrant.scores.0[at][step], all.entrants[0].scores.0[at][step]);
-            with_first(label(all.trace, vm).into(), cells)
+            with_first(all.trace.label(vm).into(), cells)
         })
     });
     print(format, "Forecasts of each VM", with_first("vm", LOSSES), rows)

@@ -1,38 +1,38 @@
 //! Collects the scores of the simple rules, and then of each model as it is fitted.
 
-use anyhow::Result;
-use indicatif::ProgressBar;
 use plimsoll_data::Trace;
-use plimsoll_model::evaluate::{Calibration, HostLoad, Losses, Method, RiskRule, Trial};
-use plimsoll_model::{Kind, Models};
 use rayon::prelude::*;
 
+use super::{Calibration, HostLoad, Losses, Method, RiskRule, Trial};
+use crate::{Kind, Models, ModelsError};
+
 /// One rule or model, and its scores. Rules come first, and the first of all is the baseline of ratios.
-pub(super) struct Entrant<T> {
-    pub(super) name: &'static str,
-    pub(super) is_rule: bool,
-    pub(super) scores: T,
+pub struct Entrant<T> {
+    pub name: &'static str,
+    pub is_rule: bool,
+    pub scores: T,
 }
 
 /// By VM, and within it by step of the horizon.
-pub(super) struct FleetLosses(pub(super) Vec<Vec<Losses>>);
+pub struct FleetLosses(pub Vec<Vec<Losses>>);
 
 impl FleetLosses {
-    pub(super) fn total(&self, step: usize) -> Losses {
+    pub fn total(&self, step: usize) -> Losses {
         self.0.iter().map(|vm| vm[step]).sum()
     }
 }
 
-pub(super) struct Forecasts<'a> {
-    pub(super) trace: &'a Trace,
+/// Every entrant's forecasts of a fleet.
+pub struct Forecasts<'a> {
+    pub trace: &'a Trace,
     trial: Trial<'a>,
     /// The positions in the trace of the VMs that are scored.
-    pub(super) vms: Vec<usize>,
-    pub(super) entrants: Vec<Entrant<FleetLosses>>,
+    pub vms: Vec<usize>,
+    pub entrants: Vec<Entrant<FleetLosses>>,
 }
 
 impl<'a> Forecasts<'a> {
-    pub(super) fn by_rules(trace: &'a Trace, trial: Trial<'a>, vms: Vec<usize>) -> Self {
+    pub fn by_rules(trace: &'a Trace, trial: Trial<'a>, vms: Vec<usize>) -> Self {
         let mut all = Self { trace, trial, vms, entrants: Vec::new() };
         for (name, rule) in [("last value", Method::LastValue), ("yesterday", Method::Yesterday)] {
             let scores = FleetLosses(all.vms.par_iter().map(|&vm| all.losses(vm, rule)).collect());
@@ -41,14 +41,14 @@ impl<'a> Forecasts<'a> {
         all
     }
 
-    pub(super) fn add_models(&mut self, models: &Models, progress: &ProgressBar) -> Result<()> {
-        progress.set_length(self.vms.len() as u64);
+    /// `progress` is called after each VM.
+    pub fn add_models(&mut self, models: &Models, progress: &(dyn Fn() + Sync)) -> Result<(), ModelsError> {
         let of_vm = |&vm: &usize| {
             let losses = self.losses(vm, Method::Model(models.model(&self.trace.vms()[vm].id)?));
-            progress.inc(1);
+            progress();
             Ok(losses)
         };
-        let scores = FleetLosses(self.vms.par_iter().map(of_vm).collect::<Result<_>>()?);
+        let scores = FleetLosses(self.vms.par_iter().map(of_vm).collect::<Result<_, ModelsError>>()?);
         self.entrants.push(Entrant { name: models.kind.name(), is_rule: false, scores });
         Ok(())
     }
@@ -57,31 +57,31 @@ impl<'a> Forecasts<'a> {
         self.trial.forecasts(&self.trace.vms()[vm], method).iter().map(|cases| Losses::of(cases)).collect()
     }
 
-    pub(super) fn has_cases(&self) -> bool {
+    pub fn has_cases(&self) -> bool {
         self.steps().any(|(step, _)| self.entrants[0].scores.total(step).cases() > 0)
     }
 
     /// The steps that are reported, each with its minutes ahead: the first and the last of the horizon.
-    pub(super) fn steps(&self) -> impl Iterator<Item = (usize, f64)> + use<> {
+    pub fn steps(&self) -> impl Iterator<Item = (usize, f64)> + use<> {
         let minutes = f64::from(self.trace.grid().step_seconds()) / 60.0;
         let last = self.trial.horizon - 1;
         (0..=last).step_by(last.max(1)).map(move |step| (step, (step + 1) as f64 * minutes))
     }
 
     /// How far a risk looks ahead.
-    pub(super) fn horizon_minutes(&self) -> f64 {
+    pub fn horizon_minutes(&self) -> f64 {
         self.steps().last().map_or(0.0, |(_, minutes)| minutes)
     }
 }
 
 /// Each list holds every decision of one host, then of the next.
-pub(super) struct Risks {
+pub struct Risks {
     overflows: Vec<Option<bool>>,
     said: Vec<Entrant<Vec<Option<f32>>>>,
 }
 
 impl Risks {
-    pub(super) fn by_rules(hosts: &[HostLoad], trial: Trial) -> Self {
+    pub fn by_rules(hosts: &[HostLoad], trial: Trial) -> Self {
         let by_rule = |rule: RiskRule| {
             let scores = hosts.iter().flat_map(|host| host.risks(&trial, rule)).collect();
             Entrant { name: rule.name(), is_rule: true, scores }
@@ -90,12 +90,12 @@ impl Risks {
         Self { overflows, said: RiskRule::ALL.map(by_rule).into() }
     }
 
-    pub(super) fn add_model(&mut self, kind: Kind, by_host: Vec<Vec<Option<f32>>>) {
+    pub fn add_model(&mut self, kind: Kind, by_host: Vec<Vec<Option<f32>>>) {
         self.said.push(Entrant { name: kind.name(), is_rule: false, scores: by_host.concat() });
     }
 
     /// Scored on the decisions whose outcome is known, and for which every entrant has an answer.
-    pub(super) fn entrants(&self) -> Vec<Entrant<Calibration>> {
+    pub fn entrants(&self) -> Vec<Entrant<Calibration>> {
         let answered = |at: usize| self.said.iter().all(|entrant| entrant.scores[at].is_some());
         let calibrated = |&Entrant { name, is_rule, ref scores }: &Entrant<Vec<Option<f32>>>| {
             let cases =

@@ -8,14 +8,12 @@ use plimsoll_core::filter::Filter;
 use plimsoll_core::model::{DRIFT, Model, PerState, STATES};
 use plimsoll_core::units::Moment;
 use plimsoll_model::simulate::simulate_vm;
-use plimsoll_model::smooth::Smoother;
+use plimsoll_model::smooth::{Smoother, state_name};
 use plimsoll_model::{History, fit_vm};
-use plimsoll_pages::{Axis, Chart, Ink, grid, section};
 
 use super::day::Profile;
 use super::{Fleet, posterior};
-use crate::cli::models::states::state_name;
-use crate::cli::titled::label;
+use crate::{Axis, Chart, Ink, grid, section};
 
 const STATE_INKS: PerState<Ink> = [Ink::Sky, Ink::Orange, Ink::Red, Ink::Purple];
 
@@ -67,7 +65,7 @@ pub(super) fn sections(fleet: Fleet, at: usize, seed: u64) -> Markup {
     if states > 1 {
         note += " The states are inferred with hindsight, from earlier and later samples alike.";
     }
-    section(label(fleet.trace, at), &note, &body)
+    section(fleet.trace.label(at), &note, &body)
 }
 
 struct Subject<'a> {

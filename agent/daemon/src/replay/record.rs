@@ -1,7 +1,6 @@
 //! What `evaluate` needs of a placement: each host's load, and the risks that `plimsoll risk` states by default.
 
 use anyhow::Result;
-use indicatif::ProgressBar;
 use plimsoll_data::{Cluster, Trace};
 use plimsoll_model::contention::Selection;
 use plimsoll_model::evaluate::{HostLoad, Trial};
@@ -9,26 +8,30 @@ use plimsoll_model::{Models, cohorts};
 use plimsoll_net::link::Settings;
 use rayon::prelude::*;
 
-use super::placement::{Tenancy, tenancies};
-use super::replay::Replay;
+use super::{RiskReplay, Tenancy, tenancies};
 
 /// The hosts that ever ran a VM of the trace.
-pub(crate) struct Record<'a> {
+pub struct PlacedHistory<'a> {
     demand: &'a Trace,
     trial: Trial<'a>,
     tenancies: Vec<Tenancy<'a>>,
 }
 
-impl<'a> Record<'a> {
+impl<'a> PlacedHistory<'a> {
     /// None if no VM is on a host of the cluster.
-    pub(crate) fn new(demand: &'a Trace, cluster: &'a Cluster, trial: Trial<'a>) -> Option<Self> {
+    pub fn new(demand: &'a Trace, cluster: &'a Cluster, trial: Trial<'a>) -> Option<Self> {
         let (mut tenancies, _) = tenancies(demand, cluster);
         tenancies.retain(|tenancy| !tenancy.members.is_empty());
         (!tenancies.is_empty()).then_some(Self { demand, trial, tenancies })
     }
 
+    /// How many hosts there are.
+    pub fn hosts(&self) -> usize {
+        self.tenancies.len()
+    }
+
     /// A VM's last sample stands in during a gap. The load is unknown while a VM is stale, or none is measured.
-    pub(crate) fn loads(&self) -> Vec<HostLoad> {
+    pub fn loads(&self) -> Vec<HostLoad> {
         let of_host = |Tenancy { host, members, .. }: &Tenancy<'_>| {
             let mut sums = vec![(0.0, false); self.trial.moments.len()];
             for member in members {
@@ -46,14 +49,14 @@ impl<'a> Record<'a> {
         self.tenancies.par_iter().map(of_host).collect()
     }
 
-    /// By host, the corrected risk at each of the trial's decisions.
-    pub(crate) fn risks(&self, models: &Models, progress: &ProgressBar) -> Result<Vec<Vec<Option<f32>>>> {
+    /// By host, the corrected risk at each of the trial's decisions. `progress` is called after each host.
+    pub fn risks(&self, models: &Models, progress: &(dyn Fn() + Sync)) -> Result<Vec<Vec<Option<f32>>>> {
         let Trial { moments, from, every, horizon, stale_steps, seed } = self.trial;
         let history: Vec<_> = self.demand.vms().iter().map(|vm| &vm.usage[..from]).collect();
         let settings = |cores| {
             Settings::new(cores).with_horizon(horizon as u8).with_seed(seed).with_stale_steps(stale_steps as u32)
         };
-        let replay = Replay {
+        let replay = RiskReplay {
             demand: self.demand,
             measured: None,
             moments,
@@ -64,11 +67,11 @@ impl<'a> Record<'a> {
             stale_steps,
             from,
             every,
-            progress,
+            progress: &|| (),
         };
-        progress.set_length((self.tenancies.len() * replay.steps().len()) as u64);
         let of_host = |tenancy| {
             let rows = replay.run(tenancy, None)?.into_iter().take(self.trial.decisions().len());
+            progress();
             Ok(rows.map(|row| row.risk.ok().map(|risk| risk.corrected().get())).collect())
         };
         self.tenancies.par_iter().map(of_host).collect()

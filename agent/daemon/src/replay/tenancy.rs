@@ -16,11 +16,18 @@ pub(super) struct Member<'a> {
 }
 
 /// One host, and who may be on it.
-pub(super) struct Tenancy<'a> {
-    pub(super) host: &'a HostSpec,
+pub struct Tenancy<'a> {
+    pub host: &'a HostSpec,
     pub(super) members: Vec<Member<'a>>,
     /// VMs that the cluster file puts here, and of which the trace has no sample at all.
     pub(super) unmeasured: Vec<&'a str>,
+}
+
+impl Tenancy<'_> {
+    /// The position in the trace of each VM that is on the host at some time.
+    pub fn vms(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.members.iter().map(|member| member.at)
+    }
 }
 
 impl Member<'_> {
@@ -39,7 +46,7 @@ impl Member<'_> {
 
 /// Each host's tenancy, and the VMs of the trace that are on none of the hosts.
 /// A VM's host comes from the cluster file, so that an edited file asks "what if"; else from the trace.
-pub(super) fn tenancies<'a>(trace: &'a Trace, cluster: &'a Cluster) -> (Vec<Tenancy<'a>>, Vec<&'a str>) {
+pub fn tenancies<'a>(trace: &'a Trace, cluster: &'a Cluster) -> (Vec<Tenancy<'a>>, Vec<&'a str>) {
     let mut tenancies: Vec<_> =
         cluster.hosts.iter().map(|host| Tenancy { host, members: Vec::new(), unmeasured: Vec::new() }).collect();
     let host_at = |name: &str| cluster.hosts.iter().position(|host| host.name == name);

@@ -2,9 +2,9 @@
 
 use maud::{Markup, html};
 use plimsoll_model::Fit;
-use plimsoll_pages::{Axis, Chart, Ink, fold, strip, table};
 
 use super::number;
+use crate::{Axis, Chart, Ink, fold, strip, table};
 
 const TRACED: usize = 4;
 const FIRST_HISTOGRAMS: usize = 16;

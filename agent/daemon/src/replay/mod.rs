@@ -1,11 +1,13 @@
-//! Streams one host's history through a controller. The warm-up always runs in process, and a real controller then
+//! Streams one host's history through a controller, as its agent would have. The warm-up always runs in process, and a real controller then
 //! starts from its snapshot, so both give the same rows.
+
+mod record;
+mod tenancy;
 
 use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use indicatif::ProgressBar;
 use plimsoll_core::contention::{Reading, Ready};
 use plimsoll_core::sampler::Cohort;
 use plimsoll_core::units::{Cores, Moment};
@@ -15,61 +17,64 @@ use plimsoll_model::{History, Models, Tracker};
 use plimsoll_net::link::{Address, Answer, Host, Link, Outlook, Reason, Risk, Sample, Settings, Vm};
 use tokio::runtime::Runtime;
 
-use super::describe;
-use super::placement::{Member, Tenancy};
+pub use self::record::PlacedHistory;
+use self::tenancy::Member;
+pub use self::tenancy::{Tenancy, tenancies};
 
 /// The correction learns from this many horizons before the first row: 14 days at the default.
 const WARM_UP_HORIZONS: usize = 14 * 96;
 
 /// A real controller, and the means to wait for it.
-pub(super) struct Attached {
-    pub(super) address: Address,
-    pub(super) patience: Duration,
-    pub(super) runtime: Runtime,
+pub struct Attached {
+    pub address: Address,
+    pub patience: Duration,
+    pub runtime: Runtime,
 }
 
 /// What every host's replay shares.
-pub(super) struct Replay<'a> {
-    pub(super) demand: &'a Trace,
+pub struct RiskReplay<'a> {
+    pub demand: &'a Trace,
     /// The trace as it was measured, if it has Ready.
-    pub(super) measured: Option<&'a Trace>,
-    pub(super) moments: &'a [Moment],
-    pub(super) models: &'a Models,
+    pub measured: Option<&'a Trace>,
+    pub moments: &'a [Moment],
+    pub models: &'a Models,
     /// By position in the trace.
-    pub(super) cohorts: &'a [Cohort],
-    pub(super) regressors: &'a Selection,
-    pub(super) settings: &'a (dyn Fn(Cores) -> Settings + Sync),
-    pub(super) stale_steps: usize,
+    pub cohorts: &'a [Cohort],
+    pub regressors: &'a Selection,
+    pub settings: &'a (dyn Fn(Cores) -> Settings + Sync),
+    pub stale_steps: usize,
     /// The index of the first row, and the steps between rows.
-    pub(super) from: usize,
-    pub(super) every: usize,
-    /// Advances by one for each of a host's [`Replay::steps`].
-    pub(super) progress: &'a ProgressBar,
+    pub from: usize,
+    pub every: usize,
+    /// Called for each of a host's [`RiskReplay::steps`].
+    pub progress: &'a (dyn Fn() + Sync),
 }
 
 /// One host at one time.
-pub(super) struct Row {
+pub struct HostRisk {
     /// The risk, or why there is none.
-    pub(super) risk: Result<Risk, String>,
-    pub(super) vms: usize,
+    pub risk: Result<Risk, String>,
+    pub vms: usize,
     /// The summed demand, if every VM has a sample.
-    pub(super) load: Option<f32>,
+    pub load: Option<f32>,
     /// The highest predicted Ready of any VM in any step of the horizon.
-    pub(super) ready: Option<Ready>,
+    pub ready: Option<Ready>,
 }
 
-impl Replay<'_> {
-    pub(super) fn rows(&self) -> impl ExactSizeIterator<Item = usize> {
+impl RiskReplay<'_> {
+    /// The index of each row.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = usize> {
         (self.from..self.moments.len()).step_by(self.every)
     }
 
     /// The samples that each host goes through: its warm-up, and then up to the last row.
-    pub(super) fn steps(&self) -> Range<usize> {
+    pub fn steps(&self) -> Range<usize> {
         let horizon = usize::from((self.settings)(Cores::ZERO).horizon());
         self.from.saturating_sub(WARM_UP_HORIZONS * horizon)..self.rows().last().map_or(0, |last| last + 1)
     }
 
-    pub(super) fn run(&self, tenancy: &Tenancy<'_>, attached: Option<&Attached>) -> Result<Vec<Row>> {
+    /// One host's rows, computed by the `attached` controller if there is one.
+    pub fn run(&self, tenancy: &Tenancy<'_>, attached: Option<&Attached>) -> Result<Vec<HostRisk>> {
         let settings = (self.settings)(Cores::saturating(tenancy.host.cores as f32));
         let horizon = usize::from(settings.horizon());
         let mut link = Link::new(Host::new(settings), attached.map(|attached| attached.address.clone()))
@@ -97,7 +102,7 @@ impl Replay<'_> {
             if let Some(outlook) = outlook.filter(|_| is_row) {
                 rows.push(self.row(link.host(), tenancy, &samples, &outlook));
             }
-            self.progress.inc(1);
+            (self.progress)();
         }
         if link.counters().disagreements > 0 {
             tracing::warn!("the controller's answers differ from this program's: it may be of another release");
@@ -144,7 +149,7 @@ impl Replay<'_> {
         Sample { id: &vm.id, demand: vm.sample(index), usage: reading.usage(), ready: reading.ready() }
     }
 
-    fn row(&self, host: &Host, tenancy: &Tenancy<'_>, samples: &[Sample<'_>], outlook: &Outlook) -> Row {
+    fn row(&self, host: &Host, tenancy: &Tenancy<'_>, samples: &[Sample<'_>], outlook: &Outlook) -> HostRisk {
         let stale = |index: u16| Some(&self.demand.vms()[self.demand.position(host.ids().nth(index.into())?)?].name);
         let risk = match (outlook.answer, tenancy.unmeasured.first()) {
             (_, Some(name)) => Err(format!("{name} has no samples")),
@@ -156,7 +161,17 @@ impl Replay<'_> {
         };
         let load = samples.iter().try_fold(0.0, |load, sample| Some(load + sample.demand?.get()));
         let ready = outlook.ready.values().flatten().copied().max_by(|a, b| a.get().total_cmp(&b.get()));
-        Row { risk, vms: samples.len(), load, ready }
+        HostRisk { risk, vms: samples.len(), load, ready }
+    }
+}
+
+/// An answer in words.
+pub fn describe(answer: Answer) -> String {
+    match answer {
+        Answer::Known(_) => "known".into(),
+        Answer::Pending => "pending".into(),
+        Answer::Unknown(reason) => format!("unknown: {reason}"),
+        _ => "incomplete: the host runs VMs that the controller does not hold".into(),
     }
 }
 

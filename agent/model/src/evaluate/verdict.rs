@@ -1,8 +1,6 @@
 //! Sets the most elaborate model against the best simple rule on each measure, and says in words who wins.
 
-use plimsoll_model::evaluate::{Calibration, Losses};
-
-use super::scores::{Entrant, FleetLosses, Forecasts, Risks};
+use super::{Calibration, Entrant, FleetLosses, Forecasts, Losses, Risks};
 
 /// Losses within this share of each other are a tie.
 const TIE: f64 = 0.005;
@@ -14,13 +12,13 @@ const LEAST_OVERFLOWS: usize = 20;
 const LEAST_FORECASTS: usize = 1000;
 
 /// The model against the best simple rule, on one measure.
-pub(super) struct Contest {
-    pub(super) measure: &'static str,
-    pub(super) minutes: f64,
-    pub(super) model: (&'static str, f64),
-    pub(super) rule: (&'static str, f64),
+pub struct Contest {
+    pub measure: &'static str,
+    pub minutes: f64,
+    pub model: (&'static str, f64),
+    pub rule: (&'static str, f64),
     /// On how many VMs that rule has the lower loss, and how many there are.
-    pub(super) vms: Option<(usize, usize)>,
+    pub vms: Option<(usize, usize)>,
 }
 
 impl Contest {
@@ -56,7 +54,7 @@ impl Contest {
         Some(format!("VM by VM, \"{rule}\" wins on {measure} at {minutes} minutes for {won} of {all}."))
     }
 
-    pub(super) fn winner(&self) -> &'static str {
+    pub fn winner(&self) -> &'static str {
         match beats(self.model.1, self.rule.1) {
             true => self.model.0,
             false if self.rule_wins() => self.rule.0,
@@ -69,15 +67,16 @@ fn beats(loss: f64, other: f64) -> bool {
     loss < (1.0 - TIE) * other
 }
 
-pub(super) struct Verdict {
-    pub(super) contests: Vec<Contest>,
+/// Every contest, and what else is worth saying of the model.
+pub struct Verdict {
+    pub contests: Vec<Contest>,
     model: &'static str,
     next_step: Losses,
     calibration: Option<Calibration>,
 }
 
 impl Verdict {
-    pub(super) fn new(forecasts: &Forecasts, risks: Option<&Risks>) -> Self {
+    pub fn new(forecasts: &Forecasts, risks: Option<&Risks>) -> Self {
         let entrants = &forecasts.entrants;
         let on =
             |measure, loss| forecasts.steps().map(move |step| Contest::of_forecasts(measure, step, entrants, loss));
@@ -98,7 +97,7 @@ impl Verdict {
         }
     }
 
-    pub(super) fn sentences(&self) -> Vec<String> {
+    pub fn sentences(&self) -> Vec<String> {
         let lost = self.contests.iter().filter(|contest| contest.rule_wins());
         let say = |&Contest { measure, minutes, model: (model, loss), rule: (rule, less), .. }: &Contest| {
             let saving = 100.0 * (1.0 - less / loss);

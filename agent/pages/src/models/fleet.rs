@@ -2,11 +2,10 @@
 
 use maud::{Markup, html};
 use plimsoll_model::Outcome;
-use plimsoll_pages::{Axis, Chart, Ink, Row, Tile, fold, grid, section, table, tiles};
 
 use super::day::Profile;
 use super::{Fleet, by_spread, number};
-use crate::cli::titled::label;
+use crate::{Axis, Chart, Ink, Row, Tile, fold, grid, section, table, tiles};
 
 /// About one point for each pixel.
 const MOST_POINTS: usize = 1000;
@@ -119,7 +118,7 @@ fn vm_tables(fleet: Fleet, shown: &[usize]) -> Markup {
         let (r_hat, size) =
             fitted.convergence.map_or((f32::NAN, f32::NAN), |chains| (chains.r_hat, chains.effective_size));
         let cells = vec![
-            label(fleet.trace, at).into(),
+            fleet.trace.label(at).into(),
             fitted.samples.to_string(),
             number(load.mean, 2),
             number(load.spread, 2),
