@@ -180,7 +180,7 @@ impl Config {
 
     /// After two hours without a sample, a VM's load is unknown.
     pub(crate) fn stale_steps(&self) -> u32 {
-        2 * HOUR / self.step_seconds
+        plimsoll_data::stale_steps(self.step_seconds) as u32
     }
 
     /// Where to listen, with the token read from its file.

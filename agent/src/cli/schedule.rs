@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
 use plimsoll_core::sampler::MAX_STEPS;
-use plimsoll_data::Grid;
+use plimsoll_data::{Grid, STALE_SECONDS};
 
 use super::input::{Period, Time};
 
@@ -19,7 +19,7 @@ pub(crate) struct ScheduleArgs {
     #[arg(long, value_name = "DURATION")]
     horizon: Option<Period>,
     /// How long a VM may go without a sample before its load is unknown
-    #[arg(long, value_name = "DURATION", default_value = "2h")]
+    #[arg(long, value_name = "DURATION", default_value_t = Period::from_seconds(STALE_SECONDS))]
     stale: Period,
 }
 

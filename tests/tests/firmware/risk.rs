@@ -71,6 +71,30 @@ fn vms_come_move_and_go_as_the_trace_says() {
 }
 
 #[test]
+fn a_host_whose_exporter_is_down_is_unknown_and_not_empty() {
+    // vm3 is on `b`, and the others on `a`. Each outage begins at 20:00.
+    let outage = |is_lost: &dyn Fn(&str, &str) -> bool| {
+        let sandbox = fleet::sandbox();
+        sandbox.write("cluster.toml", r#"host = [{ name = "a", cores = 4 }, { name = "b", cores = 4 }]"#);
+        edit(&sandbox, "trace.csv", |line| match line.split(',').nth(1)? {
+            "vm" => Some(format!("{line},host")),
+            vm if line > "2026-01-09T20" && is_lost(vm, &line[11..16]) => None,
+            vm => Some(format!("{line},{}", if vm == "vm3" { "b" } else { "a" })),
+        });
+        let printed = sandbox.run(&format!("{} --every 1h", last_hours())).succeeds();
+        let rows = column(&printed, "vms").into_iter().zip(column(&printed, "risk"));
+        rows.map(|(vms, risk)| if risk.is_empty() { "?" } else { vms }).collect::<String>()
+    };
+    // At 22:00 and at 23:00, the VMs of `a` and of `b`.
+    assert_eq!(outage(&|vm, _| vm != "vm3"), "?1?1");
+    assert_eq!(outage(&|vm, _| vm == "vm3"), "3?3?");
+    assert_eq!(outage(&|_, time| time < "22:30"), "??31");
+    // The exporter is back without vm0, which has therefore gone.
+    assert_eq!(outage(&|vm, time| vm == "vm0" || (vm != "vm3" && time < "22:30")), "?121");
+    assert_eq!(outage(&|vm, _| vm == "vm0"), "2121");
+}
+
+#[test]
 fn vms_that_burst_together_are_a_higher_risk_than_the_same_vms_apart() {
     let raw_risk = |days_apart: u32| {
         let mut csv = String::from("time,vm,cores,host,vcpus\n");

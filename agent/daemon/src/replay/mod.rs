@@ -18,7 +18,6 @@ use plimsoll_net::link::{Address, Answer, Host, Link, Outlook, Reason, Risk, Sam
 use tokio::runtime::Runtime;
 
 pub use self::record::PlacedHistory;
-use self::tenancy::Member;
 pub use self::tenancy::{Tenancy, tenancies};
 
 /// The correction learns from this many horizons before the first row: 14 days at the default.
@@ -42,7 +41,6 @@ pub struct RiskReplay<'a> {
     pub cohorts: &'a [Cohort],
     pub regressors: &'a Selection,
     pub settings: &'a (dyn Fn(Cores) -> Settings + Sync),
-    pub stale_steps: usize,
     /// The index of the first row, and the steps between rows.
     pub from: usize,
     pub every: usize,
@@ -80,13 +78,12 @@ impl RiskReplay<'_> {
         let mut link = Link::new(Host::new(settings), attached.map(|attached| attached.address.clone()))
             .with_patience(attached.map(|attached| attached.patience).unwrap_or_default());
         let mut learner = Learner::new(self.demand.grid().step_seconds(), self.regressors);
-        let mut installed = vec![false; tenancy.members.len()];
+        let mut installed = vec![false; tenancy.vms.len()];
         let mut rows = Vec::new();
 
         for index in self.steps() {
             let present = self.seat(link.host_mut(), tenancy, &mut installed, index)?;
-            let readings: Vec<_> =
-                present.iter().map(|member| (member.at, self.reading(tenancy, member, index))).collect();
+            let readings: Vec<_> = present.iter().map(|&at| (at, self.reading(tenancy, at, index))).collect();
             if self.measured.is_some() {
                 learner.step(self.moments[index].slot(), &readings);
                 link.host_mut().set_predictor(learner.predictor());
@@ -111,37 +108,31 @@ impl RiskReplay<'_> {
     }
 
     /// Installs the VMs that have come, removes those that have gone, and returns those present.
-    fn seat<'t>(
-        &self,
-        host: &mut Host,
-        tenancy: &Tenancy<'t>,
-        installed: &mut [bool],
-        index: usize,
-    ) -> Result<Vec<Member<'t>>> {
+    fn seat(&self, host: &mut Host, tenancy: &Tenancy<'_>, installed: &mut [bool], index: usize) -> Result<Vec<usize>> {
         let mut present = Vec::new();
-        for (member, installed) in tenancy.members.iter().zip(installed) {
-            let vm = &self.demand.vms()[member.at];
-            let is_present = member.is_present(&tenancy.host.name, index, self.stale_steps);
+        for (&at, installed) in tenancy.vms.iter().zip(installed) {
+            let vm = &self.demand.vms()[at];
+            let is_present = tenancy.holds(at, index);
             let vcpus = vm.vcpus_at(index).unwrap_or(1);
             let resized = vcpus != vm.vcpus_at(index.saturating_sub(1)).unwrap_or(1);
             if is_present && (!*installed || resized) {
                 let mut tracker = Tracker::new(&vm.id, self.models.model(&vm.id)?);
                 tracker.follow(&History::of(vm, self.moments, 0..index));
                 let (model, filter) = (*tracker.model(), *tracker.filter());
-                host.install(&vm.id, Vm { model, filter, cohort: self.cohorts[member.at], vcpus })?;
+                host.install(&vm.id, Vm { model, filter, cohort: self.cohorts[at], vcpus })?;
             } else if !is_present && *installed {
                 host.remove(&vm.id);
             }
             *installed = is_present;
-            present.extend(is_present.then_some(*member));
+            present.extend(is_present.then_some(at));
         }
         Ok(present)
     }
 
-    fn reading(&self, tenancy: &Tenancy<'_>, member: &Member<'_>, index: usize) -> Reading {
+    fn reading(&self, tenancy: &Tenancy<'_>, at: usize, index: usize) -> Reading {
         let Some(measured) = self.measured else { return Reading::new(1, None, None) };
-        let all = reading(&measured.vms()[member.at], index);
-        Reading::new(all.vcpus(), all.usage(), all.ready().filter(|_| member.ran_on(&tenancy.host.name, index)))
+        let all = reading(&measured.vms()[at], index);
+        Reading::new(all.vcpus(), all.usage(), all.ready().filter(|_| tenancy.ran(at, index)))
     }
 
     fn sample(&self, at: usize, reading: Reading, index: usize) -> Sample<'_> {
@@ -155,7 +146,8 @@ impl RiskReplay<'_> {
             (_, Some(name)) => Err(format!("{name} has no samples")),
             (Answer::Known(risk), _) => Ok(risk),
             (Answer::Unknown(Reason::StaleVm { index }), _) if let Some(name) = stale(index) => {
-                Err(format!("{name} is stale"))
+                let all_silent = samples.len() > 1 && samples.iter().all(|sample| sample.demand.is_none());
+                Err(format!("{name} is stale{}", if all_silent { ", and no VM of this host is reporting" } else { "" }))
             }
             (other, _) => Err(describe(other)),
         };

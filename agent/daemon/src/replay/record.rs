@@ -1,7 +1,7 @@
 //! What `evaluate` needs of a placement: each host's load, and the risks that `plimsoll risk` states by default.
 
 use anyhow::Result;
-use plimsoll_data::{Cluster, Trace};
+use plimsoll_data::{Cluster, Occupancy, Trace};
 use plimsoll_model::contention::Selection;
 use plimsoll_model::evaluate::{HostLoad, Trial};
 use plimsoll_model::{Models, cohorts};
@@ -19,9 +19,14 @@ pub struct PlacedHistory<'a> {
 
 impl<'a> PlacedHistory<'a> {
     /// None if no VM is on a host of the cluster.
-    pub fn new(demand: &'a Trace, cluster: &'a Cluster, trial: Trial<'a>) -> Option<Self> {
-        let (mut tenancies, _) = tenancies(demand, cluster);
-        tenancies.retain(|tenancy| !tenancy.members.is_empty());
+    pub fn new(
+        demand: &'a Trace,
+        cluster: &'a Cluster,
+        occupancy: &'a Occupancy<'a>,
+        trial: Trial<'a>,
+    ) -> Option<Self> {
+        let (mut tenancies, _) = tenancies(demand, cluster, occupancy);
+        tenancies.retain(|tenancy| !tenancy.vms.is_empty());
         (!tenancies.is_empty()).then_some(Self { demand, trial, tenancies })
     }
 
@@ -32,19 +37,19 @@ impl<'a> PlacedHistory<'a> {
 
     /// A VM's last sample stands in during a gap. The load is unknown while a VM is stale, or none is measured.
     pub fn loads(&self) -> Vec<HostLoad> {
-        let of_host = |Tenancy { host, members, .. }: &Tenancy<'_>| {
+        let of_host = |tenancy: &Tenancy<'_>| {
             let mut sums = vec![(0.0, false); self.trial.moments.len()];
-            for member in members {
-                let usage = &self.demand.vms()[member.at].usage;
+            for &at in &tenancy.vms {
+                let usage = &self.demand.vms()[at].usage;
                 for (index, ((sum, measured), load)) in sums.iter_mut().zip(self.trial.held(usage)).enumerate() {
-                    if member.is_present(&host.name, index, self.trial.stale_steps) {
+                    if tenancy.holds(at, index) {
                         *sum += f64::from(load);
                         *measured |= !usage[index].is_nan();
                     }
                 }
             }
             let loads = sums.into_iter().map(|(sum, measured)| if measured { sum as f32 } else { f32::NAN });
-            HostLoad { cores: host.cores as f32, loads: loads.collect() }
+            HostLoad { cores: tenancy.host.cores as f32, loads: loads.collect() }
         };
         self.tenancies.par_iter().map(of_host).collect()
     }
@@ -64,7 +69,6 @@ impl<'a> PlacedHistory<'a> {
             cohorts: &cohorts(&history),
             regressors: &Selection::default(),
             settings: &settings,
-            stale_steps,
             from,
             every,
             progress: &|| (),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use plimsoll_core::contention::{LONGEST_GAP, Reading, Ready};
-use plimsoll_data::{Cluster, Trace, Vm};
+use plimsoll_data::{Cluster, Occupancy, Presence, Trace, Vm};
 
 /// What a trace holds for `vm` at `index`. A VM whose vCPUs are unknown counts as having one.
 pub fn reading(vm: &Vm, index: usize) -> Reading {
@@ -16,39 +16,26 @@ pub fn names_no_host(trace: &Trace, cluster: Option<&Cluster>) -> bool {
     Hosts::new(trace, cluster).names() == [""]
 }
 
-/// Walks a trace forwards. A VM's host comes from the trace, else from the cluster file.
+/// A trace's VMs by the host that they ran on.
 #[derive(Debug)]
 pub(crate) struct Hosts<'a> {
     trace: &'a Trace,
+    occupancy: Occupancy<'a>,
     /// Sorted. Where nothing names any host, all VMs share one with an empty name.
     names: Vec<&'a str>,
-    vms: Vec<Tenancy<'a>>,
     /// Per host, the position in the trace and the reading of each VM that is present.
     members: Vec<Vec<(usize, Reading)>>,
 }
 
-#[derive(Clone, Debug, Default)]
-struct Tenancy<'a> {
-    listed: bool,
-    listed_host: Option<&'a str>,
-    last_sample: Option<usize>,
-}
-
 impl<'a> Hosts<'a> {
     pub(crate) fn new(trace: &'a Trace, cluster: Option<&'a Cluster>) -> Self {
-        let mut vms = vec![Tenancy::default(); trace.vms().len()];
-        for spec in cluster.iter().flat_map(|cluster| &cluster.vms) {
-            if let Some(at) = trace.position_of(spec) {
-                vms[at] = Tenancy { listed: true, listed_host: spec.host.as_deref(), last_sample: None };
-            }
-        }
+        // The predictor gives up on a silent VM sooner than a forecast does, and would have no answer for its host.
+        let occupancy = Occupancy::stale_after(trace, cluster, LONGEST_GAP as usize + 1);
         let recorded = trace.vms().iter().flat_map(|vm| vm.host.changes()).map(|(_, name)| name.as_str());
-        let mut names: BTreeSet<_> = recorded.chain(vms.iter().filter_map(|vm| vm.listed_host)).collect();
-        if names.is_empty() {
-            names.insert("");
-            vms.iter_mut().for_each(|vm| vm.listed_host = Some(""));
-        }
-        Self { trace, members: vec![Vec::new(); names.len()], names: names.into_iter().collect(), vms }
+        let listed = (0..trace.vms().len()).filter_map(|vm| occupancy.host(vm, 0));
+        let mut names: BTreeSet<_> = recorded.chain(listed).collect();
+        names.extend(names.is_empty().then_some(""));
+        Self { trace, occupancy, members: vec![Vec::new(); names.len()], names: names.into_iter().collect() }
     }
 
     pub(crate) fn names(&self) -> &[&'a str] {
@@ -60,20 +47,14 @@ impl<'a> Hosts<'a> {
         &self.members
     }
 
-    /// Moves on to `index`; call it for each in turn. A VM is present from its first sample. After a long silence it
-    /// has gone, unless the cluster file lists it: then it stays, and leaves its host's load unknown.
+    /// Moves on to `index`. A stale VM is a member, and leaves its host's load unknown.
     pub(crate) fn advance(&mut self, index: usize) {
         self.members.iter_mut().for_each(Vec::clear);
-        for (at, (vm, tenancy)) in self.trace.vms().iter().zip(&mut self.vms).enumerate() {
-            let reading = reading(vm, index);
-            if reading.usage().is_some() {
-                tenancy.last_sample = Some(index);
-            }
-            let present =
-                tenancy.last_sample.is_some_and(|last| tenancy.listed || index - last <= LONGEST_GAP as usize);
-            let name = vm.host.at(index).map(String::as_str).or(tenancy.listed_host).filter(|_| present);
-            if let Some(host) = name.and_then(|name| self.names.binary_search(&name).ok()) {
-                self.members[host].push((at, reading));
+        for (at, vm) in self.trace.vms().iter().enumerate() {
+            if self.occupancy.presence(at, index) != Presence::Absent
+                && let Ok(host) = self.names.binary_search(&self.occupancy.ran_on(at, index).unwrap_or(""))
+            {
+                self.members[host].push((at, reading(vm, index)));
             }
         }
     }

@@ -1,4 +1,5 @@
 use jiff::tz::TimeZone;
+use plimsoll_core::units::Slot;
 use plimsoll_data::{Grid, Vm};
 
 use super::*;

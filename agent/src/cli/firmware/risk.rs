@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use plimsoll_core::sampler::Event;
 use plimsoll_core::units::Probability;
 use plimsoll_daemon::replay::{Attached, HostRisk, RiskReplay, Tenancy, tenancies};
-use plimsoll_data::{Cluster, Trace, nearest, printable};
+use plimsoll_data::{Cluster, Occupancy, Trace, nearest, printable};
 use plimsoll_model::cohorts;
 use plimsoll_net::link::{Address, Settings};
 use rayon::prelude::*;
@@ -64,12 +64,13 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let (grid, measured) = (trace.grid(), trace.has_ready().then(|| trace.clone()));
     let demand = trace.into_demand(&cluster);
     file.check(grid.step_seconds(), &zone)?;
-    let tenancies = chosen_tenancies(args, &demand, &cluster)?;
-    for vm in tenancies.iter().flat_map(Tenancy::vms) {
+    let Schedule { from, every, horizon, stale: stale_steps } = args.schedule.on(grid, &zone)?;
+    let occupancy = Occupancy::stale_after(&demand, Some(&cluster), stale_steps as usize);
+    let tenancies = chosen_tenancies(args, &demand, &cluster, &occupancy)?;
+    for &vm in tenancies.iter().flat_map(|tenancy| &tenancy.vms) {
         file.model(&demand.vms()[vm].id)?;
     }
 
-    let Schedule { from, every, horizon, stale: stale_steps } = args.schedule.on(grid, &zone)?;
     file.warn_if_seen(grid.time(from));
     let settings = |cores| {
         Settings::new(cores)
@@ -90,7 +91,6 @@ pub(super) fn run(args: &Args) -> Result<()> {
         cohorts: &cohorts(&history),
         regressors: &args.regressors.selection,
         settings: &settings,
-        stale_steps: stale_steps as usize,
         from,
         every,
         progress: &|| bar.inc(1),
@@ -108,11 +108,16 @@ pub(super) fn run(args: &Args) -> Result<()> {
     print(args.format.format, &replay, &tenancies, &rows?)
 }
 
-fn chosen_tenancies<'a>(args: &Args, trace: &'a Trace, cluster: &'a Cluster) -> Result<Vec<Tenancy<'a>>> {
+fn chosen_tenancies<'a>(
+    args: &Args,
+    trace: &'a Trace,
+    cluster: &'a Cluster,
+    occupancy: &'a Occupancy<'a>,
+) -> Result<Vec<Tenancy<'a>>> {
     let file = args.cluster.cluster.display();
-    let (mut tenancies, homeless) = tenancies(trace, cluster);
+    let (mut tenancies, homeless) = tenancies(trace, cluster, occupancy);
     ensure!(
-        tenancies.iter().any(|tenancy| tenancy.vms().len() > 0),
+        tenancies.iter().any(|tenancy| !tenancy.vms.is_empty()),
         "no VM of the trace is on a host of {file}: give each [[vm]] a `host`, or the trace a `host` column"
     );
     if let [first, ..] = homeless[..] {

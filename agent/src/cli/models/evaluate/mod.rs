@@ -7,7 +7,7 @@ use clap::builder::Resettable;
 use jiff::tz::TimeZone;
 use plimsoll_core::units::Moment;
 use plimsoll_daemon::replay::PlacedHistory;
-use plimsoll_data::{Grid, Trace};
+use plimsoll_data::{Grid, Occupancy, Trace};
 use plimsoll_model::evaluate::{Forecasts, Risks, Trial, Verdict, default_split};
 use plimsoll_model::{Kind, LEAST_SAMPLES, fit_trace};
 
@@ -62,8 +62,11 @@ impl Args {
         let moments = trace.grid().moments(&zone);
         let trial = self.trial(trace.grid(), &zone, &moments)?;
         let wants_risk = self.show != Some(Table::Forecasts) && self.show != Some(Table::Vms);
-        let record =
-            cluster.as_ref().filter(|_| wants_risk).and_then(|cluster| PlacedHistory::new(&trace, cluster, trial));
+        let occupancy = Occupancy::stale_after(&trace, cluster.as_ref(), trial.stale_steps);
+        let record = cluster
+            .as_ref()
+            .filter(|_| wants_risk)
+            .and_then(|cluster| PlacedHistory::new(&trace, cluster, &occupancy, trial));
         if wants_risk && record.is_none() {
             let need = "risk is scored only with a --cluster file, and a `host` for each VM in it or in the trace";
             ensure!(!matches!(self.show, Some(Table::Risk | Table::Bands)), "{need}");
