@@ -1,5 +1,5 @@
 //! Learns each VM's model from its history by MCMC, and runs core's filter and sampler on the host. Nothing here
-//! reads a clock, a file or the network.
+//! uses the network or the time of day.
 //!
 //! [`fit_vm`] turns one [`History`] into a [`Fit`]; [`fit_trace`] does so for a fleet, and gives the [`Models`] file.
 //! A [`Tracker`] follows one VM with its model.

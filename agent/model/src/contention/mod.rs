@@ -1,7 +1,8 @@
 //! Fits core's CPU Ready predictor. A [`Learner`] follows one host step by step, a [`Replay`] runs one per host over a
-//! trace, and [`Placements`] answers for VMs that have never shared a host.
+//! trace, and [`Placements`] answers for VMs that have never shared a host. [`select`] finds the regressors that
+//! suit a fleet.
 //!
-//! Every trace given to this crate must hold usage. Demand contains the wait that is being predicted.
+//! Every trace given to this module must hold usage. Demand contains the wait that is being predicted.
 
 mod episodes;
 mod hosts;
@@ -10,6 +11,7 @@ mod moments;
 mod placements;
 mod replay;
 mod samples;
+pub mod select;
 mod selection;
 
 pub use episodes::{Episode, episodes};

@@ -3,6 +3,7 @@
 mod coverage;
 mod field;
 mod predictor;
+mod select;
 mod shifts;
 mod tracker;
 

@@ -8,7 +8,9 @@ use anyhow::{Context, Result, anyhow, ensure};
 use plimsoll_core::contention::Regressor;
 use plimsoll_data::{AtomicFile, printable};
 use plimsoll_model::contention::Samples;
-use plimsoll_select::{Choice, Correlation, Model, Rule, Score, Search, SearchError, Trial, choose, correlate};
+use plimsoll_model::contention::select::{
+    Attempt, Choice, Correlation, Regression, Rule, Score, Search, SearchError, choose, correlate,
+};
 
 use super::Source;
 use crate::cli::destination;
@@ -85,17 +87,17 @@ impl Args {
             }
             SearchError::TooShort => error.into(),
         })?;
-        let trials = run_with_progress(&search);
+        let attempts = run_with_progress(&search);
         let rule = Rule { least_improvement: self.min_improvement, tolerance: self.tolerance };
-        let choice = choose(&trials, &samples.candidates, rule).context("no model could be fitted")?;
+        let choice = choose(&attempts, &samples.candidates, rule).context("no model could be fitted")?;
 
         // Saved before the tables are printed, so that a reader who leaves early does not lose it.
         let saved = file.map(|file| save(file, &choice)).transpose();
         if self.show == Some(Table::Subsets) {
-            tables.trials("Step 2: every model on every subset", &trials)?;
+            tables.attempts("Step 2: every model on every subset", &attempts)?;
         }
         if self.shows(Table::Models) {
-            tables.trials("Step 2: each model on its best subset", choice.by_model.iter().copied())?;
+            tables.attempts("Step 2: each model on its best subset", choice.by_model.iter().copied())?;
         }
         if self.shows(Table::Choice) {
             tables.choice(&choice, &search)?;
@@ -136,9 +138,9 @@ fn save(mut file: AtomicFile, choice: &Choice) -> Result<()> {
 }
 
 /// A bar on a terminal, and a line per quarter in a log.
-fn run_with_progress(search: &Search) -> Vec<Trial> {
+fn run_with_progress(search: &Search) -> Vec<Attempt> {
     let total = search.subsets();
-    tracing::info!("trying {total} subsets with {} models on {} folds", Model::ALL.len(), search.folds());
+    tracing::info!("trying {total} subsets with {} models on {} folds", Regression::ALL.len(), search.folds());
     let (bar, done) = (progress("subsets", total), AtomicUsize::new(0));
     search.run(|| {
         bar.inc(1);
@@ -171,19 +173,19 @@ impl Tables<'_> {
         print(self.format, "Step 1: correlation with Ready", headers, rows)
     }
 
-    fn trials<'t>(&self, title: &str, trials: impl IntoIterator<Item = &'t Trial>) -> io::Result<()> {
-        let rows = trials.into_iter().map(|trial| {
-            let ([r2, spread], time) = (scores(trial.score), Cell::number(trial.run_time.as_secs_f64() * 1e3, 3));
-            [trial.model.name().into(), r2, spread, time, self.names(&trial.subset).into()]
+    fn attempts<'t>(&self, title: &str, attempts: impl IntoIterator<Item = &'t Attempt>) -> io::Result<()> {
+        let rows = attempts.into_iter().map(|attempt| {
+            let ([r2, spread], time) = (scores(attempt.score), Cell::number(attempt.run_time.as_secs_f64() * 1e3, 3));
+            [attempt.model.name().into(), r2, spread, time, self.names(&attempt.subset).into()]
         });
         print(self.format, title, ["model", "r2", "r2_sd", "run_ms", "regressors"], rows)
     }
 
     fn choice(&self, choice: &Choice, search: &Search) -> io::Result<()> {
         let (default, paper) = (search.linear(Regressor::DEFAULT), search.linear(Regressor::PAPER));
-        let trials = [
+        let attempts = [
             ("chosen", Some(choice.overall)),
-            ("chosen for the agent", choice.deployable.as_ref().map(|(trial, _)| *trial)),
+            ("chosen for the agent", choice.deployable.as_ref().map(|(attempt, _)| *attempt)),
             ("default", default.as_ref()),
             ("paper", paper.as_ref()),
         ];
@@ -191,9 +193,9 @@ impl Tables<'_> {
             let [r2, spread] = scores(score);
             [role.into(), model.into(), r2, spread, self.names(subset).into()]
         };
-        let rows = trials
-            .into_iter()
-            .filter_map(|(role, trial)| trial.map(|trial| row(role, trial.model.name(), trial.score, &trial.subset)));
+        let rows = attempts.into_iter().filter_map(|(role, attempt)| {
+            attempt.map(|attempt| row(role, attempt.model.name(), attempt.score, &attempt.subset))
+        });
         let baseline = row("last sample", "none", search.last_sample(), &[Regressor::ReadyLag1 as usize]);
         let headers = ["predictor", "model", "r2", "r2_sd", "regressors"];
         print(self.format, "Step 3: the choice", headers, rows.chain([baseline]))

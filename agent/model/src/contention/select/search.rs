@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use plimsoll_core::contention::Regressor;
-use plimsoll_model::contention::Samples;
 use rayon::prelude::*;
 
-use crate::Model;
-use crate::folds::{Fold, LEAST_ROWS, Problem, folds, location};
+use super::Regression;
+use super::folds::{Fold, LEAST_ROWS, Problem, folds, location};
+use crate::contention::Samples;
 
 /// Each further candidate doubles the work, and this many take minutes.
 pub const MOST_CANDIDATES: usize = 12;
@@ -37,9 +37,9 @@ pub struct Score {
 
 /// One model on one subset.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Trial {
+pub struct Attempt {
     /// The model.
-    pub model: Model,
+    pub model: Regression,
     /// Positions in [`Samples::candidates`].
     pub subset: Vec<usize>,
     /// Its accuracy.
@@ -77,20 +77,21 @@ impl Search {
         (1 << self.survivors.len()) - 1
     }
 
-    /// Tries them all, in parallel, and calls `done` after each subset. A model that cannot be fitted has no trial.
-    pub fn run(&self, done: impl Fn() + Sync) -> Vec<Trial> {
+    /// Tries them all, in parallel, and calls `done` after each subset. A model that cannot be fitted has no attempt.
+    pub fn run(&self, done: impl Fn() + Sync) -> Vec<Attempt> {
         let try_subset = |members: usize| {
             let chosen = self.survivors.iter().enumerate().filter(|(bit, _)| members >> bit & 1 == 1);
-            let trials = self.trials(&chosen.map(|(_, &candidate)| candidate).collect::<Vec<_>>(), &Model::ALL);
+            let attempts =
+                self.attempts(&chosen.map(|(_, &candidate)| candidate).collect::<Vec<_>>(), &Regression::ALL);
             done();
-            trials
+            attempts
         };
         (1..=self.subsets()).into_par_iter().flat_map_iter(try_subset).collect()
     }
 
     /// The linear model on some of core's regressors, whether or not they survived.
-    pub fn linear(&self, regressors: &[Regressor]) -> Option<Trial> {
-        self.trials(&regressors.iter().map(|&known| known as usize).collect::<Vec<_>>(), &[Model::Linear]).pop()
+    pub fn linear(&self, regressors: &[Regressor]) -> Option<Attempt> {
+        self.attempts(&regressors.iter().map(|&known| known as usize).collect::<Vec<_>>(), &[Regression::Linear]).pop()
     }
 
     /// The accuracy of "the same as the last sample".
@@ -99,9 +100,9 @@ impl Search {
         self.score(&self.folds.iter().map(last).collect::<Vec<_>>())
     }
 
-    fn trials(&self, subset: &[usize], models: &[Model]) -> Vec<Trial> {
+    fn attempts(&self, subset: &[usize], models: &[Regression]) -> Vec<Attempt> {
         let problems: Vec<_> = self.folds.iter().map(|fold| Problem::new(fold, subset)).collect();
-        let trial = |&model: &Model| {
+        let attempt = |&model: &Regression| {
             let (mut predictions, mut times) = (Vec::new(), Vec::new());
             for (fold, problem) in self.folds.iter().zip(&problems) {
                 let mut standard = vec![0.0; fold.test.ready.len()];
@@ -114,9 +115,9 @@ impl Search {
                 predictions.push(standard.iter().map(|value| (mean + spread * value).clamp(0.0, 100.0)).collect());
             }
             let (score, run_time) = (self.score(&predictions), times.into_iter().min().unwrap_or_default());
-            score.r2.is_finite().then(|| Trial { model, subset: subset.into(), score, run_time })
+            score.r2.is_finite().then(|| Attempt { model, subset: subset.into(), score, run_time })
         };
-        models.iter().filter_map(trial).collect()
+        models.iter().filter_map(attempt).collect()
     }
 
     fn score(&self, predictions: &[Vec<f64>]) -> Score {

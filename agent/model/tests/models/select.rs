@@ -1,7 +1,7 @@
 //! Steps 1 and 2 against SciPy 1.17 and scikit-learn 1.9, on series made by formula.
 
+use plimsoll_model::contention::select::{Regression, Search, SearchError, correlate};
 use plimsoll_model::contention::{Candidate, Samples, Series};
-use plimsoll_select::{Model, Search, SearchError, correlate};
 
 fn series(vm: usize, len: usize) -> Series {
     let a: Vec<_> = (0..len).map(|t| ((t * (7 + 3 * vm) + 5 * vm) % 17) as f32).collect();
@@ -44,20 +44,21 @@ fn what_is_fixed_per_vm_is_compared_across_vms() {
 #[test]
 fn cross_validated_scores_match_scikit_learn() {
     let search = Search::new(&samples(vec![vec![series(0, 180)]]), &[0, 1], 8).unwrap();
-    let trials = search.run(|| ());
-    assert_eq!((search.folds(), trials.len()), (2, 3 * 8));
-    let r2 = |model| trials.iter().find(|trial| trial.model == model && trial.subset == [0, 1]).unwrap().score.r2;
+    let attempts = search.run(|| ());
+    assert_eq!((search.folds(), attempts.len()), (2, 3 * 8));
+    let r2 =
+        |model| attempts.iter().find(|attempt| attempt.model == model && attempt.subset == [0, 1]).unwrap().score.r2;
     for (model, expected) in [
-        (Model::Linear, 0.906_233),
-        (Model::Ridge, 0.905_601),
-        (Model::Lasso, 0.904_650),
-        (Model::ElasticNet, 0.905_142),
-        (Model::Lars, 0.906_233),
-        (Model::Polynomial, 0.933_584),
-        (Model::Knn, 0.905_581),
+        (Regression::Linear, 0.906_233),
+        (Regression::Ridge, 0.905_601),
+        (Regression::Lasso, 0.904_650),
+        (Regression::ElasticNet, 0.905_142),
+        (Regression::Lars, 0.906_233),
+        (Regression::Polynomial, 0.933_584),
+        (Regression::Knn, 0.905_581),
     ] {
         // Four test rows have two equally near fifth neighbours, and either may be taken.
-        let tolerance = if model == Model::Knn { 1e-4 } else { 2e-5 };
+        let tolerance = if model == Regression::Knn { 1e-4 } else { 2e-5 };
         assert!((r2(model) - expected).abs() < tolerance, "{model:?} has {}", r2(model));
     }
 }
@@ -66,18 +67,18 @@ fn cross_validated_scores_match_scikit_learn() {
 fn only_the_flexible_models_learn_a_threshold() {
     let mut vm = series(0, 180);
     vm.ready = vm.columns[0].iter().map(|a| if (5.0..12.0).contains(a) { 20.0 } else { 1.0 }).collect();
-    let trials = Search::new(&samples(vec![vec![vm]]), &[0], 8).unwrap().run(|| ());
-    let exact: Vec<_> = trials.iter().filter(|trial| trial.score.r2 > 0.9).map(|trial| trial.model).collect();
-    assert!(exact.contains(&Model::GradientBoosting) && !exact.contains(&Model::Linear), "{trials:?}");
+    let attempts = Search::new(&samples(vec![vec![vm]]), &[0], 8).unwrap().run(|| ());
+    let exact: Vec<_> = attempts.iter().filter(|attempt| attempt.score.r2 > 0.9).map(|attempt| attempt.model).collect();
+    assert!(exact.contains(&Regression::GradientBoosting) && !exact.contains(&Regression::Linear), "{attempts:?}");
 }
 
 #[test]
 fn copied_and_constant_columns_change_no_score() {
     let mut vm = series(0, 180);
     vm.columns = vec![vm.columns[0].clone(), vm.columns[0].iter().map(|a| 3.0 - 2.0 * a).collect(), vec![7.0; 180]];
-    let trials = Search::new(&samples(vec![vec![vm]]), &[0, 1, 2], 8).unwrap().run(|| ());
-    let scores = |subset: &[usize]| trials.iter().filter(|t| t.subset == subset).map(|t| t.score).collect::<Vec<_>>();
-    assert_eq!((trials.len(), scores(&[0, 1, 2])), (7 * 8, scores(&[0])));
+    let attempts = Search::new(&samples(vec![vec![vm]]), &[0, 1, 2], 8).unwrap().run(|| ());
+    let scores = |subset: &[usize]| attempts.iter().filter(|t| t.subset == subset).map(|t| t.score).collect::<Vec<_>>();
+    assert_eq!((attempts.len(), scores(&[0, 1, 2])), (7 * 8, scores(&[0])));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Step 1: each candidate's correlation with Ready, per VM, averaged by Fisher's z per host and then over hosts.
 
-use plimsoll_model::contention::{Samples, Series};
+use crate::contention::{Samples, Series};
 use rayon::prelude::*;
 
 /// The paper's level of significance.
@@ -82,11 +82,11 @@ fn test(x: &[f64], y: &[f64]) -> Option<Evidence> {
     }))
 }
 
-pub(crate) fn varies(values: &[f64]) -> bool {
+pub(super) fn varies(values: &[f64]) -> bool {
     values.iter().any(|&value| value != values[0])
 }
 
-pub(crate) fn mean(values: &[f64]) -> f64 {
+pub(super) fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 

@@ -2,33 +2,34 @@
 
 use std::ops::Range;
 
-use plimsoll_model::contention::{Samples, Series};
+use nalgebra::DVectorView;
 
-use crate::correlation::{mean, varies};
+use super::correlation::{mean, varies};
+use crate::contention::{Samples, Series};
 
 /// Rows beyond these are thinned out evenly, so that a search costs the same on any size of trace.
 const MOST_TRAINING_ROWS: usize = 720;
 const MOST_TEST_ROWS: usize = 360;
 
 /// Enough to fit the largest subset.
-pub(crate) const LEAST_ROWS: usize = 24;
+pub(super) const LEAST_ROWS: usize = 24;
 
 /// Some rows, by column.
 #[derive(Clone, Debug)]
-pub(crate) struct Part {
-    pub(crate) ready: Vec<f64>,
+pub(super) struct Part {
+    pub(super) ready: Vec<f64>,
     /// Per candidate.
-    pub(crate) columns: Vec<Vec<f64>>,
+    pub(super) columns: Vec<Vec<f64>>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Fold {
-    pub(crate) training: Part,
-    pub(crate) test: Part,
+pub(super) struct Fold {
+    pub(super) training: Part,
+    pub(super) test: Part,
 }
 
 /// Up to `count` folds, spread evenly over hosts and time, of the rows in which all of `needed` were measured.
-pub(crate) fn folds(samples: &Samples, needed: &[usize], count: usize) -> Vec<Fold> {
+pub(super) fn folds(samples: &Samples, needed: &[usize], count: usize) -> Vec<Fold> {
     let mut possible = Vec::new();
     for vms in &samples.hosts {
         let first = vms.iter().filter_map(|vm| vm.indices.first()).min();
@@ -73,22 +74,22 @@ fn evenly<T>(all: &[T], most: usize) -> impl Iterator<Item = &T> {
 }
 
 /// The mean and the standard deviation.
-pub(crate) fn location(values: &[f64]) -> (f64, f64) {
+pub(super) fn location(values: &[f64]) -> (f64, f64) {
     let mean = mean(values);
     (mean, (values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / values.len() as f64).sqrt())
 }
 
 /// A fold cut down to one subset, in units of the training rows' standard deviation, so that no penalty or distance
 /// depends on a column's unit. It holds none of the test rows' Ready.
-pub(crate) struct Problem {
-    pub(crate) training: Vec<Vec<f64>>,
-    pub(crate) target: Vec<f64>,
-    pub(crate) test: Vec<Vec<f64>>,
+pub(super) struct Problem {
+    pub(super) training: Vec<Vec<f64>>,
+    pub(super) target: Vec<f64>,
+    pub(super) test: Vec<Vec<f64>>,
 }
 
 impl Problem {
     /// Leaves out a column that is constant, or a linear mix of earlier ones, so that every model has one solution.
-    pub(crate) fn new(fold: &Fold, subset: &[usize]) -> Self {
+    pub(super) fn new(fold: &Fold, subset: &[usize]) -> Self {
         let standard =
             |values: &[f64], (mean, spread): (f64, f64)| values.iter().map(|v| (v - mean) / spread).collect();
         let target = standard(&fold.training.ready, location(&fold.training.ready));
@@ -112,6 +113,6 @@ impl Problem {
     }
 }
 
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
+pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
+    DVectorView::from(a).dot(&DVectorView::from(b))
 }
