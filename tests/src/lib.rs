@@ -8,6 +8,7 @@ pub mod invariants;
 pub mod libvirt;
 pub mod peer;
 pub mod prometheus;
+pub mod released;
 pub mod requests;
 mod run;
 

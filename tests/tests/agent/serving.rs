@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use plimsoll_tests::agent::Agent;
+use plimsoll_tests::released::still_holds;
 use plimsoll_tests::{Run, Sandbox};
 
 use crate::StandIns;
@@ -26,6 +27,14 @@ fn a_name_stays_text_in_the_terminal_the_log_the_metrics_and_a_trace() {
     agent.run("seed history.csv.gz --step 1s").fails_with("another agent");
     assert!(agent.stop("TERM").success());
     agent.folder.run_args(["status", agent.url()]).fails_with("Is `plimsoll agent` running there?");
+}
+
+#[test]
+fn released_exit_codes_and_columns_hold() {
+    let guests = StandIns::named(&["a"]);
+    let agent = Agent::running(&guests.pid_dir(), "step = '1s'");
+    agent.wait_until("a sample", |state| state.usage.is_some());
+    still_holds(&agent.folder, agent.url(), include_str!("../../frozen/agent-1.txt"));
 }
 
 #[test]

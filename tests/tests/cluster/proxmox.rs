@@ -6,6 +6,7 @@ use std::net::TcpStream;
 use std::process::Stdio;
 use std::thread;
 
+use plimsoll_tests::released::still_holds;
 use plimsoll_tests::{Run, shared, wait_for};
 use serde_json::{Value, json};
 
@@ -37,6 +38,12 @@ fn then_sleep(site: &Site, host: &str) {
     plan["drain"] = json!([]);
     plan["steps"].as_array_mut().unwrap().push(json!({"action": "sleep", "host": host, "reason": "it is empty"}));
     site.sandbox.write("plan.json", plan.to_string());
+}
+
+#[test]
+fn released_exit_codes_and_columns_hold() {
+    let site = Site::new(overloaded());
+    still_holds(&site.sandbox, "", include_str!("../../frozen/cluster-1.txt"));
 }
 
 #[test]

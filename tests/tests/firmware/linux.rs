@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use plimsoll_core::link::{Refusal, Reply, Request};
 use plimsoll_tests::peer::Peer;
+use plimsoll_tests::released::still_holds;
 use plimsoll_tests::{Run, Sandbox, binary, fleet, wait_for};
 
 use crate::{last_hours, shown};
@@ -35,6 +36,13 @@ impl Drop for Daemon {
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
+}
+
+#[test]
+fn released_exit_codes_and_columns_hold() {
+    let sandbox = Sandbox::new();
+    let daemon = Daemon::start(&sandbox, "tcp:127.0.0.1:0");
+    still_holds(&sandbox, &daemon.address, include_str!("../../frozen/controller-1.txt"));
 }
 
 #[test]
