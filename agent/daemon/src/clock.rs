@@ -8,10 +8,10 @@ use jiff::{SignedDuration, Timestamp};
 
 /// The system's time or, for tests and benchmarks, a time that moves only when told to. Clones share it.
 #[derive(Clone, Debug)]
-pub struct Clock(Source);
+pub struct Clock(Timekeeper);
 
 #[derive(Clone, Debug)]
-enum Source {
+enum Timekeeper {
     System(Instant),
     Manual(Arc<Mutex<(Timestamp, Duration)>>),
 }
@@ -19,17 +19,17 @@ enum Source {
 impl Clock {
     /// The system's clocks.
     pub fn system() -> Self {
-        Self(Source::System(Instant::now()))
+        Self(Timekeeper::System(Instant::now()))
     }
 
     /// Clocks that stand still at `now`.
     pub fn manual(now: Timestamp) -> Self {
-        Self(Source::Manual(Arc::new(Mutex::new((now, Duration::ZERO)))))
+        Self(Timekeeper::Manual(Arc::new(Mutex::new((now, Duration::ZERO)))))
     }
 
     /// Lets `elapsed` pass on a manual clock, and steps its wall clock by a further `jump`.
     pub fn advance(&self, elapsed: Duration, jump: SignedDuration) {
-        if let Source::Manual(time) = &self.0 {
+        if let Timekeeper::Manual(time) = &self.0 {
             let mut time = time.lock().unwrap_or_else(PoisonError::into_inner);
             *time = (time.0 + elapsed + jump, time.1 + elapsed);
         }
@@ -37,8 +37,8 @@ impl Clock {
 
     pub(crate) fn wall(&self) -> Timestamp {
         match &self.0 {
-            Source::System(_) => Timestamp::now(),
-            Source::Manual(time) => time.lock().unwrap_or_else(PoisonError::into_inner).0,
+            Timekeeper::System(_) => Timestamp::now(),
+            Timekeeper::Manual(time) => time.lock().unwrap_or_else(PoisonError::into_inner).0,
         }
     }
 
@@ -49,8 +49,8 @@ impl Clock {
 
     pub(crate) fn steady(&self) -> Duration {
         match &self.0 {
-            Source::System(start) => start.elapsed(),
-            Source::Manual(time) => time.lock().unwrap_or_else(PoisonError::into_inner).1,
+            Timekeeper::System(start) => start.elapsed(),
+            Timekeeper::Manual(time) => time.lock().unwrap_or_else(PoisonError::into_inner).1,
         }
     }
 }

@@ -4,7 +4,7 @@ use plimsoll_store::Identity;
 
 /// A VM, as its process describes it.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Guest {
+pub(crate) struct QemuGuest {
     /// `qemu/100` under Proxmox, else the UUID, else the name.
     pub(crate) id: String,
     pub(crate) name: String,
@@ -14,13 +14,13 @@ pub(crate) struct Guest {
     pub(crate) incoming: bool,
 }
 
-impl From<&Guest> for Identity {
-    fn from(guest: &Guest) -> Self {
+impl From<&QemuGuest> for Identity {
+    fn from(guest: &QemuGuest) -> Self {
         Self { id: guest.id.clone(), name: guest.name.clone(), vcpus: Some(guest.vcpus), memory_gib: guest.memory_gib }
     }
 }
 
-impl Guest {
+impl QemuGuest {
     /// None for any other process: libvirtd, swtpm and virtiofsd keep their PID files among the guests'.
     pub(super) fn from_command_line(arguments: &[String]) -> Option<Self> {
         let program = arguments.first()?.rsplit('/').next()?;
@@ -71,8 +71,8 @@ fn memory_gib(options: &str) -> Option<f64> {
 mod tests {
     use super::*;
 
-    fn parse(line: &str) -> Option<Guest> {
-        Guest::from_command_line(&line.split(' ').map(str::to_owned).collect::<Vec<_>>())
+    fn parse(line: &str) -> Option<QemuGuest> {
+        QemuGuest::from_command_line(&line.split(' ').map(str::to_owned).collect::<Vec<_>>())
     }
 
     #[test]
@@ -82,14 +82,17 @@ mod tests {
              -smp 4,maxcpus=8,sockets=8 -uuid 5EED0000-0000-4000-8000-05542DF9BDC2 -incoming defer",
         );
         let id = "5eed0000-0000-4000-8000-05542df9bdc2".to_owned();
-        assert_eq!(guest, Some(Guest { id, name: "a,b=c".into(), vcpus: 4, memory_gib: Some(4.0), incoming: true }));
+        assert_eq!(
+            guest,
+            Some(QemuGuest { id, name: "a,b=c".into(), vcpus: 4, memory_gib: Some(4.0), incoming: true })
+        );
     }
 
     #[test]
     fn proxmox_guests_are_keyed_by_their_number() {
         let guest = parse("/usr/bin/kvm -id 100 -name web,debug-threads=on -smp 2,sockets=1,cores=2,maxcpus=2 -m 512");
         let expected =
-            Guest { id: "qemu/100".into(), name: "web".into(), vcpus: 2, memory_gib: Some(0.5), incoming: false };
+            QemuGuest { id: "qemu/100".into(), name: "web".into(), vcpus: 2, memory_gib: Some(0.5), incoming: false };
         assert_eq!(guest, Some(expected));
     }
 

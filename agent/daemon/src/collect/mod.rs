@@ -19,7 +19,7 @@ use procfs::{ProcError, ProcResult};
 
 use self::counters::Counters;
 pub(crate) use self::counters::Load;
-pub(crate) use self::guest::Guest;
+pub(crate) use self::guest::QemuGuest;
 use self::machine::Machine;
 use crate::clock::Clock;
 
@@ -27,7 +27,7 @@ use crate::clock::Clock;
 #[derive(Debug, Default)]
 pub(crate) struct Survey {
     /// Every VM that is here, in order of id, with its load if that could be measured.
-    pub(crate) guests: Vec<(Guest, Option<Load>)>,
+    pub(crate) guests: Vec<(QemuGuest, Option<Load>)>,
     pub(crate) cpus: u32,
     /// Cores busy with anything but guests. Known only when every guest was measured.
     pub(crate) own_load: Option<f32>,
@@ -39,10 +39,10 @@ pub(crate) struct Survey {
 
 /// One look at a guest's process.
 #[derive(Clone)]
-struct Reading {
+struct Observation {
     /// With the PID, this tells a process from any earlier one.
     start_time: u64,
-    guest: Guest,
+    guest: QemuGuest,
     counters: Counters,
 }
 
@@ -52,7 +52,7 @@ pub(crate) struct Collector {
     step: Duration,
     clock: Clock,
     machine: Option<Machine>,
-    readings: BTreeMap<i32, Reading>,
+    readings: BTreeMap<i32, Observation>,
     /// Reads that outlasted their survey, as they do when a process is stuck holding its memory map.
     stuck: BTreeMap<i32, JoinHandle<()>>,
 }
@@ -92,7 +92,7 @@ impl Collector {
                 }
             };
             let guest =
-                Guest { vcpus: reading.counters.vcpus().unwrap_or(reading.guest.vcpus), ..reading.guest.clone() };
+                QemuGuest { vcpus: reading.counters.vcpus().unwrap_or(reading.guest.vcpus), ..reading.guest.clone() };
             // Two processes of one VM are the two ends of a migration. Neither tells its load.
             guests.entry(guest.id.clone()).and_modify(|(_, load)| *load = None).or_insert((guest, load));
             self.readings.insert(pid, reading);
@@ -106,7 +106,7 @@ impl Collector {
         survey
     }
 
-    fn measure(&self, mut reading: Reading, before: Option<Reading>) -> (Reading, Option<Load>) {
+    fn measure(&self, mut reading: Observation, before: Option<Observation>) -> (Observation, Option<Load>) {
         let before = before.filter(|before| before.start_time == reading.start_time);
         reading.guest.incoming &= !reading.counters.shows_guest_code(before.as_ref().map(|before| &before.counters));
         let running_before = before.filter(|before| !before.guest.incoming);
@@ -145,7 +145,11 @@ impl Collector {
     }
 
     /// Reads each process on a thread of its own, so that one that blocks holds up no other.
-    fn read_guests(&mut self, pids: &BTreeSet<i32>, patience: Duration) -> BTreeMap<i32, ProcResult<Option<Reading>>> {
+    fn read_guests(
+        &mut self,
+        pids: &BTreeSet<i32>,
+        patience: Duration,
+    ) -> BTreeMap<i32, ProcResult<Option<Observation>>> {
         self.stuck.retain(|_, reader| !reader.is_finished());
         let (sender, receiver) = mpsc::channel();
         let mut readers = BTreeMap::new();
@@ -183,13 +187,13 @@ fn read_pid_files(folder: &Path, pids: &mut BTreeSet<i32>) -> io::Result<()> {
 }
 
 /// None if the process is no guest.
-fn read_guest(folder: PathBuf, known: Option<(u64, Guest)>, clock: &Clock) -> ProcResult<Option<Reading>> {
+fn read_guest(folder: PathBuf, known: Option<(u64, QemuGuest)>, clock: &Clock) -> ProcResult<Option<Observation>> {
     let process = Process::new_with_root(folder)?;
     let start_time = process.stat()?.starttime;
     // Reading a command line takes a lock that a busy guest can hold for long, so it is read once.
     let guest = match known {
         Some((known_start, guest)) if known_start == start_time => Some(guest),
-        _ => Guest::from_command_line(&process.cmdline()?),
+        _ => QemuGuest::from_command_line(&process.cmdline()?),
     };
-    guest.map(|guest| Ok(Reading { start_time, guest, counters: Counters::read(&process, clock)? })).transpose()
+    guest.map(|guest| Ok(Observation { start_time, guest, counters: Counters::read(&process, clock)? })).transpose()
 }

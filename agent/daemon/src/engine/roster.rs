@@ -8,12 +8,12 @@ use plimsoll_data::Fitted;
 use plimsoll_model::{Tracker, WARM_UP_STEPS};
 use plimsoll_net::link::{Host, Vm};
 
-use crate::collect::{Guest, Survey};
+use crate::collect::{QemuGuest, Survey};
 use crate::config::Config;
 use plimsoll_store::{Journal, StoreError};
 
 pub(super) struct Resident {
-    pub(super) guest: Guest,
+    pub(super) guest: QemuGuest,
     /// None while the VM is costed cautiously.
     pub(super) fitted: Option<Fitted>,
     pub(super) cohort: Cohort,
@@ -120,7 +120,7 @@ impl Roster {
 }
 
 /// A VM whose record cannot be read is treated as new.
-pub(super) fn or_warn<T: Default>(read: Result<T, StoreError>, guest: &Guest) -> T {
+pub(super) fn or_warn<T: Default>(read: Result<T, StoreError>, guest: &QemuGuest) -> T {
     read.inspect_err(|error| tracing::warn!(vm = ?guest.name, %error, "cannot read this VM's record"))
         .unwrap_or_default()
 }

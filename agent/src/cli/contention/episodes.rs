@@ -8,7 +8,7 @@ use plimsoll_core::contention::Ready;
 use plimsoll_data::Trace;
 use plimsoll_model::contention::{Episode, episodes};
 
-use super::{Source, ready_cell};
+use super::{ReadyTraceArgs, ready_cell};
 use crate::cli::output::{Cell, Format, FormatArg};
 use crate::cli::titled::{print, yes_or_no};
 
@@ -23,7 +23,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     output: FormatArg,
     #[command(flatten)]
-    source: Source,
+    source: ReadyTraceArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

@@ -60,14 +60,14 @@ pub(crate) fn ready_cell(ready: Option<Ready>, format: Format) -> Cell<'static> 
 
 /// A trace that must hold Ready.
 #[derive(clap::Args)]
-struct Source {
+struct ReadyTraceArgs {
     #[command(flatten)]
     trace: TraceArgs,
     #[command(flatten)]
     cluster: OptionalClusterArg,
 }
 
-impl Source {
+impl ReadyTraceArgs {
     fn load(&self) -> Result<(Trace, Option<Cluster>)> {
         let cluster = self.cluster.load()?;
         let trace = self.trace.load(cluster.as_ref())?;

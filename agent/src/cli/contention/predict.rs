@@ -3,7 +3,7 @@
 use anyhow::Result;
 use plimsoll_model::contention::{Replay, reading};
 
-use super::{RegressorsArg, Source, ready_cell};
+use super::{ReadyTraceArgs, RegressorsArg, ready_cell};
 use crate::cli::output::{FormatArg, Rows};
 
 #[derive(clap::Args)]
@@ -13,7 +13,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     output: FormatArg,
     #[command(flatten)]
-    source: Source,
+    source: ReadyTraceArgs,
 }
 
 impl Args {

@@ -12,7 +12,7 @@ use plimsoll_model::contention::select::{
     Attempt, Choice, Correlation, Regression, Rule, Score, Search, SearchError, choose, correlate,
 };
 
-use super::Source;
+use super::ReadyTraceArgs;
 use crate::cli::destination;
 use crate::cli::output::{Cell, Format, FormatArg, progress};
 use crate::cli::titled::{print, yes_or_no};
@@ -43,7 +43,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     format: FormatArg,
     #[command(flatten)]
-    source: Source,
+    source: ReadyTraceArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
