@@ -68,15 +68,15 @@ fn on_a_full_disk_it_measures_on_says_so_and_then_catches_up() {
     let (status, health) = agent.get("/health");
     assert!(status == 503 && health.contains("disk is full"), "{health}");
     assert!(agent.get("/metrics").1.contains("plimsoll_healthy{"));
-    let is_stored = || {
+    let is_served = || {
         record(&agent.client()).samples.iter().any(|sample| i64::from(sample.slot.0) == full.time.unwrap().as_second())
     };
-    assert!(!is_stored());
+    assert!(is_served());
 
     fs::remove_file(ballast).unwrap();
     let recovered = agent.wait_until("the disk to be used again", |state| state.problems.is_empty());
     assert_eq!((recovered.store.unsaved_steps, recovered.store.lost_steps), (0, 0));
-    assert!(is_stored());
+    assert!(is_served());
 }
 
 #[test]
