@@ -88,9 +88,9 @@ impl Args {
         for url in urls {
             origins.push(self.prometheus.fetch(url, &options, &mut history)?);
         }
-        for file in progress("Reading", files.len()).wrap_iter(files.iter()) {
-            history.add_file(file)?;
-        }
+        let bar = progress("Reading", files.len());
+        files.iter().try_for_each(|file| history.add_file(file).map(|()| bar.inc(1)))?;
+        drop(bar);
         origins.extend(summary::files(&files));
         let written: Vec<&Path> = self.output.iter().chain(&self.write_cluster).map(PathBuf::as_path).collect();
         let out: Box<dyn Write> =
@@ -104,7 +104,7 @@ impl Args {
             draft(None, &inventory)?.map_or(Ok(()), |file| file.commit())?;
             return Ok(summary::print_inventory(out, self.format.format, &inventory, &notes, &origins, &written)?);
         }
-        let stage = progress("Writing", 0);
+        let stage = progress("Making the trace", 0);
         let reading = history.finish()?;
         let cluster_file = draft(Some(&reading.trace), &reading.inventory)?;
         match &self.output {
