@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 /// The cluster at one moment.
 #[derive(Clone, Debug, Default)]
-#[allow(dead_code)]
 pub(crate) struct Inventory {
     /// Every host of the cluster file, by name.
     pub(crate) hosts: BTreeMap<String, Host>,
@@ -102,16 +101,6 @@ pub(crate) struct Votes {
     pub(crate) present: BTreeSet<String>,
 }
 
-impl Votes {
-    /// Whether a majority remains when `leaving` are gone and the weightiest other member then fails.
-    pub(crate) fn survive_without(&self, leaving: &[&str]) -> bool {
-        let staying = self.present.iter().filter(|name| !leaving.contains(&name.as_str()));
-        let votes: Vec<u32> = staying.filter_map(|name| self.members.get(name).copied()).collect();
-        let left = votes.iter().sum::<u32>() - votes.iter().max().unwrap_or(&0);
-        2 * left > self.members.values().sum()
-    }
-}
-
 impl Inventory {
     /// The hardware of a host that answered.
     pub(crate) fn up(&self, host: &str) -> Option<&Hardware> {
@@ -140,19 +129,6 @@ pub(crate) fn one_line(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn votes(weights: &[u32]) -> Votes {
-        let members: BTreeMap<_, _> = weights.iter().enumerate().map(|(i, &votes)| (format!("h{i}"), votes)).collect();
-        Votes { present: members.keys().cloned().collect(), members }
-    }
-
-    #[test]
-    fn quorum_must_survive_one_more_failure() {
-        assert!(votes(&[1; 5]).survive_without(&["h0"]));
-        assert!(!votes(&[1; 5]).survive_without(&["h0", "h1"]));
-        assert!(!votes(&[1; 4]).survive_without(&["h0"]));
-        assert!(!votes(&[1, 1, 1, 1, 3]).survive_without(&["h0"]));
-    }
 
     #[test]
     fn foreign_text_cannot_steer_a_terminal() {

@@ -33,7 +33,7 @@ mod state;
 mod status;
 mod stored;
 
-pub use advice::{PlanError, Recorded, Request};
+pub use advice::{PlanError, Recorded, Request, plan_offline};
 pub use apply::{ApplyError, Session, WakeRequest, Woken};
 pub use error::DriverError;
 pub use hypervisor::{Fault, Finding, Route};

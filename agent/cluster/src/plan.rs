@@ -50,8 +50,8 @@ impl Stored for Plan {
 pub struct Files {
     /// Recent history.
     pub trace: PathBuf,
-    /// Models fitted to it.
-    pub models: PathBuf,
+    /// Models fitted to it, unless they were fitted for this plan.
+    pub models: Option<PathBuf>,
 }
 
 /// A host as the plan found it.
@@ -63,6 +63,9 @@ pub struct HostView {
     pub state: HostState,
     /// Its risk now, and after the last step.
     pub risk: Change,
+    /// Why it is not emptied or switched off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stays_on: Option<String>,
     /// Its guests.
     pub vms: Vec<Resident>,
 }

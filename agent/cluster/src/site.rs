@@ -10,7 +10,8 @@ use plimsoll_data::cluster::drivers;
 use plimsoll_data::{Cluster, ClusterError, nearest};
 use plimsoll_net::http::{Fingerprint, Secret, SetupError, Trust};
 
-use crate::agents::{Agents, History, LiveAgents};
+use crate::advice::Memory;
+use crate::agents::{Agents, LiveAgents};
 use crate::hypervisor::{Endpoint, Examine, Hypervisor, Libvirt, Proxmox, ProxmoxApi};
 use crate::inventory::Inventory;
 use crate::ledger::Folder;
@@ -37,7 +38,7 @@ pub struct Site {
     pub(crate) unreachable: Option<String>,
     pub(crate) switch: Switches,
     pub(crate) agents: Box<dyn Agents + Send>,
-    pub(crate) history: RefCell<History>,
+    pub(crate) history: RefCell<Memory>,
     pub(crate) clock: Box<dyn Clock + Send>,
 }
 
@@ -149,6 +150,12 @@ impl Site {
     #[must_use]
     pub fn state_dir(&self) -> &Path {
         &self.folder.path
+    }
+
+    /// The folder in which the pilot keeps the history of hosts that have no agent.
+    #[must_use]
+    pub fn history_folder(&self) -> PathBuf {
+        self.folder.path.join("history")
     }
 
     /// The cluster file.

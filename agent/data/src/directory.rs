@@ -9,6 +9,11 @@ pub fn folded(name: &str) -> String {
     ComposingNormalizerBorrowed::new_nfc().normalize(name).to_lowercase()
 }
 
+/// Whether an id is that of a Proxmox container.
+pub fn is_container(id: &str) -> bool {
+    id.starts_with("lxc/")
+}
+
 /// The ways to spell a VM, from the surest to the loosest. The first that finds any VM decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Spelling {

@@ -31,3 +31,12 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&word, &name.to_lowercase()), name));
     scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
+
+/// The first few names and the number of the rest; none if there is no name.
+pub fn some_of<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let shown = names.by_ref().take(5).collect::<Vec<_>>().join(", ");
+    match names.count() {
+        0 => (!shown.is_empty()).then_some(shown),
+        rest => Some(format!("{shown} and {rest} more")),
+    }
+}

@@ -9,14 +9,14 @@ use crate::outlook::{Block, CHUNK};
 
 /// Scenarios that join a host, or leave it.
 #[derive(Clone, Copy)]
-pub(crate) struct Row<'a> {
+pub(crate) struct Delta<'a> {
     loads: &'a [i32],
     sign: i32,
     /// No column of the host rises by more than this.
     rise: i32,
 }
 
-impl<'a> Row<'a> {
+impl<'a> Delta<'a> {
     /// `loads` join, and none of them exceeds `highest`.
     pub(crate) fn joining(loads: &'a [i32], highest: i32) -> Self {
         Self { loads, sign: 1, rise: highest }
@@ -51,7 +51,7 @@ pub(crate) struct Overflow {
 }
 
 #[multiversion(targets("x86_64+avx2"))]
-pub(crate) fn add(sum: &mut [i32], row: Row<'_>) {
+pub(crate) fn add(sum: &mut [i32], row: Delta<'_>) {
     for (sum, load) in sum.iter_mut().zip(row.loads) {
         *sum = sum.wrapping_add(row.sign.wrapping_mul(*load));
     }
@@ -112,7 +112,7 @@ fn excess(sum: &[i32; CHUNK], loads: &[i32; CHUNK], sign: i32, capacity: i32) ->
 pub(crate) fn overflow(
     sum: &[i32],
     tops: &[i32],
-    row: Row<'_>,
+    row: Delta<'_>,
     capacity: i32,
     weights: &[f32],
     within: usize,
@@ -157,7 +157,7 @@ pub(crate) struct Episodes<const N: usize> {
 pub(crate) fn episodes<const N: usize>(
     sum: &[i32],
     tops: &[i32],
-    row: Row<'_>,
+    row: Delta<'_>,
     capacity: i32,
     weights: &[[[f32; CHUNK]; N]],
 ) -> Episodes<N> {
@@ -214,15 +214,15 @@ mod tests {
         let (mut sum, loads) = (vec![0; 3 * CHUNK], vec![100; 3 * CHUNK]);
         (sum[0], sum[CHUNK], sum[2 * CHUNK + 1], sum[2]) = (930, 960, 990, 900);
         let read = |row| overflow(&sum, &[990], row, 1000, &[1.0 / CHUNK as f32; CHUNK], 2);
-        assert_eq!(read(Row::joining(&loads, 100)), Overflow { risk: 1.0 / 16.0, unmet: 60.0 / 16.0 });
-        assert_eq!(read(Row::leaving(&loads)), Overflow { risk: 0.0, unmet: 0.0 });
+        assert_eq!(read(Delta::joining(&loads, 100)), Overflow { risk: 1.0 / 16.0, unmet: 60.0 / 16.0 });
+        assert_eq!(read(Delta::leaving(&loads)), Overflow { risk: 0.0, unmet: 0.0 });
     }
 
     #[test]
     fn a_long_episode_grows_only_once() {
         let mut sum = vec![0; 3 * CHUNK];
         sum[10..20].fill(1100);
-        let read = episodes(&sum, &[1100, 1100, 0], Row::nothing(&sum), 1000, &[[[1.0; CHUNK], [0.5; CHUNK]]; 3]);
+        let read = episodes(&sum, &[1100, 1100, 0], Delta::nothing(&sum), 1000, &[[[1.0; CHUNK], [0.5; CHUNK]]; 3]);
         assert_eq!(read, Episodes { unmet: [1000.0, 500.0], growth: 100.0 });
     }
 
@@ -235,7 +235,7 @@ mod tests {
             loads in prop::collection::vec(0..100, 8 * CHUNK),
             capacity in 950..1100,
         ) {
-            let (row, weights) = (Row::joining(&loads, highest(&loads)), [0.01; 8 * CHUNK]);
+            let (row, weights) = (Delta::joining(&loads, highest(&loads)), [0.01; 8 * CHUNK]);
             let (mut of_two_steps, mut of_one, all) = ([0; 4], [0; 8], [i32::MAX; 8]);
             find_tops(&sum, &mut of_two_steps);
             find_tops(&sum, &mut of_one);

@@ -1,24 +1,42 @@
-//! The consolidation planner, and its replay over history. Both are pure: no I/O and no clock.
+//! The planner, and its replay over history. Both are pure: no I/O and no clock.
 //!
-//! A [`Fleet`] is a cluster's state and rules, and an [`Outlook`] what each of its VMs may do next. [`plan`] turns the
-//! two into a [`Plan`], under the policy and prices in [`Settings`]. A [`Replay`] does that again and again over a trace,
-//! and scores the result.
+//! ```text
+//! Fleet    what the cluster file says ─┐
+//! Status   where things stand now     ─┼─► Snapshot ─► plan() ─► Plan
+//! Outlook  what each guest may do next ┘
+//! ```
+//!
+//! From the top down:
+//!
+//! - `replay` makes a [`Snapshot`] again and again over a trace, and scores the plans.
+//! - `search` turns a snapshot into a [`Plan`], by the costs in `objective`.
+//! - A [`policy`] scores a host. A [`constraint`] allows or refuses a change to a [`Placement`].
+//! - `snapshot` joins the three inputs, and decides what is unknown.
+//! - `outlook` makes each guest's scenarios, and `kernel` sums them.
 
-mod fleet;
-mod gauge;
+pub mod constraint;
+mod ids;
 mod kernel;
+mod objective;
 mod outlook;
+mod placement;
+pub mod policy;
 mod replay;
-mod rules;
 mod search;
 mod settings;
-mod statistics;
+mod snapshot;
 mod steps;
-mod weights;
 
-pub use fleet::{ASSUMED_WATTS, Fleet, Host, Location, Power, Vm};
-pub use outlook::{Observer, Outlook, OutlookError};
-pub use replay::{Band, Needs, Placement, Replay, ReplayError, Score};
+pub use constraint::{Refusal, Rule, Subject, Violation};
+pub use ids::{GuestId, HostId, PerGuest, PerHost, Table};
+pub use outlook::{Evidence, HISTORY_DAYS, History, Load, Observer, Outlook, OutlookError};
+pub use placement::Placement;
+pub use policy::Policy;
+pub use replay::{Arrival, Band, Needs, Replay, ReplayError, Score, recorded};
 pub use search::plan;
-pub use settings::{Detector, Fit, Order, Policy, Prices, Settings};
-pub use steps::{Change, Move, Plan, Reason, Rule, Step, Violation};
+pub use settings::{Prices, Settings, Tuning};
+pub use snapshot::{
+    ASSUMED_WATTS, Apart, Doubt, Fleet, Glimpse, Goal, Guest, GuestStatus, Host, HostStatus, Location, Packing,
+    PowerState, Resources, Snapshot, StatedRisk, Status, Voter,
+};
+pub use steps::{Change, Move, Plan, Reason, Step};

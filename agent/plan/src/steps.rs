@@ -2,21 +2,25 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use crate::{GuestId, HostId, PerHost, Rule, Violation};
 
-/// The planner's answer. Hosts and VMs are positions in the [`Fleet`](crate::Fleet).
-#[derive(Clone, Debug, Default, PartialEq)]
+/// The planner's answer.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
     /// Wakes, then placements and moves, then sleeps. Each step assumes that those before it are complete.
     pub steps: Vec<Step>,
-    /// Each host's risk before and after the plan. A VM whose load is unknown counts at all its vCPUs.
-    pub risks: Vec<Option<Change>>,
+    /// Each host's risk before and after the plan.
+    pub risks: PerHost<Change>,
     /// For each host that stays on, what keeps it on; for one in maintenance, what keeps it from being emptied.
-    pub blockers: Vec<Violation>,
+    pub blockers: Vec<(HostId, Violation)>,
     /// The rules that are still broken after the plan.
     pub unmet: Vec<Violation>,
-    /// The hosts that stay above the limit, because no move that the rules allow relieves them.
-    pub short_of_capacity: Vec<usize>,
+    /// The hosts that stay above the limit, each with what holds its busiest guest.
+    pub overloaded: Vec<(HostId, Violation)>,
+    /// The hosts that the plan leaves on, though nothing needs them.
+    pub idle: Vec<HostId>,
+    /// The guests that N+1 cannot protect, since no other host could run them.
+    pub exempt: Vec<GuestId>,
 }
 
 impl Plan {
@@ -32,23 +36,23 @@ pub enum Step {
     /// Switch a host on, and wait for it.
     Wake {
         /// The host.
-        host: usize,
+        host: HostId,
         /// Why it is needed.
         reason: Reason,
     },
     /// Give an unplaced VM its first host.
     Place {
         /// The VM.
-        vm: usize,
+        guest: GuestId,
         /// Its host.
-        host: usize,
+        host: HostId,
     },
     /// Migrate a VM.
     Move(Move),
     /// Switch an empty host off.
     Sleep {
         /// The host.
-        host: usize,
+        host: HostId,
     },
 }
 
@@ -56,42 +60,40 @@ pub enum Step {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Move {
     /// The VM.
-    pub vm: usize,
+    pub guest: GuestId,
     /// The host that it leaves.
-    pub from: usize,
+    pub from: HostId,
     /// The host that it goes to.
-    pub to: usize,
+    pub to: HostId,
     /// Why.
     pub reason: Reason,
-    /// The risk of the host that it leaves; none under a policy that states no risk.
-    pub from_risk: Option<Change>,
+    /// The risk of the host that it leaves.
+    pub from_risk: Change,
     /// The risk of the host that it goes to.
-    pub to_risk: Option<Change>,
-    /// The VM's predicted CPU Ready in percent, on the old host; none where it is unavailable.
-    pub ready_before: Option<f32>,
-    /// The same on the new host.
-    pub ready_after: Option<f32>,
+    pub to_risk: Change,
+    /// The guest's predicted CPU Ready in percent, on the old host and on the new.
+    pub ready: Change,
 }
 
 impl Move {
     /// A move that carries no figures.
-    pub fn new(vm: usize, from: usize, to: usize, reason: Reason) -> Self {
-        Self { vm, from, to, reason, from_risk: None, to_risk: None, ready_before: None, ready_after: None }
+    pub fn new(guest: GuestId, from: HostId, to: HostId, reason: Reason) -> Self {
+        let unknown = Change::default();
+        Self { guest, from, to, reason, from_risk: unknown, to_risk: unknown, ready: unknown }
     }
 }
 
-/// A figure before and after a step or a plan.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// A figure before and after a step or a plan. None is unknown, or not stated by the policy.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Change {
     /// Before.
-    pub before: f32,
+    pub before: Option<f32>,
     /// After.
-    pub after: f32,
+    pub after: Option<f32>,
 }
 
 /// Why a step is taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
     /// A host is above the limit.
     Overload,
@@ -99,10 +101,16 @@ pub enum Reason {
     Precaution,
     /// The step helps to empty a host, which can then sleep.
     Consolidation,
+    /// The step evens out the hosts that are on.
+    Sharing,
+    /// The host takes over from a hungrier one.
+    Frugality,
     /// A host is in maintenance.
     Maintenance,
     /// A VM needs its first host.
     Placement,
+    /// The step makes room for another guest.
+    Room,
     /// This rule was broken.
     Rule(Rule),
 }
@@ -113,84 +121,12 @@ impl fmt::Display for Reason {
             Self::Overload => f.write_str("to bring a host under the limit"),
             Self::Precaution => f.write_str("to avoid expected unmet demand"),
             Self::Consolidation => f.write_str("to empty a host"),
+            Self::Sharing => f.write_str("to share the load"),
+            Self::Frugality => f.write_str("to take over from a host that draws more"),
+            Self::Room => f.write_str("to make room for another VM"),
             Self::Maintenance => f.write_str("to empty a host for maintenance"),
             Self::Placement => f.write_str("to place a new VM"),
             Self::Rule(rule) => write!(f, "to meet a rule: {rule}"),
         }
     }
-}
-
-/// Something that can forbid a step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Rule {
-    /// A host or VM is not in the state that the step assumes.
-    State,
-    /// A host in maintenance takes no VM, and should hold none.
-    Maintenance,
-    /// A VM is no wider than its host.
-    Width,
-    /// A VM cannot go to this host.
-    Barred,
-    /// Allocated memory fits, after the reserve.
-    Memory,
-    /// VMs stay apart.
-    AntiAffinity,
-    /// VMs stay together.
-    Affinity,
-    /// A VM cannot move at all.
-    Stuck,
-    /// A VM that just moved stays put, and a host that just woke stays on.
-    Cooldown,
-    /// A plan has at most so many moves.
-    MoveBudget,
-    /// A host is never switched off.
-    AlwaysOn,
-    /// The other hosts can take over from those that fail.
-    Spare,
-    /// A majority of votes survives one more failure.
-    Quorum,
-    /// No move takes a host above the policy's limit.
-    Cpu,
-    /// No move takes a VM's predicted Ready above the limit.
-    Ready,
-    /// Emptying a host must save more than it costs.
-    Cost,
-}
-
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::State => "state",
-            Self::Maintenance => "maintenance",
-            Self::Width => "vCPU count",
-            Self::Barred => "compatibility",
-            Self::Memory => "memory",
-            Self::AntiAffinity => "anti-affinity",
-            Self::Affinity => "affinity",
-            Self::Stuck => "immovable VM",
-            Self::Cooldown => "cool-down",
-            Self::MoveBudget => "move budget",
-            Self::AlwaysOn => "always on",
-            Self::Spare => "spare hosts",
-            Self::Quorum => "quorum",
-            Self::Cpu => "CPU",
-            Self::Ready => "CPU Ready",
-            Self::Cost => "cost",
-        })
-    }
-}
-
-/// A rule that is in the way, with a sentence that says so.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{text}")]
-pub struct Violation {
-    /// The rule.
-    pub rule: Rule,
-    /// The host concerned, if it is one host.
-    pub host: Option<usize>,
-    /// The VM concerned, if it is one VM.
-    pub vm: Option<usize>,
-    /// The facts, with names.
-    pub text: String,
 }

@@ -8,7 +8,8 @@ use plimsoll_data::cluster::{HostSpec, VmSpec};
 use plimsoll_data::{Cluster, Grid, Trace, Vm};
 use plimsoll_model::simulate::{office_worker, simulate_vm};
 use plimsoll_model::{Fitted, Kind, Models, Outcome};
-use plimsoll_plan::{Fleet, Outlook, Policy, Settings, Step, plan};
+use plimsoll_plan::policy::Threshold;
+use plimsoll_plan::{Fleet, History, Outlook, Settings, Snapshot, Status, Step, plan};
 
 const VMS: usize = 15_769;
 const HOSTS: usize = 113;
@@ -60,14 +61,15 @@ fn main() -> anyhow::Result<()> {
         };
         let (hosts, vms) = ((0..HOSTS).map(host).collect(), trace.vms().iter().enumerate().map(spec).collect());
         let cluster = Cluster { hosts, vms, ..Cluster::default() };
-        for policy in [Policy::Risk, Policy::Threshold(0.8)] {
-            let (settings, start) = (Settings { policy, ..Settings::default() }, Instant::now());
-            let fleet = Fleet::new(&cluster, grid.time(grid.len() - 1));
-            let plan = plan(&fleet, &Outlook::new(&trace, &cluster, Some(&models), &fleet, &settings)?, &settings);
-            let (seconds, moves, over) =
-                (start.elapsed().as_secs_f64(), plan.moves().count(), plan.short_of_capacity.len());
+        for settings in [Settings::default(), Settings::under(Threshold(0.8))] {
+            let (start, history) = (Instant::now(), History::of_usage(&trace, &cluster, grid.len(), Some(&models)));
+            let (fleet, status) =
+                (Fleet::new(&cluster, &cluster.vms), Status::new(&cluster, &cluster.vms, grid.time(grid.len() - 1)));
+            let outlook = Outlook::new(&history, &fleet, &status, &settings)?;
+            let plan = plan(&Snapshot::new(&fleet, &status, &outlook, &settings));
+            let (seconds, moves, over) = (start.elapsed().as_secs_f64(), plan.moves().count(), plan.overloaded.len());
             let sleeps = plan.steps.iter().filter(|step| matches!(step, Step::Sleep { .. })).count();
-            println!("{name:20} {:10} {seconds:8.2} {moves:6} {sleeps:7} {over:11}", policy.to_string());
+            println!("{name:20} {:10} {seconds:8.2} {moves:6} {sleeps:7} {over:11}", settings.policy);
             slowest = slowest.max(seconds);
         }
     }

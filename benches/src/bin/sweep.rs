@@ -10,7 +10,8 @@ use clap::Parser;
 use plimsoll_data::Cluster;
 use plimsoll_import::{ReadOptions, read};
 use plimsoll_model::Models;
-use plimsoll_plan::{Policy, Replay, Score, Settings};
+use plimsoll_plan::policy::{CATALOG, Entry, Knobs};
+use plimsoll_plan::{Replay, Score, Settings};
 
 #[derive(Parser)]
 struct Args {
@@ -54,16 +55,11 @@ fn main() -> anyhow::Result<()> {
 
 fn combinations(text: &str) -> anyhow::Result<Vec<(String, Settings)>> {
     let mut parts = text.split(',');
-    let policy = match parts.next() {
-        Some("risk") => Policy::Risk,
-        Some("history") => Policy::History,
-        Some("static") => Policy::Static,
-        Some("oracle") => Policy::Oracle,
-        Some("threshold") => Policy::Threshold(0.8),
-        Some("n-sigma") => Policy::NSigma(3.0),
-        _ => bail!("{text:?} does not start with a policy of the priced search"),
-    };
-    let mut all = vec![(policy.to_string(), Settings { policy, ..Settings::default() })];
+    let name = parts.next().unwrap_or_default();
+    let Entry(.., make) =
+        CATALOG.iter().find(|entry| entry.0 == name).with_context(|| format!("{text:?} starts with no policy"))?;
+    let policy = make(&Knobs { threshold: 0.8, sigmas: 3.0, imbalance: 0.3 });
+    let mut all = vec![(name.to_owned(), Settings { policy, move_minutes: Some(0.0), ..Settings::default() })];
     for part in parts {
         let (name, values) = part.split_once('=').context("write a setting as name=value/value")?;
         let mut wider = Vec::new();
@@ -80,28 +76,27 @@ fn combinations(text: &str) -> anyhow::Result<Vec<(String, Settings)>> {
 }
 
 fn field<'a>(settings: &'a mut Settings, name: &str) -> anyhow::Result<&'a mut f32> {
-    let prices = &mut settings.prices;
-    Ok(match (name, &mut settings.policy) {
-        ("level", Policy::Threshold(level) | Policy::NSigma(level)) => level,
-        ("risk", _) => &mut settings.risk,
-        ("unmet", _) => &mut prices.unmet,
-        ("moving", _) => &mut prices.moving,
-        ("lookahead_hours", _) => &mut prices.lookahead_hours,
-        ("unavoidable", _) => &mut prices.unavoidable,
-        ("lasting_hours", _) => &mut prices.lasting_hours,
-        ("lasting_caution", _) => &mut prices.lasting_caution,
-        ("gathering", _) => &mut prices.gathering,
-        ("model_share", _) => &mut prices.model_share,
-        ("time_of_day", _) => &mut prices.time_of_day,
-        ("recency", _) => &mut prices.recency,
-        ("persistence_hours", _) => &mut prices.persistence_hours,
-        ("onsets", _) => &mut prices.onsets,
-        ("hourly", _) => &mut prices.hourly,
-        ("rise_recency", _) => &mut prices.rise_recency,
-        ("far_time", _) => &mut prices.far_time,
-        ("entry", _) => &mut prices.entry,
-        ("unlike", _) => &mut prices.unlike,
-        ("habit", _) => &mut prices.habit,
+    let (prices, tuning) = (&mut settings.prices, &mut settings.tuning);
+    Ok(match name {
+        "risk" => &mut settings.risk,
+        "unmet" => &mut prices.unmet,
+        "moving" => &mut prices.moving,
+        "lookahead_hours" => &mut tuning.lookahead_hours,
+        "unavoidable" => &mut tuning.unavoidable,
+        "lasting_hours" => &mut tuning.lasting_hours,
+        "lasting_caution" => &mut tuning.lasting_caution,
+        "gathering" => &mut tuning.gathering,
+        "model_share" => &mut tuning.model_share,
+        "time_of_day" => &mut tuning.time_of_day,
+        "recency" => &mut tuning.recency,
+        "persistence_hours" => &mut tuning.persistence_hours,
+        "onsets" => &mut tuning.onsets,
+        "hourly" => &mut tuning.hourly,
+        "rise_recency" => &mut tuning.rise_recency,
+        "far_time" => &mut tuning.far_time,
+        "entry" => &mut tuning.entry,
+        "unlike" => &mut tuning.unlike,
+        "habit" => &mut tuning.habit,
         _ => bail!("there is no setting {name:?}"),
     })
 }

@@ -1,13 +1,10 @@
 //! Asks the planner again about one step, on a fresh survey and fresh samples, just before the step is taken.
 
-use std::collections::BTreeMap;
-
 use plimsoll_core::units::Probability;
-use plimsoll_plan::{Power, Settings};
+use plimsoll_plan::{self as planner, Fleet, Goal, Placement, Reason, Snapshot};
 
-use super::fleet::Live;
-use super::{forecasts, outlook};
-use crate::hypervisor::Route;
+use super::Request;
+use super::live::Live;
 use crate::inventory::Inventory;
 use crate::plan::{Change, Plan, Step, percent};
 use crate::site::Site;
@@ -18,32 +15,44 @@ const RISK_MARGIN: f32 = 0.03;
 
 /// Whether the rules still allow a step, and whether the hosts that must bear it are as safe as the plan said.
 pub(crate) fn judge(site: &Site, inventory: &Inventory, state: &State, plan: &Plan, step: &Step) -> Result<(), String> {
-    let (bearers, asked): (Vec<(&str, Change)>, Option<&Route>) = match step {
-        Step::Move { route, to_risk, .. } => (vec![(&route.to, *to_risk)], Some(route)),
-        _ => (plan.hosts.iter().map(|host| (&*host.name, host.risk)).collect(), None),
-    };
+    let minute = site.history.borrow().minute(site.clock.now());
+    let (present, urgent) = minute.as_ref().map(|minute| (&minute.present, &minute.urgent[..])).unzip();
+    let request = Request { risk: plan.risk_limit, present, urgent: urgent.unwrap_or_default(), ..Request::default() };
     // Files hold nothing newer than what the plan saw.
-    let wanted = |host: &str| asked.is_none_or(|route| route.from == host || route.to == host);
-    let fresh = plan.files.is_none().then(|| forecasts::gather(site, inventory, wanted));
-    let fresh = fresh.transpose().map_err(|error| error.to_string())?;
-    if let Some((host, why)) = fresh.as_ref().and_then(|fresh| fresh.unmeasured.first_key_value()) {
+    let is_asked = |host: &str| !matches!(step, Step::Move { .. }) || step.touches(host);
+    let fresh = plan
+        .files
+        .is_none()
+        .then(|| site.gather(inventory, request, is_asked))
+        .transpose()
+        .map_err(|error| error.to_string())?;
+    let mut unheard =
+        fresh.iter().flat_map(|fresh| &fresh.agents).filter_map(|(host, agent)| Some((host, agent.as_ref().err()?)));
+    if let Some((host, why)) = unheard.find(|(host, _)| !site.in_maintenance(host, state)) {
         return Err(format!("the load on {host} is unknown: {why}"));
     }
-    let mut live = Live::new(site, inventory, state, &BTreeMap::new());
-    // The planner has weighed the cool-down, and a move since then has made the plan stale.
-    live.fleet.vms.iter_mut().for_each(|vm| vm.moved = None);
-    let numbered = live.numbered(step).ok_or("the cluster has no such host or VM")?;
-    live.fleet.check(&numbered).map_err(|violation| violation.to_string())?;
+    let live = Live { site, inventory, state, request, goal: Goal::Confirm };
+    let verdict = live.snapshot(fresh.as_ref(), &[], |snapshot| {
+        let numbered = numbered(snapshot.fleet, step).ok_or("the cluster has no such host or VM")?;
+        snapshot.check(&numbered).map_err(|violation| violation.words(snapshot))?;
+        fresh.as_ref().map_or(Ok(()), |_| is_as_safe(snapshot, plan, step, &numbered))
+    });
+    verdict.map_err(|error| error.to_string())?
+}
 
-    let Some(fresh) = fresh else { return Ok(()) };
-    live.cluster.timezone = Some(fresh.models.timezone.clone());
-    let settings = Settings { risk: plan.risk_limit.get(), ..Settings::default() };
-    let outlook = outlook(&live, &fresh.demand, &fresh.models, &settings).map_err(|error| error.to_string())?;
-    live.fleet.apply(&numbered);
+fn is_as_safe(snapshot: &Snapshot, plan: &Plan, step: &Step, numbered: &planner::Step) -> Result<(), String> {
+    let mut after = Placement::new(snapshot);
+    if let planner::Step::Move(moved) = numbered {
+        after.put(moved.guest, Some(moved.to));
+    }
+    let bearers: Vec<(&str, Change)> = match step {
+        Step::Move { route, to_risk, .. } => vec![(&route.to, *to_risk)],
+        _ => plan.hosts.iter().map(|host| (&*host.name, host.risk)).collect(),
+    };
     for (name, planned) in bearers {
-        let Some(host) = live.host(name).filter(|&host| live.fleet.hosts[host].power == Power::On) else { continue };
+        let Some(host) = snapshot.fleet.host(name).filter(|&host| after.serves(host)) else { continue };
         let accepted = planned.after.map_or(0.0, Probability::get).max(plan.risk_limit.get());
-        let risk = outlook.risk(&live.fleet, host, &settings).map(Probability::saturating);
+        let risk = snapshot.risk(host, after.guests_on(host)).map(Probability::saturating);
         if risk.is_none_or(|risk| risk.get() > accepted + RISK_MARGIN) {
             return Err(format!(
                 "{name}'s risk would now be {}, and the plan said {}",
@@ -53,4 +62,16 @@ pub(crate) fn judge(site: &Site, inventory: &Inventory, state: &State, plan: &Pl
         }
     }
     Ok(())
+}
+
+/// A step of a plan file, by ids.
+fn numbered(fleet: &Fleet, step: &Step) -> Option<planner::Step> {
+    Some(match step {
+        Step::Wake { host, .. } => planner::Step::Wake { host: fleet.host(host)?, reason: Reason::Overload },
+        Step::Sleep { host, .. } => planner::Step::Sleep { host: fleet.host(host)? },
+        Step::Move { route, .. } => {
+            let (guest, from, to) = (fleet.guest(&route.vm)?, fleet.host(&route.from)?, fleet.host(&route.to)?);
+            planner::Step::Move(planner::Move::new(guest, from, to, Reason::Overload))
+        }
+    })
 }

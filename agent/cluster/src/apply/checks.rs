@@ -86,11 +86,7 @@ impl Session<'_> {
             return Some("it is not on".into());
         }
         let occupied = || inventory.on(host).next().map(|guest| format!("{} is on it", guest.name));
-        let quorum = || {
-            let survives = inventory.votes.as_ref()?.survive_without(&[host]);
-            (!survives).then(|| "the quorum would not survive one more failure".to_owned())
-        };
-        self.site.must_stay_on(host, inventory, self.state()).or_else(occupied).or_else(quorum)
+        self.site.must_stay_on(host, inventory, self.state()).or_else(occupied)
     }
 
     fn is_on(&self, host: &str, inventory: &Inventory) -> bool {

@@ -180,8 +180,7 @@ impl<'a> Session<'a> {
             let steps = vec![Progress::Waiting; plan.steps.len()];
             state.journal = Some(Journal { steps, updated: now, plan: plan.clone() });
             if let Some(host) = &plan.emptying {
-                state.emptying.take_if(|last| last.host != *host);
-                state.emptying.get_or_insert(Emptying { host: host.clone(), since: now });
+                state.emptying = Some(Emptying { host: host.clone(), since: now });
             }
         }
         (self.report)(&format!("step {} of {}: {}", index + 1, plan.steps.len(), step.title()));

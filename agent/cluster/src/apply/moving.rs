@@ -19,6 +19,9 @@ impl Session<'_> {
             let handover = Handover { route: route.clone(), until: now + site.limits.moving + site.limits.quarantine };
             self.ledger.state.handovers.insert(route.vm.clone(), handover);
             self.ledger.state.recent_moves.push(now);
+            if let Some(packing) = self.ledger.state.emptying.as_mut().filter(|last| last.host == route.from) {
+                packing.since = now;
+            }
             self.advance(index, Progress::Begun)?;
             match site.hypervisor.start(route) {
                 Err(DriverError::Refused(reason)) => {

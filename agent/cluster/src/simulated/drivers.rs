@@ -207,7 +207,10 @@ impl Agents for Simulated {
         };
         Some(self.agent(host)?.map(|()| {
             let records = self.with_world(|world| vms.iter().filter_map(|(id, _)| record(world, id)).collect());
-            Report { step_seconds, timezone: "UTC".into(), records }
+            Report {
+                state: plimsoll_net::api::HostState { step_seconds, timezone: "UTC".into(), ..Default::default() },
+                records,
+            }
         }))
     }
 

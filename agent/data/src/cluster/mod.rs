@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize, Serializer};
 pub use file::ClusterError;
 pub use groups::{Domain, Group};
 pub use schedule::{Activity, Freeze, Schedule, Window};
-pub use starter::{HostSize, starter, usual_reserve_gib};
+pub use starter::{HostSize, OWN_MEMORY_SHARE, starter, usual_reserve_gib};
 
 use crate::toml_file::VERSION;
 

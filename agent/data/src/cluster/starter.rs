@@ -7,6 +7,9 @@ use std::io;
 use super::{Cluster, HostSpec, VmSpec};
 use crate::{Trace, Vm, limits};
 
+/// The least share of its memory that a host keeps for itself and for QEMU, unless its own keys say otherwise.
+pub const OWN_MEMORY_SHARE: f64 = 1.0 / 16.0;
+
 const GUESSED_CORES: f64 = 32.0;
 /// Made-up hosts are this full at the fleet's peak, as in a cluster that nobody has packed yet.
 const PEAK_LOAD: f64 = 0.5;
@@ -25,7 +28,7 @@ pub struct HostSize {
 
 /// A guess at the memory that a host needs for itself, its caches and its guests' emulators: a sixteenth, or 2 GiB.
 pub fn usual_reserve_gib(installed_gib: f64) -> f64 {
-    (installed_gib / 16.0).ceil().max(2.0).min(installed_gib / 4.0)
+    (installed_gib * OWN_MEMORY_SHARE).ceil().max(2.0).min(installed_gib / 4.0)
 }
 
 /// The text of a cluster file that holds all of `known`, and the VMs and hosts that `trace` adds to it.

@@ -2,77 +2,44 @@
 
 use std::ops::Range;
 
-use plimsoll_core::sampler::MAX_STEPS;
 use plimsoll_core::units::Moment;
 
+use super::HISTORY_DAYS;
+use super::origin::{Origin, origins, precedents};
 use super::paths::LANES;
-use crate::{Fleet, Policy, Settings};
+use super::spans::Spans;
 
 /// Scenarios come in multiples of this, which the kernel takes at once.
 pub(crate) const CHUNK: usize = 16;
 
-const HOUR: f64 = 3600.0;
-/// Two weeks show each day of the week twice.
-const PEAK_DAYS: usize = 14;
 const RISE_DAYS: usize = 7;
+/// How far ahead habits and the oracle look: a quarter of a day.
+const PARTS_OF_A_DAY: usize = 4;
+const RECENT_HOURS: usize = 10;
+/// CloudSim's detectors need so many samples.
+const LEAST_RECENT: usize = 30;
 
-/// The steps that cover a span: at least one.
-pub(crate) fn steps_in(seconds: f64, step_seconds: u32) -> usize {
-    ((seconds / f64::from(step_seconds)).ceil() as usize).max(1)
-}
-
-/// Every span that the outlook uses, in steps of the trace.
-pub(super) struct Clock {
-    pub(super) step_seconds: u32,
-    pub(super) horizon: usize,
-    pub(super) day: usize,
-    /// The steps ahead at which rises and the oracle look: through the horizon, then once more at the time that a
-    /// host woken by the next plan would take its first VM.
-    pub(super) checkpoints: Vec<usize>,
-    pub(super) path_steps: usize,
-    policies: Vec<Policy>,
-}
-
-impl Clock {
-    pub(super) fn new(step_seconds: u32, fleet: &Fleet, settings: &[Settings]) -> Self {
-        let steps = |seconds: f64| steps_in(seconds, step_seconds);
-        let horizon = steps(f64::from(settings[0].horizon_minutes) * 60.0);
-        let boot_minutes = fleet.hosts.iter().map(|host| host.boot_minutes).fold(0.0, f64::max);
-        let lead_seconds = (60.0 * (boot_minutes + settings[0].move_minutes)).min(2.0 * HOUR);
-        let lead = if lead_seconds > 0.0 { steps(lead_seconds) } else { 0 };
-        let looks = horizon.min(6);
-        let mut checkpoints: Vec<usize> = (1..=looks).map(|look| look * horizon / looks).collect();
-        checkpoints.extend((lead > 0).then_some(horizon + lead));
-        Self {
-            step_seconds,
-            horizon,
-            day: steps(24.0 * HOUR),
-            checkpoints,
-            path_steps: (horizon + lead).min(MAX_STEPS),
-            policies: settings.iter().map(|settings| settings.policy).collect(),
-        }
-    }
-
-    /// The first policy that needs models.
-    pub(super) fn modelled(&self) -> Option<Policy> {
-        self.policies.iter().copied().find(|policy| policy.needs_models())
-    }
-
-    fn any(&self, reads: impl Fn(Policy) -> bool) -> bool {
-        self.policies.iter().copied().any(reads)
-    }
-
-    fn horizon_hours(&self) -> f32 {
-        (self.horizon as f64 * f64::from(self.step_seconds) / HOUR) as f32
-    }
-
-    pub(super) fn reach(&self) -> usize {
-        self.checkpoints[self.checkpoints.len() - 1]
-    }
+/// A kind of scenario that a policy may ask for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scenarios {
+    /// The last 10 hours.
+    Recent,
+    /// The peaks of the last two weeks.
+    Peaks,
+    /// The present load, plus each change of the last week. It needs `Peaks`.
+    Rises,
+    /// What most days of this kind bring from this time on. It needs `Peaks`.
+    Habits,
+    /// The models' paths.
+    Paths,
+    /// The paths at exactly the horizon, in whole cores.
+    Rounded,
+    /// What really comes.
+    Future,
 }
 
 /// Adjacent columns: `lanes` scenarios for each of `steps` moments, one moment after the other.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Block {
     pub(crate) start: usize,
     pub(crate) lanes: usize,
@@ -97,17 +64,8 @@ impl Block {
     }
 }
 
-/// The past moment that a scenario replays.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Origin {
-    pub(crate) hours_ago: f32,
-    /// How far its time of day lies after the present one, from 0 to 24.
-    pub(crate) hours_ahead: f32,
-    /// Whether it and the next moment with its time of day are both on working days, or both not.
-    pub(crate) same_kind_of_day: bool,
-}
-
 /// The columns of a row.
+#[derive(Default)]
 pub(crate) struct Layout {
     pub(crate) len: usize,
     /// The latest sample.
@@ -121,7 +79,7 @@ pub(crate) struct Layout {
     /// The highest load that most days of this kind reached, in each horizon of the coming hours.
     pub(crate) usual: Block,
     /// The present load plus the rise that most days of this kind saw from this time of day, in every lane.
-    pub(crate) due: Block,
+    pub(crate) usual_rise: Block,
     /// The model's paths.
     pub(crate) paths: Block,
     /// The paths at exactly the horizon, rounded up to whole cores.
@@ -139,56 +97,37 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn new(clock: &Clock, at: usize, moment: impl Fn(usize) -> Moment) -> Self {
-        // A short history is padded to a day, so that what has not been seen yet counts as well.
-        let lanes =
-            |days: usize| (at.clamp(clock.day, days * clock.day) / clock.horizon).max(1).next_multiple_of(CHUNK);
+    /// The columns at the index `at`. `moment` gives the local time of an index.
+    pub(super) fn new(kinds: &[Scenarios], spans: &Spans, at: usize, moment: impl Fn(usize) -> Moment) -> Self {
+        let Spans { day, horizon, path_steps, .. } = *spans;
+        // One lane for each horizon of history. A short history is repeated to fill a day.
+        let lanes_of = |days: usize| (at.clamp(day, days * day) / horizon).max(1).next_multiple_of(CHUNK);
+        let looks = (spans.checkpoints.len(), spans.checkpoints.partition_point(|&step| step <= horizon));
+        let (once, whole_paths) = ((1, 1), (path_steps, horizon.min(path_steps)));
+
         let mut len = 0;
-        let mut block = |wanted: bool, lanes: usize, steps: usize, within: usize| {
-            let block = Block { start: len, lanes: if wanted { lanes } else { 0 }, steps, within };
+        let mut block = |kind: Option<Scenarios>, lanes: usize, (steps, within): (usize, usize)| {
+            let is_read = kind.is_none_or(|kind| kinds.contains(&kind));
+            let block = Block { start: len, lanes: if is_read { lanes } else { 0 }, steps, within };
             len = block.columns().end;
             block
         };
-        let (looks, within) =
-            (clock.checkpoints.len(), clock.checkpoints.partition_point(|&step| step <= clock.horizon));
-        let joint = clock.any(|policy| matches!(policy, Policy::Risk | Policy::History));
-        let oracle = clock.any(|policy| policy == Policy::Oracle);
-        let peaks = block(joint || clock.any(|policy| policy == Policy::Static), lanes(PEAK_DAYS), 1, 1);
-        let rises = block(joint, lanes(RISE_DAYS), looks, within);
-        let paths =
-            block(clock.any(|policy| policy == Policy::Risk), LANES, clock.path_steps, clock.horizon.min(MAX_STEPS));
-        let knows_the_time = clock.any(|policy| policy == Policy::Risk);
-        let usual = block(knows_the_time, clock.day.div_ceil(4 * clock.horizon).next_multiple_of(CHUNK), 1, 1);
-        let due = block(knows_the_time, CHUNK, looks, within);
-        let rounded = block(clock.any(|policy| matches!(policy, Policy::Paper(..))), LANES, 1, 1);
-        let next = block(oracle, CHUNK, looks, within);
-        let later = block(oracle, clock.day.div_ceil(4).next_multiple_of(CHUNK), 1, 1);
-        let statistics = clock.any(|policy| matches!(policy, Policy::NSigma(_) | Policy::CloudSim(_)));
-        let recent = block(statistics, (clock.day * 10 / 24).max(30), 1, 1);
-        let present = block(true, 1, 1, 1);
+        let peaks = block(Some(Scenarios::Peaks), lanes_of(HISTORY_DAYS), once);
+        let rises = block(Some(Scenarios::Rises), lanes_of(RISE_DAYS), looks);
+        let paths = block(Some(Scenarios::Paths), LANES, whole_paths);
+        let usual =
+            block(Some(Scenarios::Habits), day.div_ceil(PARTS_OF_A_DAY * horizon).next_multiple_of(CHUNK), once);
+        let usual_rise = block(Some(Scenarios::Habits), CHUNK, looks);
+        let rounded = block(Some(Scenarios::Rounded), LANES, once);
+        let next = block(Some(Scenarios::Future), CHUNK, looks);
+        let later = block(Some(Scenarios::Future), day.div_ceil(PARTS_OF_A_DAY).next_multiple_of(CHUNK), once);
+        // These two come last, since they are no multiple of a chunk.
+        let recent = block(Some(Scenarios::Recent), (day * RECENT_HOURS / 24).max(LEAST_RECENT), once);
+        let present = block(None, 1, once);
 
-        let unfinished = (clock.reach() - 1) / clock.horizon;
-        let now = moment(at);
-        let is_weekend = [now, moment(at + clock.day)].map(Moment::is_weekend);
-        let origin = |lane: usize| {
-            let back = (lane + 1) * clock.horizon;
-            let hours_ago = (lane + 1) as f32 * clock.horizon_hours();
-            let then = at.checked_sub(back).map(&moment);
-            let shift =
-                then.map_or(-hours_ago, |then| (then.second_of_day() as f32 - now.second_of_day() as f32) / 3600.0);
-            // The last hour of the day stands for the present as well.
-            let hours_ahead = shift.rem_euclid(24.0);
-            let is_tomorrow = hours_ahead < 23.0 && now.second_of_day() as f32 + 3600.0 * hours_ahead >= 86_400.0;
-            let same_kind_of_day = then.is_some_and(|then| then.is_weekend() == is_weekend[usize::from(is_tomorrow)]);
-            Origin { hours_ago, hours_ahead, same_kind_of_day }
-        };
-        let origins: Vec<_> = (0..if peaks.lanes > 0 { peaks.lanes + unfinished } else { 0 }).map(origin).collect();
-        let mut precedents = vec![Vec::new(); usual.lanes];
-        for (lane, origin) in origins.iter().enumerate().take(peaks.lanes).filter(|(_, origin)| origin.same_kind_of_day)
-        {
-            let ahead = (origin.hours_ahead / clock.horizon_hours()).round() as usize;
-            precedents.get_mut(ahead).into_iter().for_each(|lanes| lanes.push(lane));
-        }
+        let unfinished = (spans.reach() - 1) / horizon;
+        let origins = if peaks.lanes > 0 { origins(peaks.lanes + unfinished, spans, at, moment) } else { Vec::new() };
+        let precedents = precedents(usual.lanes, spans, &origins[..peaks.lanes]);
         Self {
             len,
             present,
@@ -196,7 +135,7 @@ impl Layout {
             peaks,
             rises,
             usual,
-            due,
+            usual_rise,
             paths,
             rounded,
             next,
@@ -205,5 +144,10 @@ impl Layout {
             precedents,
             unfinished,
         }
+    }
+
+    /// The present load alone.
+    pub(super) fn bare() -> Self {
+        Self { len: 1, present: Block { start: 0, lanes: 1, steps: 1, within: 1 }, ..Self::default() }
     }
 }

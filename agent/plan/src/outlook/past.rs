@@ -1,16 +1,16 @@
-//! The scenarios that come straight from one VM's history: recent samples, peaks, and rises added to the present.
+//! The scenarios that come straight from one guest's history: recent samples, peaks, and rises added to the present.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use plimsoll_core::units::Cores;
-use plimsoll_data::Trace;
+use plimsoll_data::{Trace, recent_seconds};
 
-use super::layout::{Clock, Layout, steps_in};
-use crate::{Vm, kernel};
+use super::layout::Layout;
+use super::spans::Spans;
+use crate::{Guest, kernel};
 
-const STALE_SECONDS: f64 = 2.0 * 3600.0;
-
-/// One VM's history, with each gap filled by the sample before it.
+/// One guest's history, with each gap filled by the sample before it.
 pub(crate) struct Past {
     /// Its position in the trace.
     pub(crate) position: Option<usize>,
@@ -18,31 +18,42 @@ pub(crate) struct Past {
     pub(crate) born: usize,
     /// Its vCPUs, in millicores.
     pub(crate) width: i32,
-    /// The steps of silence after which it is stale.
-    stale: usize,
-    /// Millicores, by index of the trace. It runs on past the trace's end until the VM is stale.
+    /// The indices after its birth that have no sample. The last has no end.
+    gaps: Vec<Range<usize>>,
+    /// Millicores, by index of the trace. It runs on past the trace's end for as long as the last sample is recent.
     loads: Vec<i32>,
 }
 
 impl Past {
-    pub(crate) fn new(trace: &Trace, vm: &Vm) -> Self {
-        let position = trace.position(&vm.id);
-        let history = position.map(|position| &trace.vms()[position]);
-        let born = history.and_then(|history| history.lifetime()).map_or(usize::MAX, |lifetime| lifetime.start);
-        let mut last = 0;
+    pub(crate) fn new(trace: &Trace, guest: &Guest, position: Option<usize>) -> Self {
+        let (history, grid) = (position.map(|position| &trace.vms()[position]), trace.grid());
+        let (mut born, mut gaps, mut last) = (usize::MAX, Vec::<Range<usize>>::new(), 0);
         let held = |index| {
-            last = history.and_then(|history| history.sample(index)).map_or(last, Cores::millicores);
+            let is_in_gap = gaps.last().is_some_and(|gap| gap.end == usize::MAX);
+            match history.and_then(|history| history.sample(index)) {
+                Some(cores) => {
+                    (born, last) = (born.min(index), cores.millicores());
+                    gaps.last_mut().filter(|_| is_in_gap).into_iter().for_each(|gap| gap.end = index);
+                }
+                None if born < index && !is_in_gap => gaps.push(index..usize::MAX),
+                None => {}
+            }
             last
         };
-        let stale = steps_in(STALE_SECONDS, trace.grid().step_seconds());
-        let loads = (0..trace.grid().len() + stale).map(held).collect();
-        Self { position, born, width: Cores::saturating(vm.vcpus as f32).millicores(), stale, loads }
+        let recent = (recent_seconds(grid.step_seconds()) / grid.step_seconds()) as usize;
+        let loads = (0..=grid.len() + recent).map(held).collect();
+        Self { position, born, width: Cores::saturating(guest.vcpus as f32).millicores(), gaps, loads }
     }
 
-    /// Whether it has a sample at or before `at` that is not stale.
-    pub(crate) fn is_known(&self, trace: &Trace, at: usize) -> bool {
-        let history = self.position.map(|position| &trace.vms()[position]);
-        history.is_some_and(|history| (0..self.stale.min(at + 1)).any(|age| history.sample(at - age).is_some()))
+    /// The gaps that begin at or before `at`.
+    pub(super) fn gaps_by(&self, at: usize) -> &[Range<usize>] {
+        &self.gaps[..self.gaps.partition_point(|gap| gap.start <= at)]
+    }
+
+    /// The steps from its latest sample to `at`; none before its first.
+    pub(crate) fn age(&self, at: usize) -> Option<usize> {
+        (self.born <= at)
+            .then(|| self.gaps_by(at).last().filter(|gap| at < gap.end).map_or(0, |gap| at + 1 - gap.start))
     }
 
     /// Its load at an index, or the last one known before.
@@ -50,52 +61,54 @@ impl Past {
         self.loads[index.min(self.loads.len() - 1)]
     }
 
-    /// The `len` loads that end at `at`. Before the VM's birth they repeat the same time of a later day. A time of day
-    /// that it has not lived through yet counts at half its vCPUs, or at its highest load if that is more.
-    fn window(&self, at: usize, len: usize, day: usize) -> Cow<'_, [i32]> {
+    /// The room that a guest gets on top of its history until it has lived through a day: up to half its vCPUs.
+    pub(super) fn unseen(&self, at: usize, day: usize) -> i32 {
+        if at - self.born >= day { 0 } else { (self.width / 2 - kernel::highest(&self.loads[self.born..=at])).max(0) }
+    }
+
+    /// The `len` loads that end at `at`. Before the guest's birth they repeat the same time of a later day or, in its
+    /// first day, all that it has done.
+    pub(super) fn window(&self, at: usize, len: usize, day: usize) -> Cow<'_, [i32]> {
         let lived = &self.loads[self.born..=at];
         let Some(missing) = len.checked_sub(lived.len()) else { return Cow::Borrowed(&lived[lived.len() - len..]) };
-        let mut window = vec![lived.iter().take(day).fold(self.width / 2, |most, &load| most.max(load)); missing];
+        let (mut window, period) = (vec![0; missing], day.min(lived.len()));
         window.extend_from_slice(lived);
-        for index in (0..missing.min(len.saturating_sub(day))).rev() {
-            window[index] = window[index + day];
-        }
+        (0..missing).rev().for_each(|index| window[index] = window[index + period]);
         Cow::Owned(window)
     }
 
     /// Fills the columns of `row` that need no model.
-    pub(super) fn describe(&self, at: usize, clock: &Clock, layout: &Layout, row: &mut [i32]) {
-        let present = self.loads[at];
+    pub(super) fn describe(&self, at: usize, present: i32, spans: &Spans, layout: &Layout, row: &mut [i32]) {
         row[layout.present.start] = present;
-        let len = (layout.origins.len() * clock.horizon + 1).max(layout.recent.lanes).max(clock.day + 1);
-        let window = self.window(at, len, clock.day);
+        let len = (layout.origins.len() * spans.horizon + 1).max(layout.recent.lanes).max(spans.day + 1);
+        let window = self.window(at, len, spans.day);
         row[layout.recent.columns()].copy_from_slice(&window[len - layout.recent.lanes..]);
 
         // The loop runs faster with the usual horizon known at compile time.
         let peaks = &mut row[layout.peaks.columns()];
-        if clock.horizon == 3 {
+        if spans.horizon == 3 {
             find_peaks(&window, 3, peaks)
         } else {
-            find_peaks(&window, clock.horizon, peaks)
+            find_peaks(&window, spans.horizon, peaks)
         }
         let cap = kernel::highest(peaks).max(self.width);
-        let origin = |lane: usize| len - 1 - (lane + 1) * clock.horizon;
+        let origin = |lane: usize| len - 1 - (lane + 1) * spans.horizon;
         let mut days = Vec::new();
         for (lane, precedents) in layout.precedents.iter().enumerate() {
             days.extend(precedents.iter().map(|&lane| row[layout.peaks.start + lane]));
             row[layout.usual.start + lane] = on_most(&mut days);
         }
-        for (look, &ahead) in clock.checkpoints.iter().enumerate() {
+        for (look, &ahead) in spans.checkpoints.iter().enumerate() {
             let risen = |rise: i32| (present + rise).max(0).min(cap);
             for (lane, load) in (layout.unfinished..).zip(&mut row[layout.rises.step(look)]) {
                 *load = risen(window[origin(lane) + ahead] - window[origin(lane)]);
             }
             let today = layout.precedents.first().into_iter().flatten().filter(|&&lane| lane >= layout.unfinished);
             days.extend(today.map(|&lane| window[origin(lane) + ahead] - window[origin(lane)]));
-            row[layout.due.step(look)].fill(risen(on_most(&mut days)));
+            row[layout.usual_rise.step(look)].fill(risen(on_most(&mut days)));
             row[layout.next.step(look)].fill(self.load(at + ahead));
         }
-        for (load, index) in row[layout.later.columns()].iter_mut().zip(at + clock.horizon + 1..) {
+        for (load, index) in row[layout.later.columns()].iter_mut().zip(at + spans.horizon + 1..) {
             *load = self.load(index);
         }
     }

@@ -1,18 +1,18 @@
-//! The scenarios that come from the VMs' models: core's sampler, run on filters that follow the trace.
+//! The scenarios that come from the guests' models: core's sampler, run on trackers that follow the trace.
 
 use std::ops::Range;
 
 use jiff::tz::TimeZone;
-use plimsoll_core::filter::Filter;
-use plimsoll_core::model::Model;
-use plimsoll_core::sampler::{self, Cohort, Guest, vm_key};
-use plimsoll_core::units::{Cores, Moment};
+use plimsoll_core::sampler;
+use plimsoll_core::units::Moment;
 use plimsoll_data::Trace;
-use plimsoll_model::{Models, WARM_UP_STEPS, cohorts, vector};
+use plimsoll_model::{Models, Tracker, WARM_UP_STEPS, cohorts, vector};
 use rayon::prelude::*;
 
-use super::layout::{Clock, Layout};
+use super::layout::Layout;
+use super::spans::Spans;
 use super::{ACTIVE_MILLICORES, Past};
+use crate::{GuestId, PerGuest};
 
 /// The paths on which the search chooses.
 pub(super) const LANES: usize = 256;
@@ -21,85 +21,82 @@ pub(crate) const FRESH_LANES: usize = 1024;
 /// The days of history in which cohorts are found.
 const COHORT_DAYS: usize = 7;
 
-#[derive(Clone, Copy)]
-struct Follower {
-    model: Model,
-    filter: Filter,
-    key: u64,
-    cohort: Cohort,
-}
-
-/// Every VM's model and filter.
-pub(super) struct Sampler {
-    vms: Vec<Follower>,
-    /// The first index that the filters have not seen.
+/// The tracker of every guest that has a model.
+pub(super) struct Trackers {
+    trackers: PerGuest<Option<Tracker>>,
+    /// The first index that they have not seen.
     next: usize,
-    /// The index at which cohorts are next looked for: once a day.
-    regroup_at: usize,
+    /// The index at which cohorts were last looked for. That is done once a day.
+    grouped: Option<usize>,
 }
 
-impl Sampler {
-    pub(super) fn new(models: &Models, trace: &Trace, pasts: &[Past]) -> Self {
-        let follower = |past: &Past| {
-            let id = past.position.map_or("", |position| &trace.vms()[position].id);
-            let cautious = || Model::cautious(Cores::saturating(past.width as f32 / 1000.0));
-            let model = models.vms.get(id).map_or_else(cautious, |fitted| fitted.model);
-            Follower { model, filter: Filter::new(), key: vm_key(id), cohort: Cohort::NONE }
+impl Trackers {
+    pub(super) fn new(models: &Models, trace: &Trace, pasts: &PerGuest<Past>) -> Self {
+        let tracker = |past: &Past| {
+            let id = &trace.vms()[past.position?].id;
+            Some(Tracker::new(id, &models.vms.get(id)?.model))
         };
-        Self { vms: pasts.iter().map(follower).collect(), next: 0, regroup_at: 0 }
+        Self { trackers: pasts.map(tracker), next: 0, grouped: None }
     }
 
     /// Takes in the samples up to and including index `at`.
-    pub(super) fn advance(&mut self, trace: &Trace, zone: &TimeZone, pasts: &[Past], at: usize, clock: &Clock) {
+    pub(super) fn advance(&mut self, trace: &Trace, zone: &TimeZone, pasts: &[Past], at: usize, day: usize) {
         let end = trace.grid().len().min(at + 1);
         let unseen = self.next.max(end.saturating_sub(WARM_UP_STEPS))..end;
         let moments: Vec<Moment> = unseen.clone().map(|index| trace.grid().moment(index, zone)).collect();
-        self.vms.par_iter_mut().zip(pasts).with_min_len(32).for_each(|(vm, past)| {
-            let Some(history) = past.position.map(|position| &trace.vms()[position]) else { return };
-            for (index, &moment) in unseen.clone().zip(&moments) {
-                vm.filter.step(&vm.model, moment, history.sample(index));
-            }
+        self.trackers.par_iter_mut().zip(pasts).with_min_len(32).for_each(|(tracker, past)| {
+            let (Some(tracker), Some(position)) = (tracker, past.position) else { return };
+            let history = &trace.vms()[position];
+            unseen.clone().zip(&moments).for_each(|(index, &moment)| tracker.observe(moment, history.sample(index)));
         });
         self.next = end;
-        if at >= self.regroup_at {
-            let days = end.saturating_sub(COHORT_DAYS * clock.day)..end;
+
+        // Whole days after the first time, so that the cohorts do not depend on when an outlook is asked for.
+        let due = self.grouped.map_or(at, |last| at - (at - last) % day);
+        if self.grouped.replace(due) != Some(due) {
+            let end = end.min(due + 1);
+            let days = end.saturating_sub(COHORT_DAYS * day)..end;
             let loads =
                 |past: &Past| past.position.map_or(&[][..], |position| &trace.vms()[position].usage[days.clone()]);
-            let found = cohorts(&pasts.iter().map(loads).collect::<Vec<_>>());
-            self.vms.iter_mut().zip(found).for_each(|(vm, cohort)| vm.cohort = cohort);
-            self.regroup_at = at + clock.day;
+            let found = self.trackers.iter_mut().zip(cohorts(&pasts.iter().map(loads).collect::<Vec<_>>()));
+            found.for_each(|(tracker, cohort)| tracker.iter_mut().for_each(|tracker| tracker.cohort = cohort));
         }
     }
 
-    pub(super) fn source(&self, vm: usize, seed: u32, now: Moment) -> Source {
-        Source::Model(Box::new(Start { vm: self.vms[vm], seed, now }))
+    pub(super) fn source(&self, guest: GuestId, seed: u32, now: Moment) -> Option<PathSource> {
+        Some(PathSource::Model { tracker: Box::new(self.trackers[guest].clone()?), seed, now })
     }
 }
 
-/// A VM's model and filter at one moment.
-pub(crate) struct Start {
-    vm: Follower,
-    seed: u32,
-    now: Moment,
-}
-
-/// Where one VM's paths come from.
-pub(crate) enum Source {
+/// Where one guest's paths come from.
+pub(crate) enum PathSource {
     /// They all stay at so many millicores.
     Steady(i32),
-    Model(Box<Start>),
+    /// With no model, each repeats from the `present` load what followed one moment of the last `day`.
+    Repeats {
+        present: i32,
+        day: Vec<i32>,
+    },
+    Model {
+        tracker: Box<Tracker>,
+        seed: u32,
+        now: Moment,
+    },
 }
 
-impl Source {
+impl PathSource {
     /// The paths in `lanes`, one of their `steps` after the other.
     fn draw(&self, lanes: Range<usize>, steps: usize) -> Vec<i32> {
         match self {
             Self::Steady(load) => vec![*load; lanes.len() * steps],
-            Self::Model(start) => {
-                let Follower { model, filter, key, cohort } = &start.vm;
+            Self::Repeats { present, day } => {
+                let origin = |lane: usize| day.len() - 1 - steps - lane % (day.len() - steps);
+                let load = |step: usize, lane| (present + day[origin(lane) + step] - day[origin(lane)]).max(0);
+                (1..=steps).flat_map(|step| lanes.clone().map(move |lane| load(step, lane))).collect()
+            }
+            Self::Model { tracker, seed, now } => {
                 let block = |lane: usize| (lane / sampler::LANES) as u32;
-                let guest = Guest { model, filter, id: *key, cohort: *cohort };
-                vector::paths(guest, start.seed, start.now, steps, block(lanes.start)..block(lanes.end))
+                vector::paths(tracker.guest(), *seed, *now, steps, block(lanes.start)..block(lanes.end))
             }
         }
     }
@@ -109,14 +106,14 @@ impl Source {
         self.draw(LANES..LANES + FRESH_LANES, steps)
     }
 
-    /// Fills the columns of `row` that need a model, and returns the probability of being active at the horizon.
-    pub(super) fn describe(&self, clock: &Clock, layout: &Layout, row: &mut [i32]) -> f32 {
-        if clock.modelled().is_none() {
+    /// Fills the columns of `row` that need paths, and returns the probability of being active at the horizon.
+    pub(super) fn describe(&self, spans: &Spans, layout: &Layout, row: &mut [i32]) -> f32 {
+        if layout.paths.lanes + layout.rounded.lanes == 0 {
             return 0.0;
         }
-        let paths = self.draw(0..LANES, clock.path_steps);
+        let paths = self.draw(0..LANES, spans.path_steps);
         row[layout.paths.columns()].copy_from_slice(&paths[..layout.paths.columns().len()]);
-        let last = &paths[(clock.horizon.min(clock.path_steps) - 1) * LANES..][..LANES];
+        let last = &paths[(spans.horizon.min(spans.path_steps) - 1) * LANES..][..LANES];
         for (rounded, load) in row[layout.rounded.columns()].iter_mut().zip(last) {
             *rounded = (load + 999) / 1000 * 1000;
         }

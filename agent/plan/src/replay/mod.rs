@@ -4,21 +4,26 @@
 mod needs;
 mod run;
 mod score;
+mod start;
 
-use std::borrow::Cow;
 use std::ops::Range;
 
-use plimsoll_data::cluster::VmSpec;
-use plimsoll_data::{Cluster, Trace};
+use plimsoll_data::{Cluster, Occupancy, Presence, Trace};
 use plimsoll_model::Models;
 use plimsoll_model::contention::Placements;
 use rayon::prelude::*;
 
 pub use self::needs::Needs;
 use self::run::Run;
-pub use self::score::{Band, Placement, Score};
-use crate::outlook::{Past, demand_of, steps_in};
-use crate::{Fleet, Location, Observer, OutlookError, Settings};
+use self::score::Sample;
+pub use self::score::{Arrival, Band, Score};
+use self::start::presence;
+pub use self::start::recorded;
+use crate::outlook::{LONG_SILENCE_SECONDS, Past, pasts, steps_in};
+use crate::{Fleet, Goal, History, Observer, OutlookError, PerGuest, Settings, Status};
+
+/// A sample is left out of the score if one guest in so many has lately fallen silent.
+const SILENT_ONE_IN: usize = 5;
 
 /// Why there is no replay.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -29,6 +34,9 @@ pub enum ReplayError {
     /// Less than one horizon follows the start.
     #[error("there is nothing to replay: less than {0} minutes of history follow the start")]
     TooShort(u32),
+    /// Monitoring was down throughout.
+    #[error("there is nothing to replay: after the start, too many VMs have no samples")]
+    Unmeasured,
     /// The trace and the cluster file are about different VMs.
     #[error("none of the cluster file's VMs is in the history; the first is {0:?}")]
     NoMatch(String),
@@ -36,25 +44,27 @@ pub enum ReplayError {
 
 /// A history and a cluster, ready to be replayed.
 ///
-/// Every host starts on. A VM starts where the trace has it, else where the cluster file does, else unplaced. It is
-/// absent before its first sample; once stale, it stays if the cluster file lists it and is absent otherwise. A gap is
-/// scored as the sample before it.
+/// It starts as [`recorded`]. A full plan is made once in each horizon, and one for relief at any sample between that
+/// finds a host above its policy's alarm. A guest's gap is scored as the sample before it.
 pub struct Replay<'a> {
-    /// The hosts and VMs that scores refer to, at the start.
+    /// The hosts and guests that scores refer to.
     pub fleet: Fleet,
-    /// The indices of the samples that are scored.
+    /// The indices of the samples that are replayed.
     pub scored: Range<usize>,
-    /// The whole cluster's demand in each of those samples, in cores.
+    /// The whole cluster's demand in each of those samples, in cores. NaN where monitoring was down: no figure of a
+    /// score counts such a sample.
     pub demand: Vec<f32>,
     /// How many hosts any policy needs.
     pub needs: Needs,
+    start: Status,
     usage: &'a Trace,
-    demand_trace: Cow<'a, Trace>,
+    history: History<'a>,
     cluster: &'a Cluster,
-    /// The steps from one plan to the next.
+    pasts: PerGuest<Past>,
+    /// The steps from one full plan to the next.
     horizon: usize,
-    /// For each plan, whether each VM exists.
-    present: Vec<Vec<bool>>,
+    /// For each full plan, whether each guest exists.
+    present: Vec<PerGuest<bool>>,
 }
 
 impl<'a> Replay<'a> {
@@ -63,41 +73,58 @@ impl<'a> Replay<'a> {
     /// # Errors
     /// If there is nothing to replay.
     pub fn new(trace: &'a Trace, cluster: &'a Cluster, from: usize, horizon_minutes: u32) -> Result<Self, ReplayError> {
-        let grid = trace.grid();
-        let horizon = steps_in(f64::from(horizon_minutes) * 60.0, grid.step_seconds());
-        let plans = grid.len().saturating_sub(from + 1) / horizon;
+        let step = trace.grid().step_seconds();
+        let horizon = steps_in(f64::from(horizon_minutes) * 60.0, step);
+        let plans = trace.grid().len().saturating_sub(from + 1) / horizon;
         if plans == 0 {
             return Err(ReplayError::TooShort(horizon_minutes));
         }
-        let fleet = starting_fleet(trace, cluster, from)?;
-        let demand_trace = demand_of(trace, cluster);
-        let pasts: Vec<Past> = fleet.vms.par_iter().map(|vm| Past::new(&demand_trace, vm)).collect();
+        let (fleet, start) = recorded(trace, cluster, from)?;
+        let (history, occupancy) =
+            (History::of_usage(trace, cluster, from + 1, None), Occupancy::new(trace, Some(cluster)));
+        let pasts = pasts(&history.demand, &fleet);
         let (mut present, mut demand, mut most_memory) = (Vec::new(), Vec::new(), 0.0f64);
         for at in (from..).step_by(horizon).take(plans) {
-            let exists = |(vm, past): (usize, &Past)| {
-                let is_listed = vm < cluster.vms.len();
-                past.is_known(trace, at) || is_listed && (past.born <= at || past.born == usize::MAX)
+            let presences = pasts.map(|past| presence(trace, &occupancy, past.position, at));
+            let exists = presences.map(|&presence| presence != Presence::Absent);
+            let is_lately_silent = |(past, presence): (&Past, &Presence)| {
+                *presence == Presence::Stale
+                    && past.age(at).is_some_and(|age| age < (LONG_SILENCE_SECONDS / step) as usize)
             };
-            let now: Vec<bool> = pasts.iter().enumerate().map(exists).collect();
-            let total = |index| loads(&pasts, &now, index).into_iter().map(i64::from).sum::<i64>() as f32 / 1000.0;
-            demand.extend((at + 1..=at + horizon).map(total));
-            let allocated = fleet.vms.iter().zip(&now).filter(|(_, exists)| **exists).map(|(vm, _)| vm.memory_gib);
+            let silent = pasts.iter().zip(presences.iter()).filter(|&pair| is_lately_silent(pair)).count();
+            let reporting = presences.iter().filter(|&&presence| presence == Presence::Reporting).count();
+            demand.extend((at + 1..=at + horizon).map(|index| {
+                let is_measured = SILENT_ONE_IN * silent < (silent + reporting).max(1)
+                    && pasts.iter().any(|past| past.age(index) == Some(0));
+                let total = loads(&pasts, &exists, index).iter().copied().map(i64::from).sum::<i64>() as f32 / 1000.0;
+                if is_measured { total } else { f32::NAN }
+            }));
+            let allocated =
+                fleet.guests.entries().filter(|&(guest, _)| exists[guest]).map(|(_, guest)| guest.memory_gib);
             most_memory = most_memory.max(allocated.sum());
-            present.push(now);
+            present.push(exists);
         }
-        let (needs, scored) = (Needs::new(&fleet, most_memory, &demand), from + 1..from + 1 + plans * horizon);
-        Ok(Self { fleet, scored, demand, needs, usage: trace, demand_trace, cluster, horizon, present })
+        if demand.iter().all(|cores| cores.is_nan()) {
+            return Err(ReplayError::Unmeasured);
+        }
+        let (needs, scored) = (Needs::new(&fleet, &start, most_memory, &demand), from + 1..from + 1 + plans * horizon);
+        Ok(Self { fleet, scored, demand, needs, start, usage: trace, history, cluster, pasts, horizon, present })
     }
 
     /// The trace with demand in place of usage, which models are fitted on.
     pub fn demand_trace(&self) -> &Trace {
-        &self.demand_trace
+        &self.history.demand
+    }
+
+    /// The percentage of the replayed time that is left out of every score.
+    pub fn unmeasured_percent(&self) -> f64 {
+        100.0 * self.demand.iter().filter(|cores| cores.is_nan()).count() as f64 / self.demand.len() as f64
     }
 
     /// Replays each of `settings`, which must agree on move time and seed, and have the replay's horizon.
     ///
-    /// Before each plan, `new_models` is told the index of the latest sample, and may hand over models fitted up to it.
-    /// It must do so the first time if a policy needs models.
+    /// Before each full plan, `new_models` is told the index of the latest sample, and may hand over models fitted up
+    /// to it. It must do so the first time if a policy needs models.
     ///
     /// # Errors
     /// If a policy or a rule lacks its input.
@@ -110,54 +137,51 @@ impl<'a> Replay<'a> {
         mut new_models: impl FnMut(usize) -> Option<Models>,
     ) -> Result<Vec<Score>, OutlookError> {
         let (from, grid) = (self.scored.start - 1, self.usage.grid());
-        let mut observer = Observer::new(&self.demand_trace, self.cluster.zone(), &self.fleet, settings);
-        let mut runs: Vec<_> = settings.iter().map(|settings| Run::new(self.fleet.clone(), settings, grid)).collect();
-        for (at, present) in (from..).step_by(self.horizon).zip(&self.present) {
-            let models = new_models(at);
-            if at == from || models.is_some() {
-                observer.learn_ready(Placements::learn(self.usage, self.cluster, at + 1), &self.fleet)?;
-                observer.use_models(models.as_ref())?;
+        let mut observer = Observer::new(&self.history.demand, &self.fleet, settings);
+        observer.use_ready(self.history.ready.clone())?;
+        let mut runs: Vec<_> =
+            settings.iter().map(|settings| Run::new(&self.fleet, &self.start, settings, grid, from)).collect();
+        for (at, total) in (from..).zip(&self.demand) {
+            let (present, is_full) =
+                (&self.present[(at - from) / self.horizon], (at - from).is_multiple_of(self.horizon));
+            if is_full {
+                let models = new_models(at);
+                if at > from && models.is_some() {
+                    observer.use_ready(Placements::learn(self.usage, self.cluster, at + 1))?;
+                }
+                if at == from || models.is_some() {
+                    observer.use_models(models.as_ref())?;
+                }
             }
-            runs.iter_mut().for_each(|run| run.admit(at, present));
-            let outlook = observer.outlook(at, &runs[0].fleet);
-            let coming: Vec<_> =
-                (at + 1..=at + self.horizon).map(|index| loads(&observer.pasts, present, index)).collect();
-            runs.par_iter_mut().for_each(|run| run.advance(at, &outlook, &coming));
+            let latest = loads(&self.pasts, present, at);
+            let goals: Vec<Option<Goal>> =
+                runs.iter_mut().map(|run| run.begin(at, is_full.then_some(present), &latest)).collect();
+            let outlook = goals.iter().any(Option::is_some).then(|| observer.outlook(&runs[0].status)).transpose()?;
+            let sample = Sample {
+                loads: loads(&self.pasts, present, at + 1),
+                memory_used: self.memory_used(present, at + 1),
+                is_measured: !total.is_nan(),
+                ready: observer.ready(),
+            };
+            runs.par_iter_mut().zip(goals).for_each(|(run, goal)| run.advance(at, goal.zip(outlook.as_ref()), &sample));
         }
-        Ok(runs.into_iter().map(|run| run.score).collect())
+        Ok(runs.into_iter().map(Run::into_score).collect())
+    }
+
+    /// Every guest's used memory in one sample, if the trace has any. A guest with no figure counts at its full size.
+    fn memory_used(&self, present: &PerGuest<bool>, index: usize) -> Option<PerGuest<f64>> {
+        let series = |past: &Past| self.usage.vms()[past.position?].memory_used();
+        let used = |(guest, past): (crate::GuestId, &Past)| {
+            // In a gap, the sample before it.
+            let latest =
+                series(past).zip(past.age(index)).map(|(used, age)| used[index - age]).filter(|gib| !gib.is_nan());
+            if present[guest] { latest.map_or(self.fleet.guests[guest].memory_gib, f64::from) } else { 0.0 }
+        };
+        self.pasts.iter().any(|past| series(past).is_some()).then(|| self.pasts.entries().map(used).collect())
     }
 }
 
-/// Every VM's millicores in one sample.
-fn loads(pasts: &[Past], present: &[bool], index: usize) -> Vec<i32> {
+/// Every guest's millicores in one sample.
+fn loads(pasts: &[Past], present: &[bool], index: usize) -> PerGuest<i32> {
     pasts.iter().zip(present).map(|(past, &exists)| if exists { past.load(index) } else { 0 }).collect()
-}
-
-/// The cluster file's VMs, then the trace's others.
-fn starting_fleet(trace: &Trace, cluster: &Cluster, from: usize) -> Result<Fleet, ReplayError> {
-    if cluster.hosts.is_empty() {
-        return Err(ReplayError::NoHosts);
-    }
-    let mut positions: Vec<Option<usize>> = cluster.vms.iter().map(|spec| trace.position_of(spec)).collect();
-    if let Some(first) = cluster.vms.first().filter(|_| positions.iter().all(Option::is_none)) {
-        return Err(ReplayError::NoMatch(first.name.clone()));
-    }
-    let mut listed = vec![false; trace.vms().len()];
-    positions.iter().flatten().for_each(|&position| listed[position] = true);
-    let mut cluster = cluster.clone();
-    for (position, vm) in trace.vms().iter().enumerate().filter(|&(position, _)| !listed[position]) {
-        let highest = vm.usage[..=from].iter().fold(1.0f32, |most, &cores| most.max(cores));
-        let vcpus = vm.vcpus_at(from).unwrap_or(highest.ceil() as u32);
-        cluster.vms.push(VmSpec { id: Some(vm.id.clone()), ..VmSpec::new(&vm.name, vcpus) });
-        positions.push(Some(position));
-    }
-    let mut fleet = Fleet::new(&cluster, trace.grid().time(from));
-    for ((vm, spec), position) in fleet.vms.iter_mut().zip(&cluster.vms).zip(positions) {
-        let Some(history) = position.map(|position| &trace.vms()[position]) else { continue };
-        vm.id.clone_from(&history.id);
-        vm.memory_gib = spec.memory_gib.or(history.memory_gib).unwrap_or(0.0);
-        let host = history.host.at(from).and_then(|name| cluster.hosts.iter().position(|host| host.name == *name));
-        vm.location = host.map_or(vm.location, Location::On);
-    }
-    Ok(fleet)
 }

@@ -2,14 +2,15 @@
 
 use std::fmt;
 
-use crate::Fleet;
+use crate::constraint::fewest_voting_hosts;
+use crate::{Fleet, Status};
 
 /// Lower bounds on the hosts that must be on, taking the largest hosts first and ignoring how VMs fit together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Needs {
     /// The hosts that are not in maintenance.
     pub hosts: usize,
-    /// For the most memory that was ever allocated; none if memory is no limit.
+    /// For the most memory that was ever allocated, at the allowed overcommit; none if memory is no limit.
     pub memory: Option<usize>,
     /// For the mean demand.
     pub mean_cpu: usize,
@@ -21,31 +22,35 @@ pub struct Needs {
     pub quorum: Option<usize>,
     /// Those that are never switched off.
     pub always_on: usize,
+    /// The operator's `min_hosts`.
+    pub least: usize,
 }
 
 impl Needs {
-    pub(super) fn new(fleet: &Fleet, memory_gib: f64, demand: &[f32]) -> Self {
-        let hosts = || fleet.hosts.iter().filter(|host| !host.maintenance);
+    pub(super) fn new(fleet: &Fleet, status: &Status, memory_gib: f64, demand: &[f32]) -> Self {
+        let ids = || fleet.hosts.ids().filter(|&host| !status.hosts[host].maintenance);
+        let hosts = || ids().map(|host| &fleet.hosts[host]);
+        let demand: Vec<f32> = demand.iter().copied().filter(|cores| !cores.is_nan()).collect();
         let for_cores = |cores: f64| fewest(hosts().map(|host| host.cores), cores);
-        let memories = || hosts().map(|host| host.memory_gib.unwrap_or(f64::INFINITY));
-        let votes = || hosts().map(|host| f64::from(host.votes));
-        let outside = f64::from(fleet.rules.outside_votes);
-        let majority =
-            ((outside + fleet.hosts.iter().map(|host| f64::from(host.votes)).sum::<f64>()) / 2.0).floor() + 1.0;
+        let memories = || hosts().map(|host| host.memory_gib.unwrap_or(f64::INFINITY) * fleet.rules.memory_overcommit);
         Self {
             hosts: hosts().count(),
             memory: (memory_gib > 0.0 && memories().any(f64::is_finite)).then(|| fewest(memories(), memory_gib)),
             mean_cpu: for_cores(demand.iter().copied().map(f64::from).sum::<f64>() / demand.len() as f64),
             peak_cpu: for_cores(demand.iter().copied().map(f64::from).fold(0.0, f64::max)),
             spare: fleet.spare_hosts as usize,
-            quorum: fleet.rules.quorum.then(|| fewest(votes(), majority - outside + votes().fold(outside, f64::max))),
-            always_on: hosts().filter(|host| host.stays_on.is_some()).count(),
+            quorum: (!status.voters.is_empty()).then(|| fewest_voting_hosts(&status.voters, ids().collect())),
+            always_on: hosts().filter(|host| host.always_on).count(),
+            least: fleet.rules.min_hosts.unwrap_or(0) as usize,
         }
     }
 
     /// About the fewest hosts that any policy keeps on, on average.
     pub fn floor(&self) -> usize {
-        (self.memory.unwrap_or(0).max(self.mean_cpu) + self.spare).max(self.quorum.unwrap_or(0)).max(self.always_on)
+        (self.memory.unwrap_or(0).max(self.mean_cpu) + self.spare)
+            .max(self.quorum.unwrap_or(0))
+            .max(self.always_on)
+            .max(self.least)
     }
 }
 
@@ -87,6 +92,9 @@ impl fmt::Display for Needs {
         }
         if self.always_on > 0 {
             write!(f, " Always on: {}.", hosts(self.always_on))?;
+        }
+        if self.least > 0 {
+            write!(f, " The rules keep at least {}.", hosts(self.least))?;
         }
         match self.hosts.checked_sub(self.floor()) {
             None => {

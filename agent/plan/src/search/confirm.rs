@@ -4,32 +4,33 @@
 use std::collections::BTreeMap;
 
 use super::Search;
-use super::board::Mark;
-use crate::gauge::Reading;
-use crate::kernel::{Row, add};
+use super::draft::Mark;
+use crate::constraint::Cpu;
+use crate::kernel::{Delta, add};
 use crate::outlook::FRESH_LANES;
-use crate::{Outlook, Rule};
+use crate::policy::HostScore;
+use crate::{GuestId, HostId, Outlook, PerHost};
 
 /// A host counts as overloaded only if its risk is above the limit by so many standard errors.
 const SIGNIFICANCE: f32 = 4.0;
 
-/// The summed fresh paths of the VMs that a host was last asked about.
+/// The summed fresh paths of the guests that a host was last asked about.
 #[derive(Clone, Default)]
 pub(super) struct Fresh {
-    guests: Vec<usize>,
+    guests: Vec<GuestId>,
     sum: Vec<i32>,
 }
 
 impl Fresh {
-    /// Draws paths only for the VMs that differ from last time.
-    fn of(&mut self, outlook: &Outlook, mut guests: Vec<usize>) -> &[i32] {
+    /// Draws paths only for the guests that differ from last time.
+    fn of(&mut self, outlook: &Outlook, mut guests: Vec<GuestId>) -> &[i32] {
         let steps = outlook.layout.paths.steps;
         self.sum.resize(FRESH_LANES * steps, 0);
         guests.sort_unstable();
         for (these, others, joins) in [(&self.guests, &guests, false), (&guests, &self.guests, true)] {
-            for &vm in these.iter().filter(|vm| others.binary_search(vm).is_err()) {
-                let paths = outlook.sources[vm].draw_fresh(steps);
-                add(&mut self.sum, if joins { Row::joining(&paths, i32::MAX) } else { Row::leaving(&paths) });
+            for &guest in these.iter().filter(|guest| others.binary_search(guest).is_err()) {
+                let paths = outlook.sources[guest].draw_fresh(steps);
+                add(&mut self.sum, if joins { Delta::joining(&paths, i32::MAX) } else { Delta::leaving(&paths) });
             }
         }
         self.guests = guests;
@@ -39,54 +40,54 @@ impl Fresh {
 
 impl Search<'_> {
     fn samples(&self) -> bool {
-        self.board.gauge.sampled_share > 0.0 && !self.board.placing
+        self.draft.scorer.sampled_share > 0.0 && !self.draft.placing
     }
 
-    /// A host's `reading` with these `guests`, on fresh paths.
-    fn second_look(&mut self, host: usize, guests: Vec<usize>, reading: Reading) -> Reading {
-        let board = &self.board;
-        let paths = self.fresh[host].of(board.outlook, guests);
-        board.gauge.resample(reading, board.fleet.hosts[host].cores, paths, board.outlook.layout.paths)
+    /// A host's `score` with these `guests`, on fresh paths.
+    fn second_look(&mut self, host: HostId, guests: Vec<GuestId>, score: HostScore) -> HostScore {
+        let draft = &self.draft;
+        let paths = self.fresh[host].of(draft.outlook, guests);
+        draft.scorer.resample(score, draft.capacity(host), paths, draft.outlook.layout.paths)
     }
 
     /// Whether a host is above the limit, beyond doubt from sampling.
-    pub(super) fn is_overloaded(&mut self, host: usize) -> bool {
-        let (reading, limit, share) =
-            (self.board.readings[host], self.board.gauge.limit, self.board.gauge.sampled_share);
-        let is_plain = reading.level <= limit || reading.level - reading.sampled_level > limit;
+    pub(super) fn is_overloaded(&mut self, host: HostId) -> bool {
+        let (score, limit, share) = (self.draft.scores[host], self.draft.scorer.limit, self.draft.scorer.sampled_share);
+        let is_plain =
+            self.snapshot.doubts[host].is_some() || score.level <= limit || score.level - score.sampled_level > limit;
         if is_plain || !self.samples() {
-            return reading.level > limit;
+            return score.level > limit && self.snapshot.doubts[host].is_none();
         }
-        let fresh = self.second_look(host, self.board.ledger.guests[host].clone(), reading);
+        let fresh = self.second_look(host, self.draft.placement.guests[host].clone(), score);
         let risk = (fresh.sampled_level / share).min(1.0);
         fresh.level - SIGNIFICANCE * share * (risk * (1.0 - risk) / FRESH_LANES as f32).sqrt() > limit
     }
 
-    /// Looks again at the shifts since `mark`, before which the hosts had the readings `before`. Returns how much more
+    /// Looks again at the shifts since `mark`, before which the hosts had the scores `before`. Returns how much more
     /// they cost than the search thought, or refuses them if they fill a host too far.
-    pub(super) fn confirm(&mut self, mark: Mark, before: &[Reading]) -> Result<f32, Rule> {
+    pub(super) fn confirm(&mut self, mark: Mark, before: &PerHost<HostScore>) -> Result<f32, Cpu> {
         if !self.samples() {
             return Ok(0.0);
         }
-        let board = &self.board;
-        let mut earlier = BTreeMap::<usize, (Vec<usize>, bool)>::new();
-        for shift in board.shifts_since(mark).rev() {
-            let vms = &board.units[shift.unit].vms;
+        let draft = &self.draft;
+        let mut earlier = BTreeMap::<HostId, (Vec<GuestId>, bool)>::new();
+        for shift in draft.shifts_since(mark).rev() {
+            let moved = draft.guests(shift.bundle);
             let (guests, gained) =
-                earlier.entry(shift.to).or_insert_with(|| (board.ledger.guests[shift.to].clone(), true));
-            guests.retain(|vm| !vms.contains(vm));
+                earlier.entry(shift.to).or_insert_with(|| (draft.placement.guests[shift.to].clone(), true));
+            guests.retain(|guest| !moved.contains(guest));
             *gained = true;
             if let Some(from) = shift.from {
-                earlier.entry(from).or_insert_with(|| (board.ledger.guests[from].clone(), false)).0.extend(vms);
+                earlier.entry(from).or_insert_with(|| (draft.placement.guests[from].clone(), false)).0.extend(moved);
             }
         }
         let mut surprise = 0.0;
         for (host, (guests, gained)) in earlier {
-            let (was_empty, after) = (guests.is_empty(), self.board.readings[host]);
+            let (was_empty, after) = (guests.is_empty(), self.draft.scores[host]);
             let fresh_before = self.second_look(host, guests, before[host]);
-            let fresh_after = self.second_look(host, self.board.ledger.guests[host].clone(), after);
-            if gained && !self.board.has_room(fresh_before, fresh_after, was_empty) {
-                return Err(Rule::Cpu);
+            let fresh_after = self.second_look(host, self.draft.placement.guests[host].clone(), after);
+            if gained && !self.draft.has_room(fresh_before, fresh_after, was_empty) {
+                return Err(Cpu::Limit);
             }
             surprise += (fresh_after.near - fresh_before.near) - (after.near - before[host].near);
         }

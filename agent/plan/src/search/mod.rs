@@ -1,44 +1,64 @@
-//! The planner: a pure function from a fleet and an outlook to a plan. It first places new VMs and mends broken
-//! rules, then relieves hosts that are too full, then empties those that it can do without.
+//! The planner: a pure function from a snapshot to a plan. It first places new guests and mends broken rules, then
+//! relieves hosts that are too full, then empties one that it can do without.
 
-mod board;
+mod balance;
+mod bundle;
 mod classic;
 mod confirm;
-mod drain;
+mod draft;
 mod mend;
+mod pack;
+mod place;
+mod power;
 mod relieve;
-mod units;
+mod room;
+mod share;
+mod target;
 mod write;
 
-use self::board::Board;
-use self::confirm::Fresh;
-use crate::gauge::Reading;
-use crate::{Fleet, Outlook, Plan, Policy, Power, Reason, Rule, Settings, Violation};
+use plimsoll_data::cluster::Activity;
 
-/// What to do now. The same input gives the same plan, and nothing is remembered between two.
-///
-/// `outlook` must have been made for this fleet's VMs and these settings.
-pub fn plan(fleet: &Fleet, outlook: &Outlook, settings: &Settings) -> Plan {
-    let mut search = Search::new(fleet, outlook, settings);
-    let moves = settings.policy != Policy::Static;
+use self::confirm::Fresh;
+use self::draft::{Draft, Entry, Mark};
+use crate::constraint::Pace;
+use crate::objective::Objective;
+use crate::policy::Algorithm;
+use crate::{Goal, HostId, PerHost, Plan, PowerState, Snapshot, Violation};
+
+/// What to do now. The same snapshot gives the same plan, and nothing is remembered between two.
+pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
+    let (mut search, algorithm) = (Search::new(snapshot), snapshot.settings.policy.algorithm());
+    let may_move = algorithm != Algorithm::PlaceOnly;
     search.close_empty_hosts();
-    if moves {
+    if search.may_relieve {
+        search.relieve_memory();
         search.reunite_groups();
     }
-    search.place_new_vms();
-    if moves {
+    search.place_new_guests();
+    if may_move {
         search.empty_hosts_in_maintenance();
-        search.move_misplaced_vms();
+    }
+    if search.may_relieve {
+        search.move_misplaced_guests();
         search.cut_ready();
     }
     search.open_required_hosts();
-    match settings.policy.classic() {
-        Some((order, _)) => search.expand_or_merge(order),
-        None if moves => {
+    match (algorithm, snapshot.status.goal) {
+        _ if !search.may_relieve => {}
+        (Algorithm::Classic { order, merges_all, .. }, _) => search.expand_or_merge(order, merges_all),
+        (Algorithm::Balance(imbalance), _) => search.balance(imbalance),
+        (_, goal) => {
             search.relieve();
-            search.drain();
+            match goal {
+                Goal::Relieve | Goal::Confirm => {}
+                Goal::Keep(hosts) => search.pack_onto(hosts as usize),
+                Goal::Pack => {
+                    search.pack();
+                    search.part_soft_rivals();
+                    search.fill_the_spare();
+                }
+            }
         }
-        None => {}
     }
     search.close_empty_hosts();
     search.open_required_hosts();
@@ -46,107 +66,107 @@ pub fn plan(fleet: &Fleet, outlook: &Outlook, settings: &Settings) -> Plan {
 }
 
 struct Search<'a> {
-    board: Board<'a>,
-    fresh: Vec<Fresh>,
+    snapshot: &'a Snapshot<'a>,
+    objective: Objective<'a>,
+    draft: Draft<'a>,
+    fresh: PerHost<Fresh>,
+    /// The policy moves guests, and the schedule allows relief.
+    may_relieve: bool,
+    /// The schedule allows moves that nothing forces.
+    may_choose: bool,
+    /// Each move of relief must keep N+1.
+    guards_spares: bool,
+    /// The hosts that are no target for now, since they are to be emptied.
+    excluded: Vec<HostId>,
     /// What keeps each host from being emptied.
-    blockers: Vec<Option<Violation>>,
-    /// The VMs that found no host.
+    blockers: PerHost<Option<Violation>>,
+    /// The guests that found no host.
     homeless: Vec<Violation>,
-    /// What an hour of each host costs, by its idle power. An average host's costs 1.
-    rents: Vec<f32>,
-}
-
-/// Where a unit could go.
-#[derive(Clone, Copy)]
-struct Target {
-    host: usize,
-    /// What it adds to the host's cost.
-    cost: f32,
 }
 
 impl<'a> Search<'a> {
-    fn new(fleet: &'a Fleet, outlook: &'a Outlook, settings: &'a Settings) -> Self {
-        let hosts = fleet.hosts.len();
-        let mean_watts = fleet.hosts.iter().map(|host| host.watts.idle.max(1.0)).sum::<f64>() / hosts as f64;
+    fn new(snapshot: &'a Snapshot<'a>) -> Self {
+        let (hosts, objective) = (&snapshot.fleet.hosts, Objective::new(snapshot));
         Self {
-            board: Board::new(fleet, outlook, settings),
-            fresh: vec![Fresh::default(); hosts],
-            blockers: vec![None; hosts],
+            snapshot,
+            draft: Draft::new(snapshot, &objective),
+            objective,
+            fresh: hosts.map(|_| Fresh::default()),
+            may_relieve: snapshot.settings.policy.algorithm() != Algorithm::PlaceOnly
+                && Pace::may_relieve(snapshot).is_ok(),
+            may_choose: Pace::is_open(snapshot, Activity::Packing).is_ok(),
+            guards_spares: false,
+            excluded: Vec::new(),
+            blockers: hosts.map(|_| None),
             homeless: Vec::new(),
-            rents: fleet.hosts.iter().map(|host| (host.watts.idle.max(1.0) / mean_watts) as f32).collect(),
         }
     }
 
-    /// What it costs to open a closed host. One that is booting has been paid for.
-    fn opening_cost(&self, host: usize) -> f32 {
-        let paid = self.board.fleet.hosts[host].power == Power::Booting;
-        if paid { 0.0 } else { self.rents[host] * self.board.settings.prices.lookahead_hours }
+    fn serving(&self) -> Vec<HostId> {
+        self.draft.placement.serving().collect()
     }
 
-    /// What a unit's change of host costs. A new VM's first host is free to choose, but for a token that ends the search.
-    fn price(&self, unit: usize) -> f32 {
-        if self.board.placing { 0.02 } else { self.board.units[unit].price }
+    /// Keeps what `change` does to the draft only if it succeeds.
+    fn attempt<T, E>(&mut self, change: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
+        let mark = self.draft.mark();
+        change(self).inspect_err(|_| drop(self.draft.rewind(mark)))
     }
 
-    /// How a host's cost changes if a unit joins it (`sign` 1) or leaves it (−1), after which it reads `after`.
-    fn change(&self, host: usize, unit: usize, sign: i32, after: Reading) -> f32 {
-        let guests = self.board.ledger.guests[host].len() as f32;
-        let crowd = (guests + sign as f32 * self.board.units[unit].vms.len() as f32).sqrt() - guests.sqrt();
-        // Gathering prepares later drains, which a static placement never makes.
-        let Settings { policy, prices, .. } = self.board.settings;
-        let gathering = if *policy == Policy::Static { 0.0 } else { prices.gathering };
-        after.cost() - self.board.readings[host].cost() + gathering * crowd
+    /// The same for work that may span plans. It must succeed as a whole, whatever the move budget. Of its moves, this
+    /// plan then keeps those that fit `budget`. Returns whether that was all of them.
+    fn attempt_in_parts<E>(
+        &mut self,
+        budget: Budget,
+        change: impl FnOnce(&mut Self) -> Result<(), E>,
+    ) -> Result<bool, E> {
+        let (mark, usual) = (self.draft.mark(), std::mem::replace(&mut self.draft.budget, usize::MAX));
+        let outcome = self.attempt(change);
+        self.draft.budget = usual;
+        outcome.map(|()| self.cut_to(budget, mark))
     }
 
-    /// The serving host that the policy would put a unit on. If there is none, the rule that the nearest miss broke.
-    fn target(&self, unit: usize) -> Result<Target, Rule> {
-        let board = &self.board;
-        let (home, fit) = (board.host_of(unit), board.settings.policy.classic().map(|(_, fit)| fit));
-        let mut best: Option<((f32, i64), Target)> = None;
-        let mut nearest_miss = Rule::Maintenance;
-        for host in board.ledger.serving().filter(|&host| Some(host) != home) {
-            match board.entry(host, unit) {
-                Err(rule) => nearest_miss = nearest_miss.max(rule),
-                Ok(after) => {
-                    let target = Target { host, cost: self.change(host, unit, 1, after) };
-                    let rank = match fit {
-                        Some(crate::Fit::First) => return Ok(target),
-                        // Many hosts have no risk at all, and of those the fullest fits best.
-                        Some(crate::Fit::Best) => (-after.level, -board.present_on(host)),
-                        None => (target.cost, 0),
-                    };
-                    if best.is_none_or(|(least, _)| rank < least) {
-                        best = Some((rank, target));
-                    }
-                }
+    fn cut_to(&mut self, budget: Budget, mark: Mark) -> bool {
+        let most = Pace::move_budget(self.snapshot, budget == Budget::Asked);
+        if self.draft.shifts_since(mark).next().is_none() || self.is_within(budget, most) {
+            return true;
+        }
+        let entries = self.draft.rewind(mark);
+        let (had_spares, mut kept) = (self.has_spares(), mark);
+        for entry in entries.into_iter().filter(|entry| !matches!(entry, Entry::Switch { to: PowerState::Asleep, .. }))
+        {
+            self.draft.redo(entry);
+            if !self.is_within(budget, most) {
+                break;
+            }
+            if matches!(entry, Entry::Shift(_)) && (budget == Budget::Asked || !had_spares || self.has_spares()) {
+                kept = self.draft.mark();
             }
         }
-        best.map(|(_, target)| target).ok_or(nearest_miss)
+        self.draft.rewind(kept);
+        false
     }
 
-    /// Opens the first closed host that takes a unit, and puts the unit there.
-    fn open_for(&mut self, unit: usize, reason: Reason) -> bool {
-        self.board.closed().into_iter().any(|host| {
-            let mark = self.board.mark();
-            self.board.switch(host, Power::On, reason);
-            let fits = self.board.entry(host, unit).is_ok();
-            if fits {
-                self.board.shift(unit, host, reason);
-            } else {
-                self.board.rewind(mark);
-            }
-            fits
-        })
+    /// Whether the draft has at most `most` moves and, if it matters, ends them while the packing window is open.
+    fn is_within(&self, budget: Budget, most: usize) -> bool {
+        let moved = self.draft.shifts_since(Mark(0)).filter(|shift| shift.from.is_some());
+        let minutes =
+            moved.flat_map(|shift| self.draft.guests(shift.bundle)).map(|&guest| self.snapshot.move_minutes(guest));
+        self.draft.moves <= most && (budget != Budget::Window || self.snapshot.allows(Activity::Packing, minutes.sum()))
     }
 
-    /// Finds a unit another host, opening one if need be.
-    fn rehouse(&mut self, unit: usize, reason: Reason) -> Result<(), Violation> {
-        self.board.may_shift(unit).map_err(|(vm, rule)| self.board.ledger.why_stays(vm, rule))?;
-        match self.target(unit) {
-            Ok(target) => self.board.shift(unit, target.host, reason),
-            Err(_) if self.open_for(unit, reason) => {}
-            Err(rule) => return Err(self.board.ledger.why_stays(self.board.units[unit].vms[0], rule)),
-        }
-        Ok(())
+    /// Whether the hosts that serve are enough, N+1 included.
+    fn has_spares(&self) -> bool {
+        self.draft.placement.suffices(None, self.draft.load).is_ok()
     }
+}
+
+/// Which limits bind a piece of work.
+#[derive(Clone, Copy, PartialEq)]
+enum Budget {
+    /// A person asked for it: only `max_moves`.
+    Asked,
+    /// A rule needs it: also `max_moves_per_hour`.
+    Needed,
+    /// It is a choice: also the packing window.
+    Window,
 }

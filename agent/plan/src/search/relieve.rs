@@ -2,9 +2,10 @@
 //! waking a host when that is the cheaper way.
 
 use super::Search;
-use crate::{Power, Reason};
+use super::bundle::BundleId;
+use crate::{HostId, PowerState, Reason};
 
-/// How many of a host's VMs are tried on every other host, the most promising first.
+/// How many of a host's guests are tried on every other host, the most promising first.
 const CANDIDATES: usize = 24;
 /// How many kinds of sleeping host are tried.
 const KINDS: usize = 4;
@@ -13,58 +14,77 @@ const URGENCY: f32 = 4.0;
 
 /// What a round of relief achieves. Fewer overloaded hosts come first, whatever the cost.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-struct Outcome {
+struct Relief {
     overloaded: usize,
     cost: f32,
 }
 
 #[derive(Clone, Copy)]
 struct Candidate {
-    unit: usize,
-    to: usize,
+    bundle: BundleId,
+    to: HostId,
     /// The change of both hosts' cost, plus the price of the move.
     cost: f32,
 }
 
 impl Search<'_> {
-    /// Relieves every host, and wakes hosts for as long as one more gives a better outcome. The moves are
-    /// chosen afresh after each wake: with too few hosts, a hundred idle VMs may have stood in for one busy one.
+    /// Relieves every host. If that breaks N+1, it starts again and checks each move.
     pub(super) fn relieve(&mut self) {
-        let at_stake: f32 = self.board.ledger.serving().map(|host| self.board.readings[host].cost()).sum();
-        let (mut mark, mut woken) = (self.board.mark(), Vec::new());
+        let mark = self.draft.mark();
+        self.relieve_and_wake();
+        if !self.draft.placing && self.draft.shifts_since(mark).next().is_some() && !self.has_spares() {
+            let careless = self.draft.rewind(mark);
+            self.guards_spares = self.has_spares();
+            if self.guards_spares {
+                self.relieve_and_wake();
+            } else {
+                careless.into_iter().for_each(|entry| self.draft.redo(entry));
+            }
+            self.guards_spares = false;
+        }
+    }
+
+    /// Relieves every host, and wakes hosts for as long as one more gives a better outcome. The moves are
+    /// chosen afresh after each wake: with too few hosts, a hundred idle guests may have stood in for one busy one.
+    fn relieve_and_wake(&mut self) {
+        let at_stake: f32 = self.draft.placement.serving().map(|host| self.draft.scores[host].cost()).sum();
+        let (mut mark, mut woken) = (self.draft.mark(), Vec::new());
         let mut best = self.relieve_all();
-        let mut moves = self.board.rewind(mark);
+        let mut moves = self.draft.rewind(mark);
         loop {
-            let paid: f32 = woken.iter().map(|&host| self.opening_cost(host)).sum();
+            let paid: f32 = woken.iter().map(|&host| self.objective.opening(host)).sum();
             let reason = if best.overloaded > 0 { Reason::Overload } else { Reason::Precaution };
             let mut kinds = self.kinds_of_closed_host();
-            kinds.retain(|&host| best.overloaded > 0 || paid + self.opening_cost(host) - at_stake < best.cost);
+            kinds.retain(|&host| best.overloaded > 0 || paid + self.objective.opening(host) - at_stake < best.cost);
             let mut next = None;
             for host in kinds {
-                self.board.switch(host, Power::On, reason);
-                let opened = self.board.mark();
+                self.draft.switch(host, PowerState::On, reason);
+                let opened = self.draft.mark();
                 let mut outcome = self.relieve_all();
-                outcome.cost += paid + self.opening_cost(host);
-                let used = woken.iter().chain([&host]).all(|&host| !self.board.ledger.guests[host].is_empty());
-                let entries = self.board.rewind(opened);
-                self.board.rewind(mark);
+                outcome.cost += paid + self.objective.opening(host);
+                let used = woken.iter().chain([&host]).all(|&host| !self.draft.placement.guests[host].is_empty());
+                let entries = self.draft.rewind(opened);
+                self.draft.rewind(mark);
                 if used && outcome < best {
                     (best, moves, next) = (outcome, entries, Some(host));
                 }
             }
-            let Some(host) = next else { return self.board.redo(moves) };
-            self.board.switch(host, Power::On, reason);
+            let Some(host) = next else { return moves.into_iter().for_each(|entry| self.draft.redo(entry)) };
+            self.draft.switch(host, PowerState::On, reason);
             woken.push(host);
-            mark = self.board.mark();
+            mark = self.draft.mark();
         }
     }
 
-    /// The best closed host of each size. One that some VM is barred from is a kind of its own.
-    fn kinds_of_closed_host(&self) -> Vec<usize> {
-        let fleet = self.board.fleet;
-        let bars = |host| fleet.vms.iter().filter(|vm| vm.barred.iter().any(|bar| bar.0 == host)).count();
+    /// The best closed host of each size. One that some guest is barred from is a kind of its own.
+    fn kinds_of_closed_host(&self) -> Vec<HostId> {
+        let (fleet, status) = (self.snapshot.fleet, self.snapshot.status);
+        let bars = |host| {
+            let barred = status.guests.iter().filter(|guest| guest.barred.iter().any(|bar| bar.0 == host));
+            barred.count() + fleet.guests.iter().filter(|guest| guest.forbidden.contains(&host)).count()
+        };
         let mut kinds = Vec::new();
-        let mut hosts = self.board.closed();
+        let mut hosts = self.draft.closed();
         hosts.retain(|&host| {
             let kind = (fleet.hosts[host].cores, fleet.hosts[host].memory_gib, bars(host));
             let is_new = kinds.len() < KINDS && !kinds.contains(&kind);
@@ -75,10 +95,10 @@ impl Search<'_> {
     }
 
     /// Relieves each host with the hosts that are on, the dearest first.
-    fn relieve_all(&mut self) -> Outcome {
-        let mut hosts: Vec<usize> = self.board.ledger.serving().collect();
-        hosts.sort_by(|&a, &b| self.board.readings[b].cost().total_cmp(&self.board.readings[a].cost()));
-        let mut outcome = Outcome::default();
+    fn relieve_all(&mut self) -> Relief {
+        let mut hosts = self.serving();
+        hosts.sort_by(|&a, &b| self.draft.scores[b].cost().total_cmp(&self.draft.scores[a].cost()));
+        let mut outcome = Relief::default();
         for host in hosts {
             if self.is_overloaded(host) {
                 match self.bring_under_limit(host) {
@@ -88,32 +108,32 @@ impl Search<'_> {
             }
             if self.is_overloaded(host) {
                 outcome.overloaded += 1;
-            } else if self.board.gauge.foresees() {
+            } else if self.draft.scorer.foresees() && (self.may_choose || self.draft.placing) {
                 outcome.cost += self.take_what_pays(host, Reason::Precaution);
             }
         }
         outcome
     }
 
-    /// Moves VMs away until the host is under the limit and no further, or moves none. Returns the cost.
-    fn bring_under_limit(&mut self, host: usize) -> Option<f32> {
-        let (mark, mut cost) = (self.board.mark(), 0.0);
+    /// Moves guests away until the host is under the limit and no further, or moves none. Returns the cost.
+    fn bring_under_limit(&mut self, host: HostId) -> Option<f32> {
+        let (mark, mut cost) = (self.draft.mark(), 0.0);
         let mut refused = Vec::new();
         while self.is_overloaded(host) {
             let Some(candidate) = self.best_move(host, true, &refused).filter(|_| refused.len() < 3) else {
-                self.board.rewind(mark);
+                self.draft.rewind(mark);
                 return None;
             };
             match self.try_move(candidate, Reason::Overload, f32::INFINITY) {
                 Some(confirmed) => cost += confirmed,
-                None => refused.push(candidate.unit),
+                None => refused.push(candidate.bundle),
             }
         }
         Some(cost)
     }
 
     /// Makes the moves from a host that save more than they cost. Returns their cost, which is not positive.
-    fn take_what_pays(&mut self, host: usize, reason: Reason) -> f32 {
+    fn take_what_pays(&mut self, host: HostId, reason: Reason) -> f32 {
         let mut cost = 0.0;
         while let Some(candidate) = self.best_move(host, false, &[])
             && let Some(confirmed) = self.try_move(candidate, reason, 0.0)
@@ -125,46 +145,56 @@ impl Search<'_> {
 
     /// Makes a move if, on fresh paths, its target has room and it costs less than `most`. Returns that cost.
     fn try_move(&mut self, candidate: Candidate, reason: Reason, most: f32) -> Option<f32> {
-        let (mark, before) = (self.board.mark(), self.board.readings.clone());
-        self.board.shift(candidate.unit, candidate.to, reason);
-        let cost =
-            self.confirm(mark, &before).ok().map(|surprise| candidate.cost + surprise).filter(|&cost| cost < most);
+        let (mark, before) = (self.draft.mark(), self.draft.scores.clone());
+        self.draft.shift(candidate.bundle, candidate.to, reason);
+        let cost = self
+            .confirm(mark, &before)
+            .ok()
+            .map(|surprise| candidate.cost + surprise)
+            .filter(|&cost| cost < most && (!self.guards_spares || self.has_spares()));
         if cost.is_none() {
-            self.board.rewind(mark);
+            self.draft.rewind(mark);
         }
         cost
     }
 
     /// The best move from a host. Unless it is `urgent`, only one that pays.
-    fn best_move(&self, host: usize, urgent: bool, refused: &[usize]) -> Option<Candidate> {
-        let board = &self.board;
-        let (now, limit) = (board.readings[host], board.gauge.limit);
-        let mut leavers: Vec<(f32, f32, usize)> = Vec::new();
-        for unit in board.units_on(host) {
-            let price = self.price(unit);
-            if board.may_shift(unit).is_err() || refused.contains(&unit) || !urgent && now.cost() <= price {
+    fn best_move(&self, host: HostId, urgent: bool, refused: &[BundleId]) -> Option<Candidate> {
+        let draft = &self.draft;
+        let (now, limit) = (draft.scores[host], draft.scorer.limit);
+        let mut leavers: Vec<(f32, f32, BundleId)> = Vec::new();
+        for bundle in draft.bundles_on(host) {
+            let price = self.price(bundle);
+            // Moving a guest whose load is unknown relieves nothing that we know of.
+            let is_unknown = draft.guests(bundle).iter().all(|&guest| draft.outlook.highest[guest] == 0)
+                && draft.guessed(draft.guests(bundle)) > 0;
+            if !urgent && now.cost() <= price
+                || is_unknown
+                || draft.may_shift(bundle).is_err()
+                || refused.contains(&bundle)
+            {
                 continue;
             }
-            let after = board.reading_with(host, unit, -1);
-            let cost = self.change(host, unit, -1, after) + price;
+            let after = draft.score_without(host, bundle);
+            let cost = self.change(host, -(draft.guests(bundle).len() as isize), after) + price;
             if urgent && (after.near < now.near || after.level < now.level) {
                 let progress = (now.level - after.level.max(limit)) / (now.level - limit);
-                leavers.push((cost - URGENCY * board.settings.prices.moving * progress, cost, unit));
+                leavers.push((cost - URGENCY * self.snapshot.settings.prices.moving * progress, cost, bundle));
             } else if !urgent && cost < 0.0 {
-                leavers.push((cost, cost, unit));
+                leavers.push((cost, cost, bundle));
             }
         }
         leavers.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut best = (if urgent { f32::INFINITY } else { 0.0 }, None);
-        for (rank, cost, unit) in leavers.into_iter().take(CANDIDATES) {
-            // A VM never lowers the cost of the host that it joins, so no later one can do better.
+        for (rank, cost, bundle) in leavers.into_iter().take(CANDIDATES) {
+            // A guest never lowers the cost of the host that it joins, so no later one can do better.
             if rank >= best.0 {
                 break;
             }
-            if let Ok(target) = self.target(unit)
+            if let Ok(target) = self.target(bundle)
                 && rank + target.cost < best.0
             {
-                best = (rank + target.cost, Some(Candidate { unit, to: target.host, cost: cost + target.cost }));
+                best = (rank + target.cost, Some(Candidate { bundle, to: target.host, cost: cost + target.cost }));
             }
         }
         best.1

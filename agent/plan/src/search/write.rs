@@ -2,93 +2,114 @@
 //! figures; and sleeps last, so that a failed move leaves every host on.
 
 use super::Search;
-use super::board::{Board, Entry, Mark, Shift};
-use crate::{Move, Plan, Power, Rule, Step};
+use super::draft::{Draft, Entry, Mark, Shift};
+use crate::constraint::{Cpu, Pace, Ready, exempt};
+use crate::{Change, GuestId, HostId, Move, PerHost, Plan, PowerState, Refusal, Step, Subject, Violation};
 
 impl Search<'_> {
     pub(super) fn into_plan(mut self) -> Plan {
-        let fleet = self.board.fleet;
-        let mut short_of_capacity: Vec<usize> = self.board.ledger.serving().collect();
-        short_of_capacity.retain(|&host| self.is_overloaded(host));
+        let mut overloaded = self.serving();
+        overloaded.retain(|&host| self.is_overloaded(host));
+        let overloaded = overloaded.into_iter().map(|host| (host, self.why_overloaded(host))).collect();
 
-        let wanted = self.board.ledger.power.clone();
-        let journal = self.board.rewind(Mark(0));
-        let (board, mut steps) = (&mut self.board, Vec::new());
-        let first_readings = board.readings.clone();
-        for entry in &journal {
-            if let Entry::Switch { host, reason, .. } = *entry
-                && wanted[host] == Power::On
-                && board.ledger.may_wake(host)
+        let wanted = self.draft.placement.power.clone();
+        let journal = self.draft.rewind(Mark(0));
+        let (draft, mut steps, mut idle) = (&mut self.draft, Vec::new(), Vec::new());
+        let risks_before: PerHost<Option<f32>> = wanted.ids().map(|host| draft.risk(host)).collect();
+        for &entry in &journal {
+            if let Entry::Switch { host, reason, .. } = entry
+                && wanted[host] == PowerState::On
+                && draft.placement.may_wake(host)
             {
-                board.ledger.power[host] = Power::On;
+                draft.placement.power[host] = PowerState::On;
                 steps.push(Step::Wake { host, reason });
             }
         }
-        for entry in &journal {
+        for entry in journal {
             if let Entry::Shift(shift) = entry {
-                board.write(shift, &mut steps);
+                draft.write(shift, &mut steps);
             }
         }
-        for host in
-            (0..wanted.len()).filter(|&host| wanted[host] == Power::Asleep && fleet.hosts[host].power == Power::On)
-        {
-            match board.ledger.check(&Step::Sleep { host }) {
-                Ok(()) => {
-                    board.ledger.power[host] = Power::Asleep;
-                    steps.push(Step::Sleep { host });
-                }
-                Err(blocker) => self.blockers[host] = Some(blocker),
+        let is_closed = |&host: &HostId| {
+            wanted[host] == PowerState::Asleep && self.snapshot.status.hosts[host].power == PowerState::On
+        };
+        for host in wanted.ids().filter(is_closed) {
+            let now =
+                Pace::may_switch_off(self.snapshot).map_err(|pace| Refusal::from(pace).of(Subject::Shutdown(host)));
+            self.blockers[host] = now.and_then(|()| draft.placement.check(&Step::Sleep { host })).err();
+            if self.blockers[host].is_none() {
+                draft.placement.power[host] = PowerState::Asleep;
+                steps.push(Step::Sleep { host });
             }
+            idle.extend(now.is_err().then_some(host));
         }
 
-        let is_known = |host: usize| fleet.hosts[host].power != Power::Unknown;
-        let risk = |host| board.risk(first_readings[host], board.readings[host]).filter(|_| is_known(host));
-        let mut unmet = board.ledger.broken(board.load);
-        unmet.append(&mut self.homeless);
-        unmet.extend(board.ledger.serving().filter_map(|host| board.too_much_ready(host)));
-        let stays = |(host, blocker): (usize, Option<_>)| blocker.filter(|_| board.ledger.power[host] != Power::Asleep);
+        let placement = &draft.placement;
+        let too_much_ready =
+            |host| Some(Refusal::from(Ready::is_within(placement, host).err()?).of(Subject::Host(host)));
+        let stays = |(host, blocker): (HostId, &Option<Violation>)| {
+            Some((host, blocker.filter(|_| placement.power[host] != PowerState::Asleep)?))
+        };
         Plan {
             steps,
-            risks: (0..wanted.len()).map(risk).collect(),
-            blockers: self.blockers.into_iter().enumerate().filter_map(stays).collect(),
-            unmet,
-            short_of_capacity,
+            risks: wanted.ids().map(|host| Change { before: risks_before[host], after: draft.risk(host) }).collect(),
+            blockers: self.blockers.entries().filter_map(stays).collect(),
+            unmet: placement
+                .broken(draft.load)
+                .into_iter()
+                .chain(self.homeless)
+                .chain(placement.serving().filter_map(too_much_ready))
+                .collect(),
+            overloaded,
+            idle,
+            exempt: exempt(placement),
         }
+    }
+
+    /// What holds the busiest guest of a host that stays above the limit.
+    fn why_overloaded(&self, host: HostId) -> Violation {
+        let draft = &self.draft;
+        let Some(busiest) =
+            draft.bundles_on(host).into_iter().max_by_key(|&bundle| draft.present(draft.guests(bundle)))
+        else {
+            return Refusal::from(Cpu::Limit).of(Subject::Host(host));
+        };
+        let now = Pace::may_relieve(self.snapshot).map_err(|pace| draft.holds(busiest, pace));
+        let verdict = now.and_then(|()| draft.may_shift(busiest)).and_then(|()| self.target(busiest));
+        verdict.err().unwrap_or(draft.holds(busiest, Cpu::NotEnough))
     }
 }
 
-impl Board<'_> {
-    /// Makes a shift again, VM by VM, and notes each step.
-    fn write(&mut self, &Shift { unit, from, to, reason }: &Shift, steps: &mut Vec<Step>) {
-        for vm in self.units[unit].vms.clone() {
-            let (before, ready_before) = ((from.map(|from| self.readings[from]), self.readings[to]), self.ready_of(vm));
-            self.put(vm, Some(to));
-            from.into_iter().chain([to]).for_each(|host| self.reread(host));
-            steps.push(match from.zip(before.0) {
-                None => Step::Place { vm, host: to },
-                Some((from, from_before)) => Step::Move(Move {
-                    from_risk: self.risk(from_before, self.readings[from]),
-                    to_risk: self.risk(before.1, self.readings[to]),
-                    ready_before,
-                    ready_after: self.ready_of(vm),
-                    ..Move::new(vm, from, to, reason)
-                }),
+impl Draft<'_> {
+    fn risk(&self, host: HostId) -> Option<f32> {
+        self.snapshot.stated_risk(host, &self.placement.guests[host], self.scores[host].level)
+    }
+
+    /// Makes a shift again, guest by guest, and notes each step.
+    fn write(&mut self, Shift { bundle, from, to, reason }: Shift, steps: &mut Vec<Step>) {
+        for guest in self.guests(bundle).to_vec() {
+            let figures = |draft: &Self| from.map(|from| [draft.risk(from), draft.risk(to), draft.ready_of(guest)]);
+            let before = figures(self);
+            self.put(guest, Some(to));
+            from.into_iter().chain([to]).for_each(|host| self.rescore(host));
+            steps.push(match (from, before, figures(self)) {
+                (Some(from), Some(before), Some(after)) => {
+                    let [from_risk, to_risk, ready] =
+                        std::array::from_fn(|figure| Change { before: before[figure], after: after[figure] });
+                    Step::Move(Move { guest, from, to, reason, from_risk, to_risk, ready })
+                }
+                _ => Step::Place { guest, host: to },
             });
         }
     }
 
-    /// A VM's predicted Ready where it is, at the present load.
-    fn ready_of(&self, vm: usize) -> Option<f32> {
-        let host = self.ledger.host_of[vm]?;
-        let curve = self.outlook.ready.curve(self.fleet.hosts[host].cores)?;
-        let load = |vm: usize| self.outlook.present(vm) as f32 / 1000.0;
-        let host_load = self.ledger.guests[host].iter().copied().map(load).sum();
-        curve.ready(self.fleet.vms[vm].vcpus, load(vm), host_load).map(|ready| ready.get())
-    }
-
-    fn too_much_ready(&self, host: usize) -> Option<crate::Violation> {
-        let ready = self.ready_above_limit(host)?;
-        let text = format!("a VM on {} is predicted to wait {ready:.1} % of the time", self.fleet.hosts[host].name);
-        Some(crate::Violation { rule: Rule::Ready, host: Some(host), vm: None, text })
+    /// A guest's predicted Ready where it is, at the present load.
+    fn ready_of(&self, guest: GuestId) -> Option<f32> {
+        let (host, fleet) = (self.placement.host_of(guest)?, self.snapshot.fleet);
+        let cores = |guests: &[GuestId]| self.present(guests) as f32 / 1000.0;
+        let curve = self.outlook.ready.curve(fleet.hosts[host].cores)?;
+        curve
+            .ready(fleet.guests[guest].vcpus, cores(&[guest]), cores(&self.placement.guests[host]))
+            .map(|ready| ready.get())
     }
 }

@@ -6,7 +6,7 @@ use plimsoll_core::units::Cores;
 use plimsoll_data::cluster::{HostSpec, VmSpec};
 use plimsoll_data::{Cluster, Grid, Trace, Vm};
 use plimsoll_model::{Fitted, Kind, Models, Outcome};
-use plimsoll_plan::{Fleet, Outlook, Plan, Policy, Replay, Score, Settings, Step, plan};
+use plimsoll_plan::{Fleet, History, Outlook, Plan, Policy, Replay, Score, Settings, Snapshot, Status, Step, plan};
 
 pub(crate) const DAY: usize = 288;
 
@@ -27,8 +27,9 @@ pub(crate) fn model(emission: Emission) -> Model {
     parameters.try_into().unwrap()
 }
 
-pub(crate) fn under(policy: Policy) -> Settings {
-    Settings { policy, ..Settings::default() }
+/// Moves take no time.
+pub(crate) fn under(policy: impl Policy + 'static) -> Settings {
+    Settings { move_minutes: Some(0.0), ..Settings::under(policy) }
 }
 
 /// A number in [0, 1) that looks random, and depends only on its arguments.
@@ -79,18 +80,47 @@ impl Scene {
         Trace::new(self.grid, self.histories.clone()).unwrap()
     }
 
-    /// The cluster at the last sample.
     pub(crate) fn fleet(&self) -> Fleet {
-        Fleet::new(&self.cluster, self.grid.time(self.grid.len() - 1))
+        Fleet::new(&self.cluster, &self.cluster.vms)
     }
 
-    pub(crate) fn plan_for(&self, fleet: &Fleet, settings: &Settings) -> Plan {
-        let outlook = Outlook::new(&self.trace(), &self.cluster, Some(&self.models), fleet, settings).unwrap();
-        plan(fleet, &outlook, settings)
+    /// The cluster at the last sample.
+    pub(crate) fn status(&self) -> Status {
+        Status::new(&self.cluster, &self.cluster.vms, self.grid.time(self.grid.len() - 1))
+    }
+
+    pub(crate) fn outlook(&self, status: &Status, settings: &Settings) -> Outlook {
+        let trace = self.trace();
+        Outlook::new(&History::of_usage(&trace, &self.cluster, 0, Some(&self.models)), &self.fleet(), status, settings)
+            .unwrap()
+    }
+
+    pub(crate) fn ask<T>(&self, status: &Status, settings: &Settings, ask: impl FnOnce(&Snapshot) -> T) -> T {
+        ask(&Snapshot::new(&self.fleet(), status, &self.outlook(status, settings), settings))
+    }
+
+    pub(crate) fn plan_for(&self, status: &Status, settings: &Settings) -> Plan {
+        self.ask(status, settings, plan)
+    }
+
+    /// The sentences for what keeps hosts on, and for the rules that stay broken.
+    pub(crate) fn words(&self, status: &Status) -> (Vec<String>, Vec<String>) {
+        self.ask(status, &Settings::default(), |snapshot| {
+            let plan = plan(snapshot);
+            let blockers = plan.blockers.iter().map(|(_, blocker)| blocker.words(snapshot)).collect();
+            (blockers, plan.unmet.iter().map(|unmet| unmet.words(snapshot)).collect())
+        })
+    }
+
+    /// Where things stand after `plan`.
+    pub(crate) fn after(&self, plan: &Plan) -> Status {
+        let mut status = self.status();
+        plan.steps.iter().for_each(|step| status.apply(step));
+        status
     }
 
     pub(crate) fn plan(&self) -> Plan {
-        self.plan_for(&self.fleet(), &Settings::default())
+        self.plan_for(&self.status(), &Settings::default())
     }
 
     pub(crate) fn replay(&self, from: usize, settings: &[Settings]) -> Vec<Score> {
@@ -100,5 +130,19 @@ impl Scene {
 }
 
 pub(crate) fn sleepers(plan: &Plan) -> Vec<usize> {
-    plan.steps.iter().filter_map(|step| if let Step::Sleep { host } = *step { Some(host) } else { None }).collect()
+    plan.steps.iter().filter_map(|step| if let Step::Sleep { host } = *step { Some(host.0) } else { None }).collect()
+}
+
+/// Each move as the guest and its target.
+pub(crate) fn moves(plan: &Plan) -> Vec<(usize, usize)> {
+    plan.moves().map(|moved| (moved.guest.0, moved.to.0)).collect()
+}
+
+/// The number of guests on each host.
+pub(crate) fn counts(status: &Status) -> Vec<usize> {
+    status
+        .hosts
+        .ids()
+        .map(|host| status.guests.iter().filter(|guest| guest.location.host() == Some(host)).count())
+        .collect()
 }

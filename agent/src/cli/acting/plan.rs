@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use plimsoll_cluster::{HostState, HostView, Plan, Request, Site, Step, percent};
+use plimsoll_cluster::{HostState, HostView, Plan, Request, Site, Step, percent, plan_offline};
 use plimsoll_data::printable;
 
 use super::request::RequestArgs;
@@ -19,6 +19,12 @@ pub(crate) struct Args {
     /// Empty this host for maintenance, and switch nothing off
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     drain: Vec<String>,
+    /// Pack onto so many hosts now, and switch nothing off; no host needs a [host.power]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    keep: Option<u32>,
+    /// Ask no hypervisor: use the cluster file's placement, at the end of --trace
+    #[arg(long, requires = "trace")]
+    offline: bool,
     #[command(flatten)]
     format: FormatArg,
     #[command(flatten)]
@@ -27,9 +33,15 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let site = Site::open(&self.request.cluster.cluster)?;
-        let loaded = self.request.load(site.cluster())?;
-        let plan = site.plan(Request { drain: &self.drain, ..self.request.request(loaded.as_ref()) })?;
+        let path = &self.request.cluster.cluster;
+        let site = (!self.offline).then(|| Site::open(path)).transpose()?;
+        let cluster = site.as_ref().map_or_else(|| self.request.cluster.load(), |site| Ok(site.cluster().clone()))?;
+        let loaded = self.request.load(&cluster)?;
+        let request = Request { drain: &self.drain, keep: self.keep, ..self.request.request(loaded.as_ref()) };
+        let plan = site.map_or_else(
+            || plan_offline(&std::path::absolute(path).unwrap_or_default(), &cluster, request),
+            |site| site.plan(request),
+        )?;
         let blocked = plan.hosts.iter().find(|host| self.drain.contains(&host.name) && !is_emptied(host, &plan));
         if let (Some(path), None) = (&self.output, blocked) {
             plan.save(path)?;
@@ -45,7 +57,7 @@ impl Args {
         }
         match (blocked, self.output) {
             (Some(host), _) => bail!("{} cannot be drained, so no plan is saved", host.name),
-            _ if plan.steps.is_empty() => {}
+            _ if plan.steps.is_empty() || self.offline => {}
             (_, Some(path)) => eprintln!("\nNothing has changed yet. To go ahead: plimsoll apply {}", path.display()),
             (_, None) => eprintln!("\nNothing has changed. To apply a plan, save it with -o FILE."),
         }
@@ -55,7 +67,8 @@ impl Args {
 
 fn is_emptied(host: &HostView, plan: &Plan) -> bool {
     let leaves = |step: &&Step| matches!(step, Step::Move { route, .. } if route.from == host.name);
-    host.state != HostState::Unknown && plan.steps.iter().filter(leaves).count() == host.vms.len()
+    // The planner starts on a host only if all its guests can leave, though `max_moves` may put some off.
+    host.state != HostState::Unknown && (host.vms.is_empty() || plan.steps.iter().any(|step| leaves(&step)))
 }
 
 fn describe(out: &mut impl Write, plan: &Plan) -> io::Result<()> {

@@ -6,12 +6,12 @@ use anyhow::Result;
 use plimsoll_cluster::{Files, Recorded, Request};
 use plimsoll_core::units::Probability;
 use plimsoll_data::{Cluster, Trace};
-use plimsoll_model::Models;
+use plimsoll_model::{Kind, Models};
 use plimsoll_plan::Settings;
 
 use crate::cli::input::{ClusterArg, ReadArgs, SeedArg};
 use crate::cli::models::ModelsFile;
-use crate::cli::planning::ceiling;
+use crate::cli::planning::{ceiling, fit_before};
 
 #[derive(clap::Args)]
 pub(super) struct RequestArgs {
@@ -21,9 +21,9 @@ pub(super) struct RequestArgs {
     #[arg(long, value_name = "P", default_value_t = Settings::default().risk, value_parser = ceiling)]
     risk: f32,
     /// Recent history, to use in place of the agents'
-    #[arg(long, value_name = "TRACE", requires = "models")]
+    #[arg(long, value_name = "TRACE")]
     trace: Option<PathBuf>,
-    /// Models from `plimsoll fit`, to use in place of the agents'
+    /// Models from `plimsoll fit` [default: fit them to --trace]
     #[arg(long, value_name = "FILE", requires = "trace")]
     models: Option<PathBuf>,
     #[command(flatten)]
@@ -37,12 +37,21 @@ pub(super) struct Loaded(Files, Trace, Models);
 
 impl RequestArgs {
     pub(super) fn load(&self, cluster: &Cluster) -> Result<Option<Loaded>> {
-        let (Some(trace), Some(models)) = (&self.trace, &self.models) else { return Ok(None) };
-        let files = Files { trace: path::absolute(trace)?, models: path::absolute(models)? };
-        let trace = self.read.load(trace, Some(cluster))?;
-        let models = ModelsFile::open(models)?;
-        models.check(trace.grid().step_seconds(), &self.read.zone(Some(cluster)))?;
-        Ok(Some(Loaded(files, trace, models.models)))
+        let Some(trace) = &self.trace else { return Ok(None) };
+        let files =
+            Files { trace: path::absolute(trace)?, models: self.models.as_ref().map(path::absolute).transpose()? };
+        let (trace, zone) = (self.read.load(trace, Some(cluster))?, self.read.zone(Some(cluster)));
+        let models = match self.models.as_deref().map(ModelsFile::open).transpose()? {
+            Some(file) => file.check(trace.grid().step_seconds(), &zone).map(|()| file.models)?,
+            None => fit_before(
+                &trace.clone().into_demand(cluster),
+                trace.grid().len(),
+                &zone,
+                Kind::Default,
+                self.seed.seed,
+            ),
+        };
+        Ok(Some(Loaded(files, trace, models)))
     }
 
     /// A request to drain nothing, with every switch enabled.
@@ -50,9 +59,8 @@ impl RequestArgs {
         Request {
             risk: Probability::saturating(self.risk),
             seed: self.seed.seed as u32,
-            drain: &[],
-            power: None,
             recorded: loaded.map(|Loaded(files, trace, models)| Recorded { files, trace, models }),
+            ..Request::default()
         }
     }
 }

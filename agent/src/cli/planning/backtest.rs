@@ -4,11 +4,12 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use plimsoll_data::{AtomicFile, Cluster, Grid, Trace, printable};
+use jiff::tz::TimeZone;
+use plimsoll_data::{AtomicFile, Cluster, Grid, Trace, printable, some_of};
 use plimsoll_model::{Kind, Models, fit_trace};
 use plimsoll_plan::{Replay, Score, Settings};
 
-use super::policies::{Name, PolicyArgs, variations};
+use super::policies::PolicyArgs;
 use super::{between, figures, report};
 use crate::cli::destination;
 use crate::cli::input::{ClusterArg, Period, SeedArg, Time, TraceArgs};
@@ -36,9 +37,9 @@ pub(crate) struct Args {
     /// How long a host takes to boot [default: each host's boot_minutes, else 10]
     #[arg(long, value_name = "N", value_parser = between(0.0, 1440.0))]
     boot_minutes: Option<f32>,
-    /// How long a move takes; moves run one after another
-    #[arg(long, value_name = "N", default_value_t = 0.0, value_parser = between(0.0, 1440.0))]
-    move_minutes: f32,
+    /// How long a move takes; moves run one after another [default: what its memory needs at rules.migration_gbit]
+    #[arg(long, value_name = "N", value_parser = between(0.0, 1440.0))]
+    move_minutes: Option<f32>,
     /// Write each VM's first host and every move, as CSV: time,vm,host
     #[arg(long, value_name = "FILE")]
     placements: Option<PathBuf>,
@@ -77,10 +78,13 @@ impl Args {
         let from = self.from.map(|from| from.first_index(grid, &zone)).transpose()?;
         let from = start(grid, from, models.as_ref())?;
         if self.placements.is_some() {
-            self.policies.policy.get_or_insert(Name::Risk);
+            self.policies.policy.get_or_insert_with(|| Settings::default().policy.to_string());
         }
-        let base =
-            Settings { move_minutes: self.move_minutes.into(), seed: self.seed.seed as u32, ..Settings::default() };
+        let base = Settings {
+            move_minutes: self.move_minutes.map(f64::from),
+            seed: self.seed.seed as u32,
+            ..Settings::default()
+        };
         let job = Job {
             trace: &trace,
             cluster: &cluster,
@@ -107,6 +111,14 @@ fn start(grid: Grid, from: Option<usize>, models: Option<&Models>) -> Result<usi
         grid.time(from)
     );
     Ok(from)
+}
+
+/// Models for planning, fitted to the weeks of a trace of demand before the index `end`.
+pub(crate) fn fit_before(demand: &Trace, end: usize, zone: &TimeZone, kind: Kind, seed: u64) -> Models {
+    let bar = progress("Fitting", demand.vms().len());
+    fit_trace(demand, end.saturating_sub(FITTED_DAYS * steps_a_day(demand.grid()))..end, zone, kind, seed, &|| {
+        bar.inc(1)
+    })
 }
 
 fn steps_a_day(grid: Grid) -> usize {
@@ -142,7 +154,7 @@ impl Job<'_> {
         self.doubts(&replay).iter().for_each(|doubt| tracing::warn!("{}", printable(doubt)));
 
         let mut settings = self.rows.clone();
-        settings.extend(self.rows.iter().filter(|_| page.is_some()).flat_map(variations));
+        settings.extend(self.rows.iter().filter(|_| page.is_some()).flat_map(Settings::variations));
         let scores = self.replay(&replay, &settings, models)?;
         if let Some(mut file) = placements {
             figures::write_placements(&mut file, &scores[0], &replay.fleet, self.trace.grid())?;
@@ -168,20 +180,15 @@ impl Job<'_> {
             let missing = trace.vms().iter().filter(|vm| !models.vms.contains_key(&vm.id));
             let missing = missing.filter(|vm| vm.last_sample_by(self.from).is_some()).map(|vm| vm.name.as_str());
             if let Some(names) = some_of(missing) {
-                tracing::warn!("with no model, these VMs get a cautious one: {}", printable(&names));
+                tracing::warn!("with no model, these VMs are judged by their history alone: {}", printable(&names));
             }
         }
-        let fit = |at: usize| {
-            let bar = progress("Fitting", trace.vms().len());
-            let indices = at.saturating_sub(FITTED_DAYS * steps_a_day(trace.grid()))..at;
-            fit_trace(trace, indices, &self.cluster.zone(), kind, self.seed, &|| bar.inc(1))
-        };
         let (mut bar, mut next_fit) = (None, Some(self.from));
         let scores = replay.run(settings, |at| {
             let is_due = needs_models && next_fit.is_some_and(|next| at >= next);
             let models = is_due.then(|| {
                 (bar, next_fit) = (None, self.refit_steps.map(|steps| at + steps));
-                given.take().unwrap_or_else(|| fit(at))
+                given.take().unwrap_or_else(|| fit_before(trace, at, &self.cluster.zone(), kind, self.seed))
             });
             let bar = bar.get_or_insert_with(|| progress("Replaying", replay.scored.len()));
             bar.set_position((at - self.from) as u64);
@@ -198,18 +205,34 @@ impl Job<'_> {
         }
         let has_history =
             |id: &str| self.trace.position(id).is_some_and(|at| self.trace.vms()[at].lifetime().is_some());
-        let unmeasured = replay.fleet.vms[..self.cluster.vms.len()].iter().filter(|vm| !has_history(&vm.id));
+        let unmeasured =
+            replay.fleet.guests.iter().as_slice()[..self.cluster.vms.len()].iter().filter(|vm| !has_history(&vm.id));
         if let Some(names) = some_of(unmeasured.map(|vm| vm.name.as_str())) {
             doubts.push(format!("with no history, these VMs get room for all their vCPUs: {names}"));
         }
-        let unlisted = replay.fleet.vms[self.cluster.vms.len()..].iter().filter(|_| !self.cluster.vms.is_empty());
+        let unlisted = replay.fleet.guests.iter().as_slice()[self.cluster.vms.len()..]
+            .iter()
+            .filter(|_| !self.cluster.vms.is_empty());
         if let Some(names) = some_of(unlisted.map(|vm| vm.name.as_str())) {
             doubts.push(format!("these VMs are not in the cluster file, and count only while they report: {names}"));
         }
-        let groups = self.cluster.affinity.iter().chain(&self.cluster.anti_affinity).flat_map(|group| &group.vms);
-        let strangers = groups.filter(|key| replay.fleet.vms.iter().all(|vm| vm.id != **key && vm.name != **key));
-        if let Some(names) = some_of(strangers.filter(|key| self.cluster.vm(key).is_none()).map(String::as_str)) {
+        if let Some(names) = some_of(replay.fleet.strangers.iter().map(String::as_str)) {
             doubts.push(format!("rules name VMs that neither the history nor the cluster file has: {names}"));
+        }
+        // One lost sample in a week is not worth a word.
+        if replay.unmeasured_percent() >= 0.1 {
+            doubts.push(format!(
+                "monitoring was down for {:.1} % of the replay, which no figure counts",
+                replay.unmeasured_percent()
+            ));
+        }
+        if self.cluster.rules.memory_overcommit > 1.0 {
+            doubts.push(if self.trace.vms().iter().any(|vm| vm.memory_used().is_some()) {
+                "overcommit rests on the trace's used memory. If that is the guests' own figure, or VMware's active \
+                 memory, a live cluster will pack less tightly: it trusts only what a host measured"
+            } else {
+                "the trace has no `memory_used_gib`, so every VM counts at its full size, and nothing is overcommitted"
+            }.to_owned());
         }
         doubts
     }
@@ -222,14 +245,5 @@ impl Job<'_> {
             return baseline;
         }
         format!("{baseline} A host with no `watts` is taken to draw {} W idle and {} W full.", watts.idle, watts.full)
-    }
-}
-
-/// The first few names and the number of the rest; none if there is no name.
-fn some_of<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
-    let shown = names.by_ref().take(5).collect::<Vec<_>>().join(", ");
-    match names.count() {
-        0 => (!shown.is_empty()).then_some(shown),
-        rest => Some(format!("{shown} and {rest} more")),
     }
 }

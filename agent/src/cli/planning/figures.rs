@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use plimsoll_data::Grid;
 use plimsoll_plan::{Fleet, Rule, Score};
 
-use super::policies::setting;
 use crate::cli::output::{Cell, Format, Rows};
 
 /// One figure of a score.
@@ -26,7 +25,7 @@ impl Column {
     }
 }
 
-static COLUMNS: [Column; 9] = [
+static COLUMNS: [Column; 13] = [
     Column::new("hosts", "Hosts on", 2, |score| Some(score.hosts())),
     Column::new("kwh", "kWh", 1, |score| Some(score.kwh)),
     Column::new("saved_percent", "Energy saved, %", 1, |score| Some(score.saved_percent())),
@@ -36,18 +35,27 @@ static COLUMNS: [Column; 9] = [
     Column::new("active_moves_per_day", "Of active VMs", 1, |score| Some(score.active_moves_per_day())),
     Column::new("ready_percent", "Worst Ready, %", 2, Score::ready_percent),
     Column::new("ready_unavailable_percent", "Ready unavailable, %", 1, Score::ready_unavailable_percent),
+    Column::new("first_packing_moves", "Moves of the first packing", 0, |score| Some(score.first_packing_moves as f64)),
+    Column::new("later_moves_per_day", "Later moves a day", 1, |score| Some(score.later_moves_per_day())),
+    Column::new("samples_short_of_memory", "Samples short of memory", 0, |score| {
+        score.samples_short_of_memory.map(|count| count as f64)
+    }),
+    Column::new("unmeasured_percent", "Unmeasured, %", 1, |score| {
+        Some(score.unmeasured_percent()).filter(|&share| share > 0.0)
+    }),
 ];
 
-/// The columns of a table of `scores`. Those of Ready are left out if the history has none.
-pub(super) fn columns(scores: &[Score]) -> &'static [Column] {
+/// The columns of a table of `scores`. Those of Ready, memory and outages are left out if the history has none.
+pub(super) fn columns(scores: &[Score]) -> Vec<&'static Column> {
+    let has = |column: &Column| scores.iter().any(|score| (column.value)(score).is_some());
     let has_ready = scores.iter().any(|score| score.ready_unavailable_percent().is_some());
-    &COLUMNS[..COLUMNS.len() - if has_ready { 0 } else { 2 }]
+    COLUMNS.iter().filter(|column| has(column) || has_ready && column.key == "ready_percent").collect()
 }
 
 /// A policy with its setting, such as `threshold 0.8`.
 pub(super) fn label(score: &Score) -> String {
-    let policy = score.settings.policy;
-    setting(&score.settings).map_or_else(|| policy.to_string(), |value| format!("{policy} {value}"))
+    let policy = &score.settings.policy;
+    score.settings.setting().map_or_else(|| policy.to_string(), |value| format!("{policy} {value}"))
 }
 
 pub(super) fn print(scores: &[Score], format: Format) -> io::Result<()> {
@@ -64,12 +72,12 @@ pub(super) fn print(scores: &[Score], format: Format) -> io::Result<()> {
 
 /// Each VM's first host and every move. A VM goes by its name, or by its id if it shares the name.
 pub(super) fn write_placements(out: impl Write, score: &Score, fleet: &Fleet, grid: Grid) -> io::Result<()> {
-    let mut names: Vec<&str> = fleet.vms.iter().map(|vm| vm.name.as_str()).collect();
+    let mut names: Vec<&str> = fleet.guests.iter().map(|vm| vm.name.as_str()).collect();
     names.sort_unstable();
     let is_shared = |name: &str| names.get(names.partition_point(|&other| other < name) + 1) == Some(&name);
     let mut rows = Rows::new(out, Format::Csv, &["time", "vm", "host"])?;
     for placement in &score.placements {
-        let (vm, host) = (&fleet.vms[placement.vm], &fleet.hosts[placement.host]);
+        let (vm, host) = (&fleet.guests[placement.guest], &fleet.hosts[placement.host]);
         let name = if is_shared(&vm.name) { &vm.id } else { &vm.name };
         rows.push(&[grid.time(placement.after).into(), name.into(), (&host.name).into()])?;
     }
@@ -83,10 +91,11 @@ pub(super) fn problems(score: &Score) -> Vec<String> {
         format!("The rule on {rule} was not met in {}. The first time: {first}.", plans(*count))
     };
     let mut problems: Vec<String> = score.unmet_rules.iter().map(unmet).collect();
-    if score.short_plans > 0 {
-        let left = "left a host above the limit, because no move that the rules allow relieved it";
-        problems.push(format!("Short of capacity: {} {left}.", plans(score.short_plans)));
-    }
+    problems.extend(
+        score.overloaded.iter().map(|(count, first)| {
+            format!("A host stayed above the limit in {}. The first time: {first}.", plans(*count))
+        }),
+    );
     problems
 }
 
@@ -98,5 +107,5 @@ pub(super) fn blockers(score: &Score) -> Option<String> {
     let shares = shares.into_iter().map(|(count, rule)| ((100 * count + total / 2) / total, rule));
     let named: Vec<String> =
         shares.filter(|share| share.0 > 0).map(|(share, rule)| format!("{rule} {share} %")).collect();
-    (total > 0).then(|| format!("What kept hosts on under `{}`: {}.", score.settings.policy, named.join(", ")))
+    (total > 0).then(|| format!("What kept hosts on under `{}`: {}.", score.settings.policy, named.join("; ")))
 }

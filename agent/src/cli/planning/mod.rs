@@ -5,6 +5,8 @@ mod figures;
 mod policies;
 mod report;
 
+pub(super) use self::backtest::fit_before;
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Replay a history, to see what consolidation would have saved and what it would have cost

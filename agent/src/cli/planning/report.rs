@@ -6,7 +6,6 @@ use plimsoll_plan::{Policy, Replay, Score};
 
 use super::backtest::Job;
 use super::figures::{self, label};
-use super::policies::setting;
 
 /// Smaller percentages of unmet demand, and of risk, are drawn at these.
 const LEAST_UNMET: f64 = 0.001;
@@ -17,7 +16,7 @@ pub(super) fn page(job: &Job, replay: &Replay, scores: &[Score]) -> String {
     let (subject, rows) = (&scores[0], &scores[..job.rows.len()]);
     let (hosts, zone) = (replay.fleet.hosts.len(), job.cluster.zone());
     let day = |index| zone.to_datetime(job.trace.grid().time(index)).strftime("%-d %b %Y %H:%M").to_string();
-    let (first, last, vms) = (day(replay.scored.start - 1), day(replay.scored.end - 1), replay.fleet.vms.len());
+    let (first, last, vms) = (day(replay.scored.start - 1), day(replay.scored.end - 1), replay.fleet.guests.len());
     let title = format!("{:.1} of {hosts} hosts on, under “{}”", subject.hosts(), subject.settings.policy);
     let subtitle = format!("A backtest of {vms} VMs in {}, from {first} to {last}. {}", job.source, replay.needs);
     let body = html! {
@@ -39,22 +38,22 @@ pub(super) fn page(job: &Job, replay: &Replay, scores: &[Score]) -> String {
 const COMPARISON: &str = "All obey the same rules. Unmet demand is the share of CPU demand that found no core, and \
     overflow the share of their time on that hosts had more demand than cores. The oracle knows the future.";
 
-fn ink(policy: Policy) -> Ink {
-    match policy {
-        Policy::Risk => Ink::Blue,
-        Policy::History => Ink::Orange,
-        Policy::Static => Ink::Green,
-        Policy::Threshold(_) | Policy::PresentLoad(_) => Ink::Red,
-        Policy::NSigma(_) => Ink::Purple,
-        Policy::Paper(..) => Ink::Sky,
-        Policy::CloudSim(_) => Ink::Grey,
-        Policy::Oracle => Ink::Black,
+fn ink(policy: &dyn Policy) -> Ink {
+    match policy.name() {
+        "risk" => Ink::Blue,
+        "history" => Ink::Orange,
+        "static" => Ink::Green,
+        "threshold" => Ink::Red,
+        "n-sigma" => Ink::Purple,
+        "balance" => Ink::Sky,
+        "oracle" => Ink::Black,
+        _ => Ink::Grey,
     }
 }
 
 fn headline(rows: &[Score]) -> Markup {
     let subject = &rows[0];
-    let rivals = || rows[1..].iter().filter(|score| matches!(score.settings.policy, Policy::History | Policy::Static));
+    let rivals = || rows[1..].iter().filter(|score| matches!(score.settings.policy.name(), "history" | "static"));
     let tile = |name: &str, figure: &dyn Fn(&Score) -> String| {
         let others: Vec<_> = rivals().map(|rival| format!("{}: {}", rival.settings.policy, figure(rival))).collect();
         Tile { label: name.to_owned(), value: figure(subject), note: others.join(" · ") }
@@ -78,9 +77,9 @@ fn over_time(job: &Job, replay: &Replay, rows: &[Score]) -> Markup {
         Ink::Grey,
         demand,
     );
-    let shown = rows[1..].iter().filter(|score| matches!(score.settings.policy, Policy::History | Policy::Static));
+    let shown = rows[1..].iter().filter(|score| matches!(score.settings.policy.name(), "history" | "static"));
     for score in shown.rev().chain(&rows[..1]) {
-        let policy = score.settings.policy;
+        let policy = &*score.settings.policy;
         on = on.steps(&policy.to_string(), ink(policy), times().zip(score.hosts_on.iter().copied().map(f64::from)));
     }
     let caption = format!("Demand that found no core under “{}”", rows[0].settings.policy);
@@ -105,12 +104,12 @@ fn scores_table(scores: &[Score], subject: &Score) -> Markup {
 fn by_policy(scores: &[Score]) -> Vec<Vec<Score>> {
     let mut groups: Vec<Vec<Score>> = Vec::new();
     for score in scores {
-        match groups.iter_mut().find(|group| ink(group[0].settings.policy) == ink(score.settings.policy)) {
+        match groups.iter_mut().find(|group| group[0].settings.policy.name() == score.settings.policy.name()) {
             Some(group) => group.push(score.clone()),
             None => groups.push(vec![score.clone()]),
         }
     }
-    let value = |score: &Score| setting(&score.settings).unwrap_or(0.0);
+    let value = |score: &Score| score.settings.setting().unwrap_or(0.0);
     groups.iter_mut().for_each(|group| group.sort_by(|a, b| value(a).total_cmp(&value(b))));
     groups
 }
@@ -119,12 +118,17 @@ fn frontier(scores: &[Score]) -> Chart {
     let caption = "Hosts against unmet demand at each setting: lower left is better";
     let mut chart = Chart::new(caption, Axis::linear("hosts on"), Axis::log("unmet demand, %", LEAST_UNMET)).small();
     for group in by_policy(scores).iter().rev() {
-        let policy = group[0].settings.policy;
+        let policy = &*group[0].settings.policy;
         let points = || group.iter().map(|score| (score.hosts(), score.unmet_percent()));
-        chart = match policy {
-            Policy::CloudSim(_) => chart.scatter("CloudSim", ink(policy), points()),
-            _ => chart.line("", ink(policy), points()).scatter(&policy.to_string(), ink(policy), points()),
+        let is_named = !policy.name().starts_with("CloudSim");
+        let name = if policy.name() == "paper" {
+            "paper, CloudSim"
+        } else if is_named {
+            policy.name()
+        } else {
+            ""
         };
+        chart = chart.line("", ink(policy), points()).scatter(name, ink(policy), points());
     }
     chart
 }
@@ -142,9 +146,9 @@ fn reliability(rows: &[Score]) -> Option<Markup> {
     let axis = |title| Axis::log(title, LEAST_RISK).ending_at(100.0);
     let diagonal = [(LEAST_RISK, LEAST_RISK), (100.0, 100.0)];
     let mut chart = Chart::new(caption, axis("stated, %"), axis("happened, %")).small().line("", Ink::Grey, diagonal);
-    let shown = rows[1..].iter().filter(|score| score.settings.policy == Policy::History);
+    let shown = rows[1..].iter().filter(|score| score.settings.policy.name() == "history");
     for score in shown.chain(&rows[..1]) {
-        let (policy, points) = (score.settings.policy, || bands(score).map(|(_, said, happened)| (said, happened)));
+        let (policy, points) = (&*score.settings.policy, || bands(score).map(|(_, said, happened)| (said, happened)));
         chart = chart.line("", ink(policy), points()).scatter(&policy.to_string(), ink(policy), points());
     }
     rows[0].settings.policy.states_risk().then(|| html! { (chart) })
@@ -166,7 +170,10 @@ fn assumptions(job: &Job, replay: &Replay, subject: &Score) -> Markup {
         @for doubt in job.doubts(replay) { p { "Note: " (doubt) "." } }
         p {
             "This is a simulation: each of " (subject.plans) " plans saw only the samples before it, and a move \
-            changed no VM's load. A move took " (settings.move_minutes) " minutes, and a host up to " (boot_minutes)
+            changed no VM's load. A move took "
+            @if let Some(minutes) = settings.move_minutes { (minutes) " minutes" }
+            @else { "what its memory needs at " (job.cluster.rules.migration_gbit) " Gbit/s" }
+            ", and a host up to " (boot_minutes)
             " minutes to boot. "
             @if job.rows.iter().any(|row| row.policy.needs_models()) {
                 @if job.refit_steps.is_some() { "The models were fitted again as the replay went on." }

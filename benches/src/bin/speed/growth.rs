@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use plimsoll_data::cluster::{HostSpec, VmSpec};
 use plimsoll_data::{Cluster, Trace, Vm};
 use plimsoll_model::{Kind, Models, fit_trace};
-use plimsoll_plan::{Fleet, Outlook, Replay, Settings, plan};
+use plimsoll_plan::{History, Outlook, Replay, Settings, Snapshot, plan, recorded};
 
 use crate::measure::{Cost, again, answer, timed};
 use crate::{DAY, TRAINING_DAYS, load_fleet};
@@ -59,9 +59,14 @@ pub(crate) fn stage(folder: &Path, stage: Stage, size: usize, models: &Path) -> 
                 )?;
             }
             Stage::Plan => {
-                let fleet = Fleet::new(&cluster, trace.grid().time(TRAINING));
-                let outlook = Outlook::new(&trace, &cluster, Some(&fitted()?), &fleet, &settings)?;
-                std::hint::black_box(plan(&fleet, &outlook, &settings));
+                let ((fleet, status), models) = (recorded(&trace, &cluster, TRAINING)?, fitted()?);
+                let outlook = Outlook::new(
+                    &History::of_usage(&trace, &cluster, TRAINING, Some(&models)),
+                    &fleet,
+                    &status,
+                    &settings,
+                )?;
+                std::hint::black_box(plan(&Snapshot::new(&fleet, &status, &outlook, &settings)));
             }
             Stage::Backtest => {
                 let (replay, mut models) =

@@ -11,7 +11,8 @@ use plimsoll_core::filter::Filter;
 use plimsoll_data::cluster::{HostSpec, VmSpec};
 use plimsoll_data::{Cluster, Grid, Trace, Vm};
 use plimsoll_model::{Fitted, Kind, Models, Outcome};
-use plimsoll_plan::{Fit, Fleet, Observer, Order, Outlook, Policy, Power, Settings, plan};
+use plimsoll_plan::policy::{Fit, Order, Paper, PresentLoad};
+use plimsoll_plan::{Fleet, Observer, Outlook, PowerState, Settings, Snapshot, Status, plan};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
 use rayon::prelude::*;
@@ -46,6 +47,7 @@ struct Day {
 
 struct Experiment {
     fleet: Fleet,
+    start: Status,
     models: Models,
     days: Vec<Day>,
 }
@@ -58,18 +60,13 @@ fn main() -> anyhow::Result<()> {
     let experiment = Experiment::new(&args)?;
     let mut rows = Vec::new();
     for (name, rounded) in [("1", false), ("1, in whole cores", true)] {
-        let at = |share| Settings { policy: Policy::PresentLoad(share), ..Settings::default() };
+        let at = |share| Settings::under(PresentLoad(share));
         let tuned = experiment.tune(&experiment.outlooks(&at(1.0), rounded)?, 2.0, at);
         rows.push(row(name.to_owned(), 0, tuned, (!rounded).then_some(published::STRATEGY_1)));
     }
     let fit = if args.best_fit { Fit::Best } else { Fit::First };
     for k in 1..=6 {
-        let at = |order, risk| Settings {
-            policy: Policy::Paper(order, fit),
-            risk,
-            horizon_minutes: 5 * k,
-            ..Settings::default()
-        };
+        let at = |order, risk| Settings { risk, horizon_minutes: 5 * k, ..Settings::under(Paper(order, fit)) };
         let outlooks = experiment.outlooks(&at(Order::Largest, 1.0), false)?;
         let orders = [Order::Largest, Order::Smallest, Order::MostActive, Order::LeastActive];
         for ((strategy, order), theirs) in (2..).zip(orders).zip(published::STRATEGIES) {
@@ -129,8 +126,13 @@ impl Experiment {
         let host = |host| HostSpec { boot_minutes: Some(0.0), ..HostSpec::new(format!("h{host}"), CORES.into()) };
         let (hosts, vms) = ((0..VMS).map(host).collect(), models.vms.keys().map(|name| VmSpec::new(name, 4)).collect());
         let mut cluster = Cluster { hosts, vms, spare_hosts: 0, ..Cluster::default() };
-        cluster.rules.cooldown_minutes = 0.0;
-        Ok(Self { fleet: Fleet::new(&cluster, first), models, days })
+        (cluster.rules.cooldown_minutes, cluster.rules.packing_pause_minutes) = (0.0, 0.0);
+        Ok(Self {
+            fleet: Fleet::new(&cluster, &cluster.vms),
+            start: Status::new(&cluster, &cluster.vms, first),
+            models,
+            days,
+        })
     }
 
     /// Each day's outlook at each update. If `rounded`, the planner sees loads in whole cores.
@@ -141,7 +143,7 @@ impl Experiment {
                 Vm::new(&vm.name, vm.usage.iter().map(|&load| if rounded { load.ceil() } else { load }).collect())
             };
             let trace = Trace::new(grid, day.trace.vms().iter().map(seen).collect())?;
-            let mut observer = Observer::new(&trace, TimeZone::UTC, &self.fleet, std::slice::from_ref(settings));
+            let mut observer = Observer::new(&trace, &self.fleet, std::slice::from_ref(settings));
             observer.use_models(Some(&self.models))?;
             let (mut filters, mut outlooks) = (vec![Filter::new(); VMS], Vec::new());
             let moment = |index| grid.moment(index, &TimeZone::UTC);
@@ -152,7 +154,11 @@ impl Experiment {
                     office::activity(model, filter.state_probabilities()[1], (at + 1..=at + ahead).map(moment))
                 };
                 let activity = users.map(step).collect();
-                outlooks.extend((at % EVERY == 0).then(|| observer.outlook(at, &self.fleet).with_activity(activity)));
+                if at % EVERY == 0 {
+                    outlooks.push(
+                        observer.outlook(&Status { now: grid.time(at), ..self.start.clone() })?.with_activity(activity),
+                    );
+                }
             }
             Ok(outlooks)
         };
@@ -174,18 +180,18 @@ impl Experiment {
     }
 
     fn live_through(&self, day: &Day, outlooks: &[Outlook], settings: &Settings) -> Figures {
-        let mut fleet = self.fleet.clone();
+        let mut status = self.start.clone();
         let (mut hosts, mut moves, mut active_moves, mut exceeded) = (0, 0, 0, 0);
         for (at, outlook) in (0..).step_by(EVERY).zip(outlooks) {
-            let plan = plan(&fleet, outlook, settings);
+            let plan = plan(&Snapshot::new(&self.fleet, &status, outlook, settings));
             moves += plan.moves().count();
-            active_moves += plan.moves().filter(|moved| day.active[moved.vm][at]).count();
-            plan.steps.iter().for_each(|step| fleet.apply(step));
-            hosts += fleet.hosts.iter().filter(|host| host.power == Power::On).count();
+            active_moves += plan.moves().filter(|moved| day.active[moved.guest.0][at]).count();
+            plan.steps.iter().for_each(|step| status.apply(step));
+            hosts += status.hosts.iter().filter(|host| host.power == PowerState::On).count();
             for index in at + 1..=at + EVERY {
                 let mut needed = [0.0; VMS];
-                for (vm, history) in fleet.vms.iter().zip(day.trace.vms()) {
-                    needed[vm.location.host().expect("there is a host for each VM")] += history.usage[index].ceil();
+                for (vm, history) in status.guests.iter().zip(day.trace.vms()) {
+                    needed[vm.location.host().expect("there is a host for each VM").0] += history.usage[index].ceil();
                 }
                 exceeded += needed.iter().filter(|&&cores| cores > CORES).count();
             }

@@ -288,7 +288,8 @@ fn a_step_is_refused_once_the_load_has_risen_or_is_unknown() {
 #[test]
 fn while_an_agent_is_silent_its_host_is_unknown_and_none_is_switched_off() {
     let rig = Rig::new();
-    let request = Request { risk: Probability::saturating(0.2), seed: 1, drain: &[], power: None, recorded: None };
+    let request =
+        Request { risk: Probability::saturating(0.2), seed: 1, drain: &[], power: None, ..Request::default() };
     rig.world().load = Some(0.05);
     assert!(rig.site.plan(request).unwrap().steps.iter().any(|step| step.action() == "sleep"));
     rig.world().silent_agent = Some("h2");
@@ -300,7 +301,7 @@ fn while_an_agent_is_silent_its_host_is_unknown_and_none_is_switched_off() {
 fn a_move_shows_the_ready_that_the_agents_have_taught_and_never_a_made_up_zero() {
     let mut rig = Rig::new();
     let drain = &["h2".into()];
-    let request = Request { risk: Probability::saturating(0.2), seed: 1, drain, power: None, recorded: None };
+    let request = Request { risk: Probability::saturating(0.2), seed: 1, drain, power: None, ..Request::default() };
     let first_step = |rig: &Rig| rig.site.plan(request).map(|plan| plan.steps[0].to_string());
     rig.world().load = Some(0.5);
     assert!(first_step(&rig).unwrap().contains("; Ready unavailable; "));

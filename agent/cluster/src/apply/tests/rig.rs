@@ -254,7 +254,10 @@ impl Agents for Sim {
                 .map(|slot| Sample { slot: Slot(slot), usage, demand: usage, ready: world.ready, memory_gib: None })
                 .collect(),
         };
-        Some(Ok(Report { step_seconds: 300, timezone: "UTC".into(), records: vms.iter().map(record).collect() }))
+        Some(Ok(Report {
+            state: plimsoll_net::api::HostState { step_seconds: 300, timezone: "UTC".into(), ..Default::default() },
+            records: vms.iter().map(record).collect(),
+        }))
     }
 
     fn hand_over(&self, route: &Route) -> Result<bool, DriverError> {
@@ -334,6 +337,7 @@ impl Rig {
             name: name.into(),
             state: self.site.host_state(name, &inventory, &state),
             risk: Change::default(),
+            stays_on: None,
             vms: inventory.on(name).map(Resident::from).collect(),
         };
         let (made, steps, hosts) = (self.sim.now(), steps.split(' ').map(step).collect(), HOSTS.map(view).into());
@@ -347,7 +351,7 @@ impl Rig {
                 .world()
                 .load
                 .is_none()
-                .then(|| Files { trace: "trace.csv".into(), models: "models.json".into() }),
+                .then(|| Files { trace: "trace.csv".into(), models: Some("models.json".into()) }),
             risk_limit: Probability::saturating(0.05),
             steps,
             problems: Vec::new(),

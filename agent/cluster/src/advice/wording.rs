@@ -1,0 +1,184 @@
+//! Turns the planner's answer, which has ids and typed reasons, into a plan file with names and sentences.
+
+use std::path::Path;
+
+use plimsoll_core::contention::Ready;
+use plimsoll_core::units::Probability;
+use plimsoll_plan::constraint::{Pace, Stuck};
+use plimsoll_plan::{
+    self as planner, Evidence, Goal, GuestId, HostId, Placement, PowerState, Reason, Refusal, Rule, Snapshot, Subject,
+    Violation,
+};
+
+use super::Request;
+use crate::hypervisor::Route;
+use crate::inventory::one_line;
+use crate::plan::{Change, HostState, HostView, Plan, Resident, Step, Wait};
+use crate::stored::VERSION;
+
+/// `path` is the cluster file's.
+pub(super) fn plan(snapshot: &Snapshot, answer: &planner::Plan, path: &Path, request: Request) -> Plan {
+    let (fleet, before) = (snapshot.fleet, Placement::new(snapshot));
+    let packed = answer.moves().find_map(|moved| match moved.reason {
+        Reason::Consolidation => Some(moved.from),
+        Reason::Sharing => Some(moved.to),
+        _ => None,
+    });
+    Plan {
+        version: VERSION,
+        made: snapshot.status.now,
+        cluster: path.into(),
+        files: request.recorded.map(|recorded| recorded.files.clone()),
+        risk_limit: request.risk,
+        steps: answer.steps.iter().filter_map(|step| named(snapshot, step)).collect(),
+        problems: problems(snapshot, answer).iter().map(|text| one_line(text)).collect(),
+        notes: notes(snapshot, answer, request).iter().map(|text| one_line(text)).collect(),
+        hosts: fleet.hosts.ids().map(|host| view(snapshot, &before, answer, host)).collect(),
+        drain: request.drain.to_vec(),
+        emptying: packed.map(|host| fleet.hosts[host].name.clone()),
+    }
+}
+
+fn change(risk: planner::Change) -> Change {
+    Change { before: risk.before.map(Probability::saturating), after: risk.after.map(Probability::saturating) }
+}
+
+/// A first placement is no step of a plan file.
+fn named(snapshot: &Snapshot, step: &planner::Step) -> Option<Step> {
+    let name = |host: HostId| snapshot.fleet.hosts[host].name.clone();
+    Some(match *step {
+        planner::Step::Wake { host, reason } => Step::Wake { host: name(host), reason: reason.to_string() },
+        planner::Step::Sleep { host } => Step::Sleep { host: name(host), reason: "it is empty and not needed".into() },
+        planner::Step::Place { .. } => return None,
+        planner::Step::Move(planner::Move { guest, from, to, reason, from_risk, to_risk, ready }) => {
+            let guest = &snapshot.fleet.guests[guest];
+            Step::Move {
+                route: Route { vm: guest.id.clone(), name: guest.name.clone(), from: name(from), to: name(to) },
+                memory_gib: guest.memory_gib,
+                from_risk: change(from_risk),
+                to_risk: change(to_risk),
+                ready: Wait { before: ready.before.map(Ready::saturating), after: ready.after.map(Ready::saturating) },
+                reason: reason.to_string(),
+            }
+        }
+    })
+}
+
+fn view(snapshot: &Snapshot, before: &Placement, answer: &planner::Plan, host: HostId) -> HostView {
+    let (fleet, status) = (snapshot.fleet, &snapshot.status.hosts[host]);
+    let resident = |&guest: &GuestId| {
+        let stuck =
+            [(fleet.guests[guest].pinned, Stuck::Pinned), (snapshot.status.guests[guest].stuck.is_some(), Stuck::Tied)];
+        let stays = stuck.into_iter().find(|(holds, _)| *holds);
+        let stays =
+            stays.map(|(_, why)| Violation { subject: Subject::Departure(guest), refusal: why.into() }.cause(snapshot));
+        let planner::Guest { id, name, vcpus, memory_gib, .. } = fleet.guests[guest].clone();
+        Resident { id, name, vcpus, memory_gib, stays }
+    };
+    let blocker = answer.blockers.iter().find(|(blocked, _)| *blocked == host).map(|(_, blocker)| blocker);
+    HostView {
+        name: fleet.hosts[host].name.clone(),
+        state: match status.power {
+            PowerState::On if snapshot.doubt(host).is_none() || status.maintenance => HostState::On,
+            PowerState::Asleep => HostState::Asleep,
+            PowerState::Booting => HostState::Booting,
+            PowerState::On | PowerState::Unknown => HostState::Unknown,
+        },
+        risk: change(answer.risks[host]),
+        stays_on: blocker.map(|why| {
+            one_line(&if why.subject.guest().is_some() { why.words(snapshot) } else { why.cause(snapshot) })
+        }),
+        vms: before.guests_on(host).iter().map(resident).collect(),
+    }
+}
+
+fn not_emptied(snapshot: &Snapshot, host: HostId, blocker: &Violation) -> String {
+    match blocker.subject {
+        Subject::Shutdown(_) => blocker.words(snapshot),
+        _ => format!("{} is not emptied: {}", snapshot.fleet.hosts[host].name, blocker.words(snapshot)),
+    }
+}
+
+fn is_under_way(answer: &planner::Plan, host: HostId) -> bool {
+    answer
+        .blockers
+        .iter()
+        .any(|(blocked, blocker)| *blocked == host && blocker.refusal == Refusal::Pace(Pace::UnderWay))
+}
+
+/// What was asked for or is needed, and cannot be had.
+fn problems(snapshot: &Snapshot, answer: &planner::Plan) -> Vec<String> {
+    let (fleet, status) = (snapshot.fleet, snapshot.status);
+    let name = |host: HostId| &fleet.hosts[host].name;
+    let doubted = |host| {
+        Some(format!("{} is unknown, so it is left alone: {}", name(host), snapshot.doubt(host)?.words(snapshot, host)))
+    };
+    let mut problems: Vec<String> =
+        fleet.hosts.ids().filter(|&host| !status.hosts[host].maintenance).filter_map(doubted).collect();
+    let is_draining = |unmet: &Violation| {
+        unmet.rule() == Rule::Maintenance && unmet.subject.host().is_some_and(|host| is_under_way(answer, host))
+    };
+    problems.extend(answer.unmet.iter().filter(|unmet| !is_draining(unmet)).map(|unmet| unmet.words(snapshot)));
+    problems.extend(
+        answer
+            .overloaded
+            .iter()
+            .map(|(host, why)| format!("{} stays above the risk limit, as {}", name(*host), why.words(snapshot))),
+    );
+    let undrained =
+        answer.blockers.iter().filter(|(host, _)| status.hosts[*host].maintenance && !is_under_way(answer, *host));
+    problems.extend(undrained.map(|(host, blocker)| not_emptied(snapshot, *host, blocker)));
+    if let Goal::Keep(kept) = status.goal {
+        let in_service = status.hosts.iter().filter(|host| host.power == PowerState::On && !host.maintenance).count();
+        let left = in_service - answer.idle.len();
+        problems.extend(
+            (left > kept as usize)
+                .then(|| format!("this plan leaves {left} hosts in use, not {kept}; the notes say why")),
+        );
+    }
+    problems
+}
+
+/// What else the operator should know.
+fn notes(snapshot: &Snapshot, answer: &planner::Plan, request: Request) -> Vec<String> {
+    let (fleet, status) = (snapshot.fleet, snapshot.status);
+    let guests =
+        |ids: &mut dyn Iterator<Item = GuestId>| plimsoll_data::some_of(ids.map(|guest| &*fleet.guests[guest].name));
+    let mut notes = Vec::new();
+    if let (Goal::Keep(_), false) = (status.goal, answer.idle.is_empty()) {
+        let names: Vec<&str> = answer.idle.iter().map(|&host| &*fleet.hosts[host].name).collect();
+        notes.push(format!("empty afterwards, and free to be switched off by hand: {}; `plimsoll maintenance enter` keeps a host empty", names.join(", ")));
+    }
+    notes.extend(
+        request.drain.iter().map(|host| format!("{host} then stays empty until `plimsoll maintenance exit {host}`")),
+    );
+    notes.extend(fleet.strangers.iter().map(|word| format!("a rule names {word:?}, but no running VM goes by that")));
+    let is_assumed = |&guest: &GuestId| matches!(snapshot.outlook.loads[guest].evidence, Evidence::Assumed { .. });
+    let assumed = guests(&mut fleet.guests.ids().filter(is_assumed));
+    notes.extend(assumed.map(|names| {
+        format!("with no recent sample, these VMs get room for all their vCPUs, and cause no move: {names}")
+    }));
+    let exempt = guests(&mut answer.exempt.iter().copied());
+    notes.extend(exempt.map(|names| {
+        format!("N+{} does not cover these guests, since no other host could run them: {names}", fleet.spare_hosts)
+    }));
+    for step in &answer.steps {
+        if let planner::Step::Place { guest, host } = *step {
+            notes.push(format!(
+                "{} has no `host`, and is taken to be on {}",
+                fleet.guests[guest].name, fleet.hosts[host].name
+            ));
+        }
+    }
+    for &(host, ref blocker) in &answer.blockers {
+        // It goes without saying why a host stays on in a drain, or is not emptied by a plan that fills it.
+        let is_obvious =
+            answer.moves().any(|moved| moved.to == host) || blocker.refusal == Refusal::Pace(Pace::NotAsked);
+        let is_packing =
+            status.goal != Goal::Relieve && !status.hosts[host].maintenance && snapshot.doubt(host).is_none();
+        notes.extend(
+            (is_under_way(answer, host) || is_packing && !is_obvious).then(|| not_emptied(snapshot, host, blocker)),
+        );
+    }
+    notes
+}

@@ -1,0 +1,87 @@
+//! No two guests of a group share a host, or a rack. A group with more guests than there are hosts cannot be kept
+//! apart, and is spread as evenly as it can be.
+
+use std::collections::BTreeSet;
+
+use plimsoll_data::cluster::Domain;
+
+use super::{Constraint, Subject};
+use crate::{Apart, Goal, GuestId, HostId, Location, Placement, Snapshot};
+
+/// A guest would be, or is, beside one that it must stay apart from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct AntiAffinity {
+    pub(super) rival: GuestId,
+    by: Domain,
+}
+
+/// The other members of a group that share a host's domain, also those that are still migrating away from it.
+fn beside(at: &Placement<'_>, group: &Apart, guest: GuestId, host: HostId) -> impl Iterator<Item = GuestId> {
+    let is_near = move |other: HostId| at.fleet.domain(other, group.by) == at.fleet.domain(host, group.by);
+    group.members.iter().copied().filter(move |&member| {
+        let is_leaving = matches!(at.snapshot.status.guests[member].location, Location::Moving { from, .. } if is_near(from));
+        member != guest && (is_leaving || at.host_of[member].is_some_and(is_near))
+    })
+}
+
+fn groups<'a>(at: &Placement<'a>, guest: GuestId) -> impl Iterator<Item = &'a Apart> + use<'a> {
+    let fleet = at.fleet;
+    fleet.guests[guest].apart.iter().map(|&group| &fleet.apart[group])
+}
+
+/// How many guests on a host, or in its rack, this one should stay apart from, by rule or by wish.
+pub(crate) fn rivals_on(at: &Placement<'_>, guest: GuestId, host: HostId) -> usize {
+    groups(at, guest).map(|group| beside(at, group, guest, host).count()).sum()
+}
+
+/// Whether a group is too large to be kept apart, and a move to `host`, beside so many `rivals`, evens it out.
+fn evens_out(at: &Placement<'_>, group: &Apart, guest: GuestId, rivals: usize) -> bool {
+    let exists = |member: &&GuestId| at.snapshot.status.guests[**member].location != Location::Absent;
+    let members = group.members.iter().filter(exists).count();
+    let domains = |hosts: &mut dyn Iterator<Item = HostId>| {
+        hosts.map(|host| at.fleet.domain(host, group.by)).collect::<BTreeSet<_>>().len()
+    };
+    let in_service = domains(&mut at.power.ids().filter(|&host| !at.in_maintenance(host))).max(1);
+    let is_too_large = members > domains(&mut at.power.ids()) && rivals < members.div_ceil(in_service);
+    match at.host_of[guest].filter(|&home| at.serves(home)) {
+        // The look before a move may cover only its two ends, and so cannot count the group.
+        Some(home) => (is_too_large || at.snapshot.status.goal == Goal::Confirm) && rivals < beside(at, group, guest, home).count(),
+        None => is_too_large,
+    }
+}
+
+impl Constraint for AntiAffinity {
+    const NAME: &'static str = "anti-affinity";
+
+    fn may_run(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
+        for &guest in guests {
+            for group in groups(at, guest).filter(|group| !group.soft) {
+                let companion = guests.iter().find(|&&other| other != guest && group.members.contains(&other));
+                let rival = beside(at, group, guest, host).next();
+                let rival = rival.filter(|_| !evens_out(at, group, guest, beside(at, group, guest, host).count()));
+                if let Some(rival) = companion.copied().or(rival) {
+                    return Err(Self { rival, by: group.by });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn may_stay(at: &Placement<'_>, guest: GuestId, host: HostId) -> Result<(), Self> {
+        groups(at, guest).filter(|group| !group.soft).try_for_each(|group| {
+            let home = at.fleet.domain(host, group.by);
+            let stays = |rival: &GuestId| at.host_of[*rival].is_some_and(|its| at.fleet.domain(its, group.by) == home);
+            beside(at, group, guest, host).find(stays).map_or(Ok(()), |rival| Err(Self { rival, by: group.by }))
+        })
+    }
+
+    fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
+        let (rival, (guest, host)) = (&snapshot.fleet.guests[self.rival].name, subject.names(snapshot));
+        let (shared, there) = if self.by == Domain::Rack { ("a rack", "in that rack") } else { (host, "there") };
+        match subject {
+            Subject::Resident(..) => format!("{rival} and {guest} must stay apart, but share {shared}"),
+            Subject::Arrival(..) => format!("it must stay apart from {rival}, which is {there}"),
+            _ => format!("it must stay apart from {rival}, and no other host can take it"),
+        }
+    }
+}

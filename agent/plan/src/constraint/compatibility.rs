@@ -1,0 +1,38 @@
+//! What the hypervisor knows against a host for a guest: its CPU, storage, bridges, HA rules, or a move that failed.
+
+use super::{Constraint, Subject, require};
+use crate::{GuestId, HostId, Placement, Snapshot};
+
+/// A guest cannot go to a host.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Compatibility {
+    guest: GuestId,
+    host: HostId,
+}
+
+impl Constraint for Compatibility {
+    const NAME: &'static str = "compatibility";
+
+    fn may_run(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
+        let lacking = guests.iter().find(|&&guest| at.snapshot.status.guests[guest].cannot_run.contains(&host));
+        lacking.map_or(Ok(()), |&guest| Err(Self { guest, host }))
+    }
+
+    fn may_arrive(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
+        let status = at.snapshot.status;
+        guests.iter().try_for_each(|&guest| {
+            let is_barred = status.guests[guest].barred.iter().any(|(barred, _)| *barred == host);
+            require(!is_barred && status.hosts[host].closed.is_none(), Self { guest, host })
+        })
+    }
+
+    fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
+        let Self { guest, host } = self;
+        let bar = snapshot.status.guests[guest].barred.iter().find(|(barred, _)| *barred == host).map(|(_, why)| why);
+        let why = bar.or(snapshot.status.hosts[host].closed.as_ref()).map_or("it could not run there", String::as_str);
+        match subject {
+            Subject::Arrival(..) => why.into(),
+            _ => format!("no other host can take it ({}: {why})", snapshot.fleet.hosts[host].name),
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! N+1: when any host fails, together with the largest others if there are several spares, the rest have the cores for
+//! the present load, and each guest has a host that may and can take it under every other constraint.
+//!
+//! A guest that no other host of the cluster could ever take is exempt.
+
+use std::cmp::Reverse;
+
+use super::{Constraint, Refusal, Subject, may_run, require};
+use crate::snapshot::{UNLIMITED, gib};
+use crate::{GuestId, HostId, PerHost, Placement, Resources, Snapshot};
+
+/// What a failure would find lacking.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Spare {
+    /// Hosts.
+    Hosts,
+    /// So many cores.
+    Cores(f64),
+    /// So many MiB of memory in all.
+    Memory(i64),
+    /// A host for one guest.
+    Room {
+        /// The guest.
+        guest: GuestId,
+        /// The host whose failure would strand it.
+        failed: HostId,
+        /// The most MiB that a host which may run it would have left; none if there is no such host.
+        most_free: Option<i64>,
+    },
+}
+
+/// Guests that share a host, and would find no other if it failed.
+pub(crate) struct Stranded {
+    pub(crate) guests: Vec<GuestId>,
+    pub(crate) failed: HostId,
+    /// The hosts that lack only room for them, each with what it would have left, the roomiest first.
+    pub(crate) nearly: Vec<(HostId, Resources)>,
+}
+
+/// Whether a refusal would go away if the host had more room.
+pub(crate) fn lacks_room(refusal: Refusal) -> bool {
+    matches!(refusal, Refusal::Memory(_) | Refusal::Crowding(_))
+}
+
+/// Whether no other host could take these guests, even if it were on, out of maintenance and rid of all that may leave.
+fn is_exempt(at: &Placement<'_>, guests: &[GuestId], home: HostId) -> bool {
+    let could_take = |host| match may_run(at, guests, host) {
+        Ok(()) | Err(Refusal::Maintenance(_)) => true,
+        Err(refusal) => lacks_room(refusal) && at.snapshot.offers[host].covers(at.need(guests)),
+    };
+    at.power.len() > 1 && !at.power.ids().any(|host| host != home && could_take(host))
+}
+
+/// The guests that N+1 cannot protect, since they can run on their own host alone.
+pub(crate) fn exempt(at: &Placement<'_>) -> Vec<GuestId> {
+    let alone = |&guest: &GuestId| at.host_of[guest].is_some_and(|home| is_exempt(at, &[guest], home));
+    at.host_of.ids().filter(|_| at.fleet.spare_hosts > 0).filter(alone).collect()
+}
+
+/// Who would be stranded by each failure among `hosts`. Guests on other hosts count as lost in every one.
+pub(crate) fn stranded<'a>(at: &'a Placement<'a>, hosts: &'a [HostId]) -> impl Iterator<Item = Stranded> + 'a {
+    let spares = at.fleet.spare_hosts as usize;
+    let mut largest = hosts.to_vec();
+    largest.sort_by_key(|&host| Reverse(at.snapshot.offers[host].allocated));
+    let outside: Vec<HostId> = at.power.ids().filter(|host| hosts.binary_search(host).is_err()).collect();
+    let (slack, mut trial) = (Slack::new(at, hosts), None);
+    hosts.iter().filter(move |_| spares > 0).flat_map(move |&first| {
+        let others = largest.iter().copied().filter(|&host| host != first).take(spares - 1);
+        let failed: Vec<HostId> = others.chain([first]).collect();
+        let lost: Vec<GuestId> = failed.iter().chain(&outside).flat_map(|&host| &at.guests[host]).copied().collect();
+        if slack.surely_takes(at, &lost, &failed) {
+            return Vec::new();
+        }
+        let survivors: Vec<HostId> = hosts.iter().copied().filter(|host| !failed.contains(host)).collect();
+        restart(at, trial.get_or_insert_with(|| at.clone()), lost, &survivors)
+    })
+}
+
+/// Restarts the `lost` guests on `trial`, the most demanding first and each where it fits most tightly. Leaves `trial`
+/// as it was, which is as `at` is.
+fn restart(at: &Placement<'_>, trial: &mut Placement<'_>, mut lost: Vec<GuestId>, survivors: &[HostId]) -> Vec<Stranded> {
+    let group = |guest: &GuestId| (at.fleet.guests[*guest].together.ok_or(*guest), at.host_of[*guest]);
+    lost.sort_by_key(group);
+    let mut bundles: Vec<&[GuestId]> = lost.chunk_by(|a, b| group(a) == group(b)).collect();
+    bundles.sort_by_key(|guests| Reverse((guests.iter().any(|&guest| is_choosy(at, guest)), at.need(guests).peak)));
+    lost.iter().rev().for_each(|&guest| trial.put(guest, None));
+    let mut stranded = Vec::new();
+    for guests in bundles {
+        let (need, mut best) = (at.need(guests), None::<HostId>);
+        for &host in survivors {
+            let is_tighter = best.is_none_or(|best| trial.free[host].peak < trial.free[best].peak);
+            if is_tighter && trial.free[host].covers(need) && may_run(trial, guests, host).is_ok() {
+                best = Some(host);
+            }
+        }
+        guests.iter().for_each(|&guest| trial.put(guest, best));
+        if let Some(failed) = at.host_of[guests[0]].filter(|&home| best.is_none() && !is_exempt(at, guests, home)) {
+            let nearly = survivors.iter().filter(|&&host| may_run(trial, guests, host).is_err_and(lacks_room));
+            let mut nearly: Vec<_> = nearly.map(|&host| (host, trial.free[host])).collect();
+            nearly.sort_by_key(|(_, free)| Reverse(free.peak.min(free.allocated)));
+            stranded.push(Stranded { guests: guests.to_vec(), failed, nearly });
+        }
+    }
+    lost.iter().for_each(|&guest| trial.put(guest, at.host_of[guest]));
+    stranded
+}
+
+/// Whether anything but its size limits where a guest may run.
+fn is_choosy(at: &Placement<'_>, guest: GuestId) -> bool {
+    let spec = &at.fleet.guests[guest];
+    let has_rules = spec.together.is_some() || !spec.apart.is_empty() || !spec.forbidden.is_empty();
+    has_rules || !at.snapshot.status.guests[guest].cannot_run.is_empty()
+}
+
+/// A quick proof that guests fit, which spares most clusters the trial. A host refuses a guest only once it has less
+/// than that guest left, so it surely takes in its free room less the largest guest.
+struct Slack {
+    sure: PerHost<Resources>,
+    total: Resources,
+    /// Whether every host is wide enough for every guest, and memory is the only room that can run out.
+    is_uniform: bool,
+}
+
+impl Slack {
+    fn new(at: &Placement<'_>, hosts: &[HostId]) -> Self {
+        let largest = at.snapshot.needs.iter().fold(Resources::default(), |most, &need| most.zip(need, i64::max));
+        let sure = at.free.map(|&free| if free.covers(largest) { free - largest } else { Resources::default() });
+        let widest = at.host_of.ids().max_by_key(|&guest| at.fleet.guests[guest].vcpus).unwrap_or(GuestId(0));
+        let is_wide_enough = |&host: &HostId| at.host_of.is_empty() || super::Width::may_stay(at, widest, host).is_ok();
+        let is_plain = |&host: &HostId| {
+            let offer = at.snapshot.offers[host];
+            offer.vcpus == UNLIMITED && offer.guests == UNLIMITED && at.fleet.rules.memory_overcommit == 1.0
+        };
+        let is_uniform = hosts.iter().all(|host| is_wide_enough(host) && is_plain(host));
+        Self { total: hosts.iter().map(|&host| sure[host]).sum(), sure, is_uniform }
+    }
+
+    fn surely_takes(&self, at: &Placement<'_>, lost: &[GuestId], failed: &[HostId]) -> bool {
+        let room = self.total - failed.iter().map(|&host| self.sure[host]).sum();
+        self.is_uniform && room.covers(at.need(lost)) && !lost.iter().any(|&guest| is_choosy(at, guest))
+    }
+}
+
+impl Constraint for Spare {
+    const NAME: &'static str = "spare hosts";
+
+    fn could_suffice(at: &Placement<'_>, hosts: &[HostId], cores: f64) -> Result<(), Self> {
+        let spares = at.fleet.spare_hosts as usize;
+        if spares == 0 {
+            return Ok(());
+        }
+        require(hosts.len() > spares, Self::Hosts)?;
+        let after_failures = |size: &dyn Fn(HostId) -> f64| {
+            let mut sizes: Vec<f64> = hosts.iter().map(|&host| size(host)).collect();
+            sizes.sort_by(|a, b| b.total_cmp(a));
+            sizes[spares..].iter().sum::<f64>()
+        };
+        let missing = cores - after_failures(&|host| at.snapshot.cores[host]);
+        require(missing <= 0.0, Self::Cores(missing))?;
+        let placed = at.guests.entries().flat_map(|(home, guests)| guests.iter().map(move |&guest| (guest, home)));
+        let protected = placed.filter(|&(guest, home)| !is_choosy(at, guest) || !is_exempt(at, &[guest], home));
+        let needed: i64 = protected.map(|(guest, _)| at.snapshot.needs[guest].peak).sum();
+        let missing = needed as f64 - after_failures(&|host| at.snapshot.offers[host].peak as f64);
+        // Hosts of different sizes may hold a guest that no other could, which only the trial tells.
+        let is_uniform = hosts.iter().all(|&host| at.snapshot.offers[host].peak == at.snapshot.offers[hosts[0]].peak);
+        require(missing <= 0.0 || !is_uniform, Self::Memory(missing as i64))
+    }
+
+    fn suffice(at: &Placement<'_>, hosts: &[HostId]) -> Result<(), Self> {
+        stranded(at, hosts).next().map_or(Ok(()), |Stranded { guests, failed, nearly }| {
+            let most_free = nearly.first().map(|(_, free)| free.peak.min(free.allocated));
+            Err(Self::Room { guest: guests[0], failed, most_free })
+        })
+    }
+
+    fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
+        let (fleet, spares) = (snapshot.fleet, snapshot.fleet.spare_hosts);
+        let lack = match self {
+            Self::Hosts => "no host would be left after a failure".into(),
+            Self::Cores(cores) => format!("a failure would leave the rest {cores:.1} cores short"),
+            Self::Memory(mib) => format!("a failure would leave the rest {:.1} GiB of memory short", gib(mib)),
+            Self::Room { guest, failed, most_free } => {
+                let (name, host, need) = (&fleet.guests[guest].name, &fleet.hosts[failed].name, snapshot.needs[guest].peak);
+                let what = match most_free {
+                    Some(free) if free < need => {
+                        format!("needs {:.1} GiB of memory, and no other host would have more than {:.1} free", gib(need), gib(free.max(0)))
+                    }
+                    Some(_) => "would find no other host with room".into(),
+                    None => "would find no other host that may run it".into(),
+                };
+                format!("if {host} failed, {name} {what}")
+            }
+        };
+        match subject {
+            Subject::Cluster => format!("the hosts in service cannot take over from a failure (N+{spares}): {lack}"),
+            Subject::Departure(_) => format!("it would break N+{spares}: {lack}"),
+            _ => format!("it is needed for N+{spares}: without it, {lack}"),
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! A guest has no more vCPUs than its host has CPUs.
+
+use super::{Constraint, Subject, require};
+use crate::{GuestId, HostId, Placement, Snapshot};
+
+/// A guest is wider than a host.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Width {
+    vcpus: u32,
+    cpus: u32,
+}
+
+impl Constraint for Width {
+    const NAME: &'static str = "vCPU count";
+
+    fn may_run(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
+        guests.iter().try_for_each(|&guest| Self::may_stay(at, guest, host))
+    }
+
+    fn may_stay(at: &Placement<'_>, guest: GuestId, host: HostId) -> Result<(), Self> {
+        let cpus = at.snapshot.status.hosts[host].cpus.unwrap_or_else(|| at.fleet.hosts[host].cores.ceil() as u32);
+        let vcpus = at.fleet.guests[guest].vcpus;
+        require(vcpus <= cpus, Self { vcpus, cpus })
+    }
+
+    fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
+        let (Self { vcpus, cpus }, (guest, host)) = (self, subject.names(snapshot));
+        match subject {
+            Subject::Resident(..) => format!("{guest} has more vCPUs than {host} has cores"),
+            Subject::Arrival(..) => format!("it has {vcpus} vCPUs, and the host {cpus} cores"),
+            _ => format!("no other host is wide enough for {vcpus} vCPUs"),
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Making room: a few moves that open a gap for one large guest, or for whoever a failure would strand.
+
+use super::Search;
+use super::bundle::BundleId;
+use super::target::Target;
+use crate::constraint::{Stranded, lacks_room, stranded};
+use crate::policy::Algorithm;
+use crate::{HostId, Reason, Resources, Rule};
+
+/// One gap is worth at most so many moves.
+const MOST_EVICTIONS: usize = 12;
+/// The roomiest so many hosts are tried for a gap.
+const HOSTS_TRIED: usize = 3;
+/// N+1 is worth at most so many gaps.
+const MOST_GAPS: usize = 12;
+
+impl Search<'_> {
+    fn may_make_room(&self) -> bool {
+        self.may_relieve && !self.draft.placing && self.snapshot.settings.policy.algorithm() == Algorithm::Priced
+    }
+
+    /// Clears a host for a bundle that no host has room for. Returns that host, and the price of the moves.
+    pub(super) fn make_room_for(&mut self, bundle: BundleId) -> Option<(Target, f32)> {
+        let (placement, guests) = (&self.draft.placement, self.draft.guests(bundle));
+        let (need, moves) = (placement.need(guests), self.draft.moves_of(bundle));
+        let is_only_full =
+            |&host: &HostId| self.may_make_room() && placement.admits(host, guests).is_err_and(lacks_room);
+        let mut hosts: Vec<HostId> = self.candidates(bundle).filter(is_only_full).collect();
+        hosts.sort_by_key(|&host| std::cmp::Reverse(placement.free(host).peak));
+        hosts.into_iter().take(HOSTS_TRIED).find_map(|host| {
+            let cleared = self.attempt(|search| {
+                let price = search.clear(host, need - search.draft.placement.free(host), Reason::Room).ok_or(())?;
+                let score =
+                    search.draft.affords(moves).and_then(|()| search.draft.entry(host, bundle)).map_err(drop)?;
+                Ok::<_, ()>((Target { host, score, cost: 0.0 }, price))
+            });
+            cleared.ok()
+        })
+    }
+
+    /// Moves guests off a host until that has freed what is `missing`: the smallest that is enough, else the largest.
+    /// Each goes where it fits most tightly, which leaves the other gaps open. Returns the price.
+    fn clear(&mut self, host: HostId, mut missing: Resources, reason: Reason) -> Option<f32> {
+        let mut price = 0.0;
+        for _ in 0..MOST_EVICTIONS {
+            let draft = &self.draft;
+            let need = |bundle: BundleId| draft.placement.need(draft.guests(bundle));
+            let mut bundles = draft.bundles_on(host);
+            bundles.retain(|&bundle| draft.may_shift(bundle).is_ok());
+            bundles.sort_by_key(|&bundle| {
+                if need(bundle).covers(missing) { (0, need(bundle).peak) } else { (1, -need(bundle).peak) }
+            });
+            let (bundle, to) = bundles.into_iter().find_map(|bundle| {
+                let mut hosts: Vec<HostId> = self.candidates(bundle).collect();
+                hosts.sort_by_key(|&host| draft.placement.free(host).peak);
+                Some((bundle, hosts.into_iter().find(|&host| draft.entry(host, bundle).is_ok())?))
+            })?;
+            (missing, price) = (missing - need(bundle), price + self.price(bundle));
+            self.draft.shift(bundle, to, reason);
+            if Resources::default().covers(missing) {
+                return Some(price);
+            }
+        }
+        None
+    }
+
+    /// The MiB of guests that failures would strand, over every failure, and the largest such guests.
+    pub(super) fn shortfall(&self) -> (i64, Option<Stranded>) {
+        let (placement, hosts) = (&self.draft.placement, self.serving());
+        let all: Vec<Stranded> = stranded(placement, &hosts).collect();
+        let size = |stranded: &Stranded| placement.need(&stranded.guests).peak.max(1);
+        (all.iter().map(size).sum(), all.into_iter().max_by_key(size))
+    }
+
+    /// Opens gaps until no failure would strand a guest. Returns the price; if there is none, take the moves back.
+    pub(super) fn make_room_for_spares(&mut self) -> Option<f32> {
+        let ((mut shortfall, mut worst), mut price) = (self.shortfall(), 0.0);
+        for _ in 0..if self.may_make_room() { MOST_GAPS } else { 0 } {
+            let Some(Stranded { guests, nearly, .. }) = worst else { break };
+            let need = self.draft.placement.need(&guests);
+            let (paid, better) = nearly.into_iter().take(HOSTS_TRIED).find_map(|(host, left)| {
+                let opened = self.attempt(|search| {
+                    let paid = search.clear(host, need - left, Reason::Rule(Rule::Spare)).ok_or(())?;
+                    Some((paid, search.shortfall())).filter(|(_, (after, _))| *after < shortfall).ok_or(())
+                });
+                opened.ok()
+            })?;
+            ((shortfall, worst), price) = (better, price + paid);
+        }
+        (shortfall == 0).then_some(price)
+    }
+}

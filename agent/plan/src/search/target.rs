@@ -1,0 +1,99 @@
+//! Where a bundle goes: the host that the policy likes best, else one that is woken for it, else one where room is made.
+
+use super::Search;
+use super::bundle::BundleId;
+use crate::constraint::{State, rivals_on};
+use crate::policy::{Algorithm, Fit, HostScore};
+use crate::{HostId, PowerState, Reason, Refusal, Violation};
+
+/// A new guest's first host is free to choose, but for this token, which ends the search.
+const PLACING_PRICE: f32 = 0.02;
+
+/// Where a bundle could go.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    pub(super) host: HostId,
+    /// The host's score with it.
+    pub(super) score: HostScore,
+    /// What it adds to the host's cost.
+    pub(super) cost: f32,
+}
+
+impl Search<'_> {
+    /// What a bundle's change of host costs.
+    pub(super) fn price(&self, bundle: BundleId) -> f32 {
+        if self.draft.placing { PLACING_PRICE } else { self.draft.bundles[bundle].price }
+    }
+
+    /// How a host's cost changes if it gains so many guests, and then has the score `after`.
+    pub(super) fn change(&self, host: HostId, gained: isize, after: HostScore) -> f32 {
+        let guests = self.draft.placement.guests[host].len();
+        after.cost() - self.draft.scores[host].cost()
+            + self.objective.crowding(guests, guests.saturating_add_signed(gained))
+    }
+
+    /// The guests on a host that a bundle should stay apart from.
+    pub(super) fn rivals(&self, bundle: BundleId, host: HostId) -> usize {
+        self.draft.guests(bundle).iter().map(|&guest| rivals_on(&self.draft.placement, guest, host)).sum()
+    }
+
+    /// The serving hosts that a bundle might go to.
+    pub(super) fn candidates(&self, bundle: BundleId) -> impl Iterator<Item = HostId> {
+        let home = self.draft.host_of(bundle);
+        self.draft.placement.serving().filter(move |host| Some(*host) != home && !self.excluded.contains(host))
+    }
+
+    /// The serving host that the policy would put a bundle on. If there is none, the refusal of the nearest miss.
+    pub(super) fn target(&self, bundle: BundleId) -> Result<Target, Violation> {
+        let (draft, algorithm) = (&self.draft, self.snapshot.settings.policy.algorithm());
+        let (mut best, mut nearest_miss) = (None::<((f32, i64), Target)>, Refusal::from(State::NoOtherHost));
+        for host in self.candidates(bundle) {
+            let score = match draft.entry(host, bundle) {
+                Ok(score) => score,
+                Err(refusal) => {
+                    nearest_miss = std::cmp::max_by_key(refusal, nearest_miss, |refusal| refusal.rule());
+                    continue;
+                }
+            };
+            let target = Target { host, score, cost: self.change(host, draft.guests(bundle).len() as isize, score) };
+            let rank = match algorithm {
+                Algorithm::Classic { fit: Fit::First, .. } => return Ok(target),
+                // Many hosts have no risk at all, and of those the fullest fits best.
+                Algorithm::Classic { fit: Fit::Best, .. } => {
+                    (-score.level, -draft.present(&draft.placement.guests[host]))
+                }
+                Algorithm::Balance(_) => (self.share(host), draft.placement.guests[host].len() as i64),
+                Algorithm::Priced | Algorithm::PlaceOnly => {
+                    (target.cost + self.objective.reluctance(host, self.rivals(bundle, host)), 0)
+                }
+            };
+            if best.is_none_or(|(least, _)| rank < least) {
+                best = Some((rank, target));
+            }
+        }
+        best.map(|(_, target)| target).ok_or_else(|| draft.holds(bundle, nearest_miss))
+    }
+
+    /// Opens the first closed host that takes a bundle, and puts the bundle there.
+    pub(super) fn open_for(&mut self, bundle: BundleId, reason: Reason) -> bool {
+        self.draft.closed().into_iter().any(|host| {
+            let opened = self.attempt(|search| {
+                search.draft.switch(host, PowerState::On, reason);
+                search.draft.entry(host, bundle).map(|_| search.draft.shift(bundle, host, reason))
+            });
+            opened.is_ok()
+        })
+    }
+
+    /// Finds a bundle another host, whatever that takes.
+    pub(super) fn rehouse(&mut self, bundle: BundleId, reason: Reason) -> Result<(), Violation> {
+        self.draft.may_shift(bundle)?;
+        let target = match self.target(bundle) {
+            Ok(target) => target,
+            Err(_) if self.open_for(bundle, reason) => return Ok(()),
+            Err(refusal) => self.make_room_for(bundle).ok_or(refusal)?.0,
+        };
+        self.draft.shift(bundle, target.host, reason);
+        Ok(())
+    }
+}

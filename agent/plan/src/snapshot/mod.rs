@@ -1,0 +1,136 @@
+//! The one picture of the cluster. A replay, `plan`, the pilot and the check before each step all make it here, and
+//! nothing changes it afterwards.
+
+mod fleet;
+mod resources;
+mod status;
+mod trust;
+
+use jiff::SignedDuration;
+use plimsoll_data::cluster::Activity;
+
+pub use self::fleet::{ASSUMED_WATTS, Apart, Fleet, Guest, Host};
+pub use self::resources::Resources;
+pub(crate) use self::resources::{UNLIMITED, gib, mib};
+pub use self::status::{
+    Glimpse, Goal, GuestStatus, HostStatus, Location, Packing, PowerState, StatedRisk, Status, Voter,
+};
+pub use self::trust::Doubt;
+use crate::policy::{Scorer, millicores};
+use crate::{Evidence, GuestId, HostId, Outlook, PerGuest, PerHost, Placement, Settings, Step, Violation};
+
+/// A cluster at one moment, as one policy sees it.
+pub struct Snapshot<'a> {
+    /// Hosts, guests and rules.
+    pub fleet: &'a Fleet,
+    /// Where things stand.
+    pub status: &'a Status,
+    /// Each guest's load: how it is known, and what it may do next.
+    pub outlook: &'a Outlook,
+    /// The policy and the prices.
+    pub settings: &'a Settings,
+    pub(crate) scorer: Scorer<'a>,
+    /// What each guest needs.
+    pub(crate) needs: PerGuest<Resources>,
+    /// What each host offers.
+    pub(crate) offers: PerHost<Resources>,
+    /// The cores that guests can count on.
+    pub(crate) cores: PerHost<f64>,
+    pub(crate) doubts: PerHost<Option<Doubt>>,
+}
+
+impl<'a> Snapshot<'a> {
+    /// `outlook` must have been made for this fleet and for these settings.
+    pub fn new(fleet: &'a Fleet, status: &'a Status, outlook: &'a Outlook, settings: &'a Settings) -> Self {
+        let mut guests_on: PerHost<Vec<GuestId>> = fleet.hosts.map(|_| Vec::new());
+        for (guest, status) in status.guests.entries() {
+            status.location.host().into_iter().for_each(|host| guests_on[host].push(guest));
+        }
+        let used =
+            |host: HostId| guests_on[host].iter().filter_map(|&guest| status.guests[guest].memory_used_gib).sum();
+        let mut snapshot = Self {
+            fleet,
+            status,
+            outlook,
+            settings,
+            scorer: Scorer::new(fleet, outlook, settings),
+            needs: outlook.loads.entries().map(|(guest, load)| Resources::need(fleet, guest, load)).collect(),
+            offers: fleet.hosts.ids().map(|host| Resources::offer(fleet, status, host, used(host))).collect(),
+            cores: fleet.hosts.map(|host| host.cores),
+            doubts: fleet.hosts.map(|_| None),
+        };
+        let any_measured = outlook.loads.iter().any(|load| matches!(load.evidence, Evidence::Measured { .. }));
+        for host in fleet.hosts.ids().filter(|&host| status.hosts[host].power == PowerState::On) {
+            let trusted = snapshot.trusted_cores(host, &guests_on[host], any_measured);
+            (snapshot.cores[host], snapshot.doubts[host]) =
+                (trusted.unwrap_or(snapshot.nominal_cores(host)), trusted.err());
+        }
+        snapshot
+    }
+
+    /// Why the load on a running host is unknown, if it is.
+    pub fn doubt(&self, host: HostId) -> Option<Doubt> {
+        self.doubts[host]
+    }
+
+    /// Whether the rules allow `step` now. It leaves out what holds for a whole plan and not for one step of it:
+    /// affinity, the schedule and the move budget.
+    ///
+    /// # Errors
+    /// The first rule that the step would break.
+    pub fn check(&self, step: &Step) -> Result<(), Violation> {
+        Placement::new(self).check(step)
+    }
+
+    /// The risk that a plan states for a host with these guests. None under a policy that states none, if the host's
+    /// load is unknown, or if only a guess puts it above the limit.
+    ///
+    /// While no guest has left the host, it is never less than what its agent says.
+    pub fn risk(&self, host: HostId, guests: &[GuestId]) -> Option<f32> {
+        self.stated_risk(host, guests, self.level(guests, self.cores[host], 0))
+    }
+
+    /// The same, where the `level` of the measured loads is at hand.
+    pub(crate) fn stated_risk(&self, host: HostId, guests: &[GuestId], level: f32) -> Option<f32> {
+        if !self.weighs_risk() || self.status.hosts[host].power == PowerState::Unknown {
+            return None;
+        }
+        let agents = self.status.hosts[host].risk.map(|risk| risk.probability).filter(|_| {
+            let is_here = |status: &GuestStatus| status.location.host() == Some(host);
+            let stayed = guests.iter().filter(|&&guest| is_here(&self.status.guests[guest])).count();
+            stayed == self.status.guests.iter().filter(|status| is_here(status)).count()
+        });
+        if let Some(doubt) = self.doubts[host] {
+            return agents.filter(|_| doubt == Doubt::Riskier);
+        }
+        let assumed: i32 = guests.iter().map(|&guest| self.outlook.loads[guest].assumed).fold(0, i32::saturating_add);
+        let at_worst = if assumed > 0 { self.level(guests, self.cores[host], assumed) } else { level };
+        let is_known = at_worst <= self.scorer.limit || level > self.scorer.limit;
+        is_known.then(|| at_worst.max(agents.unwrap_or(0.0)))
+    }
+
+    fn weighs_risk(&self) -> bool {
+        self.settings.policy.states_risk() && self.outlook.has_scenarios()
+    }
+
+    /// The policy's level for these guests on so many cores, with `extra` millicores of load beside theirs.
+    fn level(&self, guests: &[GuestId], cores: f64, extra: i32) -> f32 {
+        if !self.outlook.has_scenarios() {
+            return 0.0;
+        }
+        self.scorer.settle(millicores(cores), extra, &mut self.scorer.sum(self.outlook, guests)).level
+    }
+
+    /// Whether the schedule allows an activity so many minutes from now. It does not bind what a person asks for.
+    pub(crate) fn allows(&self, activity: Activity, minutes: f64) -> bool {
+        let then = self.status.now.saturating_add(SignedDuration::from_secs((minutes * 60.0) as i64));
+        let local = self.fleet.zone.to_datetime(then.unwrap_or(self.status.now));
+        matches!(self.status.goal, Goal::Keep(_)) || self.fleet.schedule.allows(activity, local)
+    }
+
+    /// How long a guest's move takes.
+    pub fn move_minutes(&self, guest: GuestId) -> f64 {
+        let gib = self.fleet.guests[guest].memory_gib + self.status.guests[guest].local_disk_gib;
+        self.settings.minutes_to_move(gib, &self.fleet.rules)
+    }
+}

@@ -1,0 +1,242 @@
+//! Where things stand at one moment: what a survey of a live cluster finds, or a replay keeps track of.
+
+use jiff::Timestamp;
+use plimsoll_data::Cluster;
+use plimsoll_data::cluster::VmSpec;
+
+use crate::{HostId, PerGuest, PerHost, Reason, Step};
+
+/// The state of a [`Fleet`](crate::Fleet), and what is asked of the next plan.
+#[derive(Clone, Debug)]
+pub struct Status {
+    /// The time.
+    pub now: Timestamp,
+    /// What the plan is for.
+    pub goal: Goal,
+    /// Each host.
+    pub hosts: PerHost<HostStatus>,
+    /// Each guest.
+    pub guests: PerGuest<GuestStatus>,
+    /// Everyone who votes. Empty if the cluster needs no quorum.
+    pub voters: Vec<Voter>,
+    /// When each of the latest moves ended. Those of the last hour count.
+    pub recent_moves: Vec<Timestamp>,
+    /// The last packing.
+    pub packing: Option<Packing>,
+    /// Why nothing may be moved or switched off now.
+    pub hold: Option<String>,
+}
+
+/// What a plan is for. Every plan mends broken rules and relieves overloads.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Goal {
+    /// Also to empty the hosts that are not worth their power, and to switch them off.
+    #[default]
+    Pack,
+    /// Nothing more: no host is packed or switched off.
+    Relieve,
+    /// Also to pack onto so many hosts now, whatever it costs. None is switched off.
+    Keep(u32),
+    /// No plan, but a last look at one step. Whether its guest should leave at all has been weighed.
+    Confirm,
+}
+
+/// The latest move that nothing forced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Packing {
+    /// When it was made.
+    pub at: Timestamp,
+    /// The host that it helped to empty, or to fill if it was the spare.
+    pub host: HostId,
+}
+
+/// Whether a host runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PowerState {
+    /// Running.
+    #[default]
+    On,
+    /// On its way up. A plan that needs it wakes it again, which only waits for it.
+    Booting,
+    /// Off, and ours to wake.
+    Asleep,
+    /// Silent, or off for reasons of its own: not empty, not a target, not ours to wake.
+    Unknown,
+}
+
+/// One host now. The default is on, with nothing else known.
+#[derive(Clone, Debug, Default)]
+pub struct HostStatus {
+    /// Whether it runs.
+    pub power: PowerState,
+    /// It is to be emptied, takes no guest, and is neither woken nor switched off.
+    pub maintenance: bool,
+    /// Why it must stay on, such as "it runs a Ceph monitor".
+    pub duty: Option<String>,
+    /// Why it takes no guest for now, such as a failed move to it.
+    pub closed: Option<String>,
+    /// When it was last woken. It stays on for the cool-down.
+    pub woken: Option<Timestamp>,
+    /// Its logical CPUs, which is the most vCPUs that one guest may have.
+    pub cpus: Option<u32>,
+    /// The cores that its own work leaves for guests.
+    pub capacity: Option<f64>,
+    /// The memory that it can still give before it runs short. Below zero it is short.
+    pub memory_free_gib: Option<f64>,
+    /// What its agent says.
+    pub risk: Option<StatedRisk>,
+    /// It has been saturated for the last minute.
+    pub saturated: bool,
+    /// Why its samples cannot be had or trusted.
+    pub unmeasured: Option<String>,
+}
+
+/// An agent's risk for its host as it stands.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct StatedRisk {
+    /// The corrected probability.
+    pub probability: f32,
+    /// It rests in part on a VM that has no model or no sample.
+    pub is_guess: bool,
+}
+
+/// Where a guest is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Location {
+    /// Running on this host.
+    On(HostId),
+    /// Migrating. Its memory counts on both hosts, and its load on the target.
+    Moving {
+        /// The host that it leaves.
+        from: HostId,
+        /// The host that it goes to.
+        to: HostId,
+    },
+    /// Migrating from this host to one that nobody names. Its memory is kept free on all of them.
+    Leaving(HostId),
+    /// In need of a host. Its first placement is no move.
+    #[default]
+    Unplaced,
+    /// Stopped, gone or not yet created. It counts for nothing.
+    Absent,
+}
+
+impl Location {
+    /// The host that carries its load, now or once its move ends.
+    pub fn host(self) -> Option<HostId> {
+        match self {
+            Self::On(host) | Self::Leaving(host) | Self::Moving { to: host, .. } => Some(host),
+            Self::Unplaced | Self::Absent => None,
+        }
+    }
+}
+
+/// One guest now.
+#[derive(Clone, Debug, Default)]
+pub struct GuestStatus {
+    /// Where it is.
+    pub location: Location,
+    /// Why it cannot move, such as "it has a passed-through device".
+    pub stuck: Option<String>,
+    /// The hosts that it cannot migrate to, each with the reason.
+    pub barred: Vec<(HostId, String)>,
+    /// The hosts on which it could not even be started.
+    pub cannot_run: Vec<HostId>,
+    /// When it last moved. It stays put for the cool-down.
+    pub moved: Option<Timestamp>,
+    /// How long it has run.
+    pub uptime_seconds: Option<u64>,
+    /// What is known of its load apart from its history.
+    pub glimpse: Option<Glimpse>,
+    /// The memory that it takes on its host now.
+    pub memory_used_gib: Option<f64>,
+    /// The local disks that a move would copy.
+    pub local_disk_gib: f64,
+}
+
+/// A guest's load right now.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Glimpse {
+    /// Its mean cores over the last minute.
+    Minute(f64),
+    /// Its cores over the last few seconds.
+    Instant(f64),
+    /// It is part of what [`HostStatus::capacity`] already leaves out.
+    HostsOwn,
+}
+
+/// A member of the quorum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Voter {
+    /// The host, unless it is a QDevice or a node that the cluster file leaves out.
+    pub host: Option<HostId>,
+    /// Its votes.
+    pub votes: u32,
+    /// Whether it votes now.
+    pub present: bool,
+}
+
+impl Voter {
+    /// The voters that a cluster file describes, all present. A hypervisor that lists its own knows better.
+    pub fn listed(cluster: &Cluster) -> Vec<Self> {
+        let hosts = cluster.hosts.iter().enumerate().map(|(host, spec)| (Some(HostId(host)), spec.votes.unwrap_or(1)));
+        let all = hosts.chain([(None, cluster.rules.outside_votes)]).filter(|_| cluster.rules.quorum);
+        all.map(|(host, votes)| Self { host, votes, present: true }).collect()
+    }
+}
+
+impl Status {
+    /// Every host of `cluster` on, and each of `vms` on its `host` or else unplaced.
+    pub fn new(cluster: &Cluster, vms: &[VmSpec], now: Timestamp) -> Self {
+        let guest = |spec: &VmSpec| {
+            let host = cluster.hosts.iter().position(|host| Some(&host.name) == spec.host.as_ref());
+            GuestStatus {
+                location: host.map_or(Location::Unplaced, |host| Location::On(HostId(host))),
+                ..GuestStatus::default()
+            }
+        };
+        Self {
+            now,
+            goal: Goal::Pack,
+            hosts: cluster
+                .hosts
+                .iter()
+                .map(|host| HostStatus { maintenance: host.maintenance, ..HostStatus::default() })
+                .collect(),
+            guests: vms.iter().map(guest).collect(),
+            voters: Voter::listed(cluster),
+            recent_moves: Vec::new(),
+            packing: None,
+            hold: None,
+        }
+    }
+
+    /// Records that `step` is complete.
+    pub fn apply(&mut self, step: &Step) {
+        let now = self.now;
+        match *step {
+            Step::Wake { host, .. } => (self.hosts[host].power, self.hosts[host].woken) = (PowerState::On, Some(now)),
+            Step::Sleep { host } => self.hosts[host].power = PowerState::Asleep,
+            Step::Place { guest, host } => self.guests[guest].location = Location::On(host),
+            Step::Move(ref moved) => {
+                let guest = &mut self.guests[moved.guest];
+                (guest.location, guest.moved) = (Location::On(moved.to), Some(now));
+                self.recent_moves = self.moves_of_the_last_hour().chain([now]).collect();
+                match moved.reason {
+                    Reason::Consolidation => self.packing = Some(Packing { at: now, host: moved.from }),
+                    Reason::Sharing => self.packing = Some(Packing { at: now, host: moved.to }),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// Whether something that happened at `since` lies less than so many minutes back.
+    pub(crate) fn is_within(&self, since: Option<Timestamp>, minutes: f64) -> bool {
+        since.is_some_and(|since| ((self.now.as_second() - since.as_second()).max(0) as f64) < minutes * 60.0)
+    }
+
+    pub(crate) fn moves_of_the_last_hour(&self) -> impl Iterator<Item = Timestamp> {
+        self.recent_moves.iter().copied().filter(|&moved| self.is_within(Some(moved), 60.0))
+    }
+}
