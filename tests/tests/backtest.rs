@@ -76,7 +76,7 @@ fn it_says_what_there_is_to_save_then_compares_every_policy_on_one_page() {
     let rows = rows(&sandbox, "--report page.html");
     let policies: Vec<&str> = rows.iter().map(|row| row["policy"].as_str().unwrap()).collect();
     assert_eq!(policies[..6], ["risk", "history", "static", "threshold", "n-sigma", "paper"]);
-    assert_eq!(policies[6..], ["CloudSim MAD", "CloudSim IQR", "CloudSim LR", "oracle"]);
+    assert_eq!(policies[6..], ["CloudSim MAD", "CloudSim IQR", "CloudSim LR", "oracle", "balance"]);
     assert!(rows[2]["moves_per_day"] == 0.0 && rows[9]["unmet_percent"] == 0.0);
     let page = sandbox.read("page.html");
     assert_eq!(page.matches("<svg").count(), 4);

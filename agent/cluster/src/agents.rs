@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_core::units::Slot;
+use plimsoll_data::Cluster;
 use plimsoll_data::cluster::drivers;
-use plimsoll_data::{Cluster, Period, patience_seconds};
 use plimsoll_net::api::{Client, ClientError, HostState, VmRecord};
 use plimsoll_net::http::{Secret, Trust};
 use plimsoll_plan::HISTORY_DAYS;
@@ -62,27 +62,11 @@ fn client(keys: &drivers::Agent) -> Result<Client, DriverError> {
     Ok(Client::trusting(&keys.url, token, Trust { ca_file: keys.ca_file.as_deref(), pins: &pins })?)
 }
 
-/// Whether an agent speaks of the present, and of all its VMs.
-fn believable(state: &HostState, now: Timestamp) -> Result<(), String> {
-    let Some(last) = state.time else { return Ok(()) };
-    let (ahead, patience) = (last.as_second() - now.as_second(), i64::from(patience_seconds(state.step_seconds)));
-    match ahead {
-        _ if ahead < -patience => Err(format!("its agent has measured nothing since {last}, or its clock is behind")),
-        _ if ahead > patience => Err(format!(
-            "its agent's clock is {} ahead",
-            Period::from_seconds(u32::try_from(ahead).unwrap_or(u32::MAX))
-        )),
-        _ if !state.complete => Err("its agent cannot see all its VMs".into()),
-        _ => Ok(()),
-    }
-}
-
 impl Agents for LiveAgents {
     fn read(&self, host: &str, vms: &[(&str, Option<Slot>)], now: Timestamp) -> Option<Result<Report, DriverError>> {
         let read = |keys| {
             let client = client(keys)?;
             let state = client.host()?;
-            believable(&state, now).map_err(DriverError::Unconfirmed)?;
             let oldest = Slot(slot_at(now, state.step_seconds).saturating_sub(window(state.step_seconds)));
             let records = vms.iter().filter_map(|(id, since)| client.vm(id, (*since).max(Some(oldest))).transpose());
             let records = records.collect::<Result<_, _>>()?;

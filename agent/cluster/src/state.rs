@@ -231,6 +231,7 @@ impl State {
 
     pub(crate) fn woke(&mut self, host: &str, limits: &Limits, now: Timestamp) {
         self.sleepers.remove(host);
+        self.emptying.take_if(|last| last.host == host);
         self.keep_on(host, now + limits.cooldown, "it has just woken");
     }
 

@@ -18,8 +18,9 @@ const DOUBLING_GIB: f32 = 64.0;
 const ACTIVE_SURCHARGE: f32 = 0.5;
 /// A host that a third of the coming hours would miss is not worth emptying at all.
 const RETURN_WEIGHT: f32 = 3.0;
-/// Where there are spares, what one more guest costs a host that has the average number.
-const SPREADING: f32 = 0.05;
+/// Where there are spares, what one more guest costs a host that has the average number. It only breaks ties: any
+/// unmet demand that history shows outweighs it.
+const SPREADING: f32 = 0.005;
 /// What a guest costs a host for each unit of hourly cost above the most frugal host's. It will have to move again.
 const HUNGER: f32 = 0.5;
 
@@ -123,9 +124,10 @@ impl<'a> Objective<'a> {
         }
     }
 
-    /// What tips the choice of a target: a hungry host, and `rivals` that a guest should stay apart from.
+    /// What tips the choice of a target: a hungry host, one that is being emptied, and `rivals` that a guest should stay apart from.
     pub(crate) fn reluctance(&self, host: HostId, rivals: usize) -> f32 {
-        HUNGER * (self.hourly[host] - self.least_hourly) + self.snapshot.settings.prices.moving * rivals as f32
+        let later_moves = rivals + usize::from(self.snapshot.status.is_being_emptied(host));
+        HUNGER * (self.hourly[host] - self.least_hourly) + self.snapshot.settings.prices.moving * later_moves as f32
     }
 
     /// What emptying a host gains:

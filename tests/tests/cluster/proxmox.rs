@@ -241,7 +241,7 @@ fn history_that_has_stopped_coming_moves_nothing_but_a_drain_still_works() {
     let old: Vec<&str> = trace.lines().filter(|row| row.starts_with("time") || **row < *cutoff).collect();
     site.sandbox.write("trace.csv", old.join("\n"));
     let printed = site.plan("").succeeds();
-    says(&printed, &["db, web on pve2: it has no recent history", "count as fully busy: 3"]);
+    says(&printed, &["pve2 is unknown, so it is left alone: its latest sample is", "cause no move: db, web, mail"]);
     assert!(!printed.contains(". move "), "{printed}");
     says(&site.plan("--drain pve1").succeeds(), &["move mail from pve1 to pve3"]);
 }
@@ -392,11 +392,11 @@ fn apply_killed_at_each_step_finishes_when_run_again() {
 #[test]
 fn nothing_is_planned_blind_or_against_proxmoxs_own_balancer() {
     let site = Site::new(overloaded());
+    says(&site.sandbox.run("plan --cluster cluster.toml").succeeds(), &["there is no history yet"]);
     site.pve().canned.insert("cluster/options".into(), json!({"crs": {"ha": "dynamic", "ha-auto-rebalance": 1}}));
     says(&site.plan("").succeeds(), &["Nothing to do", "ha-auto-rebalance is on"]);
     site.pve().canned.insert("access/permissions".into(), json!({"/vms": {}}));
     site.plan("").fails_with("may not see every guest");
-    site.sandbox.run("plan --cluster cluster.toml").fails_with("there are no forecasts");
 }
 
 #[test]

@@ -8,7 +8,9 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Slot;
-use plimsoll_data::{self as data, Cluster, DEFAULT_STEP_SECONDS, Grid, MEMORY_USED, Sample, Timeline, Trace, Vm};
+use plimsoll_data::{
+    self as data, Cluster, DEFAULT_STEP_SECONDS, Grid, MEMORY_USED, Period, Sample, Timeline, Trace, Vm,
+};
 use plimsoll_model::contention::Placements;
 use plimsoll_model::{Fitted, Kind, Models, Outcome};
 use plimsoll_net::api::{HostState, VmRecord};
@@ -143,9 +145,10 @@ impl Site {
             memory.records.retain(|id, _| ids.contains(&**id));
         }
         let answered = questions.into_iter().zip(answers).filter_map(|((host, _), answer)| {
-            let state = answer?.map_err(|error| error.to_string()).map(|report| {
+            let state = answer?.map_err(|error| error.to_string()).and_then(|report| {
+                believable(&report.state, now)?;
                 report.records.into_iter().for_each(|record| memory.add(&host, record));
-                report.state
+                Ok(report.state)
             });
             Some((host, state))
         });
@@ -164,6 +167,21 @@ impl Site {
             series.add(guest, &samples, None, store.model(&guest.id)?.as_ref().filter(|_| with_models));
         }
         Ok(())
+    }
+}
+
+/// Whether an agent speaks of the present, and of all its VMs.
+fn believable(state: &HostState, now: Timestamp) -> Result<(), String> {
+    let Some(last) = state.time else { return Ok(()) };
+    let (ahead, patience) = (last.as_second() - now.as_second(), i64::from(data::patience_seconds(state.step_seconds)));
+    match ahead {
+        _ if ahead < -patience => Err(format!("its agent has measured nothing since {last}, or its clock is behind")),
+        _ if ahead > patience => Err(format!(
+            "its agent's clock is {} ahead",
+            Period::from_seconds(u32::try_from(ahead).unwrap_or(u32::MAX))
+        )),
+        _ if !state.complete => Err("its agent cannot see all its VMs".into()),
+        _ => Ok(()),
     }
 }
 

@@ -34,7 +34,7 @@ pub(crate) fn judge(site: &Site, inventory: &Inventory, state: &State, plan: &Pl
     let live = Live { site, inventory, state, request, goal: Goal::Confirm };
     let verdict = live.snapshot(fresh.as_ref(), &[], |snapshot| {
         let numbered = numbered(snapshot.fleet, step).ok_or("the cluster has no such host or VM")?;
-        snapshot.check(&numbered).map_err(|violation| violation.words(snapshot))?;
+        snapshot.check(&numbered).map_err(|violation| violation.cause(snapshot))?;
         fresh.as_ref().map_or(Ok(()), |_| is_as_safe(snapshot, plan, step, &numbered))
     });
     verdict.map_err(|error| error.to_string())?

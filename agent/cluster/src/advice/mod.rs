@@ -7,6 +7,8 @@ mod history;
 mod judge;
 mod live;
 mod offline;
+#[cfg(test)]
+mod tests;
 mod wording;
 
 use std::collections::BTreeMap;

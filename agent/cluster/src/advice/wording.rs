@@ -19,11 +19,7 @@ use crate::stored::VERSION;
 /// `path` is the cluster file's.
 pub(super) fn plan(snapshot: &Snapshot, answer: &planner::Plan, path: &Path, request: Request) -> Plan {
     let (fleet, before) = (snapshot.fleet, Placement::new(snapshot));
-    let packed = answer.moves().find_map(|moved| match moved.reason {
-        Reason::Consolidation => Some(moved.from),
-        Reason::Sharing => Some(moved.to),
-        _ => None,
-    });
+    let packed = answer.moves().find(|moved| moved.reason == Reason::Consolidation).map(|moved| moved.from);
     Plan {
         version: VERSION,
         made: snapshot.status.now,
@@ -119,12 +115,11 @@ fn problems(snapshot: &Snapshot, answer: &planner::Plan) -> Vec<String> {
         unmet.rule() == Rule::Maintenance && unmet.subject.host().is_some_and(|host| is_under_way(answer, host))
     };
     problems.extend(answer.unmet.iter().filter(|unmet| !is_draining(unmet)).map(|unmet| unmet.words(snapshot)));
-    problems.extend(
-        answer
-            .overloaded
-            .iter()
-            .map(|(host, why)| format!("{} stays above the risk limit, as {}", name(*host), why.words(snapshot))),
-    );
+    let has_reserves = !answer.idle.is_empty() || status.hosts.iter().any(|host| host.power == PowerState::Asleep);
+    let cause = if has_reserves { "" } else { "short of capacity: " };
+    for (host, why) in &answer.overloaded {
+        problems.push(format!("{cause}{} stays above the risk limit, as {}", name(*host), why.words(snapshot)));
+    }
     let undrained =
         answer.blockers.iter().filter(|(host, _)| status.hosts[*host].maintenance && !is_under_way(answer, *host));
     problems.extend(undrained.map(|(host, blocker)| not_emptied(snapshot, *host, blocker)));
@@ -158,6 +153,12 @@ fn notes(snapshot: &Snapshot, answer: &planner::Plan, request: Request) -> Vec<S
     notes.extend(assumed.map(|names| {
         format!("with no recent sample, these VMs get room for all their vCPUs, and cause no move: {names}")
     }));
+    let is_measured = |load: &planner::Load| {
+        matches!(load.evidence, Evidence::Measured { .. } | Evidence::Assumed { age_seconds: Some(_) })
+    };
+    if !fleet.guests.is_empty() && !snapshot.outlook.loads.iter().any(is_measured) {
+        notes.push("there is no history yet: let `plimsoll pilot` collect some, give each host a [host.agent], or pass --trace".into());
+    }
     let exempt = guests(&mut answer.exempt.iter().copied());
     notes.extend(exempt.map(|names| {
         format!("N+{} does not cover these guests, since no other host could run them: {names}", fleet.spare_hosts)

@@ -41,8 +41,8 @@ pub const CATALOG: &[Entry] = &[
     Entry("cloudsim-mad", "CloudSim's median absolute deviation", |_| Arc::new(CloudSim::Mad)),
     Entry("cloudsim-iqr", "CloudSim's interquartile range", |_| Arc::new(CloudSim::Iqr)),
     Entry("cloudsim-lr", "CloudSim's local regression", |_| Arc::new(CloudSim::Lr)),
-    Entry("balance", "Evens out load and memory when hosts differ by more than --imbalance, as ProxLB and Proxmox do", |knobs| Arc::new(Balance(knobs.imbalance))),
     Entry("oracle", "Reads the future, under the same search and prices", |_| Arc::new(Oracle)),
+    Entry("balance", "Evens out load and memory when hosts differ by more than --imbalance, as ProxLB and Proxmox do", |knobs| Arc::new(Balance(knobs.imbalance))),
 ];
 
 /// A policy's name on the command line, what it does, and how to make it.

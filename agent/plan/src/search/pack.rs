@@ -6,7 +6,7 @@ use super::{Budget, Search};
 use crate::constraint::{Cost, Cpu, Memory, Pace, could_suffice, require};
 use crate::objective::Evacuation;
 use crate::policy::HostScore;
-use crate::{HostId, PowerState, Reason, Refusal, Resources, Subject, Violation};
+use crate::{HostId, PowerState, Reason, Refusal, Resources, Rule, Subject, Violation};
 
 /// A crowded host has more than this many times the average number of guests.
 const CROWD: usize = 3;
@@ -36,12 +36,11 @@ impl Search<'_> {
     /// Empties the host that is most worth it or, if packing makes no pause, every such host.
     pub(super) fn pack(&mut self) {
         self.draft.packing = true;
-        let is_gentle = !self.draft.placing && self.snapshot.fleet.rules.packing_pause_minutes > 0.0;
         let worthwhile = self.worthwhile();
         for (rank, &retirement) in worthwhile.iter().enumerate() {
             let (next, moves) = (self.next_in_line(&worthwhile[rank..]), self.draft.moves);
             let is_whole = self.retire_gently(Retirement { may_make_room: rank < ROOM_TRIES, ..retirement }, &next);
-            if is_whole == Some(false) || is_gentle && self.draft.moves > moves {
+            if is_whole == Some(false) || self.is_gentle() && self.draft.moves > moves {
                 let pause = if is_whole == Some(true) { Pace::Pause } else { Pace::MoveBudget };
                 worthwhile[rank + 1..]
                     .iter()
@@ -52,10 +51,18 @@ impl Search<'_> {
         self.draft.packing = false;
     }
 
+    fn is_gentle(&self) -> bool {
+        !self.draft.placing && self.snapshot.fleet.rules.packing_pause_minutes > 0.0
+    }
+
     /// The hosts after the first of `line` that may well follow it. If they took its guests, those would move twice.
     fn next_in_line(&self, line: &[Retirement]) -> Vec<HostId> {
         let mut staying = self.serving();
-        let most = if self.draft.placing { 0 } else { staying.len().div_ceil(NEXT_IN_LINE) };
+        let most = if self.draft.placing {
+            0
+        } else {
+            staying.len().div_ceil(if self.is_gentle() { NEXT_IN_LINE } else { 1 })
+        };
         let could_go = |host: &HostId| {
             staying.retain(|other| other != host);
             could_suffice(&self.draft.placement, &staying, self.draft.load_to_spare()).is_ok() && !staying.is_empty()
@@ -109,8 +116,15 @@ impl Search<'_> {
             self.blockers[host] = alone.err().filter(|_| replaced != Some(Ok(()))).or(self.blockers[host]);
         }
         self.draft.budget = budget;
-        let is_under_way =
-            |retirement: &Retirement| self.snapshot.status.packing.is_some_and(|last| last.host == retirement.host);
+        let is_under_way = |retirement: &Retirement| self.snapshot.status.is_being_emptied(retirement.host);
+        // One that has merely taken a guest in the meantime is not given up for another.
+        let is_waiting = |(host, blocker): (HostId, &Option<Violation>)| {
+            self.snapshot.status.is_being_emptied(host)
+                && blocker.is_some_and(|blocker| blocker.rule() == Rule::Cooldown)
+        };
+        if self.is_gentle() && self.blockers.entries().any(is_waiting) {
+            worthwhile.retain(|(_, retirement)| self.draft.placement.guests[retirement.host].is_empty());
+        }
         worthwhile.sort_by(|a, b| is_under_way(&b.1).cmp(&is_under_way(&a.1)).then(b.0.total_cmp(&a.0)));
         worthwhile.into_iter().map(|(_, retirement)| retirement).collect()
     }
@@ -121,10 +135,16 @@ impl Search<'_> {
         let (host, moves) = (retirement.host, self.draft.moves);
         let outcome =
             self.attempt_in_parts(if self.draft.placing { Budget::Asked } else { Budget::Window }, |search| {
-                search.excluded = next.iter().copied().filter(|&other| other != host).collect();
-                let sparing = (!search.excluded.is_empty()).then(|| search.attempt(|search| search.retire(retirement)));
-                search.excluded.clear();
-                sparing.filter(Result::is_ok).unwrap_or_else(|| search.retire(retirement))
+                let mut spared = next;
+                loop {
+                    search.excluded = spared.to_vec();
+                    let outcome = search.attempt(|search| search.retire(retirement));
+                    search.excluded.clear();
+                    if outcome.is_ok() || spared.is_empty() {
+                        return outcome;
+                    }
+                    spared = &spared[..spared.len() / 2];
+                }
             });
         let cut = if self.draft.moves > moves { Pace::UnderWay } else { Pace::MoveBudget };
         self.blockers[host] = outcome.map_or_else(Some, |is_whole| (!is_whole).then(|| stays_on(host)(cut)));

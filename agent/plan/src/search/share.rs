@@ -54,20 +54,15 @@ impl Search<'_> {
         let wishes = self.snapshot.fleet.apart.iter().filter(|group| group.soft).flat_map(|group| &group.members);
         let mut bundles: Vec<BundleId> = wishes.filter_map(|&guest| self.draft.bundle_of[guest]).collect();
         bundles.sort_by(|&a, &b| self.price(a).total_cmp(&self.price(b)));
-        let under_way = self.snapshot.status.packing.map(|last| last.host).filter(|&host| self.is_being_emptied(host));
         for bundle in bundles {
             let Some(rivals) = self.draft.host_of(bundle).map(|home| self.rivals(bundle, home)) else { continue };
             let mut hosts: Vec<HostId> = self
                 .candidates(bundle)
-                .filter(|&host| self.rivals(bundle, host) < rivals && Some(host) != under_way)
+                .filter(|&host| self.rivals(bundle, host) < rivals && !self.snapshot.status.is_being_emptied(host))
                 .collect();
             hosts.sort_by_key(|&host| (self.rivals(bundle, host), self.share(host).to_bits()));
             hosts.into_iter().find(|&host| self.choose(bundle, host, Reason::Rule(Rule::AntiAffinity)));
         }
-    }
-
-    fn is_being_emptied(&self, host: HostId) -> bool {
-        self.blockers[host].is_some_and(|blocker| blocker.rule() == Rule::Pace)
     }
 
     /// Gives a host that stays on only as the spare a share of the guests, so that a failure takes fewer with it.
@@ -81,7 +76,7 @@ impl Search<'_> {
                 && !status.is_within(status.hosts[host].woken, SETTLING_MINUTES)
                 && status.hosts[host].power == crate::PowerState::On
                 && Pace::may_pack(self.snapshot, host).is_ok()
-                && !self.is_being_emptied(host)
+                && !status.is_being_emptied(host)
                 && (LeastHosts::could_suffice(placement, &others, 0.0).is_err()
                     || Spare::could_suffice(placement, &others, self.draft.load)
                         .and_then(|()| Spare::suffice(placement, &others))

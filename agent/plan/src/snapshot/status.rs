@@ -41,12 +41,12 @@ pub enum Goal {
     Confirm,
 }
 
-/// The latest move that nothing forced.
+/// The latest move of packing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Packing {
     /// When it was made.
     pub at: Timestamp,
-    /// The host that it helped to empty, or to fill if it was the spare.
+    /// The host that it helped to empty. Later plans go on with it, and a wake of that host ends the matter.
     pub host: HostId,
 }
 
@@ -215,17 +215,18 @@ impl Status {
     pub fn apply(&mut self, step: &Step) {
         let now = self.now;
         match *step {
-            Step::Wake { host, .. } => (self.hosts[host].power, self.hosts[host].woken) = (PowerState::On, Some(now)),
+            Step::Wake { host, .. } => {
+                (self.hosts[host].power, self.hosts[host].woken) = (PowerState::On, Some(now));
+                self.packing.take_if(|last| last.host == host);
+            }
             Step::Sleep { host } => self.hosts[host].power = PowerState::Asleep,
             Step::Place { guest, host } => self.guests[guest].location = Location::On(host),
             Step::Move(ref moved) => {
                 let guest = &mut self.guests[moved.guest];
                 (guest.location, guest.moved) = (Location::On(moved.to), Some(now));
                 self.recent_moves = self.moves_of_the_last_hour().chain([now]).collect();
-                match moved.reason {
-                    Reason::Consolidation => self.packing = Some(Packing { at: now, host: moved.from }),
-                    Reason::Sharing => self.packing = Some(Packing { at: now, host: moved.to }),
-                    _ => {}
+                if moved.reason == Reason::Consolidation {
+                    self.packing = Some(Packing { at: now, host: moved.from });
                 }
             }
         }
@@ -234,6 +235,11 @@ impl Status {
     /// Whether something that happened at `since` lies less than so many minutes back.
     pub(crate) fn is_within(&self, since: Option<Timestamp>, minutes: f64) -> bool {
         since.is_some_and(|since| ((self.now.as_second() - since.as_second()).max(0) as f64) < minutes * 60.0)
+    }
+
+    /// Whether packing has started on a host. It may have to wait a week for its next window.
+    pub(crate) fn is_being_emptied(&self, host: HostId) -> bool {
+        self.is_within(self.packing.filter(|last| last.host == host).map(|last| last.at), 8.0 * 24.0 * 60.0)
     }
 
     pub(crate) fn moves_of_the_last_hour(&self) -> impl Iterator<Item = Timestamp> {

@@ -100,7 +100,7 @@ fn a_move_that_times_out_and_lands_late_is_not_repeated() {
 fn only_one_of_five_voters_sleeps() {
     let rig = Rig::new();
     rig.world().votes = true;
-    rig.fails(&rig.plan("-h3 -h4"), "will not switch off h4: the quorum would not survive one more failure");
+    rig.fails(&rig.plan("-h3 -h4"), "will not switch off h4: without it, quorum would not survive a failure");
     assert_eq!(rig.requests(), "off h3");
 }
 
