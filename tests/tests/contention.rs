@@ -177,3 +177,21 @@ fn without_ready_no_command_says_zero() {
     assert_eq!(column(&run("forecast --cluster c.toml").succeeds(), "ready"), [""; 12]);
     run("backtest --cluster limit.toml").fails_with("no CPU Ready to learn from");
 }
+
+#[test]
+fn ready_is_forecast_high_while_a_host_stays_saturated() {
+    let sandbox = Sandbox::new();
+    // In the last hour, four VMs that want 2 cores each share 2.7, and wait two thirds of the time.
+    let row = |vm, step| {
+        let wobble = noise(1, vm, step);
+        if step < 276 { vec![0.2 + 0.3 * wobble, 0.3] } else { vec![0.66 + 0.02 * wobble, 67.0 - wobble] }
+    };
+    sandbox.write("t.csv", trace("cores,ready", row));
+    sandbox.write("c.toml", "host = [{ name = 'h1', cores = 2.7 }]");
+    sandbox.run("fit t.csv --cluster c.toml --model ar1 -o m.json").succeeds();
+    for command in ["forecast", "risk"] {
+        let said = sandbox.run(&format!("{command} t.csv --cluster c.toml --models m.json --format csv")).succeeds();
+        let ready = numbers(&said, "ready");
+        assert!(!ready.is_empty() && ready.iter().all(|ready| (ready - 66.5).abs() < 15.0), "{said}");
+    }
+}

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::regressors::Values;
+use super::regressors::{Values, served_share};
 use super::{ContentionError, Guest, Ready, Regressor, Regressors, regressors};
-use crate::units::Slot;
+use crate::units::{Cores, Slot};
 
 /// One host's Ready as a linear function of the [`Regressor`]s. On the wire it is the intercept, then a weight for each.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,5 +73,20 @@ impl Predictor {
     ) -> impl Iterator<Item = Option<Ready>> {
         let next = Slot(now.0.saturating_add(1));
         regressors(next, guests).map(|regressors| Some(self.apply(&regressors?)))
+    }
+
+    /// As [`Self::forecast`], where `guests` states forecasts of *demand* on a host of `capacity`.
+    ///
+    /// What exceeds the capacity is waited for and not used. Taken for usage, it would lie far outside anything that the
+    /// equation was fitted to, and give 0 or 100 %.
+    #[doc(hidden)]
+    pub fn forecast_from_demand<'a>(
+        &self,
+        now: Slot,
+        capacity: Cores,
+        guests: impl Iterator<Item = Guest<'a>> + Clone,
+    ) -> impl Iterator<Item = Option<Ready>> {
+        let share = served_share(Slot(now.0.saturating_add(1)), capacity, guests.clone());
+        self.forecast(now, guests.map(move |guest| guest.scaled(share)))
     }
 }

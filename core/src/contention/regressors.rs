@@ -131,6 +131,10 @@ impl<'a> Guest<'a> {
         Self { recent, vcpus, usage }
     }
 
+    pub(super) fn scaled(self, share: f32) -> Self {
+        Self { usage: self.usage.map(|usage| Cores::saturating(usage.get() * share)), ..self }
+    }
+
     fn regressors(self, slot: Slot, host: &HostSums) -> Option<Regressors> {
         let waits = self.recent.waits_before(slot)?;
         let Regressors(mut values) = Regressors::of_load(self.vcpus, self.usage?, host.usage()?);
@@ -180,6 +184,17 @@ impl HostSums {
     fn mean_ready(&self) -> f32 {
         self.ready as f32 / FIXED_POINT / self.with_ready as f32
     }
+}
+
+/// The share of the load that `guests` state which their host can serve. It can serve at least what they last used.
+pub(super) fn served_share<'a>(slot: Slot, capacity: Cores, guests: impl Iterator<Item = Guest<'a>>) -> f32 {
+    let (mut wanted, mut used) = (HostSums::default(), HostSums::default());
+    for guest in guests {
+        wanted.add(slot, guest.recent, guest.usage);
+        used.add(slot, guest.recent, None);
+    }
+    let room = capacity.get().max(used.usage as f32 / FIXED_POINT);
+    wanted.usage().map(Cores::get).filter(|&wanted| wanted > room).map_or(1.0, |wanted| room / wanted)
 }
 
 /// The regressors of each of a host's VMs in `slot`, in order. `guests` is all of them, and is read twice.

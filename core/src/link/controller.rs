@@ -297,7 +297,7 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
         let guests = table::tenants(self.table.borrow()).map(|tenant| {
             Guest::new(&tenant.vm.recent, tenant.vm.vcpus, tenant.expected.get(usize::from(step)).copied())
         });
-        Reply::Ready(Page::new(predictor.forecast(risk.slot, guests).skip(first.into())))
+        Reply::Ready(Page::new(predictor.forecast_from_demand(risk.slot, settings.cores(), guests).skip(first.into())))
     }
 
     /// Whether an assessment is under way.

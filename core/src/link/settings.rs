@@ -103,6 +103,10 @@ impl Settings {
         self.0.steps
     }
 
+    pub(super) const fn cores(self) -> Cores {
+        self.0.cores
+    }
+
     pub(super) const fn query(self, now: Moment) -> Query {
         let Fields { seed, steps, paths, cores, event, .. } = self.0;
         Query { seed, now, steps, paths, capacity: cores, event }

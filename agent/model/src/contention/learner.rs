@@ -95,10 +95,10 @@ impl<K: Clone + Eq + Hash> Learner<K> {
         self.recent.get(vm).unwrap_or(UNKNOWN)
     }
 
-    /// The Ready of each of the host's VMs in a coming step, given each one's vCPUs and forecast load in it.
-    pub fn forecast(&self, vms: &[(K, u32, Option<Cores>)]) -> Vec<Option<Ready>> {
+    /// The Ready of each of the host's VMs in a coming step, given each one's vCPUs and forecast demand in it.
+    pub fn forecast(&self, vms: &[(K, u32, Option<Cores>)], capacity: Cores) -> Vec<Option<Ready>> {
         let Some(predictor) = &self.predictor else { return vec![None; vms.len()] };
         let guests = vms.iter().map(|(key, vcpus, load)| Guest::new(self.recent(key), *vcpus, *load));
-        predictor.forecast(self.now, guests).collect()
+        predictor.forecast_from_demand(self.now, capacity, guests).collect()
     }
 }

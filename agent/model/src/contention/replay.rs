@@ -16,6 +16,8 @@ pub struct Replay<'a> {
     hosts: Hosts<'a>,
     /// One per host; none at all for a trace without Ready, which then costs nothing.
     learners: Vec<Learner<usize>>,
+    /// Per host. One that the cluster file does not list has no limit.
+    capacities: Vec<Cores>,
     predicted: Vec<Option<Ready>>,
     next: usize,
 }
@@ -26,7 +28,12 @@ impl<'a> Replay<'a> {
         let hosts = Hosts::new(trace, cluster);
         let count = if trace.has_ready() { hosts.names().len() } else { 0 };
         let learners = vec![Learner::new(trace.grid().step_seconds(), selection); count];
-        Self { trace, hosts, learners, predicted: vec![None; trace.vms().len()], next: 0 }
+        let capacity = |name: &&str| {
+            let listed = cluster.iter().flat_map(|cluster| &cluster.hosts).find(|host| host.name == *name);
+            listed.map_or(Cores::MAX, |host| Cores::saturating(host.cores as f32))
+        };
+        let capacities = hosts.names().iter().map(capacity).collect();
+        Self { trace, hosts, learners, capacities, predicted: vec![None; trace.vms().len()], next: 0 }
     }
 
     /// The Ready of the sample at `index`, predicted from its usage and from earlier Ready.
@@ -54,9 +61,9 @@ impl<'a> Replay<'a> {
     /// If a later index has been asked about.
     pub fn forecast(&mut self, index: usize, load: impl Fn(usize) -> Option<Cores>) -> Vec<Option<Ready>> {
         let mut forecast = vec![None; self.predict(index).len()];
-        for (learner, vms) in self.learners.iter().zip(self.hosts.members()) {
+        for ((learner, vms), &capacity) in self.learners.iter().zip(self.hosts.members()).zip(&self.capacities) {
             let loads: Vec<_> = vms.iter().map(|&(vm, reading)| (vm, reading.vcpus(), load(vm))).collect();
-            for ((vm, _), ready) in vms.iter().zip(learner.forecast(&loads)) {
+            for ((vm, _), ready) in vms.iter().zip(learner.forecast(&loads, capacity)) {
                 forecast[*vm] = ready;
             }
         }

@@ -102,7 +102,7 @@ fn constant_and_collinear_regressors_give_a_sound_fit() {
 fn the_jitter_of_a_nearly_constant_load_earns_no_weight() {
     let learner = learned(&vms(|vm, t| 0.5 + 1e-5 * jitter(vm, t), jitter), &Selection::paper());
     let doubled: Vec<_> = (0..3).map(|vm| (vm, vm as u32 + 1, Some(Cores::saturating(1.0)))).collect();
-    assert_near(learner.forecast(&doubled)[0], 1.5, 3.0);
+    assert_near(learner.forecast(&doubled, Cores::MAX)[0], 1.5, 3.0);
 }
 
 #[test]
