@@ -4,3 +4,16 @@ MEMORY
   FLASH : ORIGIN = 0x00000000, LENGTH = 128K
   RAM   : ORIGIN = 0x00020000, LENGTH = 320K
 }
+
+/* The boot ROM reads eight words after the vectors, and copies as many bytes from SPI flash as the third says.
+   The others are for secure boot. */
+SECTIONS
+{
+  .boot_header 0x400 :
+  {
+    LONG(0) LONG(0) LONG(__sidata + (__edata - __sdata)) LONG(0)
+    LONG(0) LONG(0) LONG(0) LONG(0)
+  } > FLASH
+} INSERT AFTER .vector_table;
+
+_stext = 0x420;

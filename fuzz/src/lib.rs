@@ -4,3 +4,5 @@
 pub mod invariants;
 #[path = "../../tests/src/requests.rs"]
 mod requests;
+#[path = "../../tests/src/responders.rs"]
+pub mod responders;

@@ -1,4 +1,4 @@
-//! The AST1030 image running under QEMU, with its link, its pins and its reset line.
+//! An AST1030 image running under QEMU, with its link, its pins and its reset line.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -8,6 +8,7 @@ use std::sync::{Mutex, OnceLock};
 
 use serde_json::{Value, json};
 
+use crate::peer::Peer;
 use crate::run::cargo;
 use crate::{Run, Sandbox, wait_for};
 
@@ -19,14 +20,36 @@ pub fn built_by(chore: &[&str]) -> PathBuf {
     printed.lines().last().expect("the chore prints a path").into()
 }
 
-/// The AST1030 image, built on first use.
-pub fn image() -> &'static Path {
-    static IMAGE: OnceLock<PathBuf> = OnceLock::new();
-    IMAGE.get_or_init(|| built_by(&["firmware"]))
+/// What an image speaks on its link's UART.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Image {
+    Frames,
+    Mctp,
+}
+
+impl Image {
+    /// Its ELF file, built on first use.
+    pub fn path(self) -> &'static Path {
+        static PATHS: [OnceLock<PathBuf>; 2] = [const { OnceLock::new() }; 2];
+        PATHS[self as usize]
+            .get_or_init(|| built_by(if self == Self::Mctp { &["firmware", "mctp"] } else { &["firmware"] }))
+    }
+}
+
+/// Compiles sources under `firmware/c` with the C library, and returns the command that runs them.
+pub fn compiled(sandbox: &Sandbox, sources: &[&str]) -> Command {
+    static ARCHIVE: OnceLock<PathBuf> = OnceLock::new();
+    let mut cc = Command::new("cc");
+    cc.current_dir(crate::root().join("firmware/c"))
+        .args("-std=c11 -Wall -Wextra -Wpedantic -Werror -Iinclude".split(' '));
+    cc.args(sources).arg(ARCHIVE.get_or_init(|| built_by(&["c"]))).arg("-Wl,--gc-sections");
+    Run::of(cc.arg("-o").arg(sandbox.path("program"))).succeeds();
+    Command::new(sandbox.path("program"))
 }
 
 /// An emulated board. QEMU ends when this is dropped.
 pub struct Board {
+    image: Image,
     qemu: Child,
     monitor: Mutex<BufReader<UnixStream>>,
     folder: Sandbox,
@@ -35,20 +58,30 @@ pub struct Board {
 impl Board {
     /// Boots a board whose clock follows real time, and whose host is on.
     pub fn start() -> Self {
-        Self::boot(&[])
+        Self::running(Image::Frames)
+    }
+
+    /// The same, with either image.
+    pub fn running(image: Image) -> Self {
+        Self::boot(image, image.path(), &[])
+    }
+
+    /// The same, from a flat copy of the image.
+    pub fn flashed(image: Image, flat: &Path) -> Self {
+        Self::boot(image, flat, &[])
     }
 
     /// Boots a board whose clock advances one nanosecond with each instruction.
-    pub fn counting_instructions() -> Self {
-        Self::boot(&["-icount", "shift=0"])
+    pub fn counting_instructions(image: Image) -> Self {
+        Self::boot(image, image.path(), &["-icount", "shift=0"])
     }
 
-    fn boot(options: &[&str]) -> Self {
+    fn boot(image: Image, file: &Path, options: &[&str]) -> Self {
         let folder = Sandbox::new();
         let socket = |name| format!("unix:{},server=on,wait=off", folder.path(name).display());
         let mut qemu = Command::new("qemu-system-arm")
             .args(["-machine", "ast1030-evb", "-nodefaults", "-display", "none", "-S", "-kernel"])
-            .arg(image())
+            .arg(file)
             .args(["-serial", &socket("link"), "-serial", &format!("file:{}", folder.path("log").display())])
             .args(["-qmp", &socket("qmp"), "-gdb", &socket("gdb")])
             .args(options)
@@ -59,7 +92,7 @@ impl Board {
             assert_eq!(qemu.try_wait().ok().flatten(), None, "QEMU has ended");
             UnixStream::connect(folder.path("qmp")).ok()
         });
-        let board = Self { qemu, monitor: Mutex::new(BufReader::new(monitor)), folder };
+        let board = Self { image, qemu, monitor: Mutex::new(BufReader::new(monitor)), folder };
         board.execute("qmp_capabilities", json!({}));
         board.set_power_good(true);
         board.execute("cont", json!({}));
@@ -86,16 +119,25 @@ impl Board {
         self.folder.path("link")
     }
 
+    fn prefix(&self) -> &str {
+        if self.image == Image::Mctp { "mctp+" } else { "" }
+    }
+
+    /// A connection to the link's UART.
+    pub fn peer(&self) -> Peer {
+        Peer::connect(&self.socket()).speaking(self.image)
+    }
+
     /// The value for `--controller`.
     pub fn address(&self) -> String {
-        format!("unix:{}", self.socket().display())
+        format!("{}unix:{}", self.prefix(), self.socket().display())
     }
 
     /// Moves the link's UART to a pseudo-terminal, and returns the value for `--controller`.
     pub fn serial_address(&self) -> String {
         let changed =
             self.execute("chardev-change", json!({ "id": "serial0", "backend": { "type": "pty", "data": {} } }));
-        format!("serial:{}", changed["pty"].as_str().expect("QEMU names the terminal"))
+        format!("{}serial:{}", self.prefix(), changed["pty"].as_str().expect("QEMU names the terminal"))
     }
 
     /// The defmt frames from the second UART.

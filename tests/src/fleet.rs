@@ -21,7 +21,8 @@ vm = [
 ]
 "#;
 
-fn trace() -> String {
+/// Five days of four VMs, with the columns `time`, `vm`, `cores` and `ready`.
+pub fn trace() -> String {
     let (mut csv, mut levels, mut state) = (String::from("time,vm,cores,ready\n"), [0; 4], 1_u32);
     let mut random = || {
         state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);

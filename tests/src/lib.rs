@@ -6,10 +6,12 @@ pub mod board;
 pub mod fleet;
 pub mod invariants;
 pub mod libvirt;
+pub mod linux;
 pub mod peer;
 pub mod prometheus;
 pub mod released;
 pub mod requests;
+pub mod responders;
 mod run;
 
 use std::env;

@@ -5,16 +5,22 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
+use plimsoll_bmc::EXAMPLE_ENTERPRISE;
+use plimsoll_bmc::mctp::packet::{Assembler, Packet};
+use plimsoll_bmc::mctp::{serial, vendor};
 use plimsoll_core::link::{
     Answer, Deframer, Header, MAX_FRAME, MAX_MESSAGE, Measurement, Reply, Request, Status, VERSION, frame,
 };
 
+use crate::board::Image;
 use crate::requests::{commit, samples};
+use crate::responders::{packets, wrapped};
 use crate::wait_for;
 
 /// One connection to a controller. It never retries.
 pub struct Peer<S = UnixStream> {
     stream: S,
+    image: Image,
     /// The header of the last request.
     pub header: Header,
 }
@@ -29,7 +35,13 @@ impl Peer {
 
 impl<S: Read + Write> Peer<S> {
     pub fn over(stream: S) -> Self {
-        Self { stream, header: Header { version: VERSION, epoch: 1, sequence: 0 } }
+        Self { stream, image: Image::Frames, header: Header { version: VERSION, epoch: 1, sequence: 0 } }
+    }
+
+    /// Speaks what that image does.
+    #[must_use]
+    pub fn speaking(self, image: Image) -> Self {
+        Self { image, ..self }
     }
 
     /// Sends bytes as they are.
@@ -37,17 +49,36 @@ impl<S: Read + Write> Peer<S> {
         self.stream.write_all(bytes).expect("the controller is there");
     }
 
-    /// Sends one message in a frame, and waits for the next reply.
-    pub fn exchange(&mut self, message: &[u8]) -> Reply {
-        self.write(frame(message, &mut [0; MAX_FRAME]).expect("the message fits"));
-        let (mut deframer, mut byte) = (Deframer::new(), [0]);
+    /// Reads bytes until `push` finds something in them.
+    pub fn read_until<T>(&mut self, mut push: impl FnMut(u8) -> Option<T>) -> T {
         loop {
+            let mut byte = [0];
             self.stream.read_exact(&mut byte).expect("the controller answers");
-            if let Some(reply) = deframer.push(byte[0]) {
-                let (_, body) = Header::of_reply(reply.expect("the frame is whole")).expect("it is a reply");
-                return Reply::decode(body).expect("the reply is well formed");
+            if let Some(found) = push(byte[0]) {
+                return found;
             }
         }
+    }
+
+    /// Sends one message, and waits for the next reply.
+    pub fn exchange(&mut self, message: &[u8]) -> Reply {
+        let reply = if self.image == Image::Mctp {
+            for packet in packets(8, &wrapped(message)) {
+                self.write(serial::frame(&packet, &mut [0; _]).expect("the packet fits"));
+            }
+            let (mut deframer, mut assembler) = (serial::Deframer::new(), Assembler::new());
+            self.read_until(|byte| {
+                let packet = deframer.push(byte)?.ok().and_then(Packet::read).expect("the packet is whole");
+                let message = assembler.push(packet)?.expect("the packets are in order");
+                Some(vendor::unwrap(EXAMPLE_ENTERPRISE, message).expect("it is the link's").to_vec())
+            })
+        } else {
+            self.write(frame(message, &mut [0; MAX_FRAME]).expect("the message fits"));
+            let mut deframer = Deframer::new();
+            self.read_until(|byte| Some(deframer.push(byte)?.expect("the frame is whole").to_vec()))
+        };
+        let (_, body) = Header::of_reply(&reply).expect("it is a reply");
+        Reply::decode(body).expect("the reply is well formed")
     }
 
     /// The session's next request, as a message.

@@ -1,4 +1,4 @@
-//! The firmware's budgets, measured on the AST1030 image itself. `cargo xtask budget` shows the figures.
+//! The firmware's budgets, measured on both AST1030 images. `cargo xtask budget` shows the figures.
 //! QEMU runs one instruction in each nanosecond of the board's clock, so the image's own timings count instructions.
 
 use std::path::Path;
@@ -8,8 +8,7 @@ use plimsoll_core::contention::{Predictor, Regressor};
 use plimsoll_core::link::{Answer, Measurement, Reply, Request, Settings};
 use plimsoll_core::units::Cores;
 use plimsoll_tests::Run;
-use plimsoll_tests::board::{Board, built_by, image};
-use plimsoll_tests::peer::Peer;
+use plimsoll_tests::board::{Board, Image, built_by};
 use plimsoll_tests::requests::{install, largest_model, samples};
 
 const KIB: u64 = 1024;
@@ -18,8 +17,8 @@ const STACK: u64 = 4 * KIB;
 const INSTRUCTIONS_PER_MICROSECOND: u64 = 1000;
 
 /// Prints every figure, and then fails if one is over its budget.
-fn enforce(figures: &[(&str, u64, u64)]) {
-    println!();
+fn enforce(of: &str, figures: &[(&str, u64, u64)]) {
+    println!("\n{of}");
     for (what, measured, budget) in figures {
         println!("{what:<58} {measured:>10} of {budget:>10}");
     }
@@ -48,17 +47,28 @@ fn allocators(symbols: &str) -> u64 {
 }
 
 #[test]
-fn the_image_fits_its_memory() {
-    let (sections, symbols) = (binutil("size", "-A", image()), symbols(image()));
+fn each_image_fits_its_memory() {
+    [Image::Frames, Image::Mctp].into_iter().for_each(fits_its_memory);
+}
+
+fn fits_its_memory(image: Image) {
+    let (sections, symbols) = (binutil("size", "-A", image.path()), symbols(image.path()));
     let size = |names: &[&str]| names.iter().map(|name| number(&sections, name, 1)).sum::<u64>();
-    let table = number(&symbols, "plimsoll_ast1030::TABLE", 1);
+    let table = number(&symbols.replace("_mctp::", "::"), "plimsoll_ast1030::run::TABLE", 1);
     assert!(allocators(&self::symbols(&std::env::current_exe().unwrap())) > 0, "the check sees this test's allocator");
-    enforce(&[
-        ("bytes of code and constants", size(&[".vector_table", ".text", ".rodata", ".data"]), 64 * KIB),
-        ("bytes of RAM for each VM", table / u64::from(VMS), KIB),
-        ("bytes of other RAM, with 4 KiB of stack", size(&[".data", ".bss", ".uninit"]) - table + STACK, 24 * KIB),
-        ("symbols of an allocator", allocators(&symbols), 0),
-    ]);
+    enforce(
+        &format!("the {image:?} image"),
+        &[
+            (
+                "bytes of code and constants",
+                size(&[".vector_table", ".boot_header", ".text", ".rodata", ".data"]),
+                64 * KIB,
+            ),
+            ("bytes of RAM for each VM", table / u64::from(VMS), KIB),
+            ("bytes of other RAM, with 4 KiB of stack", size(&[".data", ".bss", ".uninit"]) - table + STACK, 24 * KIB),
+            ("symbols of an allocator", allocators(&symbols), 0),
+        ],
+    );
 }
 
 #[test]
@@ -67,16 +77,20 @@ fn the_c_library_has_no_globals() {
     let sizes = binutil("size", "--totals", &archive);
     let ours = sizes.lines().find(|line| line.contains("plimsoll_c-")).expect("the archive holds the library");
     let [code, data, bss] = [0, 1, 2].map(|column| ours.split_whitespace().nth(column).unwrap().parse().unwrap());
-    enforce(&[
-        ("bytes of the C library's code and constants", code, 64 * KIB),
-        ("bytes of its globals", data + bss, 0),
-    ]);
+    enforce(
+        "the C library, with every standard",
+        &[("bytes of the C library's code and constants", code, 64 * KIB), ("bytes of its globals", data + bss, 0)],
+    );
 }
 
 #[test]
 fn the_work_fits_its_instructions_and_stack() {
-    let (model, board) = (largest_model(), Board::counting_instructions());
-    let mut peer = Peer::connect(&board.socket());
+    [Image::Frames, Image::Mctp].into_iter().for_each(fits_its_instructions_and_stack);
+}
+
+fn fits_its_instructions_and_stack(image: Image) {
+    let (model, board) = (largest_model(), Board::counting_instructions(image));
+    let mut peer = board.peer();
     assert_eq!(peer.hello(), VMS);
     let settings = Settings::new(Cores::saturating(64.0));
     peer.tell(&Request::Configure(settings.with_paths(1024).with_horizon(3)));
@@ -103,19 +117,21 @@ fn the_work_fits_its_instructions_and_stack() {
 
     // The start-up code paints the stack, so the lowest word of another colour is as deep as it has been.
     let below_top = 16 * STACK;
-    let stack = board.memory(number(&symbols(image()), "_stack_start", 0) - below_top, below_top);
+    let stack = board.memory(number(&symbols(image.path()), "_stack_start", 0) - below_top, below_top);
     let untouched = stack.chunks(4).take_while(|word| *word == [0xCC; 4]).count() as u64 * 4;
 
     // The clock counts whole microseconds, so one timing may be short by one.
     let at_most = |micros: u32| (u64::from(micros) + 1) * INSTRUCTIONS_PER_MICROSECOND;
     let filter_step = at_most(filter_steps.into_iter().max().unwrap()) / Measurement::PER_PAGE as u64;
     assert!(filter_steps.iter().all(|&micros| micros > 0) && timings.longest_slice > 0, "the image times its work");
-    println!("\nwith a model of {} states", model.parameters().states);
-    enforce(&[
-        ("instructions per filter step, with decoding", filter_step, 2500),
-        ("instructions for 64 VMs, 1,024 paths of 3 steps, with Ready", at_most(risk), 30_000_000),
-        ("instructions in the longest slice, with 256 VMs", at_most(timings.longest_slice), 200_000),
-        ("instructions in the longest request, with 256 VMs", at_most(timings.longest_request), 200_000),
-        ("bytes of stack", below_top - untouched, STACK),
-    ]);
+    enforce(
+        &format!("the {image:?} image, with a model of {} states", model.parameters().states),
+        &[
+            ("instructions per filter step, with decoding", filter_step, 2500),
+            ("instructions for 64 VMs, 1,024 paths of 3 steps, with Ready", at_most(risk), 30_000_000),
+            ("instructions in the longest slice, with 256 VMs", at_most(timings.longest_slice), 200_000),
+            ("instructions in the longest request, with 256 VMs", at_most(timings.longest_request), 200_000),
+            ("bytes of stack", below_top - untouched, STACK),
+        ],
+    );
 }

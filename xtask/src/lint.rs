@@ -9,12 +9,14 @@ use crate::tools;
 /// Runs every check, also after one has failed.
 pub(crate) fn all() -> Result<()> {
     tools::rust_target(THUMB)?;
-    let bare_metal = "-p plimsoll-core -p plimsoll-portable -p plimsoll-c -p plimsoll-ast1030 --all-features";
+    let bare_metal =
+        "-p plimsoll-core -p plimsoll-bmc -p plimsoll-portable -p plimsoll-c -p plimsoll-ast1030 --all-features";
     let outcomes = [
         run(&mut command("cargo fmt --all --check")),
         run(&mut command("cargo fmt --manifest-path fuzz/Cargo.toml --check")),
         run(&mut command("cargo clippy --workspace --all-targets -- -D warnings")),
         run(&mut command(&format!("cargo clippy {bare_metal} --target {THUMB} -- -D warnings"))),
+        run(&mut command("cargo clippy -p plimsoll-linux --features openbmc -- -D warnings")),
         run(command("cargo doc --workspace --no-deps --document-private-items").env("RUSTDOCFLAGS", "-D warnings")),
         python(),
     ];

@@ -2,6 +2,7 @@
 //! It depends on next to nothing, because it is built before anything else.
 
 mod bench;
+mod bmc;
 mod deb;
 mod firmware;
 mod lint;
@@ -23,11 +24,14 @@ usage: cargo xtask CHORE
   bench [NAME]   measure speed beside the peers, or run one benchmark; --help lists them
   deb [BINARY]   build the Debian package, from a release build or from BINARY, and print its path
   static         build one static binary for any Linux, and print its path
-  firmware       build the AST1030 image and print its path
+  firmware [mctp]
+                 build the AST1030 image, or the one that speaks MCTP, and print its path
+  openbmc [PROFILE]
+                 build the Linux program for OpenBMC on armv7 and print its path
   c [TARGET]     build the C library for a Rust target, or the host, and print its path
   header         regenerate the C library's header
-  budget         measure the image's code, RAM, stack and instructions under QEMU,
-                 and prove at link time that core cannot panic";
+  budget         measure both images' code, RAM, stack and instructions under QEMU,
+                 and prove at link time that core and the responders cannot panic";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -50,7 +54,10 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["deb"] => deb::build(None).map(|package| println!("{}", package.display())),
         ["deb", binary] => deb::build(Some(binary)).map(|package| println!("{}", package.display())),
         ["static"] => portable::build().map(|binary| println!("{}", binary.display())),
-        ["firmware"] => firmware::image().map(|image| println!("{}", image.display())),
+        ["firmware"] => firmware::image(firmware::IMAGES[0]).map(|image| println!("{}", image.display())),
+        ["firmware", "mctp"] => firmware::image(firmware::IMAGES[1]).map(|image| println!("{}", image.display())),
+        ["openbmc"] => firmware::openbmc("firmware").map(|program| println!("{}", program.display())),
+        ["openbmc", profile] => firmware::openbmc(profile).map(|program| println!("{}", program.display())),
         ["c"] => firmware::archive(None).map(|archive| println!("{}", archive.display())),
         ["c", target] => firmware::archive(Some(target)).map(|archive| println!("{}", archive.display())),
         ["header"] => firmware::header(),

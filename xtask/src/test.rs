@@ -5,9 +5,9 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 
-use crate::firmware;
 use crate::shell::{command, root, run};
 use crate::tools::{self, CC, LIBVIRTD, PROMETHEUS, QEMU_ARM, QEMU_X86, Tool, VIRSH};
+use crate::{bmc, firmware};
 
 const EVERY_TOOL: &[Tool] = &[CC, QEMU_ARM, QEMU_X86, LIBVIRTD, VIRSH, PROMETHEUS];
 
@@ -26,7 +26,8 @@ pub(crate) fn all() -> Result<()> {
     tools::install(EVERY_TOOL)?;
     tools::redfish_emulator()?;
     tools::scorer()?;
-    firmware::image()?;
+    firmware::image(firmware::IMAGES[0])?;
+    bmc::prepare()?;
     build_and_test("--tests", "")
 }
 
@@ -37,6 +38,7 @@ pub(crate) fn suite(name: &str) -> Result<()> {
     tools::install(tools_of(name))?;
     match name {
         "cluster" => tools::redfish_emulator()?,
+        "bmc" => bmc::prepare()?,
         "scored" => tools::scorer()?,
         _ => {}
     }

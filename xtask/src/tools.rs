@@ -17,6 +17,8 @@ pub(crate) struct Tool {
 }
 
 pub(crate) const CC: Tool = Tool { program: "cc", packages: "gcc libc6-dev" };
+pub(crate) const ARM_CC: Tool =
+    Tool { program: "arm-linux-gnueabihf-gcc", packages: "gcc-arm-linux-gnueabihf libc6-dev-armhf-cross" };
 pub(crate) const QEMU_ARM: Tool = Tool { program: "qemu-system-arm", packages: "qemu-system-arm" };
 pub(crate) const QEMU_X86: Tool = Tool { program: "qemu-system-x86_64", packages: "qemu-system-x86" };
 // Not libvirt-daemon-system: the tests start their own daemons, and that package brings systemd with it.
@@ -37,7 +39,7 @@ pub(crate) fn install(tools: &[Tool]) -> Result<()> {
 
     announce(&format!("the Debian packages {packages}, with what they depend on, by apt-get as root"))?;
     let install = format!("apt-get install --yes --no-install-recommends {packages}");
-    run(&mut as_root("apt-get update -qq")?)?;
+    update_apt()?;
     let preview = read(command(&install).arg("--simulate"))?;
     if let Some(package) = touches_init(&preview) {
         bail!("installing {programs} would change {package}, which can take a machine down; install them yourself");
@@ -46,7 +48,7 @@ pub(crate) fn install(tools: &[Tool]) -> Result<()> {
 }
 
 /// Says what is about to be installed, and on a terminal waits for a yes.
-fn announce(what: &str) -> Result<()> {
+pub(crate) fn announce(what: &str) -> Result<()> {
     eprintln!("This will install {what}.");
     ensure!(!io::stdin().is_terminal() || agrees(io::stdin().lock())?, "stopped before installing {what}");
     Ok(())
@@ -57,6 +59,10 @@ fn agrees(mut person: impl BufRead) -> Result<bool> {
     let mut answer = String::new();
     person.read_line(&mut answer)?;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+pub(crate) fn update_apt() -> Result<()> {
+    run(&mut as_root("apt-get update -qq")?)
 }
 
 /// The first package of the init system that a simulated install would add or upgrade.
@@ -72,17 +78,23 @@ fn as_root(line: &str) -> Result<Command> {
 
 /// Installs a bare-metal Rust target if it is missing.
 pub(crate) fn rust_target(target: &str) -> Result<()> {
+    if has_or_adds(target)? { Ok(()) } else { compile_rust_target(target) }
+}
+
+/// Whether a Rust target is installed, after asking rustup for it if need be.
+pub(crate) fn has_or_adds(target: &str) -> Result<bool> {
     let libraries = read(command("rustc --print target-libdir --target").arg(target))?;
     if has_core(Path::new(&libraries)) {
-        return Ok(());
+        return Ok(true);
     }
     announce(&format!("the Rust target {target}, in this toolchain"))?;
-    if run(command("rustup target add").arg(target)).is_ok() {
-        return Ok(());
-    }
+    Ok(run(command("rustup target add").arg(target)).is_ok())
+}
+
+/// Installs a bare-metal Rust target from source, unless it is there.
+pub(crate) fn compile_rust_target(target: &str) -> Result<()> {
     let can_compile = target.contains("-none") && exists("micromamba");
     ensure!(can_compile, "install the Rust target {target} and try again");
-    eprintln!("rustup could not add {target}; compiling it from source");
     run(command("bash").arg(root().join("xtask/add-rust-target")).arg(target))
 }
 

@@ -141,10 +141,7 @@ impl Config {
             regressors,
             horizon_steps,
             risk_limit,
-            controller: file.controller.map(|address| match address {
-                Address::Unix(path) => Address::Unix(anchored(path)),
-                other => other,
-            }),
+            controller: file.controller.map(|address| address.anchored(anchored)),
             listen: file.listen.unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_PORT).into()),
             token_file: file.token_file.map(anchored),
             tls,
@@ -241,7 +238,7 @@ mod tests {
         assert_eq!(defaults(&all), defaults(&none));
         assert_eq!(all.token_file.unwrap(), Path::new("/etc/plimsoll/token"));
         let socket = parse("controller = 'unix:bmc.sock'").unwrap().controller;
-        assert_eq!(socket, Some(Address::Unix("/etc/plimsoll/bmc.sock".into())));
+        assert_eq!(socket, "unix:/etc/plimsoll/bmc.sock".parse().ok());
         assert!(none.listen.ip().is_loopback() && none.controller.is_none());
     }
 

@@ -1,21 +1,26 @@
-//! The work that follows a committed step: each VM's expected load, for Ready, and then the host's risk.
+//! The work that follows a committed step: each VM's expected load, for Ready and the reading, and then the risk.
 
 use super::table::{self, Entry, Tenant};
 use crate::forecast::expected_loads;
 use crate::sampler::{Estimate, Overflow, Query};
+use crate::units::Cores;
 
 /// An assessment under way. The table must not change until it ends.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Assessment {
     pub(super) query: Query,
-    /// The first VM whose expected load is still to come, if any is wanted.
+    /// The summed demand in the step that it starts from.
+    pub(super) load: Cores,
+    /// The first VM whose expected load is still to come.
     expecting: Option<usize>,
+    /// Ready needs the expected load in every step of the horizon, and the reading only in the first.
+    expected_steps: u8,
 }
 
 impl Assessment {
-    pub(super) fn start(query: Query, with_ready: bool, sampler: &mut Overflow) -> Self {
+    pub(super) fn start(query: Query, load: Cores, with_ready: bool, sampler: &mut Overflow) -> Self {
         sampler.restart();
-        Self { query, expecting: with_ready.then_some(0) }
+        Self { query, load, expecting: Some(0), expected_steps: if with_ready { query.steps } else { 1 } }
     }
 
     /// Works for about `budget` steps of one block of paths.
@@ -35,9 +40,9 @@ impl Assessment {
 
     fn expect(&mut self, table: &mut [Entry], first: usize, budget: u32) {
         // One expected load costs about half a step of a block.
-        let vms = (budget.saturating_mul(2) / u32::from(self.query.steps).max(1)).max(1) as usize;
+        let vms = (budget.saturating_mul(2) / u32::from(self.expected_steps).max(1)).max(1) as usize;
         for Tenant { vm, expected, .. } in table::tenants_mut(table.get_mut(first..).unwrap_or_default()).take(vms) {
-            let loads = expected_loads(&vm.model, &vm.filter, self.query.now).take(self.query.steps.into());
+            let loads = expected_loads(&vm.model, &vm.filter, self.query.now).take(self.expected_steps.into());
             expected.iter_mut().zip(loads).for_each(|(place, load)| *place = load);
         }
         self.expecting = Some(first.saturating_add(vms)).filter(|&next| table::tenant(table, next).is_some());

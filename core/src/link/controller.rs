@@ -4,18 +4,19 @@ use core::borrow::BorrowMut;
 
 use super::assessment::Assessment;
 use super::envelope::outline;
+use super::reading::Circumstances;
 use super::session::{Session, Turn};
 use super::status::count;
 use super::table::{self, Entry};
 use super::wake::Wake;
 use super::{
-    Answer, Counters, Header, MAX_MESSAGE, MAX_WAKE_SECONDS, Page, Power, Reason, Refusal, Reply, Request, Resident,
-    Risk, Settings, Status, Timings, VERSION,
+    Answer, Counters, Header, MAX_MESSAGE, MAX_WAKE_SECONDS, Page, Power, Reading, Reason, Refusal, Reply, Request,
+    Resident, Risk, Settings, Status, Timings, VERSION, WakeDelay,
 };
 use crate::contention::{Guest, Predictor};
 use crate::correction::Correction;
-use crate::sampler::{Estimate, Event, Overflow, Query};
-use crate::units::{Moment, Slot};
+use crate::sampler::{Estimate, Event, Overflow};
+use crate::units::{Cores, Moment, Slot};
 
 /// The steps of one block of paths in a slice: well under 200,000 instructions on a Cortex-M4F.
 const SLICE: u32 = 16;
@@ -59,6 +60,7 @@ struct Told {
     /// The last answer reached. The pins hold it while the next is pending.
     verdict: Answer,
     verdict_age_ms: Option<u32>,
+    circumstances: Option<Circumstances>,
     /// Whether the table is still the one that the verdict came from.
     unchanged: bool,
 }
@@ -72,6 +74,7 @@ impl Told {
         assessment: None,
         verdict: Answer::Unknown(Reason::NoStep),
         verdict_age_ms: None,
+        circumstances: None,
         unchanged: false,
     };
 
@@ -79,13 +82,15 @@ impl Told {
         (self.verdict, self.verdict_age_ms, self.assessment, self.unchanged) = (verdict, Some(0), None, true);
     }
 
-    fn conclude(&mut self, query: Query, sampled: Estimate) {
+    fn conclude(&mut self, Assessment { query, load, .. }: Assessment, sampled: Estimate, expected_load: Cores) {
         let slot = query.now.slot();
         let corrected = match query.event {
             Event::AnyStep => self.correction.correct(slot, query.steps, sampled.risk()),
             _ => sampled.risk(),
         };
         let alert = self.settings.is_some_and(|settings| corrected > settings.0.limit);
+        self.circumstances =
+            self.settings.map(|settings| Circumstances { limit: settings.0.limit, load, expected_load });
         self.reach(Answer::Known(Risk { slot, corrected, sampled, alert }));
     }
 }
@@ -265,10 +270,10 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
         told.correction.observe(slot, load.ok(), settings.0.cores);
         match load {
             Err(verdict) => told.reach(verdict),
-            Ok(_) if assess => {
+            Ok(load) if assess => {
                 let with_ready = told.predictor.is_some();
                 told.assessment =
-                    Some(Assessment::start(settings.query(moment), with_ready, self.sampler.borrow_mut()));
+                    Some(Assessment::start(settings.query(moment), load, with_ready, self.sampler.borrow_mut()));
                 self.timings.assessment = 0;
             }
             Ok(_) => {}
@@ -317,8 +322,8 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
     pub fn work_for<const WIDE: bool>(&mut self, budget: u32) {
         let Some(assessment) = &mut self.told.assessment else { return };
         if let Some(sampled) = assessment.advance::<WIDE>(self.table.borrow_mut(), self.sampler.borrow_mut(), budget) {
-            let query = assessment.query;
-            self.told.conclude(query, sampled);
+            let assessment = *assessment;
+            self.told.conclude(assessment, sampled, table::expected_load(self.table.borrow()));
         }
     }
 
@@ -361,6 +366,22 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
     /// The present answer.
     pub fn answer(&self) -> Answer {
         if self.has_work() { Answer::Pending } else { self.told.verdict }
+    }
+
+    /// What a sensor shows: the last answer reached, also while the next is pending.
+    pub fn reading(&self) -> Reading {
+        let Told { verdict, verdict_age_ms, circumstances, settings, .. } = self.told;
+        Reading::of(verdict, verdict_age_ms.map(|ms| ms / 1000), circumstances, settings)
+    }
+
+    /// What is left of the wake delay, for a port to store where a reset does not reach.
+    pub fn wake_delay(&self) -> Option<WakeDelay> {
+        self.wake.saved()
+    }
+
+    /// Takes up a stored delay after a reset. The port first subtracts the time that has passed since.
+    pub fn restore_wake_delay(&mut self, delay: WakeDelay) {
+        self.wake.restore(delay);
     }
 
     /// The VMs in the table, in order.

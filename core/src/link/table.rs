@@ -104,3 +104,8 @@ pub(super) fn load(table: &[Entry], now: Slot, stale_steps: u32) -> Result<Cores
     }
     Ok(Cores::saturating(millicores as f32 / 1000.0))
 }
+
+/// The summed load that the last assessment expects in the next step.
+pub(super) fn expected_load(table: &[Entry]) -> Cores {
+    Cores::saturating(tenants(table).map(|Tenant { expected: [next, ..], .. }| next.get()).sum())
+}

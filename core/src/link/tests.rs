@@ -295,3 +295,37 @@ fn the_longest_of_each_message_fits() {
     let reply = Reply::Ready(Page::new(iter::repeat(Some(Ready::MAX))));
     assert_eq!(reply.encode(header, &mut [0; MAX_MESSAGE]).len(), 171);
 }
+
+#[test]
+fn the_reading_holds_while_sampling_and_is_unknown_once_the_host_is_silent() {
+    let mut rig = Rig::with_vms(2);
+    assert_eq!(rig.controller.reading(), Reading::default());
+    let Answer::Known(risk) = rig.step(1, 2, 3.9) else { panic!() };
+    let alert = rig.controller.reading();
+    assert_eq!((alert.state, alert.risk, alert.limit.get()), (State::Alert, Some(risk.corrected()), 0.05));
+    let ahead = |vm: &Resident| crate::forecast::expected_loads(&vm.model, &vm.filter, at(1)).next().unwrap().get();
+    assert_eq!((alert.load, alert.expected_load), (Some(cores(7.8)), Some(cores(rig.vms().iter().map(ahead).sum()))));
+
+    let lax = 0.9999.try_into().unwrap();
+    rig.tell(&Request::Configure(Settings::new(cores(5.0)).with_limit(lax)));
+    rig.tell(&samples(2, 2, 0.1));
+    rig.tell(&commit(2, 2));
+    while rig.controller.has_work() {
+        assert_eq!(rig.controller.reading(), alert);
+        rig.controller.work();
+    }
+    rig.pins_after(899_000);
+    let calm = rig.controller.reading();
+    assert_eq!(
+        (calm.state, calm.limit, calm.load, calm.age_seconds),
+        (State::Normal, lax, Some(cores(0.2)), Some(899))
+    );
+
+    rig.pins_after(1000);
+    let silent = Reading { state: State::HostSilent, limit: lax, age_seconds: Some(900), ..Reading::default() };
+    assert_eq!(rig.controller.reading(), silent);
+    rig.tell(&commit(3, 3));
+    assert_eq!((rig.controller.reading().state, rig.controller.reading().risk), (State::Incomplete, None));
+    rig.tell(&commit(99, 2));
+    assert_eq!(rig.controller.reading().state, State::StaleVm);
+}

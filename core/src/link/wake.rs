@@ -23,11 +23,22 @@ pub enum Power {
     On,
 }
 
+/// A wake delay as a port stores it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WakeDelay {
+    /// What is left of it. More than [`MAX_WAKE_SECONDS`] counts as that.
+    pub seconds: u32,
+    /// Whether the host has gone off since. If it is then found on, it has come back, and the delay is dropped.
+    pub host_slept: bool,
+}
+
 #[derive(Debug)]
 pub(super) struct Wake {
     power: Power,
     off_ms: u32,
     remaining_ms: Option<u32>,
+    /// Whether the host has been off for [`SETTLE_MS`] while this delay ran.
+    slept: bool,
     pressed_ms: Option<u32>,
     pub(super) presses: u32,
     /// Delays that ran out or lost their purpose while the host was on.
@@ -36,11 +47,29 @@ pub(super) struct Wake {
 
 impl Wake {
     pub(super) const fn new() -> Self {
-        Self { power: Power::Unwired, off_ms: 0, remaining_ms: None, pressed_ms: None, presses: 0, dropped: 0 }
+        Self {
+            power: Power::Unwired,
+            off_ms: 0,
+            remaining_ms: None,
+            slept: false,
+            pressed_ms: None,
+            presses: 0,
+            dropped: 0,
+        }
     }
 
     pub(super) fn set(&mut self, seconds: Option<u32>) {
         self.remaining_ms = seconds.map(|seconds| seconds.saturating_mul(1000));
+        self.slept = self.off_ms >= SETTLE_MS;
+    }
+
+    pub(super) fn saved(&self) -> Option<WakeDelay> {
+        self.remaining_seconds().map(|seconds| WakeDelay { seconds, host_slept: self.slept })
+    }
+
+    pub(super) fn restore(&mut self, delay: WakeDelay) {
+        self.set(Some(delay.seconds.min(MAX_WAKE_SECONDS)));
+        self.slept |= delay.host_slept;
     }
 
     pub(super) fn remaining_seconds(&self) -> Option<u32> {
@@ -53,16 +82,16 @@ impl Wake {
 
     /// Lets time pass, and says whether the button is held.
     pub(super) fn tick(&mut self, elapsed_ms: u32, power: Power) -> bool {
-        let was_asleep = self.off_ms >= SETTLE_MS;
         let stayed_off = power == Power::Off && self.power == Power::Off;
         self.power = power;
         self.off_ms = if stayed_off { self.off_ms.saturating_add(elapsed_ms) } else { 0 };
+        self.slept |= self.off_ms >= SETTLE_MS;
         self.remaining_ms = self.remaining_ms.map(|ms| ms.saturating_sub(elapsed_ms));
         self.pressed_ms =
             self.pressed_ms.map(|ms| ms.saturating_add(elapsed_ms)).filter(|&ms| stayed_off && ms < PRESS_MS);
 
         let due = self.remaining_ms == Some(0);
-        if power != Power::Off && self.remaining_ms.is_some() && (due || was_asleep) {
+        if power != Power::Off && self.remaining_ms.is_some() && (due || self.slept) {
             // Left running, the delay would undo a later shutdown that somebody meant.
             self.remaining_ms = None;
             self.dropped = self.dropped.wrapping_add(1);
@@ -123,6 +152,22 @@ mod tests {
         held(&mut wake, 3000, Power::Off);
         held(&mut wake, 1000, Power::On);
         assert_eq!(held(&mut wake, 20_000, Power::Off), 0);
+    }
+
+    #[test]
+    fn a_restored_delay_wakes_a_host_that_still_sleeps_and_no_other() {
+        let after_reset = |off_ms| {
+            let (mut before, mut after) = (set_on_a_running_host(10), Wake::new());
+            held(&mut before, off_ms, Power::Off);
+            after.restore(before.saved().unwrap());
+            after
+        };
+        let mut sleeping = after_reset(3000);
+        assert_eq!((held(&mut sleeping, 6999, Power::Off), held(&mut sleeping, 1000, Power::Off)), (0, 200));
+        let mut back = after_reset(3000);
+        assert_eq!((held(&mut back, 1, Power::On) + held(&mut back, 20_000, Power::Off), back.dropped), (0, 1));
+        let mut shutting_down = after_reset(0);
+        assert_eq!(held(&mut shutting_down, 2000, Power::On) + held(&mut shutting_down, 20_000, Power::Off), 200);
     }
 
     #[test]

@@ -47,6 +47,19 @@ pub unsafe fn board() -> Board {
     }
 }
 
+/// A UUID (version 8) that holds the chip's unique id.
+///
+/// # Safety
+/// Call it only on an AST1030.
+#[expect(unsafe_code, reason = "names the chip's registers")]
+#[must_use]
+pub unsafe fn uuid() -> [u8; 16] {
+    // SAFETY: the caller vouches for the chip, in whose system control unit these registers are.
+    let straps = unsafe { Block::at(0x7E6E_2500) };
+    let [[a, b, c, d], [e, f, g, h]] = [0xB0, 0xB4].map(|offset| straps.read(offset).to_be_bytes());
+    [a, b, c, d, b'P', b'L', 0x80, 0x00, 0x80, 0x00, 0x10, 0x30, e, f, g, h]
+}
+
 /// Sets up UART1, which carries the log.
 ///
 /// # Safety

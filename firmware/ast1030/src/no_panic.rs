@@ -1,5 +1,5 @@
-//! Links only if core cannot panic: its panic handler calls a function that does not exist, so the optimiser must
-//! have proved every panic unreachable. It is never run.
+//! Links only if neither core nor a responder can panic: its panic handler calls a function that does not exist,
+//! so the optimiser must have proved every panic unreachable. It is never run.
 
 #![no_std]
 #![no_main]
@@ -8,6 +8,7 @@
 use core::hint::black_box;
 
 use defmt as _;
+use plimsoll_bmc::{Frames, Protocol, ipmi, mctp};
 use plimsoll_core::forecast::{Forecast, Forecaster, Mixture};
 use plimsoll_core::link::{Deframer, MAX_FRAME, MAX_MESSAGE, frame};
 use plimsoll_core::sampler::Guest;
@@ -34,6 +35,21 @@ fn main() -> ! {
     black_box(controller.tick(any(), any()));
     let _ = black_box(any::<&mut Deframer>().push(any()));
     let _ = black_box(frame(any(), any::<&mut [u8; MAX_FRAME]>()));
+
+    black_box((controller.reading(), controller.wake_delay()));
+    controller.restore_wake_delay(any());
+
+    // Each protocol reaches its parsers and its responder.
+    let protocols: [&mut dyn Protocol; 3] =
+        [any::<&mut Frames>(), any::<&mut ipmi::Terminal>(), any::<&mut mctp::Serial>()];
+    for protocol in black_box(protocols) {
+        black_box((protocol.push(any(), controller), protocol.unsent()));
+        protocol.sent(any());
+    }
+    black_box(any::<&mut ipmi::Responder>().respond(any(), any(), any(), controller, any()));
+    black_box(any::<&mut mctp::Responder>().respond(any(), controller, any()));
+    black_box(any::<&mut mctp::Endpoint>().receive(any(), controller));
+    black_box(any::<&mut mctp::Endpoint>().next_packet(any()));
 
     let (guest, now, active): (Guest<'_>, Moment, Cores) = any();
     let mixture = Mixture::new(guest.model, guest.filter, now);

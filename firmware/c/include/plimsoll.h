@@ -7,6 +7,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// The version of the link that the library speaks.
+#define PLIMSOLL_LINK_VERSION 1
+
 // The length of the longest message, and the size of a reply buffer.
 #define PLIMSOLL_MAX_MESSAGE 1024
 
@@ -21,6 +24,15 @@
 
 // See `PLIMSOLL_BASE_BYTES`.
 #define PLIMSOLL_BYTES_PER_VM 1024
+
+// The least room for an IPMI response.
+#define PLIMSOLL_IPMI_MIN_RESPONSE 16
+
+// The length of the longest MCTP packet that is sent.
+#define PLIMSOLL_MCTP_MAX_PACKET 68
+
+// The length of the longest MCTP message, with its type.
+#define PLIMSOLL_MCTP_MAX_MESSAGE 1033
 
 // A controller. One thread at a time may use it, and its memory must not move.
 typedef struct Plimsoll Plimsoll;
@@ -40,6 +52,50 @@ typedef struct PlimsollPins {
   // Press the host's power button.
   bool power_button;
 } PlimsollPins;
+
+// The state of one IPMI interface. Only the library looks inside.
+typedef struct PlimsollIpmi {
+  uint64_t opaque[264];
+} PlimsollIpmi;
+
+// The state of one MCTP endpoint. Only the library looks inside.
+typedef struct PlimsollMctp {
+  uint64_t opaque[272];
+} PlimsollMctp;
+
+// Whether the risk is known, and if not, why. Take a state that you do not know as unknown.
+typedef uint8_t PlimsollState;
+
+// What a controller last concluded. The risk and both loads are NaN unless the state is normal or alert.
+typedef struct PlimsollReading {
+  // Whether the risk is known, and above the limit.
+  PlimsollState state;
+  // The probability, from 0 to 1, that the host overflows within the horizon.
+  float risk;
+  // The risk above which the state is alert.
+  float limit;
+  // How long ago the last answer was reached, or `UINT32_MAX` if none was.
+  uint32_t age_seconds;
+  // The VMs' summed demand, in cores.
+  float load;
+  // Their expected summed demand one step later.
+  float expected_load;
+} PlimsollReading;
+
+// A wake delay as a port stores it.
+typedef struct PlimsollWake {
+  // Whether there is one.
+  bool is_set;
+  // Whether the host has gone off since it was set.
+  bool host_slept;
+  // What is left of it.
+  uint32_t seconds;
+} PlimsollWake;
+
+// The state of one byte stream. Only the library looks inside.
+typedef struct PlimsollStream {
+  uint64_t opaque[416];
+} PlimsollStream;
 
 // Done.
 #define PLIMSOLL_OK 0
@@ -71,9 +127,30 @@ typedef struct PlimsollPins {
 // The host is on, or the pin could not be read.
 #define PLIMSOLL_POWER_ON 2
 
+// No step has been assessed.
+#define PLIMSOLL_STATE_NO_STEP 0
+
+// The risk is at or below the limit.
+#define PLIMSOLL_STATE_NORMAL 1
+
+// The risk is above the limit.
+#define PLIMSOLL_STATE_ALERT 2
+
+// A VM has had no sample for too long.
+#define PLIMSOLL_STATE_STALE_VM 3
+
+// The host runs VMs that are not in the table.
+#define PLIMSOLL_STATE_INCOMPLETE 4
+
+// The host has gone silent.
+#define PLIMSOLL_STATE_HOST_SILENT 5
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+// The library's release, such as "0.1.0".
+const char *plimsoll_version(void);
 
 // The bytes that a controller with room for `vms` VMs needs, or 0 above `PLIMSOLL_MAX_VMS`.
 size_t plimsoll_size(size_t vms);
@@ -97,6 +174,12 @@ PlimsollStatus plimsoll_handle(struct Plimsoll *controller,
                                size_t reply_size,
                                size_t *reply_length);
 
+// Counts a frame that your own transport dropped, for `plimsoll controller` to show.
+//
+// # Safety
+// `controller` must come from `plimsoll_init`.
+PlimsollStatus plimsoll_count_bad_frame(struct Plimsoll *controller);
+
 // Samples for one bounded slice, if there is work. Returns `PLIMSOLL_MORE_WORK` until the answer is ready.
 //
 // # Safety
@@ -112,6 +195,117 @@ PlimsollStatus plimsoll_tick(struct Plimsoll *controller,
                              uint32_t elapsed_ms,
                              PlimsollPower power,
                              struct PlimsollPins *pins);
+
+// Sets up the link under an IANA `enterprise` number of up to 24 bits, and the risk as sensor number `sensor`.
+//
+// # Safety
+// `ipmi` must be writable.
+PlimsollStatus plimsoll_ipmi_init(struct PlimsollIpmi *ipmi, uint32_t enterprise, uint8_t sensor);
+
+// Answers one request with a completion code and data, and stores their length in `*response_length`. The link's
+// replies are cut into chunks that fit `response_size`, which must be at least `PLIMSOLL_IPMI_MIN_RESPONSE`.
+//
+// # Safety
+// `ipmi` must have been set up, `controller` must come from `plimsoll_init`, and each buffer must be as long as is
+// stated. `data` may be null if it is empty.
+PlimsollStatus plimsoll_ipmi_handle(struct PlimsollIpmi *ipmi,
+                                    struct Plimsoll *controller,
+                                    uint8_t netfn,
+                                    uint8_t command,
+                                    const uint8_t *data,
+                                    size_t data_length,
+                                    uint8_t *response,
+                                    size_t response_size,
+                                    size_t *response_length);
+
+// Sets up the link under an IANA `enterprise` number, and the risk as a PLDM sensor. `uuid` must differ between
+// boards, or be null for none.
+//
+// # Safety
+// `mctp` must be writable, and `uuid` null or 16 bytes.
+PlimsollStatus plimsoll_mctp_init(struct PlimsollMctp *mctp, uint32_t enterprise, const uint8_t *uuid);
+
+// Takes one packet, from its MCTP header on. At the end of a request, the response replaces any that is still unsent.
+//
+// # Safety
+// `mctp` must have been set up, `controller` must come from `plimsoll_init`, and `packet` must be `length` bytes.
+PlimsollStatus plimsoll_mctp_receive(struct PlimsollMctp *mctp,
+                                     struct Plimsoll *controller,
+                                     const uint8_t *packet,
+                                     size_t length);
+
+// Takes the response's next packet, and stores its length in `*length`. That is 0 once all have been taken. `size`
+// must be at least `PLIMSOLL_MCTP_MAX_PACKET`.
+//
+// # Safety
+// `mctp` must have been set up, `packet` must be `size` writable bytes, and `length` must be writable.
+PlimsollStatus plimsoll_mctp_next_packet(struct PlimsollMctp *mctp, uint8_t *packet, size_t size, size_t *length);
+
+// For a port whose own stack joins and splits packets: answers one whole control, PLDM or vendor message, from its type
+// on, and stores the response's length in `*response_length`. That is 0 if there is none to send. `response_size` must
+// be at least `PLIMSOLL_MCTP_MAX_MESSAGE`.
+//
+// # Safety
+// `mctp` must have been set up, `controller` must come from `plimsoll_init`, and each buffer must be as long as is
+// stated.
+PlimsollStatus plimsoll_mctp_handle(struct PlimsollMctp *mctp,
+                                    struct Plimsoll *controller,
+                                    const uint8_t *message,
+                                    size_t message_length,
+                                    uint8_t *response,
+                                    size_t response_size,
+                                    size_t *response_length);
+
+// Stores the reading in `*reading`. It holds steady while the next step is sampled.
+//
+// # Safety
+// `controller` must come from `plimsoll_init`, and `reading` must be writable.
+PlimsollStatus plimsoll_reading(const struct Plimsoll *controller, struct PlimsollReading *reading);
+
+// Stores what is left of the wake delay in `*wake`, to be kept where a reset does not reach.
+//
+// # Safety
+// `controller` must come from `plimsoll_init`, and `wake` must be writable.
+PlimsollStatus plimsoll_save_wake(const struct Plimsoll *controller, struct PlimsollWake *wake);
+
+// Takes up a stored wake delay after `plimsoll_init`. First subtract the seconds that have passed since, down to 0.
+//
+// # Safety
+// `controller` must come from `plimsoll_init`.
+PlimsollStatus plimsoll_restore_wake(struct Plimsoll *controller, struct PlimsollWake wake);
+
+// Sets a stream up for the link in its own frames.
+//
+// # Safety
+// `stream` must be writable.
+PlimsollStatus plimsoll_stream_init_frames(struct PlimsollStream *stream);
+
+// Sets a stream up for IPMI's terminal mode. See `plimsoll_ipmi_init` and `plimsoll_ipmi_handle` for the numbers.
+//
+// # Safety
+// `stream` must be writable.
+PlimsollStatus plimsoll_stream_init_ipmi(struct PlimsollStream *stream,
+                                         uint32_t enterprise,
+                                         uint8_t sensor,
+                                         size_t response_size);
+
+// Sets a stream up for MCTP serial. See `plimsoll_mctp_init` for the arguments.
+//
+// # Safety
+// `stream` must be writable, and `uuid` null or 16 bytes.
+PlimsollStatus plimsoll_stream_init_mctp(struct PlimsollStream *stream, uint32_t enterprise, const uint8_t *uuid);
+
+// Takes one byte from the host. At the end of a request, the reply replaces any that has not been pulled.
+//
+// # Safety
+// `stream` must have been set up, and `controller` must come from `plimsoll_init`.
+PlimsollStatus plimsoll_stream_push(struct PlimsollStream *stream, struct Plimsoll *controller, uint8_t byte);
+
+// Takes up to `size` bytes to send to the host, and stores how many in `*length`. That is 0 once all have been taken.
+//
+// # Safety
+// `stream` must have been set up, `bytes` must be `size` writable bytes, and `length` must be writable.
+PlimsollStatus plimsoll_stream_pull(struct PlimsollStream *stream, uint8_t *bytes, size_t size, size_t *length);
 
 #ifdef __cplusplus
 }  // extern "C"

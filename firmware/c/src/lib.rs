@@ -1,17 +1,25 @@
 //! The controller as a C library. The caller owns memory, time and I/O; there is no heap and no global.
-//! `include/plimsoll.h` is generated from this file, so its comments speak C.
+//! `include/plimsoll.h` is generated from this crate, so its comments speak C.
 
 // Only the test build, which unwinds, has std.
 #![cfg_attr(panic = "abort", no_std)]
 #![expect(unsafe_code, reason = "C hands over raw pointers")]
 #![warn(missing_docs)]
 
-use core::ffi::c_void;
+mod buffers;
+pub mod ipmi;
+pub mod mctp;
+pub mod reading;
+pub mod stream;
+
+use core::ffi::{c_char, c_void};
 use core::slice;
 
-use plimsoll_core::link::{Controller, Entry, MAX_MESSAGE, Power};
+use plimsoll_core::link::{Controller, Entry, MAX_MESSAGE, Power, VERSION};
 use plimsoll_core::sampler::Overflow;
 
+/// The version of the link that the library speaks.
+pub const PLIMSOLL_LINK_VERSION: u8 = 1;
 /// The length of the longest message, and the size of a reply buffer.
 pub const PLIMSOLL_MAX_MESSAGE: usize = 1024;
 /// The most VMs that a controller can have room for.
@@ -68,7 +76,7 @@ const SAMPLER_AT: usize = size_of::<Plimsoll>().next_multiple_of(PLIMSOLL_ALIGNM
 const TABLE_AT: usize = (SAMPLER_AT + size_of::<Overflow>()).next_multiple_of(PLIMSOLL_ALIGNMENT);
 
 const _: () = {
-    assert!(PLIMSOLL_MAX_MESSAGE == MAX_MESSAGE);
+    assert!(PLIMSOLL_MAX_MESSAGE == MAX_MESSAGE && PLIMSOLL_LINK_VERSION == VERSION);
     assert!(TABLE_AT <= PLIMSOLL_BASE_BYTES && size_of::<Entry>() <= PLIMSOLL_BYTES_PER_VM);
     assert!(align_of::<(Plimsoll, Overflow, Entry)>() <= PLIMSOLL_ALIGNMENT);
 };
@@ -77,6 +85,29 @@ impl Plimsoll {
     fn status(&self) -> PlimsollStatus {
         if self.0.has_work() { PLIMSOLL_MORE_WORK } else { PLIMSOLL_OK }
     }
+}
+
+/// Whether a `T` may be kept in the memory of an `Opaque`.
+const fn fits<T, Opaque>() -> bool {
+    size_of::<T>() <= size_of::<Opaque>() && align_of::<T>() <= align_of::<Opaque>()
+}
+
+/// # Safety
+/// `memory` must be null, or writable and aligned.
+#[inline(always)]
+unsafe fn place<T>(memory: *mut T, value: T) -> PlimsollStatus {
+    if memory.is_null() {
+        return PLIMSOLL_NULL;
+    }
+    // SAFETY: the caller vouches for the pointer.
+    unsafe { memory.write(value) };
+    PLIMSOLL_OK
+}
+
+/// The library's release, such as "0.1.0".
+#[unsafe(no_mangle)]
+pub extern "C" fn plimsoll_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
 
 /// The bytes that a controller with room for `vms` VMs needs, or 0 above `PLIMSOLL_MAX_VMS`.
@@ -111,7 +142,8 @@ pub unsafe extern "C" fn plimsoll_init(
         let (sampler, table) =
             (memory.byte_add(SAMPLER_AT).cast::<Overflow>(), memory.byte_add(TABLE_AT).cast::<Entry>());
         sampler.write(const { Overflow::new() });
-        (0..vms).for_each(|index| table.add(index).write(Entry::VACANT));
+        // Hidden from the optimiser, which would spend flash on unrolling it.
+        (0..vms).for_each(|index| table.add(core::hint::black_box(index)).write(Entry::VACANT));
         memory
             .cast::<Plimsoll>()
             .write(Plimsoll(Controller::new(slice::from_raw_parts_mut(table, vms), &mut *sampler)));
@@ -134,23 +166,30 @@ pub unsafe extern "C" fn plimsoll_handle(
     reply_size: usize,
     reply_length: *mut usize,
 ) -> PlimsollStatus {
-    if controller.is_null() || request.is_null() || reply.is_null() || reply_length.is_null() {
+    if controller.is_null() || reply_length.is_null() {
         return PLIMSOLL_NULL;
-    } else if reply_size < MAX_MESSAGE {
-        return PLIMSOLL_TOO_SMALL;
-    } else if request.addr() < reply.addr().saturating_add(MAX_MESSAGE)
-        && reply.addr() < request.addr().saturating_add(request_length)
-    {
-        return PLIMSOLL_INVALID;
     }
-    // SAFETY: the caller vouches for the pointers, the buffers do not overlap, and the reply's is filled before it is
-    // borrowed.
+    // SAFETY: the caller vouches for the pointers.
     unsafe {
-        reply.write_bytes(0, MAX_MESSAGE);
-        let answered = (*controller).0.handle(slice::from_raw_parts(request, request_length), &mut *reply.cast());
-        reply_length.write(answered.map_or(0, <[u8]>::len));
-        if answered.is_some() { (*controller).status() } else { PLIMSOLL_NOT_A_REQUEST }
+        let (request, reply) = match buffers::borrow((request, request_length), (reply, reply_size), MAX_MESSAGE) {
+            Ok(buffers) => buffers,
+            Err(status) => return status,
+        };
+        let reply = reply.first_chunk_mut().and_then(|room| (*controller).0.handle(request, room));
+        if buffers::store_length(reply, reply_length) { (*controller).status() } else { PLIMSOLL_NOT_A_REQUEST }
     }
+}
+
+/// Counts a frame that your own transport dropped, for `plimsoll controller` to show.
+///
+/// # Safety
+/// `controller` must come from `plimsoll_init`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plimsoll_count_bad_frame(controller: *mut Plimsoll) -> PlimsollStatus {
+    // SAFETY: the caller vouches for the pointer.
+    let Some(controller) = (unsafe { controller.as_mut() }) else { return PLIMSOLL_NULL };
+    controller.0.count_bad_frame();
+    PLIMSOLL_OK
 }
 
 /// Samples for one bounded slice, if there is work. Returns `PLIMSOLL_MORE_WORK` until the answer is ready.

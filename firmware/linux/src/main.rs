@@ -2,31 +2,28 @@
 //! One thread owns the state machine; each connection has a thread that hands it whole messages.
 
 mod listen;
+#[cfg(feature = "openbmc")]
+mod openbmc;
+mod options;
 mod pins;
+mod wake;
 
 use std::process::ExitCode;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
-use lexopt::prelude::*;
-use plimsoll_core::link::{Controller, Entry, MAX_MESSAGE};
+use anyhow::{Context, Result, bail};
+use plimsoll_core::link::{Entry, MAX_MESSAGE};
 use plimsoll_core::sampler::Overflow;
+use signal_hook::consts::TERM_SIGNALS;
 
 use crate::listen::Arrival;
-use crate::pins::PinFiles;
+use crate::options::Options;
+use crate::wake::WakeKeeper;
 
-const USAGE: &str = "\
-usage: plimsoll-linux [ADDRESS] [OPTIONS]
-
-  ADDRESS              unix:PATH, tcp:HOST:PORT or serial:DEVICE[@BAUD] [default: tcp:127.0.0.1:7430]
-  --vms N              how many VMs to have room for [default: 256]
-  --alert FILE         gets 1 while risk is above the limit, else 0
-  --valid FILE         gets 1 while the risk is known
-  --power-button FILE  gets 1 while the host's power button is pressed
-  --power-good FILE    reads 0 while the host is off
-
-Each FILE must exist, as /sys/class/gpio/gpioN/value does. The link has no authentication.";
+type Controller = plimsoll_core::link::Controller<Vec<Entry>, Box<Overflow>>;
 
 const TICK: Duration = Duration::from_millis(20);
 
@@ -41,62 +38,69 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<()> {
-    let (mut address, mut vms, mut pins) = (None, 256_u16, PinFiles::default());
-    let mut arguments = lexopt::Parser::from_env();
-    while let Some(argument) = arguments.next()? {
-        match argument {
-            Value(value) if address.is_none() => address = Some(value.string()?),
-            Long("vms") => vms = arguments.value()?.parse().ok().context("--vms takes a number up to 65535")?,
-            Long("alert") => pins.alert = Some(arguments.value()?.into()),
-            Long("valid") => pins.valid = Some(arguments.value()?.into()),
-            Long("power-button") => pins.power_button = Some(arguments.value()?.into()),
-            Long("power-good") => pins.power_good = Some(arguments.value()?.into()),
-            Short('h') | Long("help") => {
-                println!("{USAGE}");
-                return Ok(());
-            }
-            Short('V') | Long("version") => {
-                println!("plimsoll-linux {}", env!("CARGO_PKG_VERSION"));
-                return Ok(());
-            }
-            _ => bail!("{}\n\n{USAGE}", argument.unexpected()),
-        }
+    let Some(options) = Options::parse()? else { return Ok(()) };
+    if options.only_lower_pins {
+        return options.pins.lower();
     }
-    ensure!(pins.power_button.is_some() == pins.power_good.is_some(), "--power-button and --power-good go together");
-    let address = address.as_deref().unwrap_or("tcp:127.0.0.1:7430");
     let (sender, arrivals) = mpsc::sync_channel(0);
-    let bound = listen::start(address, sender).with_context(|| format!("cannot listen on {address}"))?;
-    // Only now, so that a second copy, which cannot listen, leaves the first one's pins alone.
-    pins.open()?;
-    println!("listening on {bound}");
-    serve(vms, &arrivals, pins)
+    let listen = |address: &String| {
+        listen::start(address, options.standards, sender.clone()).with_context(|| format!("cannot listen on {address}"))
+    };
+    let bound = options.addresses.iter().map(listen).collect::<Result<Vec<_>>>()?;
+    serve(options, &bound, &arrivals)
 }
 
-fn serve(vms: u16, arrivals: &Receiver<Arrival>, mut pins: PinFiles) -> Result<()> {
-    let mut controller = Controller::new(vec![Entry::VACANT; vms.into()], Box::<Overflow>::default());
+fn serve(options: Options, bound: &[String], arrivals: &Receiver<Arrival>) -> Result<()> {
+    let Options { vms, mut pins, state_dir, .. } = options;
+    let stop = Arc::new(AtomicBool::new(false));
+    for &signal in TERM_SIGNALS {
+        signal_hook::flag::register(signal, Arc::clone(&stop))?;
+    }
+    let mut keeper = state_dir.as_deref().map(WakeKeeper::open).transpose()?;
+    #[cfg(feature = "openbmc")]
+    let openbmc =
+        options.chassis.zip(state_dir).map(|(chassis, folder)| openbmc::start(&chassis, &folder)).transpose()?;
+    // Only now, so that a second copy, which cannot listen, leaves the first one's pins alone.
+    pins.open()?;
+    bound.iter().for_each(|address| println!("listening on {address}"));
+
+    let mut controller = Controller::new(vec![Entry::VACANT; vms.into()], Box::default());
     let micros_since = |start: Instant| start.elapsed().as_micros().try_into().unwrap_or(u32::MAX);
     let mut ticked_at = Instant::now();
-    loop {
+    while !stop.load(Ordering::Relaxed) {
         let arrival = arrivals.recv_timeout(if controller.has_work() { Duration::ZERO } else { TICK });
+        let power = pins.power();
+        #[cfg(feature = "openbmc")]
+        let power = openbmc.as_ref().map_or(power, openbmc::OpenBmc::power);
         // Time passes first, so that a new wake delay is not charged for the wait before it.
         let elapsed_ms = ticked_at.elapsed().as_millis().try_into().unwrap_or(u32::MAX);
         ticked_at += Duration::from_millis(elapsed_ms.into());
-        pins.set(controller.tick(elapsed_ms, pins.power()));
+        let levels = controller.tick(elapsed_ms, power);
+        pins.set(levels);
+        if let Some(keeper) = &mut keeper {
+            keeper.follow(&mut controller, power);
+        }
+        #[cfg(feature = "openbmc")]
+        if let (Some(openbmc), Some(keeper)) = (&openbmc, &keeper) {
+            openbmc.show(controller.reading(), keeper.wake_time(), levels.power_button())?;
+        }
 
         let start = Instant::now();
+        // The connection may have closed before it is answered.
         match arrival {
             Ok(Arrival::Request(request, reply_to)) => {
+                let before = controller.wake_delay();
                 let reply = controller.handle(&request, &mut [0; MAX_MESSAGE]).map(<[u8]>::to_vec);
                 controller.time_request(micros_since(start));
-                // The connection may have closed meanwhile.
+                if let Some(keeper) = keeper.as_mut().filter(|_| controller.wake_delay() != before) {
+                    keeper.replace(controller.wake_delay());
+                }
                 let _ = reply_to.send(reply);
             }
+            Ok(Arrival::Reading(reply_to)) => _ = reply_to.send(controller.reading()),
             Ok(Arrival::BadFrame) => controller.count_bad_frame(),
-            Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => {
-                pins.set(Default::default());
-                bail!("the serial port has closed");
-            }
+            Ok(Arrival::Closed(address)) => bail!("the serial port has closed: {address}"),
+            Err(_) => {}
         }
         if controller.has_work() {
             let start = Instant::now();
@@ -104,4 +108,5 @@ fn serve(vms: u16, arrivals: &Receiver<Arrival>, mut pins: PinFiles) -> Result<(
             controller.time_slice(micros_since(start));
         }
     }
+    Ok(())
 }

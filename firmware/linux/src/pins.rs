@@ -1,11 +1,17 @@
-//! The controller's pins, as files that hold `0` or `1`.
+//! The controller's pins, as files that hold `0` or `1`. However this program ends they are lowered, because a power
+//! button that stays pressed forces most servers off.
 
 use std::fs::{self, OpenOptions};
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
 use plimsoll_core::link::{Pins, Power};
+
+/// Waits for the end of its input, which comes when this program dies, even of SIGKILL. It then lowers its arguments.
+const GUARD: &str = r#"trap '' HUP INT QUIT TERM; read -r _; for pin; do [ -e "$pin" ] && echo 0 1<>"$pin"; done"#;
 
 #[derive(Default)]
 pub(crate) struct PinFiles {
@@ -15,6 +21,19 @@ pub(crate) struct PinFiles {
     pub(crate) power_good: Option<PathBuf>,
     /// `None` after a failed write, which is then tried again at every tick.
     written: Option<Pins>,
+    guard: Option<Child>,
+    is_open: bool,
+}
+
+impl Drop for PinFiles {
+    fn drop(&mut self) {
+        if self.is_open {
+            self.set(Pins::default());
+        }
+        if let Some(guard) = &mut self.guard {
+            let _ = guard.kill().and_then(|()| guard.wait());
+        }
+    }
 }
 
 impl PinFiles {
@@ -23,7 +42,22 @@ impl PinFiles {
         if let Some(path) = &self.power_good {
             fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         }
-        self.written = Some(Pins::default());
+        self.lower()?;
+        (self.written, self.is_open) = (Some(Pins::default()), true);
+        let outputs: Vec<_> = [&self.power_button, &self.alert, &self.valid].into_iter().flatten().collect();
+        if !outputs.is_empty() {
+            let mut guard = Command::new("/bin/sh");
+            guard.args(["-c", GUARD, "plimsoll-pin-guard"]).args(outputs);
+            // In a group of its own, so that what is aimed at this program's misses it.
+            let started = guard.stdin(Stdio::piped()).stdout(Stdio::null()).process_group(0).spawn();
+            let warn =
+                |error: &_| eprintln!("warning: SIGKILL would leave the pins high: cannot start /bin/sh: {error}");
+            self.guard = started.inspect_err(warn).ok();
+        }
+        Ok(())
+    }
+
+    pub(crate) fn lower(&self) -> Result<()> {
         self.write(Pins::default())
     }
 

@@ -5,12 +5,16 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
-use core::ops::Range;
+mod pins;
+mod transport;
 
-use embedded_hal::digital::{InputPin, OutputPin};
-use embedded_io::{Read, ReadReady, Write, WriteReady};
-use plimsoll_core::link::{Controller, Deframer, Entry, MAX_FRAME, MAX_MESSAGE, Pins, Power, frame};
+use embedded_hal::digital::OutputPin;
+use plimsoll_bmc::{Backend, Frames};
+use plimsoll_core::link::{Controller, Entry, MAX_MESSAGE, Pins, Reading};
 use plimsoll_core::sampler::Overflow;
+
+pub use self::pins::{PowerGood, Unwired};
+pub use self::transport::Transport;
 
 /// A controller whose memory is in statics, or otherwise borrowed.
 pub type Borrowed<'a> = Controller<&'a mut [Entry], &'a mut Overflow>;
@@ -27,9 +31,9 @@ pub trait Watchdog {
     fn feed(&mut self);
 }
 
-/// The drivers that the loop needs.
+/// The drivers that the loop needs. A board without pins has [`Unwired`] in their place.
 pub struct Board<L, O, I, C, W> {
-    /// The byte stream to the host.
+    /// The way to the host: a byte stream, or whatever the [`Transport`] drives.
     pub link: L,
     /// High while risk is above the limit.
     pub alert: O,
@@ -55,12 +59,10 @@ pub struct Pass {
     pub pins: Pins,
 }
 
-/// The state of the loop around a [`Controller`]. It is too large for a small stack, so keep it in a static.
-pub struct MainLoop {
-    deframer: Deframer,
-    reply: [u8; MAX_MESSAGE],
-    outbox: [u8; MAX_FRAME],
-    unsent: Range<usize>,
+/// The state of the loop around a [`Controller`], which it serves through `T`. It is too large for a small stack, so
+/// keep it in a static.
+pub struct MainLoop<T = Frames> {
+    transport: T,
     ticked_at: Option<u32>,
 }
 
@@ -71,83 +73,51 @@ impl Default for MainLoop {
 }
 
 impl MainLoop {
-    /// A loop that has not run yet.
+    /// A loop that has not run yet, for the link in its own frames.
     #[must_use]
     pub const fn new() -> Self {
-        Self {
-            deframer: Deframer::new(),
-            reply: [0; MAX_MESSAGE],
-            outbox: [0; MAX_FRAME],
-            unsent: 0..0,
-            ticked_at: None,
-        }
+        Self::over(Frames::new())
+    }
+}
+
+impl<T> MainLoop<T> {
+    /// A loop that has not run yet, for any transport.
+    #[must_use]
+    pub const fn over(transport: T) -> Self {
+        Self { transport, ticked_at: None }
+    }
+
+    /// The transport, for what is known of it only at run time.
+    pub const fn transport(&mut self) -> &mut T {
+        &mut self.transport
     }
 
     /// Feeds the watchdog, serves the link or else samples for one slice, and sets the pins.
     pub fn pass<L, O, I, C, W>(&mut self, controller: &mut Borrowed<'_>, board: &mut Board<L, O, I, C, W>) -> Pass
     where
-        L: Read + ReadReady + Write + WriteReady,
+        T: Transport<L>,
         O: OutputPin,
-        I: InputPin,
+        I: PowerGood,
         C: Clock,
         W: Watchdog,
     {
         board.watchdog.feed();
         // A reply leaves one pass after it was made, so the pins never lag behind what the host has been told.
-        self.send(&mut board.link);
-        let answered = self.unsent.is_empty() && self.receive(controller, &mut board.link, &mut board.clock);
+        let is_sent = self.transport.send(&mut board.link);
+        let answered =
+            is_sent && self.transport.receive(&mut board.link, &mut Timed { controller, clock: &mut board.clock });
         if !answered && controller.has_work() {
             let start = board.clock.micros();
             controller.work();
             controller.time_slice(board.clock.micros().wrapping_sub(start));
         }
 
-        let power = if matches!(board.power_good.is_low(), Ok(true)) { Power::Off } else { Power::On };
-        let pins = controller.tick(self.elapsed_ms(board.clock.micros()), power);
+        let pins = controller.tick(self.elapsed_ms(board.clock.micros()), board.power_good.power());
         // A pin that cannot be set is tried again on the next pass.
         let _ = board.alert.set_state(pins.alert().into());
         let _ = board.valid.set_state(pins.valid().into());
         let _ = board.power_button.set_state(pins.power_button().into());
-        Pass { idle: !answered && self.unsent.is_empty() && !controller.has_work(), pins }
-    }
-
-    fn send(&mut self, link: &mut (impl Write + WriteReady)) {
-        while let Some(bytes @ [_, ..]) = self.outbox.get(self.unsent.clone()) {
-            match link.write_ready().and_then(|ready| if ready { link.write(bytes) } else { Ok(0) }) {
-                Ok(0) => return,
-                Ok(written) => self.unsent.start += written,
-                // The host asks again, and gets the reply again.
-                Err(_) => self.unsent = 0..0,
-            }
-        }
-    }
-
-    /// Reads what has arrived, up to the end of one request. Says whether it answered one.
-    fn receive(
-        &mut self,
-        controller: &mut Borrowed<'_>,
-        link: &mut (impl Read + ReadReady),
-        clock: &mut impl Clock,
-    ) -> bool {
-        // The bound keeps a babbling host from starving the rest of the pass.
-        for _ in 0..MAX_FRAME {
-            let mut byte = [0];
-            if !matches!(link.read_ready(), Ok(true)) || !matches!(link.read(&mut byte), Ok(1)) {
-                break;
-            }
-            match self.deframer.push(byte[0]) {
-                None => {}
-                Some(Err(_)) => controller.count_bad_frame(),
-                Some(Ok(request)) => {
-                    let start = clock.micros();
-                    let reply = controller.handle(request, &mut self.reply);
-                    controller.time_request(clock.micros().wrapping_sub(start));
-                    self.unsent = 0..reply.and_then(|reply| frame(reply, &mut self.outbox).ok()).map_or(0, <[u8]>::len);
-                    return true;
-                }
-            }
-        }
-        false
+        Pass { idle: is_sent && !answered && !controller.has_work(), pins }
     }
 
     /// Whole milliseconds since the last tick. The remainder is carried over, so that a long delay does not drift.
@@ -159,9 +129,98 @@ impl MainLoop {
     }
 }
 
+/// A controller that records how long each request takes.
+struct Timed<'a, 'b, C> {
+    controller: &'a mut Borrowed<'b>,
+    clock: &'a mut C,
+}
+
+impl<C: Clock> Backend for Timed<'_, '_, C> {
+    fn handle<'a>(&mut self, message: &[u8], reply: &'a mut [u8; MAX_MESSAGE]) -> Option<&'a [u8]> {
+        let start = self.clock.micros();
+        let reply = self.controller.handle(message, reply);
+        self.controller.time_request(self.clock.micros().wrapping_sub(start));
+        reply
+    }
+
+    fn reading(&mut self) -> Reading {
+        self.controller.reading()
+    }
+
+    fn count_bad_frame(&mut self) {
+        self.controller.count_bad_frame();
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use super::MainLoop;
+    use plimsoll_bmc::ipmi::{Responder, chunk};
+    use plimsoll_bmc::{EXAMPLE_ENTERPRISE, checksum};
+    use plimsoll_core::link::{Header, Refusal, Reply, Request, VERSION};
+
+    use super::*;
+
+    struct Stopped;
+
+    impl Clock for Stopped {
+        fn micros(&mut self) -> u32 {
+            0
+        }
+    }
+
+    impl Watchdog for Stopped {
+        fn feed(&mut self) {}
+    }
+
+    /// Like KCS, it holds one whole request or response.
+    struct Registers {
+        request: Option<Request>,
+        reply: Option<Reply>,
+        sequence: u32,
+    }
+
+    struct Kcs(Responder);
+
+    impl Transport<Registers> for Kcs {
+        fn send(&mut self, _: &mut Registers) -> bool {
+            true
+        }
+
+        fn receive(&mut self, link: &mut Registers, backend: &mut dyn Backend) -> bool {
+            let Some(request) = link.request.take() else { return false };
+            link.sequence += 1;
+            let (mut buffer, mut response) = ([0; MAX_MESSAGE], [0; 64]);
+            let message = request.encode(Header { version: VERSION, epoch: 1, sequence: link.sequence }, &mut buffer);
+            let data = [&[0xD9, 0x7E, 0, 0, 0x80], message, &checksum::of(message)].concat();
+            let response = self.0.respond(chunk::NETFN, chunk::WRITE, &data, backend, &mut response);
+            link.reply =
+                checksum::verified(&response[6..]).and_then(Header::of_reply).and_then(|(_, b)| Reply::decode(b));
+            true
+        }
+    }
+
+    #[test]
+    fn a_board_needs_neither_a_byte_stream_nor_pins() {
+        let (mut table, mut sampler) = ([Entry::VACANT; 2], Overflow::new());
+        let mut controller = Borrowed::new(&mut table, &mut sampler);
+        let mut board = Board {
+            link: Registers { request: None, reply: None, sequence: 0 },
+            alert: Unwired,
+            valid: Unwired,
+            power_button: Unwired,
+            power_good: Unwired,
+            clock: Stopped,
+            watchdog: Stopped,
+        };
+        let mut main_loop = MainLoop::over(Kcs(Responder::new(EXAMPLE_ENTERPRISE, 1)));
+        let (welcome, refusal) = (Reply::Welcome { capacity: 2 }, Reply::Refused(Refusal::Unwired));
+        for (request, reply) in [(Request::Hello, welcome), (Request::Wake(Some(1)), refusal)] {
+            board.link.request = Some(request);
+            assert!(!main_loop.pass(&mut controller, &mut board).idle);
+            assert_eq!(board.link.reply, Some(reply));
+        }
+        assert!(main_loop.pass(&mut controller, &mut board).idle);
+    }
 
     #[test]
     fn time_neither_drifts_nor_jumps_when_the_clock_wraps() {

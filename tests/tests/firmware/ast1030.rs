@@ -11,7 +11,7 @@ use plimsoll_core::units::Cores;
 use plimsoll_tests::board::Board;
 use plimsoll_tests::peer::Peer;
 use plimsoll_tests::requests::{commit, install, samples};
-use plimsoll_tests::{Sandbox, fleet, shared, wait_for};
+use plimsoll_tests::{fleet, wait_for};
 
 use crate::{column, last_hours, shown};
 
@@ -42,32 +42,6 @@ fn risk_and_ready_are_those_computed_in_process_and_the_pins_follow() {
         assert_eq!(Some(&&*shown(&board.address(), "risk")), column(&printed, "risk").last());
     }
     assert_eq!(shown(&board.address(), "steps"), "44");
-}
-
-#[test]
-fn a_week_of_a_real_host_is_exactly_what_is_printed_in_process() {
-    let Some(bench) = shared("bench/bitbrains") else { return };
-    // Only one host's VMs are fitted, which keeps the test quick.
-    let (sandbox, board) = (Sandbox::new(), Board::start());
-    let cluster = std::fs::read_to_string(bench.join("risk.toml")).unwrap();
-    let ours = cluster.split("[[vm]]").filter(|vm| vm.contains("host = \"h01\""));
-    let names: Vec<_> = ours.map(|vm| vm.split('"').nth(1).unwrap()).collect();
-    let wide = plimsoll_tests::Run::of(std::process::Command::new("gzip").arg("-dc").arg(bench.join("trace.csv.gz")));
-    let wide = wide.succeeds();
-    let wanted: Vec<_> =
-        wide.lines().next().unwrap().split(',').map(|name| name == "time" || names.contains(&name)).collect();
-    let cut = |line: &str| {
-        line.split(',').zip(&wanted).filter(|cell| *cell.1).map(|cell| cell.0).collect::<Vec<_>>().join(",")
-    };
-    sandbox.write("trace.csv", wide.lines().map(cut).collect::<Vec<_>>().join("\n"));
-    sandbox.write("cluster.toml", &cluster);
-
-    sandbox.run("fit trace.csv --cluster cluster.toml --until 2013-08-24T00:00:00Z -o models.json").succeeds();
-    let command = format!("risk {} --from 2013-08-24T00:00:00Z --host h01 --paths 128 --format csv", fleet::FILES);
-    let printed = sandbox.run(&format!("{command} --controller {}", board.address())).succeeds();
-    assert_eq!(printed, sandbox.run(&command).succeeds());
-    let risks: Vec<f32> = column(&printed, "raw_risk").iter().map(|risk| risk.parse().unwrap()).collect();
-    assert!(risks.len() == 7 * 96 && risks.iter().any(|risk| (0.1..0.9).contains(risk)));
 }
 
 #[test]

@@ -1,28 +1,15 @@
 //! The C library, through C programs that are compiled against its header and linked with its archive.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
-use std::process::Command;
-use std::sync::OnceLock;
 
 use plimsoll_core::contention::{Predictor, Regressor};
 use plimsoll_core::link::{Power, Request, Settings};
 use plimsoll_core::units::Cores;
-use plimsoll_tests::board::built_by;
+use plimsoll_tests::board::compiled;
 use plimsoll_tests::requests::{commit, install, largest_model, samples};
 use plimsoll_tests::{Run, Sandbox, root};
 
 use crate::vectors::{PUBLISHED, Transcript};
-
-/// Compiles sources under `firmware/c`, and returns the command that runs them.
-fn compiled(sandbox: &Sandbox, sources: &[&str]) -> Command {
-    static ARCHIVE: OnceLock<PathBuf> = OnceLock::new();
-    let mut cc = Command::new("cc");
-    cc.current_dir(root().join("firmware/c")).args("-std=c11 -Wall -Wextra -Wpedantic -Werror -Iinclude".split(' '));
-    cc.args(sources).arg(ARCHIVE.get_or_init(|| built_by(&["c"]))).arg("-Wl,--gc-sections");
-    Run::of(cc.arg("-o").arg(sandbox.path("program"))).succeeds();
-    Command::new(sandbox.path("program"))
-}
 
 fn c_repeats(transcript: &str) {
     let sandbox = Sandbox::new();

@@ -1,42 +1,15 @@
 //! The controller as a Linux program.
 
-use std::io::{BufRead, BufReader};
 use std::os::fd::AsRawFd;
-use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use plimsoll_core::link::{Refusal, Reply, Request};
+use plimsoll_tests::linux::{Daemon, program};
 use plimsoll_tests::peer::Peer;
 use plimsoll_tests::released::still_holds;
-use plimsoll_tests::{Run, Sandbox, binary, fleet, wait_for};
+use plimsoll_tests::{Run, Sandbox, fleet, wait_for};
 
 use crate::{last_hours, shown};
-
-fn program(sandbox: &Sandbox, arguments: &str) -> Command {
-    let mut command = Command::new(binary("plimsoll-linux"));
-    command.args(arguments.split(' ')).current_dir(sandbox.path(""));
-    command
-}
-
-struct Daemon {
-    child: Child,
-    address: String,
-}
-
-impl Daemon {
-    fn start(sandbox: &Sandbox, arguments: &str) -> Self {
-        let mut child = program(sandbox, arguments).stdout(Stdio::piped()).spawn().unwrap();
-        let line = BufReader::new(child.stdout.take().unwrap()).lines().next().expect("it starts").unwrap();
-        Self { child, address: line.strip_prefix("listening on ").unwrap().into() }
-    }
-}
-
-impl Drop for Daemon {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
 
 #[test]
 fn released_exit_codes_and_columns_hold() {
@@ -115,6 +88,11 @@ fn bad_arguments_are_named() {
         ("unix:notes", "cannot listen"),
         ("--vms many", "--vms"),
         ("--power-button notes", "--power-good"),
+        ("mctp+ipmi:/dev/ipmi0", "unix:PATH"),
+        ("--enterprise 16777216", "up to 16777215"),
+        ("--ipmi-size 5", "from 16 to 270"),
+        ("--openbmc /chassis", "--features openbmc"),
+        ("unix:link --state-dir notes", "cannot read notes"),
         ("unix:link --alert absent", "cannot write absent"),
     ] {
         Run::of(&mut program(&sandbox, arguments)).fails_with(cause);

@@ -1,41 +1,127 @@
-//! Where a controller is, as users write it.
+//! Where a controller is and what carries the link there, as users write it.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::str::FromStr;
 
+use plimsoll_bmc::ipmi::{MAX_DATA, MAX_ENTERPRISE, chunk};
+use plimsoll_bmc::{EXAMPLE_ENTERPRISE, mctp};
+
 const DEFAULT_BAUD: u32 = 115_200;
 
-/// `unix:PATH`, `tcp:HOST:PORT` or `serial:DEVICE[@BAUD]`.
+/// With its header, such a request fits the 64 bytes that OpenBMC takes by default.
+const DEFAULT_CHUNK: usize = 56;
+
+/// `unix:PATH`, `tcp:HOST:PORT`, `serial:DEVICE[@BAUD]` or `ipmi:DEVICE`. `ipmi+` or `mctp+` may precede the first
+/// three. Settings follow IPMI and MCTP addresses after commas.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Deserialize)]
 #[serde(try_from = "String")]
-pub enum Address {
+pub struct Address {
+    pub(crate) port: Port,
+    pub(crate) carrier: Carrier,
+}
+
+/// What is opened.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Port {
     Unix(PathBuf),
     Tcp(String),
     Serial { device: String, baud: u32 },
+    IpmiDriver(PathBuf),
+}
+
+/// What messages travel in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Carrier {
+    Frames,
+    /// Through the kernel's driver, or else in terminal mode.
+    Ipmi {
+        enterprise: u32,
+        chunk: usize,
+        is_terminal: bool,
+    },
+    Mctp {
+        enterprise: u32,
+        eid: u8,
+    },
+}
+
+impl Address {
+    /// The same address, with the path of a socket passed through `anchor`.
+    #[must_use]
+    pub fn anchored(self, anchor: impl FnOnce(PathBuf) -> PathBuf) -> Self {
+        match self.port {
+            Port::Unix(path) => Self { port: Port::Unix(anchor(path)), ..self },
+            _ => self,
+        }
+    }
 }
 
 impl FromStr for Address {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (scheme, rest) = text.split_once(':').filter(|(_, rest)| !rest.is_empty()).unwrap_or_default();
-        let rest = rest.strip_prefix("//").unwrap_or(rest);
-        match scheme.to_ascii_lowercase().as_str() {
-            "unix" => Ok(Self::Unix(rest.into())),
+        let (scheme, rest) = text.split_once(':').unwrap_or_default();
+        let (scheme, enterprise) = (scheme.to_ascii_lowercase(), EXAMPLE_ENTERPRISE);
+        let ipmi = |is_terminal| Carrier::Ipmi { enterprise, chunk: DEFAULT_CHUNK, is_terminal };
+        let (mut carrier, scheme) = match scheme.split_once('+') {
+            None if scheme == "ipmi" => (ipmi(false), "ipmi"),
+            Some(("ipmi", stream)) if stream != "ipmi" => (ipmi(true), stream),
+            Some(("mctp", stream)) if stream != "ipmi" => (Carrier::Mctp { enterprise, eid: mctp::NULL_EID }, stream),
+            _ => (Carrier::Frames, &*scheme),
+        };
+        let mut rest = rest.strip_prefix("//").unwrap_or(rest);
+        if let Some((place, settings)) = rest.split_once(',').filter(|_| carrier != Carrier::Frames) {
+            settings.split(',').try_for_each(|setting| carrier.set(setting))?;
+            rest = place;
+        }
+        let port = match if rest.is_empty() { "" } else { scheme } {
+            "unix" => Port::Unix(rest.into()),
+            "ipmi" => Port::IpmiDriver(rest.into()),
             "tcp" => match rest.rsplit_once(':') {
-                Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Ok(Self::Tcp(rest.into())),
-                _ => Err(format!("`{text}` needs a host and a port, as in tcp:127.0.0.1:7430")),
+                Some((host, port)) if !host.is_empty() && port.parse::<u16>().is_ok() => Port::Tcp(rest.into()),
+                _ => return Err(format!("`{text}` needs a host and a port, as in tcp:127.0.0.1:7430")),
             },
             "serial" => match rest.rsplit_once('@') {
-                None => Ok(Self::Serial { device: rest.into(), baud: DEFAULT_BAUD }),
+                None => Port::Serial { device: rest.into(), baud: DEFAULT_BAUD },
                 Some((device, baud)) => match baud.parse() {
-                    Ok(baud @ 1200..) => Ok(Self::Serial { device: device.into(), baud }),
-                    _ => Err(format!("`{baud}` is not a baud rate of 1200 or more")),
+                    Ok(baud @ 1200..) => Port::Serial { device: device.into(), baud },
+                    _ => return Err(format!("`{baud}` is not a baud rate of 1200 or more")),
                 },
             },
-            _ => Err(format!("`{text}` is not unix:PATH, tcp:HOST:PORT or serial:DEVICE[@BAUD]")),
+            _ => {
+                return Err(format!(
+                    "`{text}` is not unix:PATH, tcp:HOST:PORT or serial:DEVICE[@BAUD], one of those after mctp+ or \
+                     ipmi+, or ipmi:DEVICE"
+                ));
+            }
+        };
+        Ok(Self { port, carrier })
+    }
+}
+
+impl Carrier {
+    fn set(&mut self, setting: &str) -> Result<(), String> {
+        fn number<T: FromStr + PartialOrd + fmt::Display>(
+            setting: &str,
+            range: RangeInclusive<T>,
+        ) -> Result<T, String> {
+            let number = setting.split_once('=').and_then(|(_, value)| value.trim().parse().ok());
+            number
+                .filter(|number| range.contains(number))
+                .ok_or_else(|| format!("`{setting}` needs a number from {} to {}", range.start(), range.end()))
         }
+        let name = setting.split('=').next().unwrap_or_default().trim().to_ascii_lowercase();
+        match (self, &*name) {
+            (Self::Ipmi { enterprise, .. }, "enterprise") => *enterprise = number(setting, 0..=MAX_ENTERPRISE)?,
+            (Self::Ipmi { chunk, .. }, "chunk") => *chunk = number(setting, 8..=MAX_DATA - chunk::OVERHEAD)?,
+            (Self::Mctp { enterprise, .. }, "enterprise") => *enterprise = number(setting, 0..=u32::MAX)?,
+            (Self::Mctp { eid, .. }, "eid") => *eid = number(setting, 0..=254)?,
+            (Self::Mctp { .. }, _) => return Err(format!("`{setting}` is not enterprise=NUMBER or eid=NUMBER")),
+            _ => return Err(format!("`{setting}` is not enterprise=NUMBER or chunk=BYTES")),
+        }
+        Ok(())
     }
 }
 
@@ -49,12 +135,27 @@ impl TryFrom<String> for Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Unix(path) => write!(f, "unix:{}", path.display()),
-            Self::Tcp(address) => write!(f, "tcp:{address}"),
-            Self::Serial { device, baud: DEFAULT_BAUD } => write!(f, "serial:{device}"),
-            Self::Serial { device, baud } => write!(f, "serial:{device}@{baud}"),
+        let (prefix, enterprise, setting) = match self.carrier {
+            Carrier::Frames => ("", EXAMPLE_ENTERPRISE, None),
+            Carrier::Ipmi { enterprise, chunk, is_terminal } => {
+                let chunk = (chunk != DEFAULT_CHUNK).then_some(("chunk", chunk));
+                (if is_terminal { "ipmi+" } else { "" }, enterprise, chunk)
+            }
+            Carrier::Mctp { enterprise, eid } => {
+                ("mctp+", enterprise, (eid != mctp::NULL_EID).then_some(("eid", eid.into())))
+            }
+        };
+        match &self.port {
+            Port::Unix(path) => write!(f, "{prefix}unix:{}", path.display()),
+            Port::Tcp(address) => write!(f, "{prefix}tcp:{address}"),
+            Port::Serial { device, baud: DEFAULT_BAUD } => write!(f, "{prefix}serial:{device}"),
+            Port::Serial { device, baud } => write!(f, "{prefix}serial:{device}@{baud}"),
+            Port::IpmiDriver(device) => write!(f, "ipmi:{}", device.display()),
+        }?;
+        if enterprise != EXAMPLE_ENTERPRISE {
+            write!(f, ",enterprise={enterprise}")?;
         }
+        setting.map_or(Ok(()), |(name, value)| write!(f, ",{name}={value}"))
     }
 }
 
@@ -64,17 +165,28 @@ mod tests {
 
     #[test]
     fn addresses_read_back_as_written() {
-        for text in ["unix:/run/a:b", "tcp:[::1]:7430", "serial:/dev/ttyS1", "serial:/dev/ttyS1@9600"] {
+        let streams = ["unix:/run/a:b,c", "tcp:[::1]:7430", "serial:/dev/ttyS1", "serial:/dev/ttyS1@9600"];
+        let standards = ["ipmi:/dev/ipmi0", "ipmi+unix:a,enterprise=1,chunk=20", "mctp+serial:/dev/ttyS1@9600,eid=9"];
+        for text in streams.into_iter().chain(standards) {
             assert_eq!(text.parse::<Address>().unwrap().to_string(), text);
         }
-        assert_eq!("TCP://bmc:1".parse(), Ok(Address::Tcp("bmc:1".into())));
+        assert_eq!("TCP://bmc:1".parse::<Address>(), "tcp:bmc:1".parse());
+        assert_eq!("IPMI:///dev/ipmi0, Chunk = 20".parse::<Address>(), "ipmi:/dev/ipmi0,chunk=20".parse());
     }
 
     #[test]
     fn a_bad_address_says_what_is_missing() {
-        for (text, cause) in
-            [("/run/a", "unix:PATH"), ("unix:", "unix:PATH"), ("tcp:bmc", "port"), ("serial:a@0", "baud")]
-        {
+        for (text, cause) in [
+            ("/run/a", "unix:PATH"),
+            ("unix:", "unix:PATH"),
+            ("tcp:bmc", "port"),
+            ("serial:a@0", "baud"),
+            ("mctp:/dev/ttyS1", "after mctp+"),
+            ("mctp+ipmi:/dev/ipmi0", "after mctp+"),
+            ("ipmi:/dev/ipmi0,chunk=266", "from 8 to 265"),
+            ("ipmi:/dev/ipmi0,eid=9", "chunk=BYTES"),
+            ("ipmi:/dev/ipmi0,enterprise=16777216", "16777215"),
+        ] {
             assert!(text.parse::<Address>().unwrap_err().contains(cause), "{text}");
         }
     }

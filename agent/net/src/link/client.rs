@@ -3,9 +3,10 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use plimsoll_core::link::{Answer, Deframer, Header, MAX_FRAME, MAX_MESSAGE, Reply, Request, Status, VERSION, frame};
+use plimsoll_core::link::{Answer, Header, MAX_MESSAGE, Reply, Request, Status, VERSION};
 
 use crate::link::LinkError;
+use crate::link::courier::{Arrival, Courier};
 use crate::link::stream::{RETRY_AFTER, Wire};
 
 /// The health of a link, since this process started.
@@ -33,7 +34,7 @@ pub(crate) struct Client<W> {
     pub(crate) counters: Counters,
     /// How long a request is retried for.
     pub(crate) patience: Duration,
-    deframer: Box<Deframer>,
+    courier: Courier,
     /// The header of the session's last request.
     session: Header,
     /// That of the last query outside it.
@@ -44,10 +45,10 @@ impl<W: Wire> Client<W> {
     pub(crate) fn new(wire: W) -> Self {
         let random = RandomState::new().hash_one(std::process::id());
         Self {
+            courier: Courier::new(wire.carrier()),
             wire,
             counters: Counters::default(),
             patience: Duration::from_secs(3),
-            deframer: Box::default(),
             session: Header { version: VERSION, epoch: random as u32, sequence: 0 },
             visit: Header { version: VERSION, epoch: 0, sequence: (random >> 32) as u32 },
         }
@@ -112,40 +113,34 @@ impl<W: Wire> Client<W> {
     }
 
     async fn send_until_answered(&mut self, header: Header, request: &Request) -> Result<Reply, LinkError> {
-        let mut buffer = [0; MAX_FRAME];
-        let frame = frame(request.encode(header, &mut [0; MAX_MESSAGE]), &mut buffer).expect("a message fits a frame");
+        let message = request.encode(header, &mut [0; MAX_MESSAGE]).to_vec();
         for attempt in 0..self.patience.as_millis().div_ceil(RETRY_AFTER.as_millis()).max(1) {
             self.counters.retries += u64::from(attempt > 0);
-            self.wire.send(frame).await.map_err(LinkError::Lost)?;
+            self.courier.send(&mut self.wire, &message).await?;
             if let Some(reply) = self.reply_to(header).await? {
                 return Ok(reply);
             }
         }
         self.counters.timeouts += 1;
-        Err(LinkError::Silent)
+        Err(self.courier.silence())
     }
 
     async fn reply_to(&mut self, asked: Header) -> Result<Option<Reply>, LinkError> {
-        let (mut buffer, mut reply) = ([0; 256], None);
-        while reply.is_none() {
-            let length = self.wire.receive(&mut buffer).await.map_err(LinkError::Lost)?;
-            if length == 0 {
-                break;
-            }
-            for &byte in &buffer[..length] {
-                let Some(message) = self.deframer.push(byte) else { continue };
-                match message.ok().and_then(Header::of_reply) {
-                    None => self.counters.bad_frames += 1,
-                    Some((header, body)) if (header.epoch, header.sequence) == (asked.epoch, asked.sequence) => {
-                        let readable =
-                            |reply: &_| header.version == VERSION || matches!(reply, Reply::WrongVersion { .. });
-                        reply = Some(Reply::decode(body).filter(readable).ok_or(LinkError::Unexpected)?);
-                    }
-                    // The reply to an earlier request's retry.
-                    Some(_) => {}
+        loop {
+            let message = match self.courier.receive(&mut self.wire).await? {
+                Arrival::Message(message) => Some(message),
+                Arrival::Damaged => None,
+                Arrival::Nothing => return Ok(None),
+            };
+            match message.as_deref().and_then(Header::of_reply) {
+                None => self.counters.bad_frames += 1,
+                Some((header, body)) if (header.epoch, header.sequence) == (asked.epoch, asked.sequence) => {
+                    let readable = |reply: &_| header.version == VERSION || matches!(reply, Reply::WrongVersion { .. });
+                    return Reply::decode(body).filter(readable).map(Some).ok_or(LinkError::Unexpected);
                 }
+                // The reply to an earlier request's retry.
+                Some(_) => {}
             }
         }
-        Ok(reply)
     }
 }

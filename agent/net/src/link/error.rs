@@ -2,6 +2,7 @@
 
 use std::io;
 
+use plimsoll_bmc::ipmi::completion;
 use plimsoll_core::link::{Refusal, VERSION};
 
 /// Why a controller gave no usable reply.
@@ -15,6 +16,8 @@ pub enum LinkError {
     Lost(io::Error),
     #[error("the controller does not answer")]
     Silent,
+    #[error("the BMC answers with completion code {0:#04x}{cause}", cause = likely_cause(*.0))]
+    Ipmi(u8),
     #[error("the controller does not finish its sampling")]
     Stuck,
     #[error("the controller speaks versions {oldest} to {newest} of the link, and this program version {VERSION}")]
@@ -25,6 +28,14 @@ pub enum LinkError {
     Unexpected,
     #[error("the controller has room for {capacity} VMs, and the host has {vms}")]
     TooManyVms { capacity: u16, vms: usize },
+}
+
+fn likely_cause(code: u8) -> &'static str {
+    match code {
+        completion::INVALID_COMMAND => ": it has no controller, or has one under another `enterprise=` number",
+        completion::INVALID_LENGTH | completion::TOO_LONG => ": try a smaller `chunk=`",
+        _ => "",
+    }
 }
 
 impl LinkError {

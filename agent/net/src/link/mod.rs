@@ -5,8 +5,10 @@
 
 mod address;
 mod client;
+mod courier;
 mod error;
 mod host;
+mod ipmi_driver;
 mod link;
 mod remote;
 mod stream;

@@ -4,48 +4,89 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
+use plimsoll_bmc::{Backend, EXAMPLE_ENTERPRISE, Frames, Protocol, ipmi, mctp};
 use plimsoll_core::contention::{Predictor, Ready, Regressor};
 use plimsoll_core::filter::Filter;
-use plimsoll_core::link::{Controller, Deframer, Entry, Header, MAX_FRAME, MAX_MESSAGE, Power, Reply, frame};
+use plimsoll_core::link::{Controller, Entry, Header, MAX_MESSAGE, Power, Reading, Reply};
 use plimsoll_core::model::Model;
 use plimsoll_core::sampler::{Cohort, Overflow};
 use plimsoll_core::units::{Cores, Moment, Slot};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
+use crate::link::address::Carrier;
 use crate::link::remote::Remote;
 use crate::link::stream::Wire;
 use crate::link::*;
 
+const IPMI: Carrier = Carrier::Ipmi { enterprise: EXAMPLE_ENTERPRISE, chunk: 56, is_terminal: true };
+const MCTP: Carrier = Carrier::Mctp { enterprise: EXAMPLE_ENTERPRISE, eid: 0 };
+
+fn protocol_for(carrier: Carrier) -> Box<dyn Protocol> {
+    match carrier {
+        Carrier::Frames => Box::new(Frames::new()),
+        Carrier::Ipmi { .. } => Box::new(ipmi::Terminal::new(ipmi::Responder::new(EXAMPLE_ENTERPRISE, 1), 32)),
+        Carrier::Mctp { .. } => Box::new(mctp::Serial::new(mctp::Responder::new(EXAMPLE_ENTERPRISE, [0; 16]))),
+    }
+}
+
+/// Stands in for the controller.
+#[derive(Clone, Copy)]
+struct Impostor(fn(Header) -> Vec<u8>);
+
+impl Backend for Impostor {
+    fn handle<'a>(&mut self, message: &[u8], reply: &'a mut [u8; MAX_MESSAGE]) -> Option<&'a [u8]> {
+        let bytes = self.0(Header::of_request(message)?.0);
+        reply[..bytes.len()].copy_from_slice(&bytes);
+        Some(&reply[..bytes.len()])
+    }
+
+    fn reading(&mut self) -> Reading {
+        Reading::default()
+    }
+
+    fn count_bad_frame(&mut self) {}
+}
+
 struct BadWire {
     controller: Controller<Vec<Entry>, Box<Overflow>>,
     capacity: usize,
-    deframer: Deframer,
+    carrier: Carrier,
+    protocol: Box<dyn Protocol>,
     inbound: VecDeque<u8>,
     random: Xoshiro256PlusPlus,
     /// The chance that a byte is flipped, and that of a drop and of a repeat.
     noise: f64,
     /// The chance that an earlier request arrives again.
     replays: f64,
+    /// The chance that a whole chunk or packet is lost, and that of a repeat and of a swap with the next.
+    mishaps: f64,
+    held_back: Vec<u8>,
     sent: Vec<Vec<u8>>,
     /// Bytes carried so far, in both directions.
     carried: usize,
     reset_at: Option<usize>,
-    /// Stands in for the controller.
-    impostor: Option<fn(Header) -> Vec<u8>>,
+    impostor: Option<Impostor>,
     stuck: bool,
 }
 
 impl BadWire {
     fn clean(capacity: usize) -> Self {
+        Self::carrying(Carrier::Frames, capacity)
+    }
+
+    fn carrying(carrier: Carrier, capacity: usize) -> Self {
         Self {
             controller: Controller::new(vec![Entry::VACANT; capacity], Box::default()),
             capacity,
-            deframer: Deframer::new(),
+            carrier,
+            protocol: protocol_for(carrier),
             inbound: VecDeque::new(),
             random: Xoshiro256PlusPlus::seed_from_u64(0),
             noise: 0.0,
             replays: 0.0,
+            mishaps: 0.0,
+            held_back: Vec::new(),
             sent: Vec::new(),
             carried: 0,
             reset_at: None,
@@ -56,7 +97,7 @@ impl BadWire {
 
     fn reset(&mut self) {
         self.controller = Controller::new(vec![Entry::VACANT; self.capacity], Box::default());
-        self.deframer = Deframer::new();
+        self.protocol = protocol_for(self.carrier);
     }
 
     /// Counts a byte, and says whether the controller resets at it.
@@ -79,17 +120,46 @@ impl BadWire {
         bytes.iter().flat_map(&mut spoil).collect()
     }
 
-    fn deliver(&mut self, bytes: &[u8]) {
-        for byte in self.spoil(bytes) {
+    /// Loses, repeats or delays a chunk or packet.
+    fn mishandle(&mut self, piece: &[u8]) -> Vec<u8> {
+        let late = std::mem::take(&mut self.held_back);
+        match self.random.random::<f64>() / self.mishaps {
+            ..1.0 => late,
+            ..2.0 => [piece, piece, &late].concat(),
+            ..3.0 => {
+                self.held_back = piece.into();
+                late
+            }
+            _ => [piece, &late].concat(),
+        }
+    }
+
+    fn deliver(&mut self, mut bytes: &[u8]) {
+        let mut arriving = Vec::new();
+        while !bytes.is_empty() {
+            // Two flags in a row are between two of MCTP's frames.
+            let end = bytes.windows(3).position(|bytes| self.carrier == MCTP && bytes == [0x7E, 0x7E, 0x01]);
+            arriving.extend(self.mishandle(bytes.split_off(..end.map_or(bytes.len(), |end| end + 1)).unwrap()));
+        }
+        for byte in self.spoil(&arriving) {
             if self.resets() {
                 continue;
             }
-            let Some(Ok(request)) = self.deframer.push(byte) else { continue };
-            let reply = match self.impostor {
-                Some(impostor) => impostor(Header::of_request(request).unwrap().0),
-                None => self.controller.handle(request, &mut [0; MAX_MESSAGE]).unwrap().to_vec(),
+            match &mut self.impostor {
+                Some(impostor) => self.protocol.push(byte, impostor),
+                None => self.protocol.push(byte, &mut self.controller),
             };
-            for byte in self.spoil(frame(&reply, &mut [0; MAX_FRAME]).unwrap()) {
+            let mut reply = Vec::new();
+            while let piece @ [_, ..] = &self.protocol.unsent().to_vec()[..] {
+                self.protocol.sent(piece.len());
+                match self.random.random::<f64>() / self.mishaps {
+                    ..1.0 => {}
+                    ..2.0 => reply.extend(piece.repeat(2)),
+                    ..3.0 => reply = [piece, &reply].concat(),
+                    _ => reply.extend(piece),
+                }
+            }
+            for byte in self.spoil(&reply) {
                 if self.resets() {
                     break;
                 }
@@ -100,6 +170,10 @@ impl BadWire {
 }
 
 impl Wire for BadWire {
+    fn carrier(&self) -> Carrier {
+        self.carrier
+    }
+
     async fn open(&mut self) -> io::Result<bool> {
         Ok(false)
     }
@@ -215,6 +289,39 @@ async fn noise_and_replays_end_in_an_error_or_the_right_answer() {
 }
 
 #[tokio::test]
+async fn lost_repeated_and_reordered_chunks_and_packets_end_in_an_error_or_the_right_answer() {
+    for carrier in [IPMI, MCTP] {
+        let (mut answered, mut retries) = (0, 0);
+        for seed in 0..10 {
+            let random = Xoshiro256PlusPlus::seed_from_u64(seed);
+            let (noise, mishaps) = [(0.0, 0.02), (0.0001, 0.01)][seed as usize % 2];
+            // With this many VMs, a page of Ready takes several packets too.
+            let mut rig =
+                Rig::new(20, BadWire { random, noise, mishaps, replays: 0.01, ..BadWire::carrying(carrier, 20) });
+            for _ in 0..15 {
+                match rig.step().await {
+                    Ok(_) => answered += 1,
+                    Err(error) => {
+                        assert!(matches!(error, LinkError::Silent | LinkError::Ipmi(_)) || error.is_restart())
+                    }
+                }
+            }
+            (rig.wire().noise, rig.wire().mishaps, rig.wire().replays) = (0.0, 0.0, 0.0);
+            rig.step().await.unwrap();
+            retries += rig.remote.client.counters.retries;
+        }
+        assert!(answered > 120 && retries > 100, "{carrier:?}: {answered} of 150, after {retries} retries");
+    }
+}
+
+#[tokio::test]
+async fn a_bmc_without_the_controller_is_named() {
+    let stranger = Carrier::Ipmi { enterprise: 1, chunk: 56, is_terminal: true };
+    let error = Rig::new(1, BadWire::carrying(stranger, 2)).step().await.unwrap_err().to_string();
+    assert!(error.contains("0xc1: it has no controller"), "{error}");
+}
+
+#[tokio::test]
 async fn a_reset_at_any_byte_is_recovered_from_within_the_step() {
     let mut clean = Rig::new(2, BadWire::clean(2));
     let expected = [clean.step().await.unwrap(), clean.step().await.unwrap(), clean.step().await.unwrap()];
@@ -269,8 +376,8 @@ async fn a_peer_of_another_version_or_none_is_named() {
     fn reply(header: Header, reply: &Reply) -> Vec<u8> {
         reply.encode(header, &mut [0; MAX_MESSAGE]).to_vec()
     }
-    type Impostor = fn(Header) -> Vec<u8>;
-    let impostors: [(Impostor, &str); 5] = [
+    type Replies = fn(Header) -> Vec<u8>;
+    let impostors: [(Replies, &str); 5] = [
         (
             |asked| reply(Header { version: 3, ..asked }, &Reply::WrongVersion { oldest: 2, newest: 3 }),
             "versions 2 to 3",
@@ -284,7 +391,8 @@ async fn a_peer_of_another_version_or_none_is_named() {
         (|asked| plimsoll_core::link::Request::Answer.encode(asked, &mut [0; MAX_MESSAGE]).to_vec(), "does not answer"),
     ];
     for (impostor, cause) in impostors {
-        let error = Rig::new(1, BadWire { impostor: Some(impostor), ..BadWire::clean(2) }).step().await.unwrap_err();
+        let error =
+            Rig::new(1, BadWire { impostor: Some(Impostor(impostor)), ..BadWire::clean(2) }).step().await.unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
     }
 }
@@ -318,7 +426,7 @@ fn a_host_refuses_an_old_step_and_never_ignores_a_vm() {
 #[tokio::test]
 async fn without_its_controller_a_link_answers_in_process() {
     let folder = tempfile::tempdir().unwrap();
-    let mut link = Link::new(host_of(1), Some(Address::Unix(folder.path().join("absent"))));
+    let mut link = Link::new(host_of(1), format!("unix:{}/absent", folder.path().display()).parse().ok());
     let step = tokio::spawn(async move { link.step(at(1), &[sample("a", 1)]).await }).await.unwrap().unwrap();
     assert_eq!((step.source, step.outlook), (Source::InProcess, host_of(1).step(at(1), &[sample("a", 1)]).unwrap()));
     assert!(matches!(step.fault, Some(LinkError::Connect(_))));

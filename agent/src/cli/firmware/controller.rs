@@ -10,7 +10,7 @@ use crate::cli::output::{Cell, FormatArg, Rows};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// unix:PATH, tcp:HOST:PORT or serial:DEVICE, with @BAUD after it if that is not 115200
+    /// ipmi:/dev/ipmi0, unix:PATH, tcp:HOST:PORT or `serial:DEVICE[@BAUD]`; the last three may follow mctp+ or ipmi+
     #[arg(value_name = "ADDRESS", default_value = "tcp:127.0.0.1:7430")]
     address: Address,
     #[command(flatten)]

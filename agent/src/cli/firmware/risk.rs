@@ -30,7 +30,7 @@ pub(crate) struct Args {
     /// Only this host
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
-    /// Have a controller compute it: unix:PATH, tcp:HOST:PORT or serial:DEVICE
+    /// Have a controller compute it, at an address as for `plimsoll controller`
     #[arg(long, value_name = "ADDRESS")]
     controller: Option<Address>,
     #[command(flatten)]

@@ -1,0 +1,38 @@
+//! D-Bus's standard interface for properties, in place of zbus's own. bmcweb reads a sensor with `GetAll("")`, which
+//! sd-bus answers for every interface at once, and zbus refuses.
+
+use std::collections::HashMap;
+
+use zbus::{Connection, OwnedVariant, fdo, interface};
+
+use super::sensor;
+
+pub(super) type ByName = HashMap<String, OwnedVariant>;
+
+pub(super) struct Properties;
+
+#[interface(name = "org.freedesktop.DBus.Properties")]
+impl Properties {
+    async fn get_all(&self, interface_name: &str, #[zbus(connection)] bus: &Connection) -> fdo::Result<ByName> {
+        let mut interfaces = sensor::properties(bus).await?;
+        interfaces.retain(|(name, _)| interface_name.is_empty() || name.as_str() == interface_name);
+        if interfaces.is_empty() {
+            return Err(fdo::Error::UnknownInterface(format!("the sensor has no interface {interface_name}")));
+        }
+        Ok(interfaces.into_iter().flat_map(|(_, properties)| properties).collect())
+    }
+
+    async fn get(
+        &self,
+        interface_name: &str,
+        property_name: &str,
+        #[zbus(connection)] bus: &Connection,
+    ) -> fdo::Result<OwnedVariant> {
+        let value = self.get_all(interface_name, bus).await?.remove(property_name);
+        value.ok_or_else(|| fdo::Error::UnknownProperty(format!("the sensor has no property {property_name}")))
+    }
+
+    fn set(&self, _interface_name: &str, property_name: &str, _value: OwnedVariant) -> fdo::Result<()> {
+        Err(fdo::Error::PropertyReadOnly(format!("{property_name} comes from the host's agent")))
+    }
+}
