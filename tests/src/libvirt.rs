@@ -1,8 +1,10 @@
 //! Real libvirt daemons on one machine, each standing for a host, with tiny QEMU guests that idle or spin.
-//! The daemons run unprivileged in a folder of their own. All that they start dies with the test, however it ends.
+//! The daemons run in a folder of their own, unprivileged or else in namespaces.
+//! All that they start dies with the test, however it ends.
 
 use std::fs::{self, File, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -25,6 +27,21 @@ for round in 1 2; do
     sleep 0.2
 done
 rm -rf "$0"
+"#;
+
+/// Starts a system daemon that has its own network, its own state, and its own folder `$0`, in namespaces that end with
+/// it. The other arguments are its bridges. The daemon insists that Debian's user for QEMU exists.
+const APART: &str = r#"
+mkdir -p lib log cache
+{ cat /etc/passwd; echo libvirt-qemu:x:64055:64055::/:/bin/false; } > passwd
+{ cat /etc/group; echo libvirt-qemu:x:64055:; } > group
+for pair in passwd:/etc/passwd group:/etc/group libvirt:/etc/libvirt run:/run lib:/var/lib log:/var/log cache:/var/cache; do
+    mount --bind "${pair%:*}" "${pair#*:}"
+done
+mount -t sysfs sysfs /sys
+mount -t tmpfs tmpfs "$0"
+for bridge; do ip link add "$bridge" up type bridge; done
+exec libvirtd --config "$HOME/libvirt/libvirtd.conf"
 "#;
 
 /// What a guest does with its first vCPU. Any others stay halted.
@@ -56,6 +73,22 @@ pub struct Lab {
 impl Lab {
     /// Starts `hosts` daemons, and waits until each answers.
     pub fn start(hosts: usize) -> Self {
+        Self::of(vec![None; hosts])
+    }
+
+    /// The same for hosts that differ: each has these bridges, and a [`Host::local_folder`]. That takes root, and
+    /// without it the test is skipped.
+    pub fn start_apart(bridges: &[&[&'static str]]) -> Option<Self> {
+        let can = is_root()
+            && Command::new("unshare").args(["--mount", "--net", "true"]).status().is_ok_and(|end| end.success());
+        if !can {
+            let test = std::thread::current().name().unwrap_or("a test").to_owned();
+            writeln!(io::stderr(), "skipped {test}: it needs root, for namespaces").expect("stderr is open");
+        }
+        can.then(|| Self::of(bridges.iter().map(|bridges| Some(bridges.to_vec())).collect()))
+    }
+
+    fn of(bridges: Vec<Option<Vec<&'static str>>>) -> Self {
         // Under /tmp and briefly named, because socket paths are limited to 107 bytes.
         let root = tempfile::Builder::new().prefix("lab").tempdir_in("/tmp").expect("a temporary folder").keep();
         let reaper = Command::new("sh")
@@ -68,7 +101,12 @@ impl Lab {
             .spawn()
             .expect("sh");
         hand_over(&root);
-        let mut lab = Self { hosts: (1..=hosts).map(|n| Host::new(&root, format!("h{n}"))).collect(), reaper };
+        for folder in ["local", "shared"].map(|name| root.join(name)) {
+            fs::create_dir(&folder).unwrap();
+            hand_over(&folder);
+        }
+        let hosts = bridges.into_iter().zip(1..).map(|(bridges, n)| Host::new(&root, format!("h{n}"), bridges));
+        let mut lab = Self { hosts: hosts.collect(), reaper };
         lab.hosts.iter_mut().for_each(Host::start_daemon);
         lab
     }
@@ -87,20 +125,38 @@ pub struct Host {
     name: String,
     root: PathBuf,
     home: PathBuf,
+    /// Only for a host that is apart.
+    bridges: Option<Vec<&'static str>>,
     daemon: Option<Child>,
 }
 
 impl Host {
-    fn new(root: &Path, name: String) -> Self {
+    fn new(root: &Path, name: String, bridges: Option<Vec<&'static str>>) -> Self {
         let home = root.join(&name);
         let config = home.join("libvirt");
         for folder in [&home, &config, &home.join("run")] {
             fs::create_dir(folder).unwrap();
             hand_over(folder);
         }
-        fs::write(config.join("libvirtd.conf"), format!("host_uuid = \"{}\"\n", uuid(&name))).unwrap();
-        fs::write(config.join("qemu.conf"), "stdio_handler = \"file\"\nmax_core = 0\n").unwrap();
-        Self { name, root: root.to_owned(), home, daemon: None }
+        let mut daemon = format!("host_uuid = \"{}\"\n", uuid(&name));
+        let mut qemu = "stdio_handler = \"file\"\nmax_core = 0\n".to_owned();
+        if bridges.is_some() {
+            daemon += "auth_unix_rw = \"none\"\n";
+            qemu += "user = \"root\"\ngroup = \"root\"\nsecurity_driver = \"none\"\ncgroup_controllers = []\nnamespaces = []\n";
+        }
+        fs::write(config.join("libvirtd.conf"), daemon).unwrap();
+        fs::write(config.join("qemu.conf"), qemu).unwrap();
+        Self { name, root: root.to_owned(), home, bridges, daemon: None }
+    }
+
+    /// A folder that has the same path on all hosts that are apart, and other contents on each.
+    pub fn local_folder(&self) -> PathBuf {
+        self.root.join("local")
+    }
+
+    /// The folder that all hosts share, which holds the guests' floppies.
+    pub fn shared_folder(&self) -> PathBuf {
+        self.root.join("shared")
     }
 
     /// The host's name in the lab.
@@ -110,7 +166,8 @@ impl Host {
 
     /// The URI for `virsh --connect`.
     pub fn uri(&self) -> String {
-        format!("qemu+unix:///session?socket={}", self.home.join("run/libvirt/libvirt-sock").display())
+        let kind = if self.bridges.is_some() { "system" } else { "session" };
+        format!("qemu+unix:///{kind}?socket={}", self.home.join("run/libvirt/libvirt-sock").display())
     }
 
     /// The `--migrateuri` for a guest that moves to this host.
@@ -134,20 +191,23 @@ impl Host {
             return;
         }
         let log = self.home.join("libvirtd.log");
-        let mut command = Command::new("libvirtd");
-        command
-            .arg("--config")
-            .arg(self.home.join("libvirt/libvirtd.conf"))
-            .env_clear()
-            .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin")
-            .envs(["HOME", "XDG_CONFIG_HOME"].map(|key| (key, &self.home)))
-            .env("XDG_CACHE_HOME", self.home.join("cache"))
-            .env("XDG_RUNTIME_DIR", self.home.join("run"))
-            .current_dir(&self.home)
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(File::create(&log).unwrap());
-        if is_root() {
+        let mut command = Command::new(if self.bridges.is_some() { "unshare" } else { "libvirtd" });
+        match &self.bridges {
+            Some(bridges) => {
+                command.args(["--mount", "--net", "sh", "-ec", APART]).arg(self.local_folder()).args(bridges)
+            }
+            None => command.arg("--config").arg(self.home.join("libvirt/libvirtd.conf")),
+        }
+        .env_clear()
+        .env("PATH", "/usr/sbin:/usr/bin:/sbin:/bin")
+        .envs(["HOME", "XDG_CONFIG_HOME"].map(|key| (key, &self.home)))
+        .env("XDG_CACHE_HOME", self.home.join("cache"))
+        .env("XDG_RUNTIME_DIR", self.home.join("run"))
+        .current_dir(&self.home)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(File::create(&log).unwrap());
+        if is_root() && self.bridges.is_none() {
             command.uid(NOBODY).gid(NOBODY);
         }
         self.daemon = Some(command.spawn().expect("libvirtd, which `cargo xtask test` installs"));
@@ -185,8 +245,14 @@ impl Host {
 
     /// Defines and starts a guest with 16 MiB, waits until it has booted, and returns its UUID.
     pub fn start_guest(&self, name: &str, vcpus: u32, load: Load) -> String {
+        self.start_guest_with(name, vcpus, load, "")
+    }
+
+    /// The same, with the XML of more devices.
+    pub fn start_guest_with(&self, name: &str, vcpus: u32, load: Load, devices: &str) -> String {
         let id = uuid(name);
-        let [disk, console, definition] = ["img", "out", "xml"].map(|kind| self.root.join(format!("{id}.{kind}")));
+        let [disk, console, definition] =
+            ["img", "out", "xml"].map(|kind| self.shared_folder().join(format!("{id}.{kind}")));
         fs::write(&disk, boot_sector(load)).unwrap();
         let xml = format!(
             "<domain type='qemu'>
@@ -197,7 +263,7 @@ impl Host {
                    <driver name='qemu' type='raw'/><source file='{}'/><target dev='fda'/><readonly/>
                  </disk>
                  <serial type='file'><source path='{}'/></serial>
-                 <controller type='usb' model='none'/> <memballoon model='none'/>
+                 <controller type='usb' model='none'/> <memballoon model='none'/> {devices}
                </devices>
              </domain>",
             disk.display(),

@@ -6,10 +6,10 @@ use std::fs;
 use anyhow::{Result, ensure};
 
 use crate::shell::{command, root, run};
-use crate::tools::{self, CC, LIBVIRTD, PROMETHEUS, QEMU_ARM, QEMU_X86, Tool, VIRSH};
+use crate::tools::{self, CC, IP, LIBVIRTD, PROMETHEUS, QEMU_ARM, QEMU_X86, Tool, VIRSH};
 use crate::{bmc, firmware};
 
-const EVERY_TOOL: &[Tool] = &[CC, QEMU_ARM, QEMU_X86, LIBVIRTD, VIRSH, PROMETHEUS];
+const EVERY_TOOL: &[Tool] = &[CC, QEMU_ARM, QEMU_X86, LIBVIRTD, VIRSH, IP, PROMETHEUS];
 
 /// The programs that a suite starts.
 fn tools_of(suite: &str) -> &'static [Tool] {

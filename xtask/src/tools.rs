@@ -23,6 +23,7 @@ pub(crate) const QEMU_ARM: Tool = Tool { program: "qemu-system-arm", packages: "
 pub(crate) const QEMU_X86: Tool = Tool { program: "qemu-system-x86_64", packages: "qemu-system-x86" };
 // Not libvirt-daemon-system: the tests start their own daemons, and that package brings systemd with it.
 pub(crate) const LIBVIRTD: Tool = Tool { program: "libvirtd", packages: "libvirt-daemon libvirt-daemon-driver-qemu" };
+pub(crate) const IP: Tool = Tool { program: "ip", packages: "iproute2" };
 pub(crate) const VIRSH: Tool = Tool { program: "virsh", packages: "libvirt-clients" };
 pub(crate) const PROMETHEUS: Tool = Tool { program: "prometheus", packages: "prometheus" };
 const PYTHON: Tool = Tool { program: "python3", packages: "python3 python3-venv" };

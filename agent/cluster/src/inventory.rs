@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use crate::hypervisor::Offers;
+
 /// The cluster at one moment.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Inventory {
@@ -55,6 +57,9 @@ pub(crate) struct Hardware {
     pub(crate) cpu_model: String,
     /// The CPU's features, as far as the hypervisor lists them.
     pub(crate) cpu_flags: BTreeSet<String>,
+    /// The bridges, storage and the like that guests need by name, as far as they were asked for.
+    #[serde(default, skip_serializing_if = "Offers::is_empty")]
+    pub(crate) offers: Offers,
 }
 
 /// A VM or container.

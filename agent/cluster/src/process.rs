@@ -27,9 +27,24 @@ pub(crate) struct Output {
 
 impl Process {
     pub(crate) fn start(command: &mut Command) -> Result<Self, DriverError> {
+        Self::spawn(command, false)
+    }
+
+    /// The same, with its complaints written in among its output, in their order.
+    pub(crate) fn start_merged(command: &mut Command) -> Result<Self, DriverError> {
+        Self::spawn(command, true)
+    }
+
+    /// Gives it the name of the program that does its work.
+    pub(crate) fn called(self, program: &str) -> Self {
+        Self { program: program.to_owned(), ..self }
+    }
+
+    fn spawn(command: &mut Command, merged: bool) -> Result<Self, DriverError> {
         let program = command.get_program().to_string_lossy().into_owned();
         let mut start = || -> io::Result<Self> {
-            let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
+            let stdout = tempfile::tempfile()?;
+            let stderr = if merged { stdout.try_clone()? } else { tempfile::tempfile()? };
             let child = command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
             Ok(Self { program: program.clone(), child, stdout, stderr })
         };

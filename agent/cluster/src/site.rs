@@ -12,7 +12,7 @@ use plimsoll_net::http::{Fingerprint, Secret, SetupError, Trust};
 
 use crate::advice::Memory;
 use crate::agents::{Agents, LiveAgents};
-use crate::hypervisor::{Endpoint, Examine, Hypervisor, Libvirt, Proxmox, ProxmoxApi};
+use crate::hypervisor::{Endpoint, Examine, Hypervisor, Libvirt, Proxmox, ProxmoxApi, is_same_machine};
 use crate::inventory::Inventory;
 use crate::ledger::Folder;
 use crate::plan::HostState;
@@ -244,8 +244,8 @@ impl Site {
         // A URI that names no server also gives the host away from inside a container, which has a name of its own.
         let is_local =
             keys.is_some_and(|keys| keys.uri.split_once("://").is_some_and(|(_, rest)| rest.starts_with('/')));
-        let says_so = inventory.up(host).is_some_and(|hardware| same_machine(&hardware.hostname, &self.machine));
-        same_machine(host, &self.machine)
+        let says_so = inventory.up(host).is_some_and(|hardware| is_same_machine(&hardware.hostname, &self.machine));
+        is_same_machine(host, &self.machine)
             || self.cluster.acting.runs_on.as_ref().map_or(is_local || says_so, |own| own == host)
     }
 
@@ -291,17 +291,9 @@ pub(crate) fn pins<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<Ve
 pub(crate) fn hypervisor(cluster: &Cluster) -> Result<Box<dyn Hypervisor + Send>, SiteError> {
     let timeout = Limits::of(cluster).request;
     Ok(match &cluster.proxmox {
-        Some(keys) => {
-            let nodes = cluster.hosts.iter().map(|host| host.name.clone()).collect();
-            Box::new(Proxmox::new(proxmox_api(keys, timeout)?, nodes))
-        }
+        Some(keys) => Box::new(proxmox(cluster, proxmox_api(keys, timeout)?)),
         None => Box::new(libvirt(cluster, timeout)?),
     })
-}
-
-/// Whether two host names agree, with or without their domain.
-fn same_machine(a: &str, b: &str) -> bool {
-    a.split('.').next().zip(b.split('.').next()).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
 }
 
 impl From<SetupError> for DriverError {
@@ -319,16 +311,30 @@ pub(crate) fn libvirt(cluster: &Cluster, timeout: Duration) -> Result<Libvirt, S
     if cluster.hosts.is_empty() {
         return Err(SiteError::Unreachable("any host".into()));
     }
-    let drivers::Migration { shared_storage, migrate_flags } = cluster.libvirt.clone();
-    Ok(Libvirt::new(endpoints, shared_storage, migrate_flags, timeout))
+    let mut driver = Libvirt::new(endpoints, cluster.libvirt.clone(), timeout);
+    driver.may_copy_disks = cluster.rules.move_local_disks;
+    Ok(driver)
+}
+
+fn proxmox(cluster: &Cluster, api: ProxmoxApi) -> Proxmox {
+    let mut driver = Proxmox::new(api, cluster.hosts.iter().map(|host| host.name.clone()).collect());
+    let mut rules = cluster.affinity.iter().chain(&cluster.anti_affinity).chain(&cluster.host_rules);
+    driver.needs_pools = rules.any(|rule| !rule.pools.is_empty());
+    driver.may_copy_disks = cluster.rules.move_local_disks;
+    driver
 }
 
 pub(crate) fn proxmox_api(keys: &drivers::Proxmox, timeout: Duration) -> Result<ProxmoxApi, DriverError> {
-    let (client, url) = plimsoll_net::http::client(&keys.url, keys.ca_file.as_deref(), timeout)?;
-    plimsoll_net::http::require_private(&url)?;
+    let trust = Trust { ca_file: keys.ca_file.as_deref(), pins: &pins(&keys.fingerprints)? };
+    let reach = |url: &str| {
+        let (client, url) = plimsoll_net::http::client_with(url, trust, timeout)?;
+        plimsoll_net::http::require_private(&url).map(|()| (client, url))
+    };
+    let (client, url) = reach(&keys.url)?;
     let token = Secret::find(keys.token_file.as_deref(), keys.token_env.as_deref())?;
     let token = token.ok_or_else(|| DriverError::Refused("[proxmox] needs `token_file` or `token_env`".into()))?;
-    ProxmoxApi::new(client, url, token.expose())
+    let first = ProxmoxApi::new(client, url, token.expose())?;
+    keys.fallback_urls.iter().try_fold(first, |api, url| Ok(reach(url).map(|(client, url)| api.or(client, url))?))
 }
 
 fn switch(cluster: &Cluster, host: &str, folder: &Path, timeout: Duration) -> Result<Box<dyn Power>, DriverError> {

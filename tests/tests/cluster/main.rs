@@ -6,4 +6,5 @@ mod mock;
 mod power;
 mod proxmox;
 mod server;
+mod traps;
 mod virsh;

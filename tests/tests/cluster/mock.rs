@@ -1,4 +1,4 @@
-//! A mock of the Proxmox VE API, written from its published schema, with a cluster file, a trace and models to match.
+//! A mock of the Proxmox VE API, in the shapes of replies recorded from its own code, with a cluster file, a trace and models to match.
 //! Like the real one it refuses unknown parameters. Its time passes by requests, so a busy machine changes nothing.
 
 use std::collections::BTreeMap;
@@ -15,6 +15,17 @@ pub(crate) const SECRET: &str = "0ddba11-5ec2e7";
 /// The flags that take forecasts from the files of a [`Site`].
 pub(crate) const FILES: &str = "--cluster cluster.toml --trace trace.csv --models models.json";
 const GIB: u64 = 1 << 30;
+const RIGHTS: [&str; 8] = [
+    "Datastore.Audit",
+    "Mapping.Audit",
+    "Pool.Audit",
+    "SDN.Audit",
+    "Sys.Audit",
+    "Sys.PowerMgmt",
+    "VM.Audit",
+    "VM.Migrate",
+];
+const FLAGS: &str = "fpu sse sse2 pni ssse3 fma sse4_1 sse4_2 movbe popcnt aes xsave avx f16c abm bmi1 avx2 bmi2";
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Fate {
@@ -24,6 +35,8 @@ pub(crate) enum Fate {
     Hangs,
     /// The task of an HA guest ends once the request is queued. The real move then fails.
     HaFails,
+    /// The target cannot start it, for want of a bridge. Only the task's log says so.
+    IsTurnedAway,
 }
 
 #[derive(Clone, Default)]
@@ -58,6 +71,12 @@ pub(crate) struct Pve {
     pub(crate) ha_maintenance: Option<String>,
     /// Answers that replace the mock's own, by path.
     pub(crate) canned: BTreeMap<String, Value>,
+    /// The questions that fail, by path, each with its status and message.
+    pub(crate) refused: BTreeMap<String, (u16, &'static str)>,
+    /// The nodes that run release 8, where the others run 9. The first node's release decides for the cluster.
+    pub(crate) old: Vec<&'static str>,
+    /// The parameters of each request to migrate, without the target.
+    pub(crate) migrations: Vec<String>,
     /// Every change that was asked for and taken.
     pub(crate) changes: Vec<String>,
     /// The process to kill, around the change of this number.
@@ -91,13 +110,20 @@ impl Pve {
         self.nodes.iter().filter(|(_, online)| !**online).map(|(name, _)| name.clone()).collect()
     }
 
+    fn is_old(&self, node: &str) -> bool {
+        self.old.contains(&node)
+    }
+
     fn entry(&self, id: u32) -> Value {
         let vm = &self.vms[&id];
         let kind = vm.listed["type"].as_str().unwrap_or("qemu");
         let mut entry = json!({
             "id": format!("{kind}/{id}"), "type": kind, "vmid": id, "name": vm.name, "node": vm.node, "template": 0,
-            "status": "running", "cpu": vm.load / 8.0, "maxcpu": 8, "mem": GIB, "maxmem": vm.gib * GIB, "uptime": 9000,
+            "status": "running", "cpu": vm.load / 8.0, "maxcpu": 8, "mem": GIB, "maxmem": vm.gib * GIB, "uptime": 900_000,
         });
+        if !self.is_old(&vm.node) {
+            entry["memhost"] = json!(vm.gib * GIB / 2);
+        }
         match (vm.fate, &vm.moving) {
             (Fate::HaFails, moving) => entry["hastate"] = json!(if moving.is_some() { "migrate" } else { "started" }),
             (_, Some(_)) => entry["lock"] = json!("migrate"),
@@ -119,22 +145,55 @@ impl Pve {
         entry
     }
 
+    /// An ACL hides a guest whose entry has `hidden` from every list.
+    fn visible(&self) -> impl Iterator<Item = u32> {
+        self.vms.iter().filter(|(_, vm)| vm.listed["hidden"].is_null()).map(|(&id, _)| id)
+    }
+
     fn resources(&self) -> Value {
         let node = |(name, &online): (&String, &bool)| {
             let ha = if self.ha_maintenance.as_ref() == Some(name) { "maintenance" } else { "online" };
-            let status = if online { "online" } else { "offline" };
-            json!({"id": format!("node/{name}"), "type": "node", "node": name, "status": status, "hastate": ha})
+            let [status, state] = if online { ["online", "available"] } else { ["offline", "unknown"] };
+            let node =
+                json!({"id": format!("node/{name}"), "type": "node", "node": name, "status": status, "hastate": ha});
+            let size = json!({"maxcpu": 16, "maxmem": 64 * GIB, "mem": 8 * GIB});
+            let storage = |(storage, shared): (&str, u8)| {
+                json!({"id": format!("storage/{name}/{storage}"), "type": "storage", "node": name, "storage": storage,
+                       "shared": shared, "status": state, "disk": 200 * GIB, "maxdisk": 1000 * GIB})
+            };
+            [overlaid(node, if online { &size } else { &Value::Null }), storage(("nfs", 1)), storage(("local-lvm", 0))]
         };
-        self.vms.keys().map(|&id| self.entry(id)).chain(self.nodes.iter().map(node)).collect()
+        self.visible().map(|id| self.entry(id)).chain(self.nodes.iter().flat_map(node)).collect()
     }
 
-    fn status(&self) -> Value {
+    /// Each node that is online, and then its guests.
+    fn export(&self) -> Value {
+        let row =
+            |id: Value, metric, value: Value| json!({"id": id, "metric": metric, "type": "gauge", "value": value});
+        let mut rows = Vec::new();
+        for (node, _) in self.nodes.iter().filter(|(_, online)| **online) {
+            rows.push(row(json!(format!("node/{node}")), "uptime", json!(900_000)));
+            for entry in self.vms.keys().map(|&id| self.entry(id)).filter(|entry| entry["node"] == *node) {
+                let metrics =
+                    [("uptime", "uptime"), ("cpu_current", "cpu"), ("cpu_max", "maxcpu"), ("mem_total", "maxmem")];
+                rows.extend(metrics.map(|(metric, key)| row(entry["id"].clone(), metric, entry[key].clone())));
+            }
+        }
+        json!({ "data": rows })
+    }
+
+    fn ha_resources(&self) -> Value {
+        let managed = self.vms.keys().filter(|&&id| !self.entry(id)["hastate"].is_null());
+        managed.map(|id| json!({"sid": format!("vm:{id}"), "type": "vm", "state": "started"})).collect()
+    }
+
+    fn status(&self, door: u32) -> Value {
         let quorate = u8::from(2 * self.offline().len() < self.nodes.len());
         let cluster =
             json!({"type": "cluster", "id": "cluster", "name": "lab", "nodes": self.nodes.len(), "quorate": quorate});
         let node = |((name, &online), id): ((&String, &bool), u32)| {
             json!({"type": "node", "id": format!("node/{name}"), "name": name, "nodeid": id,
-                   "online": u8::from(online), "local": u8::from(id == 1)})
+                   "online": u8::from(online), "local": u8::from(id == door)})
         };
         std::iter::once(cluster).chain(self.nodes.iter().zip(1..).map(node)).collect()
     }
@@ -148,7 +207,8 @@ impl Pve {
         }
     }
 
-    fn answer(&mut self, call: &Call) -> (u16, Value) {
+    /// Answers as the node of this number.
+    fn answer(&mut self, call: &Call, door: u32) -> (u16, Value) {
         if call.authorization != format!("PVEAPIToken=plimsoll@pve!pilot={SECRET}") {
             return (401, json!({"data": null, "message": format!("bad token {}", call.authorization)}));
         }
@@ -163,13 +223,14 @@ impl Pve {
         self.pass_time();
         let path = call.path.strip_prefix("/api2/json/").unwrap_or_default();
         let canned = self.canned.get(path).filter(|_| !is_change).cloned();
-        match canned.map_or_else(|| self.route(call, &path.split('/').collect::<Vec<_>>()), Ok) {
+        let set = self.refused.get(path).map(|&refusal| Err(refusal)).or(canned.map(Ok));
+        match set.unwrap_or_else(|| self.route(call, &path.split('/').collect::<Vec<_>>(), door)) {
             Ok(data) => (200, json!({ "data": data })),
             Err((status, message)) => (status, json!({ "data": null, "message": message })),
         }
     }
 
-    fn route(&mut self, call: &Call, path: &[&str]) -> Result<Value, (u16, &'static str)> {
+    fn route(&mut self, call: &Call, path: &[&str], door: u32) -> Result<Value, (u16, &'static str)> {
         let given: Vec<String> = call.parameters.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let given: Vec<&str> = given.iter().map(String::as_str).collect();
         if let ["nodes", node, rest @ ..] = path {
@@ -184,34 +245,69 @@ impl Pve {
         }
         let id = || path[3].parse::<u32>().unwrap();
         Ok(match (&*call.method, path, &*given) {
-            ("GET", ["access", "permissions"], ["path=/vms"]) => json!({"/vms": {"VM.Audit": 1, "VM.Migrate": 1}}),
-            ("GET", ["cluster", "status"], []) => self.status(),
+            ("GET", ["access", "permissions"], [_]) => {
+                json!({ &call.parameters["path"]: BTreeMap::from(RIGHTS.map(|right| (right, 1))) })
+            }
+            ("GET", ["cluster", "status"], []) => self.status(door),
+            ("GET", ["cluster", "metrics", "export"], []) => self.export(),
+            ("GET", ["cluster", "config", "qdevice"], []) => json!({}),
+            ("GET", ["cluster", "replication" | "backup"] | ["cluster", "sdn", "zones"], []) => json!([]),
+            ("GET", ["cluster", "ha", "resources"], []) => self.ha_resources(),
+            ("GET", ["cluster", "ha", "rules"], []) if self.is_old("pve1") => return Err((501, "not implemented")),
+            ("GET", ["cluster", "ha", "groups"], []) if !self.is_old("pve1") => {
+                return Err((500, "cannot index groups: ha groups have been migrated to rules"));
+            }
+            ("GET", ["cluster", "ha", "rules" | "groups"], []) | ("GET", ["nodes", _, "tasks"], _) => json!([]),
+            ("GET", ["storage"], []) => json!([
+                {"storage": "nfs", "type": "nfs", "shared": 1, "server": "192.0.2.30"},
+                {"storage": "local-lvm", "type": "lvmthin"},
+            ]),
+            ("GET", ["nodes", _, "network"], [] | ["type=any_bridge"]) => {
+                json!([{"iface": "vmbr0", "type": "bridge", "active": 1, "autostart": 1}])
+            }
+            ("GET", ["nodes", node, "capabilities", "qemu", "machines"], []) => {
+                let versions = &["10.1", "9.2+pve1", "9.2"][usize::from(self.is_old(node))..];
+                versions
+                    .iter()
+                    .map(|version| json!({"id": format!("pc-i440fx-{version}"), "version": version}))
+                    .collect()
+            }
+            ("GET", ["nodes", node, "capabilities", "qemu", "migration"], []) => {
+                if self.is_old(node) {
+                    return Err((501, "not implemented"));
+                }
+                json!({"has-dbus-vmstate": true})
+            }
             ("GET", ["cluster", "options"], []) => json!({"keyboard": "en-us", "crs": {"ha": "basic"}}),
             ("GET", ["cluster", "resources"], []) => self.resources(),
             ("GET", ["cluster", "config", "nodes"], []) => {
                 self.nodes.keys().map(|name| json!({"node": name, "name": name, "quorum_votes": "1"})).collect()
             }
             ("GET", ["nodes", _, "status"], []) => json!({
-                "cpuinfo": {"cpus": 16, "cores": 8, "sockets": 1, "model": "AMD EPYC 7232P"},
+                "cpuinfo": {"cpus": 16, "cores": 8, "sockets": 1, "model": "AMD EPYC 7232P", "flags": FLAGS},
                 "memory": {"total": 64 * GIB, "used": 8 * GIB, "free": 56 * GIB},
             }),
             ("GET", ["nodes", _, "config"], []) => json!({"wakeonlan": "02:00:00:00:00:01"}),
             ("GET", ["nodes", _, "disks", "list"], ["include-partitions=1", "skipsmart=1"]) => {
                 json!([{"devpath": "/dev/sda", "gpt": 1, "mounted": 1, "size": 480 * GIB, "osdid": -1, "osdid-list": null}])
             }
-            ("GET", ["nodes", _, "ceph", "mon"], []) => return Err((500, "binary not installed: /usr/bin/ceph-mon")),
+            ("GET", ["nodes", _, "ceph", _], []) => return Err((500, "binary not installed: /usr/bin/ceph-mon")),
             ("GET", ["nodes", node, kind @ ("qemu" | "lxc")], []) => {
-                let here =
-                    self.vms.keys().filter(|&&id| self.vms[&id].node == *node && self.entry(id)["type"] == *kind);
-                here.map(|&id| self.own_status(id)).collect()
+                let here = self.visible().filter(|&id| self.vms[&id].node == *node && self.entry(id)["type"] == *kind);
+                here.map(|id| self.own_status(id)).collect()
             }
-            ("GET", ["nodes", _, "qemu", _, "status", "current"], []) => {
+            ("GET", ["nodes", node, "qemu", _, "status", "current"], []) => {
+                let machine = if self.is_old(node) { "pc-i440fx-9.2+pve0" } else { "pc-i440fx-10.1+pve0" };
                 let state = &self.entry(id())["hastate"];
                 let ha = if state.is_null() { json!({"managed": 0}) } else { json!({"managed": 1, "state": state}) };
-                overlaid(self.own_status(id()), &json!({ "ha": ha }))
+                overlaid(json!({"ha": ha, "qmpstatus": "running", "running-machine": machine}), &self.own_status(id()))
             }
-            ("GET", ["nodes", _, "qemu", _, "config"], ["current=1"]) => {
-                overlaid(json!({"cores": 8, "cpu": "x86-64-v2-AES", "digest": "0"}), &self.vms[&id()].config)
+            ("GET", ["nodes", _, "qemu" | "lxc", _, "config"], [] | ["current=1"]) => {
+                let config = json!({
+                    "cores": 8, "cpu": "x86-64-v2-AES", "net0": "virtio=BC:24:11:00:01:00,bridge=vmbr0",
+                    "scsi0": format!("nfs:{0}/vm-{0}-disk-0.qcow2,size=32G", id()),
+                });
+                overlaid(config, &self.vms[&id()].config)
             }
             ("GET", ["nodes", node, "qemu", _, "migrate"], []) => {
                 let others: Vec<_> = self.nodes.keys().filter(|other| other != node).collect();
@@ -219,16 +315,38 @@ impl Pve {
                     "running": 1, "allowed_nodes": others, "not_allowed_nodes": {}, "local_disks": [],
                     "local_resources": [], "mapped-resources": [], "mapped-resource-info": {},
                 });
-                overlaid(free, &self.vms[&id()].preconditions)
+                let newer = if self.is_old(node) { Value::Null } else { json!({"has-dbus-vmstate": 1}) };
+                overlaid(overlaid(free, &newer), &self.vms[&id()].preconditions)
             }
             ("GET", ["nodes", node, "tasks", upid, "status"], []) => {
                 let vm = &self.vms[&upid.split(':').nth(6).unwrap().parse().unwrap()];
                 let runs = vm.moving.is_some() && vm.fate != Fate::HaFails;
+                let exit = if vm.fate == Fate::IsTurnedAway { "migration problems" } else { "OK" };
                 let state =
-                    if runs { json!({"status": "running"}) } else { json!({"status": "stopped", "exitstatus": "OK"}) };
+                    if runs { json!({"status": "running"}) } else { json!({"status": "stopped", "exitstatus": exit}) };
                 overlaid(json!({"upid": upid, "node": node, "type": "qmigrate"}), &state)
             }
-            ("POST", ["nodes", node, "qemu", _, "migrate"], ["online=1", target]) if target.starts_with("target=") => {
+            ("GET", ["nodes", _, "tasks", _, "log"], ["limit=0"]) => {
+                let target = self.changes.last().unwrap().rsplit(' ').next().unwrap();
+                let lines = [
+                    "starting migration of VM",
+                    &format!("[{target}] bridge 'vmbr0' does not exist"),
+                    "ERROR: online migrate failure - remote command failed with exit code 255",
+                    "ERROR: migration finished with problems (duration 00:00:03)",
+                ];
+                lines
+                    .iter()
+                    .zip(1..)
+                    .map(|(line, n)| json!({"n": n, "t": format!("2026-09-21 14:15:02 {line}")}))
+                    .collect()
+            }
+            ("POST", ["nodes", node, "qemu", _, "migrate"], ["online=1", target, flags @ ..])
+                if target.starts_with("target=")
+                    && flags.iter().all(|&flag| {
+                        flag == "with-local-disks=1" || flag == "with-conntrack-state=1" && !self.is_old(node)
+                    }) =>
+            {
+                self.migrations.push(flags.join(" "));
                 let (vm, target) = (self.vms.get_mut(&id()).unwrap(), &call.parameters["target"]);
                 self.changes.push(format!("move {} to {target}", vm.name));
                 if vm.moving.is_some() || self.nodes.get(target) != Some(&true) {
@@ -265,7 +383,7 @@ impl Site {
         let site = Self {
             sandbox: Sandbox::new(),
             pve,
-            server: Server::start(move |call| served.lock().unwrap().answer(call)),
+            server: Server::start(move |call| served.lock().unwrap().answer(call, 1)),
         };
         site.sandbox.write("token", format!("plimsoll@pve!pilot={SECRET}\n"));
         site.configure("", |_| String::new());
@@ -275,6 +393,12 @@ impl Site {
 
     pub(crate) fn pve(&self) -> MutexGuard<'_, Pve> {
         self.pve.lock().unwrap()
+    }
+
+    /// The API of the node of this number, for as long as the server is kept.
+    pub(crate) fn door(&self, number: u32) -> Server {
+        let served = Arc::clone(&self.pve);
+        Server::start(move |call| served.lock().unwrap().answer(call, number))
     }
 
     /// Writes the cluster file, with more keys for `[acting]` and for each host.

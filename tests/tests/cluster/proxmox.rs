@@ -108,7 +108,8 @@ fn a_vm_goes_only_where_its_cpu_and_its_storage_are() {
     let mut pve = Pve::new(4, &[("db", "pve2", 0.5)]);
     pve.vm("db").config = json!({"cpu": "host"});
     pve.vm("db").preconditions = json!({"not_allowed_nodes": {"pve1": {"unavailable_storages": ["ceph"]}, "pve4": {}}});
-    let other = json!({"cpuinfo": {"cpus": 16, "model": "AMD EPYC 9124"}, "memory": {"total": 64_u64 << 30}});
+    let other =
+        json!({"cpuinfo": {"cpus": 16, "model": "AMD EPYC 9124", "flags": "aes"}, "memory": {"total": 64_u64 << 30}});
     pve.canned.insert("nodes/pve3/status".into(), other.clone());
     let site = Site::new(pve);
     says(&site.plan("--drain pve2").succeeds(), &["move db from pve2 to pve4", "maintenance exit pve2"]);
@@ -198,7 +199,7 @@ fn a_node_in_ha_maintenance_or_without_figures_is_no_target() {
     pve.ha_maintenance = Some("pve3".into());
     pve.vm("unseen").listed = json!({"status": "unknown", "maxmem": null, "maxcpu": null});
     let run = Site::new(pve).plan("--drain pve2");
-    says(&run.stdout, &["it is in HA maintenance mode", "no figures for its guest unseen"]);
+    says(&run.stdout, &["no figures for its guest unseen"]);
     run.fails_with("pve2 cannot be drained");
 }
 

@@ -37,6 +37,10 @@ impl Finding {
         let fault = problem.map(|problem| Fault { problem, remedy: remedy.into(), tolerable: false });
         Self { subject: subject.into(), fault }
     }
+
+    pub(super) fn tolerable(self) -> Self {
+        Self { fault: self.fault.map(|fault| Fault { tolerable: true, ..fault }), ..self }
+    }
 }
 
 /// Whose fault a failed move is.
@@ -48,4 +52,17 @@ pub(crate) enum Culprit {
     Target,
     /// The words do not tell.
     Unknown,
+}
+
+impl Culprit {
+    /// From a failure's text, and the phrases, in lower case, that blame each.
+    pub(super) fn told_by(reason: &str, guest: &[&str], target: &[&str]) -> Self {
+        let reason = reason.to_lowercase();
+        let says = |phrases: &[&str]| phrases.iter().any(|phrase| reason.contains(phrase));
+        match (says(guest), says(target)) {
+            (true, _) => Self::Guest,
+            (_, true) => Self::Target,
+            _ => Self::Unknown,
+        }
+    }
 }

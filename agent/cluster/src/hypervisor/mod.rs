@@ -2,14 +2,17 @@
 
 mod findings;
 pub(crate) mod libvirt;
+mod needs;
 pub(crate) mod proxmox;
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub(crate) use findings::{Culprit, Intent};
 pub use findings::{Fault, Finding};
 pub(crate) use libvirt::{Endpoint, Libvirt};
+pub(crate) use needs::Offers;
 pub(crate) use proxmox::{Proxmox, ProxmoxApi};
 use serde::{Deserialize, Serialize};
 
@@ -44,13 +47,11 @@ pub(crate) trait Hypervisor {
     }
 
     /// Whose fault it is that a move failed with these words.
-    #[allow(dead_code)]
     fn culprit(&self, _route: &Route, _reason: &str) -> Culprit {
         Culprit::Unknown
     }
 
     /// Tries every address, host and right that `intent` needs. It changes nothing.
-    #[allow(dead_code)]
     fn check(&self, intent: Intent) -> Vec<Finding> {
         let problem = |host| match self.answers(host) {
             Ok(answers) => (!answers).then(|| "it does not answer".to_owned()),
@@ -71,7 +72,7 @@ pub(crate) enum Examine<'a> {
     All,
     /// What stands in the way of one move. Hosts other than its two ends may be left out.
     Move(&'a Route),
-    /// Every host is listed, and this one's duties are found.
+    /// What a shutdown depends on: this host's duties, and where every guest could run without it.
     Host(&'a str),
     /// These hosts are listed, and the others may be left out.
     Only(&'a [&'a str]),
@@ -81,7 +82,12 @@ pub(crate) enum Examine<'a> {
 
 impl Examine<'_> {
     fn vm(self, id: &str) -> bool {
-        matches!(self, Self::All) || matches!(self, Self::Move(route) if route.vm == id)
+        matches!(self, Self::All | Self::Host(_)) || matches!(self, Self::Move(route) if route.vm == id)
+    }
+
+    /// Whether any guest or host is examined.
+    fn is_close(self) -> bool {
+        !matches!(self, Self::Only(_) | Self::None)
     }
 
     fn host(self, name: &str) -> bool {
@@ -132,8 +138,22 @@ pub(crate) enum Whereabouts {
 
 /// Every host that a VM might be sent to, awake or asleep.
 fn candidates(inventory: &Inventory, sleeping: &BTreeMap<String, Hardware>) -> BTreeMap<String, Hardware> {
-    let hardware = |name: &String| inventory.up(name).or(sleeping.get(name)).cloned();
+    let remembered = |name: &String| {
+        let mut hardware = sleeping.get(name)?.clone();
+        hardware.offers.forget_failures();
+        Some(hardware)
+    };
+    let hardware = |name: &String| inventory.up(name).cloned().or_else(|| remembered(name));
     inventory.hosts.keys().filter_map(|name| Some((name.clone(), hardware(name)?))).collect()
+}
+
+/// Whether two addresses agree, or two host names with or without their domain.
+pub(crate) fn is_same_machine(a: &str, b: &str) -> bool {
+    let short = |name: &str| name.split('.').next().unwrap_or_default().to_ascii_lowercase();
+    match (a.parse::<IpAddr>(), b.parse::<IpAddr>()) {
+        (Err(_), Err(_)) => !a.is_empty() && short(a) == short(b),
+        (a, b) => a.ok() == b.ok(),
+    }
 }
 
 /// Maps `work` over `items` on a few threads. Each takes the next item when it is free, so one that hangs holds up no other.

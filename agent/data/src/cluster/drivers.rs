@@ -58,6 +58,9 @@ impl Default for Acting {
 pub struct Migration {
     /// The folders and storage pools that every host shares. A VM with a disk elsewhere stays put.
     pub shared_storage: Vec<PathBuf>,
+    /// The bridges that every host has, for daemons that cannot list theirs.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shared_bridges: Vec<String>,
     /// Further arguments of `virsh migrate`, such as `--tls`.
     pub migrate_flags: Vec<String>,
 }
@@ -103,6 +106,9 @@ pub struct Proxmox {
     pub token_env: Option<String>,
     /// The certificate of a private CA, in PEM.
     pub ca_file: Option<PathBuf>,
+    /// The SHA-256 fingerprints of the nodes' certificates, which are then trusted alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fingerprints: Vec<String>,
 }
 
 /// `[host.power]`, chosen by its `driver` key.

@@ -62,7 +62,8 @@ impl Meter for LibvirtMeter {
     fn read(&mut self, asleep: &BTreeSet<String>) -> Result<Loads, DriverError> {
         let names: Vec<&String> = self.driver.hosts.keys().filter(|name| !asleep.contains(*name)).collect();
         let answers = in_parallel(&names, 32, |name| {
-            let answers = self.driver.batch(name, &QUESTIONS.map(String::from))?;
+            let [listed, statistics, cpu, memory] = self.driver.ask_each(name, QUESTIONS)?;
+            let answers = [listed?, statistics?, cpu.unwrap_or_default(), memory.unwrap_or_default()];
             counters(&answers, Instant::now()).ok_or_else(|| unreadable(name, "statistics"))
         });
         let (before, mut loads) = (std::mem::take(&mut self.last), Loads::default());
@@ -106,7 +107,7 @@ fn counters(answers: &[String], taken: Instant) -> Option<Counters> {
         let name = field(title, "Domain").unwrap_or(title).strip_prefix('\'')?.strip_suffix('\'')?;
         domains.extend(ids.get(name.trim()).map(|id| (id.to_lowercase(), domain(name, block))));
     }
-    // A question that failed has an empty answer, which must not read as a host with no guests.
+    // Two lists that disagree must not read as a host with no guests.
     if domains.is_empty() && !(listed.is_empty() && statistics.is_empty() && busy.is_some()) {
         return None;
     }

@@ -1,28 +1,41 @@
-//! Requests to the Proxmox VE API, and the parts of its replies that we read.
+//! Requests to the Proxmox VE API, through whichever of its addresses works.
 //! The API is written in Perl, so a number may come as a string and a truth value as a number.
 
-use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
-use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{AUTHORIZATION, HeaderValue};
-use reqwest::{Method, Url};
+use reqwest::{Method, StatusCode, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::replies::Member;
 use crate::{DriverError, rest};
 
-#[derive(Clone)]
+/// How long an address may take to show that it works, while there are others to try.
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+const UNCHOSEN: usize = usize::MAX;
+
 pub(crate) struct ProxmoxApi {
-    client: Client,
-    url: Url,
+    addresses: Vec<Address>,
+    /// The index of the address in use.
+    current: AtomicUsize,
     authorization: HeaderValue,
+}
+
+pub(super) struct Address {
+    client: Client,
+    pub(super) url: Url,
 }
 
 #[derive(Deserialize)]
 struct Reply<T> {
     data: T,
 }
+
+type Pairs<'a> = &'a [(&'a str, &'a str)];
 
 impl ProxmoxApi {
     /// `token` is `USER@REALM!ID=SECRET`.
@@ -33,30 +46,98 @@ impl ProxmoxApi {
             .filter(|_| ['@', '!', '='].iter().all(|&mark| token.contains(mark)))
             .ok_or_else(|| DriverError::Refused("the Proxmox token must read USER@REALM!ID=SECRET".into()))?;
         authorization.set_sensitive(true);
-        Ok(Self { client, url, authorization })
+        Ok(Self { addresses: vec![Address { client, url }], current: AtomicUsize::new(UNCHOSEN), authorization })
     }
 
-    pub(crate) fn get<T: DeserializeOwned>(&self, path: &[&str], query: &[(&str, &str)]) -> Result<T, DriverError> {
-        self.call(Method::GET, path, |request| request.query(query))
+    /// Adds an address to fall back on.
+    pub(crate) fn or(mut self, client: Client, url: Url) -> Self {
+        self.addresses.push(Address { client, url });
+        self
     }
 
-    pub(crate) fn post<T: DeserializeOwned>(&self, path: &[&str], form: &[(&str, &str)]) -> Result<T, DriverError> {
-        self.call(Method::POST, path, |request| request.form(form))
+    pub(crate) fn get<T: DeserializeOwned>(&self, path: &[&str], query: Pairs) -> Result<T, DriverError> {
+        let (response, what) = self.ask(path, query)?;
+        data(response, &what)
     }
 
-    fn call<T: DeserializeOwned>(
+    /// As `get`, but nothing if the answer has this status.
+    pub(super) fn get_unless<T: DeserializeOwned>(
         &self,
-        method: Method,
+        status: StatusCode,
         path: &[&str],
-        fill: impl FnOnce(RequestBuilder) -> RequestBuilder,
-    ) -> Result<T, DriverError> {
-        let mut url = self.url.clone();
+    ) -> Result<Option<T>, DriverError> {
+        let (response, what) = self.ask(path, &[])?;
+        (response.status() != status).then(|| data(response, &what)).transpose()
+    }
+
+    /// As `get`, but nothing if this release of Proxmox does not know the question.
+    pub(super) fn get_if_known<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Option<T>, DriverError> {
+        self.get_unless(StatusCode::NOT_IMPLEMENTED, path)
+    }
+
+    /// A change that got no answer may have been made, so it is sent once, to an address that has just answered.
+    pub(crate) fn post<T: DeserializeOwned>(&self, path: &[&str], form: Pairs) -> Result<T, DriverError> {
+        let (request, what) = self.request(&self.addresses[self.choose()], Method::POST, path);
+        data(rest::send(request.form(form), &what)?, &what)
+    }
+
+    pub(super) fn addresses(&self) -> &[Address] {
+        &self.addresses
+    }
+
+    /// The cluster as the node behind one address sees it.
+    pub(super) fn members_at(&self, address: &Address) -> Result<Vec<Member>, DriverError> {
+        let (request, what) = self.request(address, Method::GET, &["cluster", "status"]);
+        let request = if self.addresses.len() > 1 { request.timeout(PATIENCE) } else { request };
+        data(rest::send(request, &what)?, &what)
+    }
+
+    /// Keeps to the address in use while its node has the quorum. A node that is cut off answers, but knows and can do
+    /// nothing, so it is the last resort.
+    pub(super) fn choose(&self) -> usize {
+        let count = self.addresses.len();
+        let first = Some(self.current.load(Ordering::Relaxed)).filter(|&index| index != UNCHOSEN).unwrap_or(0);
+        let mut chosen = None;
+        for index in (first..count).chain(0..first).filter(|_| count > 1) {
+            let Ok(members) = self.members_at(&self.addresses[index]) else { continue };
+            if members.iter().all(|member| member.kind != "cluster" || member.quorate.is_set()) {
+                chosen = Some(index);
+                break;
+            }
+            chosen.get_or_insert(index);
+        }
+        let chosen = chosen.unwrap_or(first);
+        self.current.store(chosen, Ordering::Relaxed);
+        chosen
+    }
+
+    fn ask(&self, path: &[&str], query: Pairs) -> Result<(Response, String), DriverError> {
+        let through = |index: usize| {
+            let (request, what) = self.request(&self.addresses[index], Method::GET, path);
+            Ok((rest::send(request.query(query), &what)?, what))
+        };
+        let used = match self.current.load(Ordering::Relaxed) {
+            UNCHOSEN => self.choose(),
+            index => index,
+        };
+        through(used).or_else(|error| match self.choose() {
+            other if other != used => through(other),
+            _ => Err(error),
+        })
+    }
+
+    /// A request, and its name in messages.
+    fn request(&self, address: &Address, method: Method, path: &[&str]) -> (RequestBuilder, String) {
+        let mut url = address.url.clone();
         url.set_path("/api2/json");
         url.path_segments_mut().expect("an HTTP address has a path").extend(path);
         let what = format!("Proxmox, {method} /{}", path.join("/"));
-        let request = self.client.request(method, url).header(AUTHORIZATION, self.authorization.clone());
-        rest::json::<Reply<T>>(fill(request), &what).map(|reply| reply.data)
+        (address.client.request(method, url).header(AUTHORIZATION, self.authorization.clone()), what)
     }
+}
+
+fn data<T: DeserializeOwned>(response: Response, what: &str) -> Result<T, DriverError> {
+    rest::decoded::<Reply<T>>(response, what).map(|reply| reply.data)
 }
 
 /// A number or a truth value, however it is spelled. Left out, it is zero.
@@ -75,114 +156,4 @@ impl Number {
     pub(super) fn is_set(self) -> bool {
         self.0 != 0.0
     }
-}
-
-/// An entry of `/cluster/resources`, of a node's list of guests, or a guest's own status.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Resource {
-    pub(super) id: String,
-    #[serde(rename = "type")]
-    pub(super) kind: String,
-    pub(super) node: String,
-    pub(super) name: Option<String>,
-    pub(super) vmid: Number,
-    pub(super) status: String,
-    pub(super) template: Number,
-    pub(super) maxcpu: Number,
-    pub(super) maxmem: Number,
-    pub(super) lock: Option<String>,
-    pub(super) hastate: Option<String>,
-    /// A guest's own status has its HA state in here, as `state`.
-    pub(super) ha: Value,
-}
-
-/// An entry of `/nodes/{node}/disks/list`.
-#[derive(Debug, Deserialize)]
-pub(super) struct Disk {
-    /// Negative unless the disk holds a Ceph OSD.
-    pub(super) osdid: Option<Number>,
-}
-
-/// An entry of `/nodes/{node}/ceph/mon`.
-#[derive(Debug, Deserialize)]
-pub(super) struct Monitor {
-    pub(super) name: String,
-    pub(super) host: Option<String>,
-}
-
-/// An entry of `/cluster/status`: the cluster itself, or a member.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Member {
-    #[serde(rename = "type")]
-    pub(super) kind: String,
-    pub(super) name: String,
-    pub(super) quorate: Number,
-    pub(super) online: Number,
-    pub(super) local: Number,
-}
-
-/// An entry of `/cluster/config/nodes`.
-#[derive(Debug, Deserialize)]
-pub(super) struct Voter {
-    pub(super) node: String,
-    pub(super) quorum_votes: Option<Number>,
-}
-
-/// `/nodes/{node}/status`.
-#[derive(Debug, Deserialize)]
-pub(super) struct NodeStatus {
-    pub(super) cpuinfo: CpuInfo,
-    pub(super) memory: Memory,
-}
-
-#[derive(Debug, Deserialize)]
-pub(super) struct CpuInfo {
-    pub(super) cpus: Number,
-    pub(super) model: String,
-    #[serde(default)]
-    pub(super) flags: String,
-}
-
-#[derive(Debug, Deserialize)]
-pub(super) struct Memory {
-    pub(super) total: Number,
-}
-
-/// `/nodes/{node}/qemu/{vmid}/config`.
-#[derive(Debug, Deserialize)]
-pub(super) struct Config {
-    pub(super) cpu: Option<String>,
-    pub(super) affinity: Option<String>,
-    pub(super) lock: Option<String>,
-}
-
-/// `GET /nodes/{node}/qemu/{vmid}/migrate`.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Preconditions {
-    pub(super) allowed_nodes: Vec<String>,
-    pub(super) not_allowed_nodes: BTreeMap<String, BTreeMap<String, Value>>,
-    pub(super) local_disks: Vec<LocalDisk>,
-    pub(super) local_resources: Vec<String>,
-    #[serde(rename = "mapped-resources")]
-    pub(super) mapped_resources: Vec<String>,
-    #[serde(rename = "mapped-resource-info")]
-    pub(super) mapped_resource_info: BTreeMap<String, Value>,
-    #[serde(rename = "dependent-ha-resources")]
-    pub(super) dependent_ha_resources: Vec<String>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(super) struct LocalDisk {
-    pub(super) volid: String,
-}
-
-/// `/nodes/{node}/tasks/{upid}/status`.
-#[derive(Debug, Deserialize)]
-pub(super) struct TaskStatus {
-    pub(super) status: String,
-    pub(super) exitstatus: Option<String>,
 }

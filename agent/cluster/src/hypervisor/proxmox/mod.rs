@@ -1,19 +1,36 @@
-//! The Proxmox VE driver: the cluster's inventory, its quorum and live migration, through one node's API.
+//! The Proxmox VE driver: the cluster's inventory, its quorum and live migration, through the API of any of its nodes.
+//!
+//! `survey` lists `nodes`, `guests` and the `quorum`. On a close look it adds each guest's `obstacles`, from its `cpu`,
+//! `disks`, `ha` and `backups`, and each node's `duties`.
 
 mod api;
+mod backups;
+mod checks;
+mod cpu;
 pub(crate) mod discover;
+mod disks;
+mod duties;
+mod facts;
+mod guests;
+mod ha;
 pub(crate) mod load;
+mod moving;
+mod nodes;
 mod obstacles;
+mod quorum;
+#[cfg(test)]
+mod recorded;
+mod replies;
+mod survey;
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
 pub(crate) use self::api::ProxmoxApi;
-use self::api::{Config, Disk, Member, Monitor, NodeStatus, Number, Preconditions, Resource, TaskStatus, Voter};
-use super::{Examine, Hypervisor, Route, Task, Whereabouts, candidates, in_parallel};
+use self::replies::{Member, Resource};
+use self::survey::Survey;
+use super::{Culprit, Examine, Finding, Hypervisor, Intent, Route, Task, Whereabouts};
 use crate::DriverError;
-use crate::inventory::{Guest, Hardware, Host, Inventory, Votes, gib, one_line};
+use crate::inventory::{Hardware, Inventory};
 
 /// Requests at a time. A node's API has three workers by default, and its web interface needs one.
 const THREADS: usize = 2;
@@ -22,21 +39,27 @@ pub(crate) struct Proxmox {
     api: ProxmoxApi,
     /// The nodes that the cluster file lists.
     hosts: Vec<String>,
+    /// Whether VMs with local disks may move.
+    pub(crate) may_copy_disks: bool,
+    /// Whether a rule of the cluster file selects VMs by their pool.
+    pub(crate) needs_pools: bool,
 }
 
 impl Proxmox {
     pub(crate) fn new(api: ProxmoxApi, hosts: Vec<String>) -> Self {
-        Self { api, hosts }
+        Self { api, hosts, may_copy_disks: false, needs_pools: false }
     }
 
-    /// Proxmox leaves out the guests that a token may not see, so a full host would look empty.
+    /// Proxmox leaves out what a token may not see, so a full host would look empty, and a rule would select nothing.
     fn check_sight(&self) -> Result<(), DriverError> {
-        let rights: BTreeMap<String, BTreeMap<String, Number>> =
-            self.api.get(&["access", "permissions"], &[("path", "/vms")])?;
-        // The value says whether the right is passed down to each guest.
-        let sees_all = rights.get("/vms").and_then(|rights| rights.get("VM.Audit")).is_some_and(|down| down.is_set());
-        let advice = "the Proxmox token may not see every guest: grant it VM.Audit on /vms, with Propagate";
-        sees_all.then_some(()).ok_or_else(|| DriverError::Refused(advice.into()))
+        let advice = if !self.has_right("/vms", "VM.Audit")? {
+            "the Proxmox token may not see every guest: grant it VM.Audit on /vms, with Propagate"
+        } else if self.needs_pools && !self.has_right("/pool", "Pool.Audit")? {
+            "a rule selects VMs by pool, and the Proxmox token may not see pools: grant it Pool.Audit, with Propagate"
+        } else {
+            return Ok(());
+        };
+        Err(DriverError::Refused(advice.into()))
     }
 
     fn members(&self) -> Result<Vec<Member>, DriverError> {
@@ -46,127 +69,15 @@ impl Proxmox {
     fn resources(&self) -> Result<Vec<Resource>, DriverError> {
         self.api.get(&["cluster", "resources"], &[])
     }
-
-    fn host(&self, name: &str, members: &[Member], resources: &[Resource]) -> Host {
-        let Some(member) = node(members, name) else { return Host::Silent("Proxmox has no node of this name".into()) };
-        if !member.online.is_set() {
-            return Host::Silent("Proxmox reports it offline".into());
-        }
-        let in_maintenance = |entry: &Resource| entry.kind == "node" && entry.hastate.as_deref() == Some("maintenance");
-        if resources.iter().any(|entry| entry.node == name && in_maintenance(entry)) {
-            return Host::Silent("it is in HA maintenance mode".into());
-        }
-        // Taken as zero, a missing size would make a full node look roomy.
-        if let Some(guest) = guests(resources).find(|guest| guest.node == name && !guest.maxmem.is_set()) {
-            return Host::Silent(format!(
-                "Proxmox has no figures for its guest {}; is pvestatd running?",
-                guest.label()
-            ));
-        }
-        match self.api.get::<NodeStatus>(&["nodes", name, "status"], &[]) {
-            Ok(status) => Host::Up(Hardware {
-                hostname: name.to_owned(),
-                uuid: None,
-                cpus: status.cpuinfo.cpus.0 as u32,
-                memory_gib: gib(status.memory.total.0),
-                cpu_model: one_line(&status.cpuinfo.model),
-                cpu_flags: status.cpuinfo.flags.split_whitespace().map(str::to_owned).collect(),
-            }),
-            Err(error) => Host::Silent(error.to_string()),
-        }
-    }
-
-    /// What the cluster needs a node for besides its guests.
-    fn duty(&self, node: &Member) -> Option<String> {
-        if node.local.is_set() {
-            return Some("Plimsoll reaches the Proxmox API through it".into());
-        }
-        let name = node.name.as_str();
-        let query = [("include-partitions", "1"), ("skipsmart", "1")];
-        let disks = match self.api.get::<Vec<Disk>>(&["nodes", name, "disks", "list"], &query) {
-            Ok(disks) => disks,
-            Err(error) => return Some(format!("it may hold Ceph disks: {error}")),
-        };
-        if disks.iter().any(|disk| disk.osdid.is_some_and(|id| id.0 >= 0.0)) {
-            return Some("it holds Ceph disks".into());
-        }
-        // A node without Ceph answers with an error.
-        let monitors: Vec<Monitor> = self.api.get(&["nodes", name, "ceph", "mon"], &[]).ok()?;
-        let is_here = |monitor: &Monitor| monitor.host.as_ref().unwrap_or(&monitor.name) == name;
-        monitors.iter().any(is_here).then(|| "it runs a Ceph monitor".into())
-    }
-
-    fn votes(&self, members: &[Member]) -> Result<Votes, DriverError> {
-        let voters: Vec<Voter> = self.api.get(&["cluster", "config", "nodes"], &[])?;
-        let weight = |name: &str| voters.iter().find(|voter| voter.node == name)?.quorum_votes;
-        let nodes = || members.iter().filter(|member| member.kind == "node");
-        Ok(Votes {
-            members: nodes().map(|node| (node.name.clone(), weight(&node.name).map_or(1, |n| n.0 as u32))).collect(),
-            present: nodes().filter(|node| node.online.is_set()).map(|node| node.name.clone()).collect(),
-        })
-    }
-
-    fn rebalances(&self) -> Result<bool, DriverError> {
-        let options: Value = self.api.get(&["cluster", "options"], &[])?;
-        let scheduler = &options["crs"];
-        let as_text = scheduler.as_str().is_some_and(|text| text.split(',').any(|part| part == "ha-auto-rebalance=1"));
-        Ok(as_text || Number::from(scheduler["ha-auto-rebalance"].clone()).is_set())
-    }
-
-    fn examined(&self, guest: &Guest, hosts: &BTreeMap<String, Hardware>) -> Result<Guest, DriverError> {
-        let vm = ["nodes", &guest.host, "qemu", vmid(&guest.id)?];
-        // Without `current`, changes that wait for the next start would be reported as made.
-        let config: Config = self.api.get(&[&vm[..], &["config"]].concat(), &[("current", "1")])?;
-        let found: Preconditions = self.api.get(&[&vm[..], &["migrate"]].concat(), &[])?;
-        let others = hosts.iter().filter(|(name, _)| **name != guest.host);
-        let barred = others.filter_map(|(name, target)| {
-            Some((name.clone(), obstacles::bar(&config, &found, &hosts[&guest.host], (name, target))?))
-        });
-        Ok(Guest { stuck: obstacles::tie(&config, &found), barred: barred.collect(), ..guest.clone() })
-    }
 }
 
 impl Hypervisor for Proxmox {
     fn survey(&self, examine: Examine, sleeping: &BTreeMap<String, Hardware>) -> Result<Inventory, DriverError> {
-        self.check_sight()?;
-        let (members, resources) = (self.members()?, self.resources()?);
-        let hosts = in_parallel(&self.hosts, THREADS, |name| (name.clone(), self.host(name, &members, &resources)));
-        let mut inventory = Inventory { hosts: hosts.into_iter().collect(), ..Inventory::default() };
-        if let Some(cluster) = members.iter().find(|member| member.kind == "cluster") {
-            inventory.votes = Some(self.votes(&members)?);
-            if !cluster.quorate.is_set() {
-                inventory.hold = Some("the Proxmox cluster has no quorum".into());
-            } else if self.rebalances()? {
-                inventory.hold = Some("Proxmox's ha-auto-rebalance is on, and would undo every move".into());
-            }
-        }
-        let unlisted = members.iter().filter(|member| member.kind == "node" && !self.hosts.contains(&member.name));
-        let note = |node: &Member| format!("{} is not in the cluster file, and is left alone", one_line(&node.name));
-        inventory.notes.extend(unlisted.map(note));
-        let examined =
-            |node: &&Member| node.kind == "node" && examine.host(&node.name) && inventory.up(&node.name).is_some();
-        let nodes: Vec<&Member> = members.iter().filter(examined).collect();
-        let duties = in_parallel(&nodes, THREADS, |node| Some((node.name.clone(), self.duty(node)?)));
-        inventory.duties = duties.into_iter().flatten().collect();
-
-        // A guest that is leaving an unlisted node may be heading for a listed one.
-        let ours = guests(&resources).filter(|guest| self.hosts.contains(&guest.node) || guest.is_migrating());
-        let listed: Vec<Guest> = ours.map(Resource::guest).collect();
-        let hosts = candidates(&inventory, sleeping);
-        inventory.guests = in_parallel(&listed, THREADS, |guest| {
-            if guest.stuck.is_some() || inventory.up(&guest.host).is_none() || !examine.vm(&guest.id) {
-                return guest.clone();
-            }
-            self.examined(guest, &hosts).unwrap_or_else(|error| Guest {
-                stuck: Some(format!("it cannot be examined: {error}")),
-                ..guest.clone()
-            })
-        });
-        Ok(inventory)
+        Survey::take(self, examine, sleeping)
     }
 
     fn answers(&self, host: &str) -> Result<bool, DriverError> {
-        Ok(node(&self.members()?, host).is_some_and(|node| node.online.is_set()))
+        Ok(nodes::absence(&self.members()?, host).is_none())
     }
 
     fn occupants(&self, host: &str) -> Result<Vec<String>, DriverError> {
@@ -177,18 +88,11 @@ impl Hypervisor for Proxmox {
     }
 
     fn start(&self, route: &Route) -> Result<Option<String>, DriverError> {
-        let path = ["nodes", &route.from, "qemu", vmid(&route.vm)?, "migrate"];
-        self.api.post(&path, &[("target", &route.to), ("online", "1")]).map(Some)
+        self.migrate(route).map(Some)
     }
 
     fn task(&self, route: &Route, task: Option<&str>) -> Result<Task, DriverError> {
-        let Some(upid) = task else { return Ok(Task::Lost) };
-        let task: TaskStatus = self.api.get(&["nodes", &route.from, "tasks", upid, "status"], &[])?;
-        Ok(match task.exitstatus.as_deref() {
-            _ if task.status == "running" => Task::Running,
-            Some(exit) if exit == "OK" || exit.starts_with("WARNINGS") => Task::Ended,
-            exit => Task::Failed(format!("Proxmox reports: {}", one_line(exit.unwrap_or("no exit status")))),
-        })
+        task.map_or(Ok(Task::Lost), |upid| self.progress(route, upid))
     }
 
     fn locate(&self, route: &Route) -> Result<Whereabouts, DriverError> {
@@ -210,15 +114,14 @@ impl Hypervisor for Proxmox {
 
     /// Stopping a task during the switch-over can leave the VM locked on both nodes, so the move is left to end.
     fn abandon(&self, _: &Route) {}
-}
 
-fn node<'a>(members: &'a [Member], name: &str) -> Option<&'a Member> {
-    members.iter().find(|member| member.kind == "node" && member.name == name)
-}
+    fn culprit(&self, route: &Route, reason: &str) -> Culprit {
+        self.blame(route, reason)
+    }
 
-/// The VMs and containers that need their node.
-fn guests(resources: &[Resource]) -> impl Iterator<Item = &Resource> {
-    resources.iter().filter(|resource| matches!(&*resource.kind, "qemu" | "lxc") && resource.occupies())
+    fn check(&self, intent: Intent) -> Vec<Finding> {
+        self.findings(intent)
+    }
 }
 
 fn vmid(id: &str) -> Result<&str, DriverError> {

@@ -1,150 +1,218 @@
-//! Why a Proxmox guest cannot move, at all or to some node.
-//! Proxmox's own preconditions leave out the CPU, so that is judged here.
+//! Why a Proxmox guest cannot move, at all or to some node, and where it could not even be started.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use reqwest::StatusCode;
 use serde_json::Value;
 
-use super::api::{Config, Preconditions, Resource};
-use crate::inventory::{Guest, Hardware, gib, one_line};
+use super::api::ProxmoxApi;
+use super::disks::{Shared, Volumes};
+use super::facts::Facts;
+use super::replies::{Config, Preconditions, Resource, items, main_option, option};
+use super::{backups, cpu};
+use crate::DriverError;
+use crate::hypervisor::needs::{Doubts, Facility, Need};
+use crate::inventory::{Guest, Hardware};
 
-/// CPU types that any server of one vendor provides.
-const BASELINES: [&str; 6] = ["kvm32", "kvm64", "qemu32", "qemu64", "x86-64-v2", "x86-64-v2-AES"];
+/// What is asked about one guest.
+pub(super) struct Details {
+    config: Config,
+    /// Only for a VM that the cluster's list shows free to move.
+    status: Option<Resource>,
+    /// The same, and only if the token may migrate it.
+    pub(super) found: Option<Preconditions>,
+}
 
-impl Resource {
-    /// Whether it needs its node: a stopped guest does while it is backed up, cloned or about to start.
-    pub(super) fn occupies(&self) -> bool {
-        let at_rest = self.status == "stopped" || self.template.is_set();
-        let wanted =
-            self.hastate.as_deref().is_some_and(|ha| !["stopped", "disabled", "ignored", "error"].contains(&ha));
-        !at_rest || wanted || self.lock.as_deref().is_some_and(|lock| lock != "suspended")
+impl Details {
+    pub(super) fn read(api: &ProxmoxApi, listed: &Resource) -> Result<Self, DriverError> {
+        let number = listed.number();
+        let path = |tail: &[&'static str]| [&["nodes", &listed.node, &listed.kind, &number], tail].concat();
+        // Without `current`, changes that wait for the next start would be reported as made.
+        let config: Config = api.get(&path(&["config"]), &[("current", "1")])?;
+        if listed.guest().stuck.is_some() || config.get("lock").is_some() {
+            return Ok(Self { config, status: None, found: None });
+        }
+        let status = Some(api.get(&path(&["status", "current"]), &[])?);
+        Ok(Self { config, status, found: api.get_unless(StatusCode::FORBIDDEN, &path(&["migrate"]))? })
     }
 
-    pub(super) fn is_migrating(&self) -> bool {
-        let ha = self.hastate.as_deref().or(self.ha["state"].as_str());
-        self.lock.as_deref() == Some("migrate") || matches!(ha, Some("migrate" | "relocate"))
+    pub(super) fn was_forbidden(&self) -> bool {
+        self.status.is_some() && self.found.is_none()
+    }
+}
+
+/// All that a guest is judged against.
+pub(super) struct Court<'a> {
+    pub(super) facts: &'a Facts,
+    /// The hosts that it might be sent to, and its own.
+    pub(super) hosts: &'a BTreeMap<String, Hardware>,
+    /// The nodes that HA could send it to, now or once they have been woken.
+    pub(super) usable: BTreeSet<&'a str>,
+    pub(super) shared: Shared<'a>,
+    pub(super) may_copy: bool,
+    /// In seconds since 1970.
+    pub(super) now: f64,
+}
+
+impl Court<'_> {
+    /// Fails if something that decides where the guest could run is not known.
+    pub(super) fn judge(
+        &self,
+        guest: &mut Guest,
+        listed: &Resource,
+        Details { config, status, found }: &Details,
+        doubts: &mut Doubts,
+    ) -> Result<(), DriverError> {
+        let source = &self.hosts[&guest.host];
+        self.devices(guest, config, found.as_ref());
+        if let Some(reason) = hindrance(config, status.as_ref(), &self.shared) {
+            guest.hold(&reason);
+        }
+        if config.get("hugepages").is_some() {
+            // They are not charged to its cgroup.
+            guest.memory_used_gib = None;
+        }
+        let replication = self.facts.replication.as_ref().map_err(Clone::clone)?;
+        let jobs: Vec<_> = replication.iter().filter(|job| job.guest.0 == listed.vmid.0).collect();
+        let mut needs =
+            Volumes::of(config, found.as_ref(), &self.shared).judge(guest, &jobs, self.may_copy, self.hosts.keys());
+        // Storage that its own node does not show is out of the token's sight, and left to the preconditions.
+        needs.retain(|need| source.offers.has(Facility::Storage, &need.name));
+        match &self.facts.ha {
+            Ok(ha) => ha.judge(guest, self.hosts.keys(), &self.usable),
+            Err(error) if listed.hastate.is_some() => return Err(error.clone()),
+            Err(_) => {}
+        }
+        let cards: Vec<String> = config.all(&["net"]).map(|(_, card)| card).collect();
+        needs.extend(
+            cards.iter().filter_map(|card| option(card, "bridge")).map(|name| Need::new(Facility::Bridge, name)),
+        );
+        needs.extend(machine(config, status.as_ref(), source));
+        guest.require(&needs, self.hosts, doubts);
+        for (host, target) in self.hosts.iter().filter(|(host, _)| **host != listed.node) {
+            if let Some(found) = found {
+                objections(guest, found, host);
+            }
+            if listed.kind == "qemu" {
+                cpu::judge(guest, &config.get("cpu").unwrap_or_default(), source, (host, target));
+            }
+            let cut_off = |card: &&String| !carries(target, card) && carries(source, card);
+            if let Some(card) = cards.iter().find(cut_off) {
+                let [bridge, tag] = ["bridge", "tag"].map(|key| option(card, key).unwrap_or_default());
+                guest.rule_out(host, &format!("the bridge {bridge} on {host} does not pass VLAN {tag}"));
+            }
+        }
+        self.backups(guest, listed);
+        Ok(())
     }
 
-    pub(super) fn label(&self) -> String {
-        self.name.as_deref().map_or_else(|| self.vmid.0.to_string(), one_line)
+    fn devices(&self, guest: &mut Guest, config: &Config, found: Option<&Preconditions>) {
+        let is_virtual = |setting: &str| matches!(main_option(setting, "host"), Some("spice" | "socket"));
+        let kinds = ["hostpci", "usb", "serial", "parallel", "ivshmem", "dev"];
+        let mut devices: Vec<(String, bool)> = config
+            .all(&kinds)
+            .filter(|(_, setting)| !is_virtual(setting))
+            .map(|(key, setting)| (key.to_owned(), option(&setting, "mapping").is_some()))
+            .collect();
+        if let Some(found) = found {
+            let mapped = || found.mapped_resources.iter().chain(found.mapped_resource_info.keys());
+            let is_mapped = |key: &String| mapped().any(|other| other == key);
+            // The list of local resources also has what only hinders a live move, such as encrypted memory.
+            let is_device = |key: &String| kinds.iter().any(|kind| key.starts_with(kind));
+            let listed = found.local_resources.iter().chain(mapped());
+            devices.extend(listed.map(|key| (key.clone(), is_mapped(key) || !is_device(key))));
+        }
+        for (key, can_start_elsewhere) in devices {
+            guest.hold(&format!("it has a passed-through device, {key}"));
+            let others = self.hosts.keys().filter(|host| !can_start_elsewhere && **host != guest.host);
+            guest.cannot_run.extend(others.cloned().collect::<Vec<_>>());
+        }
+        if let Some(partner) = found.and_then(|found| found.dependent_ha_resources.first()) {
+            guest.hold(&format!("an HA rule would move {partner} with it"));
+        }
     }
 
-    /// The guest, with the obstacles that the cluster's list shows.
-    pub(super) fn guest(&self) -> Guest {
-        let stuck = if self.kind == "lxc" {
-            Some("it is a container, which cannot move without a restart".into())
-        } else if self.is_migrating() {
-            Some("it is migrating".into())
-        } else if let Some(lock) = &self.lock {
-            Some(format!("it is locked ({lock})"))
-        } else if self.status != "running" {
-            Some(format!("its status is {:?}", self.status))
-        } else {
-            let unsettled = self.hastate.as_deref().filter(|ha| !["started", "ignored"].contains(ha));
-            unsettled.map(|ha| format!("its HA state is {ha}"))
-        };
-        Guest {
-            id: self.id.clone(),
-            name: self.label(),
-            host: self.node.clone(),
-            vcpus: (self.maxcpu.0.ceil() as u32).max(1),
-            memory_gib: gib(self.maxmem.0),
-            migrating: self.is_migrating(),
-            stuck: stuck.as_deref().map(one_line),
-            ..Guest::default()
+    fn backups(&self, guest: &mut Guest, listed: &Resource) {
+        match (&self.facts.backups, &self.facts.tasks[&listed.node]) {
+            (Ok(jobs), Ok(running)) => {
+                if let Some(reason) = backups::hold(listed, jobs, running, self.now) {
+                    guest.hold(&reason);
+                }
+                for (host, target) in self.hosts {
+                    backups::judge(guest, listed, jobs, &self.hosts[&listed.node], (host, target));
+                }
+            }
+            (Err(error), _) | (_, Err(error)) => guest.hold(&format!("a backup may be running: {error}")),
         }
     }
 }
 
-/// Why the VM cannot move at all.
-pub(super) fn tie(config: &Config, found: &Preconditions) -> Option<String> {
-    let mut devices =
-        found.local_resources.iter().chain(&found.mapped_resources).chain(found.mapped_resource_info.keys());
-    let reason = if let Some(lock) = &config.lock {
+/// What in its configuration or state rules out any live move.
+fn hindrance(config: &Config, status: Option<&Resource>, shared: &Shared) -> Option<String> {
+    let has = |key| config.get(key).is_some();
+    let is_local = |file: &String| file.split_once(':').is_some_and(|(storage, _)| shared.get(storage) != Some(&true));
+    Some(if let Some(lock) = config.get("lock") {
         format!("it is locked ({lock})")
-    } else if let Some(device) = devices.next() {
-        format!("it has a passed-through device, {device}")
-    } else if let Some(disk) = found.local_disks.first() {
-        format!("it has a local disk, {}", disk.volid)
-    } else if config.affinity.is_some() {
+    } else if let Some(state) = status.and_then(|status| status.qmpstatus.as_ref()).filter(|state| *state != "running")
+    {
+        format!("it is not running, but {state:?}")
+    } else if has("affinity") {
         "its vCPUs are pinned to this host's CPUs".into()
+    } else if config.all(&["numa"]).any(|(_, cell)| option(&cell, "hostnodes").is_some()) {
+        "its memory is bound to this host's NUMA nodes".into()
+    } else if has("hugepages") {
+        "it uses huge pages, and Proxmox does not tell whether another node can provide them".into()
+    } else if has("amd-sev") || has("intel-tdx") {
+        "its memory is encrypted for this host".into()
+    } else if config.all(&["virtiofs"]).next().is_some() {
+        "it mounts a folder of this host".into()
+    } else if config.get("vga").is_some_and(|display| option(&display, "clipboard") == Some("vnc")) {
+        "it has a VNC clipboard".into()
     } else {
-        format!("an HA rule would move {} with it", found.dependent_ha_resources.first()?)
-    };
-    Some(one_line(&reason))
+        format!("its hook script {} is not on shared storage", config.get("hookscript").filter(is_local)?)
+    })
 }
 
-/// Why the VM cannot move from a host like `source` to the node `name`.
-pub(super) fn bar(
-    config: &Config,
-    found: &Preconditions,
-    source: &Hardware,
-    (name, target): (&str, &Hardware),
-) -> Option<String> {
-    let objections = found.not_allowed_nodes.get(name).into_iter().flatten();
-    let objection = objections.filter_map(|(kind, items)| Some((kind, items.as_array()?.first()?))).next();
-    if let Some((kind, item)) = objection {
-        let item = item.as_str().or_else(|| item.get("sid").and_then(Value::as_str)).unwrap_or_default();
-        return Some(one_line(&format!("{}: {item}", kind.replace(['_', '-'], " "))));
+/// A running VM keeps the machine type that it was started with, so it cannot move to an older QEMU.
+fn machine(config: &Config, status: Option<&Resource>, source: &Hardware) -> Vec<Need> {
+    let pinned = config.get("machine").and_then(|setting| main_option(&setting, "type").map(str::to_owned));
+    let running = status.and_then(|status| status.running_machine.clone());
+    let need = |(name, to_start): (Option<String>, bool)| {
+        let name = name.filter(|name| name.contains('.'))?;
+        // Proxmox's own revisions are listed by newer releases only, and `+pve0` never.
+        let plain = name.split('+').next()?;
+        let name = if source.offers.has(Facility::Machine, &name) { &name } else { plain };
+        // Where its own node lists the others but not this one, no node's list will tell.
+        let is_unlisted =
+            source.offers.names(Facility::Machine).next().is_some() && !source.offers.has(Facility::Machine, name);
+        (!is_unlisted).then(|| Need { to_start, ..Need::new(Facility::Machine, name) })
+    };
+    [(pinned, true), (running, false)].into_iter().filter_map(need).collect()
+}
+
+/// Whether a node passes a card's VLAN. A bridge that knows of VLANs drops the others without failing the move.
+fn carries(node: &Hardware, card: &str) -> bool {
+    let tag = option(card, "tag").and_then(|tag| tag.parse::<u16>().ok());
+    let (Some(bridge), Some(tag)) = (option(card, "bridge"), tag.filter(|&tag| tag != 1)) else { return true };
+    let holds = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        first.parse().is_ok_and(|first: u16| first <= tag) && last.parse().is_ok_and(|last: u16| tag <= last)
+    };
+    let ranges = node.offers.names(Facility::Trunk).find_map(|trunk| trunk.strip_prefix(bridge)?.strip_prefix(' '));
+    ranges.is_none_or(|ranges| items(ranges).any(holds))
+}
+
+/// What Proxmox itself has against the node `host`.
+fn objections(guest: &mut Guest, found: &Preconditions, host: &str) {
+    for (kind, things) in found.not_allowed_nodes.get(host).into_iter().flatten() {
+        let Some(thing) = things.get(0) else { continue };
+        let thing = thing.as_str().or_else(|| thing.get("sid").and_then(Value::as_str)).unwrap_or_default();
+        let reason = format!("{}: {thing}", kind.replace(['_', '-'], " "));
+        // A guest in the way may leave, unlike storage or a device that is not there.
+        if kind.starts_with("unavailable") { guest.rule_out(host, &reason) } else { guest.bar(host, &reason) }
     }
     // Older releases leave the list empty for a running VM.
-    if !found.allowed_nodes.is_empty() && !found.allowed_nodes.iter().any(|node| node == name) {
-        return Some("Proxmox does not allow it".into());
-    }
-    (!cpu_fits(config, source, target)).then(|| format!("another CPU model ({})", target.cpu_model))
-}
-
-fn cpu_fits(config: &Config, source: &Hardware, target: &Hardware) -> bool {
-    let mut settings = config.cpu.as_deref().unwrap_or_default().split(',');
-    let named = settings.find_map(|part| part.strip_prefix("cputype=").or((!part.contains('=')).then_some(part)));
-    let same_model = source.cpu_model == target.cpu_model;
-    let same_vendor = source.cpu_model.contains("AMD") == target.cpu_model.contains("AMD");
-    match named.filter(|name| !name.is_empty()).unwrap_or("kvm64") {
-        "host" | "max" => same_model,
-        name if BASELINES.contains(&name) => same_vendor,
-        _ => same_model || same_vendor && !source.cpu_flags.is_empty() && source.cpu_flags.is_subset(&target.cpu_flags),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{from_value, json};
-
-    use super::*;
-
-    fn cpu(model: &str, flags: &str) -> Hardware {
-        Hardware {
-            cpu_model: model.into(),
-            cpu_flags: flags.split(' ').map(Into::into).collect(),
-            ..Hardware::default()
-        }
-    }
-
-    #[test]
-    fn a_cpu_type_decides_which_nodes_will_do() {
-        let source = cpu("Intel(R) Xeon(R) Gold 6130", "sse avx2");
-        let targets = [
-            source.clone(),
-            cpu("Intel(R) Xeon(R) Gold 6330", "sse avx2 sha"),
-            cpu("Intel(R) Xeon(R) E5-2650", "sse"),
-            cpu("AMD EPYC 7302", "sse avx2 sha"),
-        ];
-        for (setting, expected) in [
-            (json!({"cpu": "host,flags=+aes"}), [true, false, false, false]),
-            (json!({"cpu": "hidden=1,cputype=Skylake-Server"}), [true, true, false, false]),
-            (json!({"cpu": "x86-64-v2-AES"}), [true, true, true, false]),
-            (json!({}), [true, true, true, false]),
-        ] {
-            let config = from_value(setting.clone()).unwrap();
-            assert_eq!(targets.each_ref().map(|target| cpu_fits(&config, &source, target)), expected, "{setting}");
-        }
-    }
-
-    #[test]
-    fn a_stopped_guest_occupies_its_node_only_while_it_is_worked_on() {
-        let occupies = |fields| from_value::<Resource>(fields).unwrap().occupies();
-        assert!(!occupies(json!({"status": "stopped"})));
-        assert!(!occupies(json!({"status": "unknown", "template": 1})));
-        assert!(occupies(json!({"status": "stopped", "lock": "backup"})));
-        assert!(occupies(json!({"status": "stopped", "hastate": "started"})));
-        assert!(occupies(json!({})));
+    if !found.allowed_nodes.is_empty() && !found.allowed_nodes.iter().any(|node| node == host) {
+        guest.bar(host, "Proxmox does not allow it");
     }
 }
