@@ -117,3 +117,20 @@ fn slips_are_refused_with_their_cause() {
         sandbox.run(&format!("{FILES} {flags}")).fails_with(cause);
     }
 }
+
+#[test]
+fn an_offline_plan_packs_onto_so_many_hosts_with_no_hypervisor_switch_or_models() {
+    let sandbox = office("");
+    let placed = |text: String, vm| text.replace(&format!("'vm{vm}'\n"), &format!("'vm{vm}'\nhost = 'h{}'\n", vm % 6));
+    sandbox.write("cluster.toml", (0..VMS).fold(sandbox.read("cluster.toml"), placed));
+    let plan = |flags: &str| -> Value {
+        let line = format!("plan --cluster cluster.toml --offline --trace trace.csv --format json {flags}");
+        serde_json::from_str(&sandbox.run(&line).succeeds()).unwrap()
+    };
+    assert_eq!(plan("")["steps"], serde_json::json!([]));
+    let packed = plan("--keep 4");
+    let steps = packed["steps"].as_array().unwrap();
+    assert!(steps.len() == 2 && steps.iter().all(|step| step["action"] == "move"), "{packed}");
+    assert!(packed["notes"].to_string().contains("free to be switched off by hand"), "{packed}");
+    sandbox.run("plan --cluster cluster.toml --offline --trace trace.csv --keep 7").fails_with("has 6 hosts");
+}

@@ -39,7 +39,7 @@ pub(crate) fn suite(name: &str) -> Result<()> {
     match name {
         "cluster" => tools::redfish_emulator()?,
         "bmc" => bmc::prepare()?,
-        "scored" => tools::scorer()?,
+        "scored" | "site" => tools::scorer()?,
         _ => {}
     }
     let selection = format!("--test {name}");
