@@ -23,7 +23,9 @@ fn edited(trace: &str, change: impl Fn(&str, &str, &str) -> String) -> String {
 fn the_demo_says_that_it_is_simulated_and_leaves_files_that_work() {
     let sandbox = Sandbox::new();
     let said = sandbox.run("demo").succeeds();
-    assert!(said.starts_with("This fleet is simulated") && said.contains("host-1"), "{said}");
+    assert!(said.starts_with("This fleet is simulated") && said.lines().count() <= 30, "{said}");
+    assert!(said.contains("can go: host-") && said.contains("EUR a year"), "{said}");
+    assert!(sandbox.read("plimsoll-demo/size.html").contains("hosts are enough"));
     assert!(sandbox.read("plimsoll-demo/backtest.html").contains("<svg"));
     let forecast = sandbox.run("forecast plimsoll-demo/trace.csv --models plimsoll-demo/models.json").succeeds();
     assert_eq!(forecast.lines().count(), 1 + 60 * 3);

@@ -168,7 +168,7 @@ impl Chart {
         let root = SVGBackend::with_string(svg, self.size).into_drawing_area();
         let mut chart = ChartBuilder::on(&root)
             .margin_top(20)
-            .margin_right(40)
+            .margin_right(if self.size.0 > 2000 { 80 } else { 40 })
             .x_label_area_size(if self.x.title.is_empty() { 50 } else { 90 })
             .y_label_area_size(if !is_tiny {
                 130

@@ -31,6 +31,12 @@ pub fn section(heading: &str, note: &str, body: &Markup) -> Markup {
     html! { section { h2 { (heading) } @if !note.is_empty() { p.note { (note) } } (body) } }
 }
 
+/// The sentences that a report opens with. The first is the answer itself.
+#[must_use]
+pub fn answer(sentences: &[String]) -> Markup {
+    html! { section.answer { @for sentence in sentences { p { (sentence) } } } }
+}
+
 /// Blocks side by side, as many as fit. Charts in a grid should be [`small`](crate::Chart::small).
 #[must_use]
 pub fn grid(cells: impl IntoIterator<Item = Markup>) -> Markup {

@@ -8,6 +8,7 @@
 //!
 //! From the top down:
 //!
+//! - [`sizing`] finds the fewest hosts for a history, and proves them by replay.
 //! - `replay` makes a [`Snapshot`] again and again over a trace, and scores the plans.
 //! - `search` turns a snapshot into a [`Plan`], by the costs in `objective`.
 //! - A [`policy`] scores a host. A [`constraint`] allows or refuses a change to a [`Placement`].
@@ -24,6 +25,7 @@ pub mod policy;
 mod replay;
 mod search;
 mod settings;
+pub mod sizing;
 mod snapshot;
 mod steps;
 

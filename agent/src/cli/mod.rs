@@ -13,6 +13,7 @@ mod output;
 mod planning;
 mod progress;
 mod schedule;
+mod sizing;
 mod titled;
 
 use clap::{Parser, Subcommand};
@@ -31,6 +32,8 @@ enum Command {
     Models(models::Command),
     #[command(flatten)]
     History(history::Command),
+    #[command(flatten)]
+    Sizing(sizing::Command),
     #[command(flatten)]
     Planning(planning::Command),
     #[command(flatten)]
@@ -58,6 +61,7 @@ impl Command {
         match self {
             Self::Models(command) => command.run(),
             Self::History(command) => command.run(),
+            Self::Sizing(command) => command.run(),
             Self::Planning(command) => command.run(),
             Self::Contention(command) => command.run(),
             Self::Firmware(command) => command.run(),

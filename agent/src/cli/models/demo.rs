@@ -7,7 +7,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use jiff::tz::TimeZone;
-use plimsoll_data::{DEFAULT_STEP_SECONDS, Grid, write_atomic};
+use plimsoll_data::cluster::HostSpec;
+use plimsoll_data::cluster::costs::Costs;
+use plimsoll_data::cluster::rules::Watts;
+use plimsoll_data::{Cluster, DEFAULT_STEP_SECONDS, Grid, write_atomic};
 use plimsoll_model::Kind;
 
 use super::{fit, office};
@@ -15,6 +18,7 @@ use crate::cli::Cli;
 use crate::cli::input::SeedArg;
 
 const DESKTOPS: usize = 60;
+const HOSTS: usize = 10;
 const STEPS_PER_DAY: usize = 86_400 / DEFAULT_STEP_SECONDS as usize;
 const TRAINING_DAYS: usize = 11;
 /// The trace ends at noon on a Wednesday, when the hosts are busiest.
@@ -26,7 +30,7 @@ const NOTE: (&str, &str) =
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The folder for the demo's trace, cluster file, models and report
+    /// The folder for the demo's trace, cluster file, models and reports
     #[arg(short, long, value_name = "FOLDER", default_value = "plimsoll-demo")]
     output: PathBuf,
     #[command(flatten)]
@@ -36,9 +40,10 @@ pub(crate) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let (folder, zone) = (&self.output, TimeZone::UTC);
-        let [trace_file, cluster_file, models_file, report_file] =
-            ["trace.csv", "cluster.toml", "models.json", "backtest.html"].map(|name| folder.join(name));
-        let taken = [&trace_file, &cluster_file, &models_file, &report_file].into_iter().find(|file| file.exists());
+        let files =
+            ["trace.csv", "cluster.toml", "models.json", "size.html", "backtest.html"].map(|name| folder.join(name));
+        let [trace_file, cluster_file, models_file, size_file, backtest_file] = &files;
+        let taken = files.iter().find(|file| file.exists());
         if let Some(file) = taken {
             ensure!(
                 folder.join(NOTE.0).exists(),
@@ -50,14 +55,12 @@ impl Args {
         let start = zone.to_timestamp(office::START.parse()?)?;
         let trace =
             office::trace(DESKTOPS, Grid::starting(start, DEFAULT_STEP_SECONDS, STEPS)?, &zone, self.seed.seed)?;
-        let cluster = office::cluster(&trace, &zone);
+        let cluster = unpacked(office::cluster(&trace, &zone));
         let in_folder = || folder.display().to_string();
         fs::create_dir_all(folder).and_then(|()| write_atomic(&folder.join(NOTE.0), NOTE.1)).with_context(in_folder)?;
-        plimsoll_import::save(&trace, &trace_file)
-            .and_then(|()| cluster.save(&cluster_file))
-            .with_context(in_folder)?;
+        plimsoll_import::save(&trace, trace_file).and_then(|()| cluster.save(cluster_file)).with_context(in_folder)?;
         println!(
-            "This fleet is simulated: {DESKTOPS} office desktops on {} hosts, for {:.1} days. Real servers are less regular.",
+            "This fleet is simulated: {DESKTOPS} office desktops on {} hosts, for {:.1} days, at made-up prices. Real servers are less regular.",
             cluster.hosts.len(),
             trace.grid().days(),
         );
@@ -65,27 +68,39 @@ impl Args {
         let training = 0..TRAINING_DAYS * STEPS_PER_DAY;
         let from = trace.grid().time(training.end).to_string();
         let models = fit::fit(&trace, training, &zone, Kind::Default, self.seed.seed);
-        write_atomic(&models_file, models.to_json()?).with_context(in_folder)?;
-        println!("{}. It saw the first {TRAINING_DAYS} days.", fit::summary(&models));
+        write_atomic(models_file, models.to_json()?).with_context(in_folder)?;
 
         let word = Path::new;
-        let inputs = [&trace_file, word("--cluster"), &cluster_file, word("--models"), &models_file];
-        println!("\nThe risk that each host runs out of CPU in the next 15 minutes:");
-        show("risk", &inputs)?;
-        println!("\nWhat moving VMs and switching hosts off would have saved in the days that the fit did not see:");
-        show("backtest", &[&inputs[..], &[word("--from"), word(&from), word("--report"), &report_file]].concat())?;
-        println!(
-            "\nOpen {} in a browser. For your own VMs, start with `plimsoll import --help`.",
-            report_file.display()
-        );
+        let inputs = [trace_file, word("--cluster"), cluster_file, word("--models"), models_file];
+        show("size", &[&inputs[..], &[word("--report"), size_file]].concat())?;
+        let replay = [word("--from"), word(&from), word("--policy"), word("risk"), word("--report"), backtest_file];
+        show("backtest", &[&inputs[..], &replay].concat())?;
+        println!("\nOpen {} in a browser. For your own VMs, start with `plimsoll import --help`.", size_file.display());
         Ok(())
     }
+}
+
+/// The office as it is before anyone has sized it: more hosts, the desktops spread evenly, and prices.
+fn unpacked(mut cluster: Cluster) -> Cluster {
+    let host = |number| HostSpec { name: format!("host-{number}"), ..cluster.hosts[0].clone() };
+    cluster.hosts = (1..=HOSTS).map(host).collect();
+    cluster.vms.iter_mut().zip(cluster.hosts.iter().cycle()).for_each(|(vm, host)| vm.host = Some(host.name.clone()));
+    cluster.rules.watts = Some(Watts { idle: 120.0, full: 320.0, off: 8.0 });
+    cluster.costs = Costs {
+        currency: Some("EUR".into()),
+        price_per_kwh: Some(0.25),
+        co2_kg_per_kwh: Some(0.3),
+        pue: Some(1.5),
+        host_per_year: Some(2500.0),
+        ..Costs::default()
+    };
+    cluster
 }
 
 /// Prints a command line, and runs it.
 fn show(command: &str, arguments: &[&Path]) -> Result<()> {
     let words: Vec<_> = arguments.iter().map(|word| word.display().to_string()).collect();
-    println!("$ plimsoll {command} {}\n", words.join(" "));
+    println!("\n$ plimsoll {command} {}", words.join(" "));
     let arguments = arguments.iter().map(|word| word.as_os_str().to_owned());
     Cli::try_parse_from([OsString::from("plimsoll"), command.into()].into_iter().chain(arguments))?.command.run()
 }

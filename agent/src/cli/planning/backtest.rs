@@ -7,10 +7,12 @@ use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
 use plimsoll_data::{AtomicFile, Cluster, Grid, Trace, printable, some_of};
 use plimsoll_model::{Kind, Models, fit_trace};
+use plimsoll_pages::backtest::BacktestReport;
+use plimsoll_pages::backtest::figures::{blockers, energy, problems};
 use plimsoll_plan::{Replay, Score, Settings};
 
 use super::policies::PolicyArgs;
-use super::{between, figures, report};
+use super::{between, figures};
 use crate::cli::destination;
 use crate::cli::input::{ClusterArg, Period, SeedArg, Time, TraceArgs};
 use crate::cli::models::ModelsFile;
@@ -126,14 +128,14 @@ fn steps_a_day(grid: Grid) -> usize {
 }
 
 /// What to replay.
-pub(super) struct Job<'a> {
-    pub(super) trace: &'a Trace,
-    pub(super) cluster: &'a Cluster,
+struct Job<'a> {
+    trace: &'a Trace,
+    cluster: &'a Cluster,
     from: usize,
-    pub(super) refit_steps: Option<usize>,
-    pub(super) rows: Vec<Settings>,
+    refit_steps: Option<usize>,
+    rows: Vec<Settings>,
     seed: u64,
-    pub(super) source: String,
+    source: String,
 }
 
 impl Job<'_> {
@@ -151,7 +153,8 @@ impl Job<'_> {
             Format::Csv | Format::Json => writeln!(io::stderr(), "{}", text.trim()),
         };
         say(&format!("{}\n", replay.needs))?;
-        self.doubts(&replay).iter().for_each(|doubt| tracing::warn!("{}", printable(doubt)));
+        let doubts = self.doubts(&replay);
+        doubts.iter().for_each(|doubt| tracing::warn!("{}", printable(doubt)));
 
         let mut settings = self.rows.clone();
         settings.extend(self.rows.iter().filter(|_| page.is_some()).flat_map(Settings::variations));
@@ -161,12 +164,22 @@ impl Job<'_> {
             file.commit()?;
         }
         if let Some(mut file) = page {
-            file.write_all(report::page(self, &replay, &scores).as_bytes())?;
+            let report = BacktestReport {
+                source: &self.source,
+                cluster: self.cluster,
+                grid: self.trace.grid(),
+                replay: &replay,
+                scores: &scores,
+                rows: self.rows.len(),
+                refitted: self.refit_steps.is_some(),
+                doubts: &doubts,
+            };
+            file.write_all(report.page().as_bytes())?;
             file.commit()?;
         }
         figures::print(&scores[..self.rows.len()], format)?;
-        say(&format!("\n{}", self.energy(&scores[0])))?;
-        for sentence in figures::blockers(&scores[0]).into_iter().chain(figures::problems(&scores[0])) {
+        say(&format!("\n{}", energy(&scores[0], self.cluster)))?;
+        for sentence in blockers(&scores[0]).into_iter().chain(problems(&scores[0])) {
             say(&printable(&sentence))?;
         }
         Ok(())
@@ -198,7 +211,7 @@ impl Job<'_> {
     }
 
     /// Where the result rests on less than the operator may think.
-    pub(super) fn doubts(&self, replay: &Replay) -> Vec<String> {
+    fn doubts(&self, replay: &Replay) -> Vec<String> {
         let mut doubts = Vec::new();
         if self.from < steps_a_day(self.trace.grid()) {
             doubts.push("less than a day of history precedes the replay, so its first plans are cautious".to_owned());
@@ -235,15 +248,5 @@ impl Job<'_> {
             }.to_owned());
         }
         doubts
-    }
-
-    /// What the energy figures are measured against, and rest on.
-    pub(super) fn energy(&self, score: &Score) -> String {
-        let (cluster, watts) = (self.cluster, plimsoll_plan::ASSUMED_WATTS);
-        let baseline = format!("With every host on, these {:.1} days take {:.1} kWh.", score.days(), score.kwh_all_on);
-        if cluster.rules.watts.is_some() || cluster.hosts.iter().all(|host| host.watts.is_some()) {
-            return baseline;
-        }
-        format!("{baseline} A host with no `watts` is taken to draw {} W idle and {} W full.", watts.idle, watts.full)
     }
 }

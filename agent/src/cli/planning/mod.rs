@@ -3,7 +3,6 @@
 mod backtest;
 mod figures;
 mod policies;
-mod report;
 
 pub(super) use self::backtest::fit_before;
 

@@ -1,38 +1,45 @@
 //! The backtest's page: what there is to save, what the chosen policy did, and how its rivals compare.
 
 use maud::{Markup, html};
-use plimsoll_pages::{Axis, Chart, Ink, Row, Tile, fold, grid, section, table, tiles};
-use plimsoll_plan::{Policy, Replay, Score};
+use plimsoll_plan::{Policy, Score};
 
-use super::backtest::Job;
+use super::BacktestReport;
 use super::figures::{self, label};
+use crate::{Axis, Chart, Ink, Row, Tile, answer, fold, grid, section, table, tiles};
 
 /// Smaller percentages of unmet demand, and of risk, are drawn at these.
 const LEAST_UNMET: f64 = 0.001;
 const LEAST_RISK: f64 = 0.01;
+/// The first so many prices are those of energy. A sleeping host costs the others all the same.
+const ENERGY_PRICES: usize = 4;
 
-/// The first of `scores` is the subject. They begin with the job's rows; the rest are the same policies at other settings.
-pub(super) fn page(job: &Job, replay: &Replay, scores: &[Score]) -> String {
-    let (subject, rows) = (&scores[0], &scores[..job.rows.len()]);
-    let (hosts, zone) = (replay.fleet.hosts.len(), job.cluster.zone());
-    let day = |index| zone.to_datetime(job.trace.grid().time(index)).strftime("%-d %b %Y %H:%M").to_string();
-    let (first, last, vms) = (day(replay.scored.start - 1), day(replay.scored.end - 1), replay.fleet.guests.len());
-    let title = format!("{:.1} of {hosts} hosts on, under “{}”", subject.hosts(), subject.settings.policy);
-    let subtitle = format!("A backtest of {vms} VMs in {}, from {first} to {last}. {}", job.source, replay.needs);
-    let body = html! {
-        (headline(rows))
-        (section("Hosts and demand", "", &over_time(job, replay, rows)))
-        (section("Policies compared", COMPARISON, &html! {
-            (scores_table(rows, subject))
-            (grid([html! { (frontier(scores)) }].into_iter().chain(reliability(rows))))
-            @if scores.len() > rows.len() {
-                (fold("Every setting", &scores_table(&by_policy(scores).concat(), subject)))
-            }
-            @if subject.settings.policy.states_risk() { (fold("Stated risk, in numbers", &bands_table(subject))) }
-        }))
-        (section("What this rests on", "", &assumptions(job, replay, subject)))
-    };
-    plimsoll_pages::page(&title, &subtitle, &body)
+impl BacktestReport<'_> {
+    /// The whole page.
+    #[must_use]
+    pub fn page(&self) -> String {
+        let (replay, scores) = (self.replay, self.scores);
+        let (subject, rows) = (&scores[0], &scores[..self.rows]);
+        let (hosts, zone) = (replay.fleet.hosts.len(), self.cluster.zone());
+        let day = |index| zone.to_datetime(self.grid.time(index)).strftime("%-d %b %Y %H:%M").to_string();
+        let (first, last, vms) = (day(replay.scored.start - 1), day(replay.scored.end - 1), replay.fleet.guests.len());
+        let title = format!("{:.1} of {hosts} hosts on", subject.hosts());
+        let subtitle = format!("A backtest of {vms} VMs in {}, from {first} to {last}", self.source);
+        let body = html! {
+            (answer(&self.answer()))
+            (headline(rows))
+            (section("Hosts and demand", &replay.needs.to_string(), &over_time(self, rows)))
+            (section("Policies compared", COMPARISON, &html! {
+                div.dense { (scores_table(rows, subject)) }
+                (grid([html! { (frontier(scores)) }].into_iter().chain(reliability(rows))))
+                @if scores.len() > rows.len() {
+                    (fold("Every setting", &scores_table(&by_policy(scores).concat(), subject)))
+                }
+                @if subject.settings.policy.states_risk() { (fold("Stated risk, in numbers", &bands_table(subject))) }
+            }))
+            (section("What this rests on", "", &assumptions(self, subject)))
+        };
+        crate::page(&title, &subtitle, &body)
+    }
 }
 
 const COMPARISON: &str = "All obey the same rules. Unmet demand is the share of CPU demand that found no core, and \
@@ -66,9 +73,10 @@ fn headline(rows: &[Score]) -> Markup {
     ])
 }
 
-fn over_time(job: &Job, replay: &Replay, rows: &[Score]) -> Markup {
-    let times = || replay.scored.clone().map(|index| job.trace.grid().time(index).as_second() as f64);
-    let axis = || Axis::time(job.cluster.zone());
+fn over_time(report: &BacktestReport<'_>, rows: &[Score]) -> Markup {
+    let replay = report.replay;
+    let times = || replay.scored.clone().map(|index| report.grid.time(index).as_second() as f64);
+    let axis = || Axis::time(report.cluster.zone());
     let hosts = &replay.fleet.hosts;
     let host_cores = hosts.iter().map(|host| host.cores).sum::<f64>() / hosts.len() as f64;
     let demand = times().zip(&replay.demand).map(|(time, &cores)| (time, 0.0, f64::from(cores) / host_cores));
@@ -93,7 +101,9 @@ fn scores_table(scores: &[Score], subject: &Score) -> Markup {
     let header: Vec<&str> = std::iter::once("Policy").chain(columns.iter().map(|column| column.title)).collect();
     let row = |score: &Score| Row {
         cells: std::iter::once(label(score))
-            .chain(columns.iter().map(|column| column.cell(score).to_string()))
+            .chain(columns.iter().map(|column| {
+                column.of(score).map_or_else(|| "unknown".into(), |value| format!("{value:.0$}", column.decimals))
+            }))
             .collect(),
         marked: score.settings == subject.settings,
     };
@@ -161,22 +171,26 @@ fn bands_table(score: &Score) -> Markup {
     table(&["Mean stated risk, %", "Overflowed, %", "Forecasts"], bands(score).map(row))
 }
 
-fn assumptions(job: &Job, replay: &Replay, subject: &Score) -> Markup {
-    let settings = &subject.settings;
+fn assumptions(report: &BacktestReport<'_>, subject: &Score) -> Markup {
+    let (replay, settings) = (report.replay, &subject.settings);
     let boot_minutes = replay.fleet.hosts.iter().map(|host| host.boot_minutes).fold(0.0, f64::max);
-    let notes = figures::problems(subject).into_iter().chain(figures::blockers(subject)).chain([job.energy(subject)]);
+    let notes = figures::problems(subject)
+        .into_iter()
+        .chain(figures::blockers(subject))
+        .chain([figures::energy(subject, report.cluster)]);
     html! {
         @for note in notes { p { (note.replace('`', "")) } }
-        @for doubt in job.doubts(replay) { p { "Note: " (doubt) "." } }
+        @for doubt in report.doubts { p { "Note: " (doubt) "." } }
+        div.words { (table(&["Assumption", "Value"], crate::sizing::prices(report.cluster).into_iter().take(ENERGY_PRICES).map(Vec::from))) }
         p {
-            "This is a simulation: each of " (subject.plans) " plans saw only the samples before it, and a move \
+            "A year is taken to be like these days. This is a simulation: each of " (subject.plans) " plans saw only the samples before it, and a move \
             changed no VM's load. A move took "
             @if let Some(minutes) = settings.move_minutes { (minutes) " minutes" }
-            @else { "what its memory needs at " (job.cluster.rules.migration_gbit) " Gbit/s" }
+            @else { "what its memory needs at " (report.cluster.rules.migration_gbit) " Gbit/s" }
             ", and a host up to " (boot_minutes)
             " minutes to boot. "
-            @if job.rows.iter().any(|row| row.policy.needs_models()) {
-                @if job.refit_steps.is_some() { "The models were fitted again as the replay went on." }
+            @if report.scores.iter().any(|score| score.settings.policy.needs_models()) {
+                @if report.refitted { "The models were fitted again as the replay went on." }
                 @else { "The models were fitted once, before the replay." }
             }
         }

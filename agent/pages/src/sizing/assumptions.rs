@@ -1,0 +1,96 @@
+//! What a result rests on: its input, its prices and its method.
+
+use plimsoll_data::Cluster;
+use plimsoll_data::cluster::rules::Watts;
+use plimsoll_plan::ASSUMED_WATTS;
+use plimsoll_plan::sizing::Doubt;
+
+use super::SizeReport;
+use crate::wording::{lasting, listed, rough};
+
+const NAMED: usize = 5;
+
+/// A warning, with no capital and no full stop.
+#[must_use]
+pub fn doubt(doubt: &Doubt) -> String {
+    match doubt {
+        Doubt::Short(days) => format!(
+            "the history has only {}; two weeks show weekly jobs, and only a month shows monthly ones",
+            lasting(days * 86_400.0)
+        ),
+        Doubt::Coarse(seconds) => format!(
+            "each sample is a mean over {}, which hides bursts: real peaks are higher, and so is unmet demand",
+            lasting((*seconds).into())
+        ),
+        Doubt::Unmeasured(vms) => {
+            format!("with no history, these VMs count as busy for each vCPU as the others: {}", listed(vms, NAMED))
+        }
+        Doubt::Gone(vms) => {
+            format!(
+                "these VMs are not in the cluster file and have gone silent, so are left out: {}",
+                listed(vms, NAMED)
+            )
+        }
+        Doubt::NoMemory(vms) => format!(
+            "without `memory_gib` for them and for every host, these VMs may need more hosts than this says: {}",
+            listed(vms, NAMED)
+        ),
+        Doubt::Maintenance(hosts) => format!("hosts in maintenance are not counted on: {}", listed(hosts, NAMED)),
+        Doubt::ReadyLimit => "`rules.ready_limit` plays no part in sizing; `backtest` applies it".into(),
+    }
+}
+
+/// Every figure that energy and money are worked out from, and where it comes from.
+#[must_use]
+pub fn prices(cluster: &Cluster) -> Vec<[String; 2]> {
+    let costs = &cluster.costs;
+    let currency = costs.currency.as_ref().map(|currency| format!(" {currency}")).unwrap_or_default();
+    let given =
+        |value: Option<f64>, unit: &str| value.map_or_else(|| "not given".into(), |value| format!("{value}{unit}"));
+    let draws = |watts: Watts| format!("{} W idle, {} W full", rough(watts.idle), rough(watts.full));
+    let mut kinds = Vec::<(String, usize)>::new();
+    for host in &cluster.hosts {
+        let kind = host.watts.or(cluster.rules.watts).map_or_else(|| draws(ASSUMED_WATTS) + " (assumed)", draws);
+        match kinds.iter_mut().find(|(known, _)| *known == kind) {
+            Some((_, count)) => *count += 1,
+            None => kinds.push((kind, 1)),
+        }
+    }
+    let kinds: Vec<String> = kinds.into_iter().map(|(kind, count)| format!("{count} × {kind}")).collect();
+    let sockets: u32 = cluster.hosts.iter().filter_map(|host| host.sockets.or(costs.sockets)).sum();
+    let cores: f64 = cluster.hosts.iter().map(plimsoll_data::cluster::HostSpec::licensed_cores).sum();
+    let rows = [
+        ("Today's hosts draw", kinds.join("; ")),
+        ("PUE", costs.pue.map_or_else(|| "not given, so cooling is not counted".into(), |pue| pue.to_string())),
+        ("A kWh costs", given(costs.price_per_kwh, &currency)),
+        ("A kWh emits", given(costs.co2_kg_per_kwh, " kg of CO2")),
+        ("A host costs", given(costs.host_per_year, &format!("{currency} a year"))),
+        ("A socket costs", given(costs.socket_per_year, &format!("{currency} a year; {sockets} today"))),
+        ("A core costs", given(costs.core_per_year, &format!("{currency} a year; {cores} today"))),
+    ];
+    rows.into_iter().map(|(name, value)| [name.into(), value]).collect()
+}
+
+impl SizeReport<'_> {
+    pub(super) fn method(&self) -> Vec<String> {
+        let margin = self.margin().map(|margin| format!(" A fixed placement must keep the limit even {margin}."));
+        let pilot = self.request.pilot.map(|settings| {
+            format!(
+                "The pilot was replayed under its policy “{}”, and each plan saw only the samples before it.",
+                settings.policy
+            )
+        });
+        let sentences = [
+            format!(
+                "This is a simulation on recorded demand. For each number of hosts, a placement was chosen on the \
+                 earlier days and checked on the later ones; where it failed, more hosts were tried.{}",
+                margin.unwrap_or_default()
+            ),
+            "The moves lead to the placement that was checked, improved with what the later days showed.".into(),
+            "A year is taken to be like this history. Only CPU, memory and the cluster file's rules count: check \
+             storage, network and whatever else a host does before you retire it."
+                .into(),
+        ];
+        pilot.into_iter().chain(sentences).collect()
+    }
+}

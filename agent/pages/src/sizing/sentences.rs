@@ -1,0 +1,231 @@
+//! The answer, and the evidence for it, in an operator's words.
+
+use std::ops::Range;
+
+use plimsoll_plan::sizing::{Answer, Cause, Resource, Room, Trend};
+
+use super::SizeReport;
+use crate::wording::{self, co2, counted, lasting, listed, money, percent, rough, whole};
+
+/// A sentence names at most this many hosts.
+const NAMED: usize = 40;
+
+impl SizeReport<'_> {
+    /// How many hosts, which go, why not fewer, what it saves and what it takes.
+    #[must_use]
+    pub fn answer(&self) -> Vec<String> {
+        let sentences = [Some(self.verdict()), Some(self.cause()), self.pilot(), self.saving(), self.moves()];
+        sentences.into_iter().flatten().collect()
+    }
+
+    /// How the answer fared on the history, and what it has in reserve.
+    #[must_use]
+    pub fn evidence(&self) -> Vec<String> {
+        [self.check(), self.episode()].into_iter().chain(self.failure()).collect()
+    }
+
+    pub(super) fn bought(&self) -> usize {
+        self.proposal.hosts.iter().filter(|host| host.is_new).count()
+    }
+
+    fn verdict(&self) -> String {
+        let (cluster, retire) = (&self.case.cluster, &self.proposal.retire);
+        let subject = self.assuming.as_ref().map_or_else(|| "The".into(), |changes| format!("With {changes}, the"));
+        let needs = if cluster.vms.len() == 1 { "needs" } else { "need" };
+        let spares = match cluster.spare_hosts {
+            0 => "with none to spare".into(),
+            spares => format!("{spares} of them spare"),
+        };
+        let (vms, hosts) = (counted(cluster.vms.len(), "VM"), counted(self.sizing.answer().hosts, "host"));
+        let kind = self.proposal.cluster.hosts.last().map(|host| {
+            let memory = host.memory_gib.map(|gib| format!(" and {} GiB", rough(gib)));
+            format!("{} of {} cores{}", self.bought(), rough(host.cores), memory.unwrap_or_default())
+        });
+        let advice = match (retire.len(), kind.filter(|_| self.bought() > 0)) {
+            (0, None) => "so none can go".into(),
+            (0, Some(kind)) => format!("so add {kind}"),
+            (all, Some(kind)) if all == cluster.hosts.len() => format!("which {kind} replace"),
+            (_, Some(kind)) => format!("but not counting {}, add {kind}", listed(retire, NAMED)),
+            (count, None) => format!("so {count} can go: {}", listed(retire, NAMED)),
+        };
+        format!("{subject} {vms} {needs} {hosts}, {spares}. You have {}, {advice}.", cluster.hosts.len())
+    }
+
+    fn cause(&self) -> String {
+        let (Answer { hosts, cause, check, .. }, floor) = (self.sizing.answer(), &self.sizing.floor);
+        let spares = self.case.cluster.spare_hosts as usize;
+        let after_failure = match spares {
+            0 => String::new(),
+            _ if *hosts == spares + 1 && floor.cpu == *hosts => String::new(),
+            _ => format!(", and must fit with {} down", counted(spares, "host")),
+        };
+        match cause {
+            Cause::Peak if *hosts == spares + 1 => "No cluster with that many spares can be smaller.".into(),
+            Cause::Peak => {
+                let when = wording::moment(self.case.grid.time(floor.peak_at), &self.case.cluster.zone());
+                let (peak, mean) = (rough(floor.peak), rough(floor.mean));
+                format!(
+                    "CPU sets that number: demand averages {mean} cores, peaked at {peak} on {when}{after_failure}."
+                )
+            }
+            Cause::Memory => {
+                let (allocated, cpu) = (rough(floor.allocated), counted(floor.cpu, "host"));
+                format!("Memory sets that number: {allocated} GiB are allocated{after_failure}. CPU alone needs {cpu}.")
+            }
+            Cause::Held => format!(
+                "The rules set that number: {} are always on, or run VMs that cannot do without them.",
+                listed(&floor.held, NAMED)
+            ),
+            Cause::Rule(why) => format!("The rules set that number: on {}, {why}.", counted(hosts - 1, "host")),
+            Cause::Unmet(unmet) => format!(
+                "Bursts set that number: on {}, {} of the demand finds no core{}, and the limit is {}.",
+                counted(hosts - 1, "host"),
+                percent(*unmet),
+                check.with_margin.and(self.margin()).map(|margin| format!(" {margin}")).unwrap_or_default(),
+                percent(self.request.limit_percent)
+            ),
+        }
+    }
+
+    pub(super) fn margin(&self) -> Option<String> {
+        let margin = f64::from(self.request.margin);
+        (margin > 0.0).then(|| format!("if the VMs are {} busier", percent(100.0 * margin)))
+    }
+
+    fn pilot(&self) -> Option<String> {
+        let Some(piloted) = &self.sizing.piloted else {
+            return Some("That is for a placement that never changes, with no pilot.".into());
+        };
+        let (fixed, later) = (self.sizing.fixed.hosts, &piloted.check.later);
+        Some(if piloted.hosts < fixed {
+            let moves = rough(later.moves as f64 * 86_400.0 / self.seconds(&later.indices));
+            format!(
+                "That is with the pilot, at {moves} moves a day. A placement that never changes needs {fixed} hosts."
+            )
+        } else {
+            format!("Moving VMs daily saves no host here: a placement that never changes needs {fixed}.")
+        })
+    }
+
+    fn saving(&self) -> Option<String> {
+        let (saving, costs) = (&self.proposal.saving, &self.case.cluster.costs);
+        let less = |amount: f64| if amount < 0.0 { "more" } else { "less" };
+        let retiring = (!self.proposal.retire.is_empty() || self.bought() > 0).then(|| {
+            let subject = if self.bought() == 0 { "Retiring" } else { "That change" };
+            let kwh = whole(saving.energy.kwh.abs());
+            let emitted = saving.energy.co2_kg.map(|kg| format!(" and {} of CO2", co2(kg.abs()))).unwrap_or_default();
+            let energy = format!("{kwh} kWh{emitted} {}", less(saving.energy.kwh));
+            let Some(total) = saving.money else {
+                return format!("{subject} means {energy} a year. For money, give your prices in [costs].");
+            };
+            let parts = match (saving.ownership, saving.energy.money) {
+                (Some(hosts), Some(energy)) if hosts * energy >= 0.0 => {
+                    format!(": {} in hardware and licences and {} in energy", whole(hosts.abs()), whole(energy.abs()))
+                }
+                (Some(_), Some(_)) => String::new(),
+                (Some(_), None) => " in hardware and licences".into(),
+                (None, _) => " in energy alone".into(),
+            };
+            let verb = if total < 0.0 { "costs" } else { "saves" };
+            format!("{subject} {verb} {} a year{parts}. It means {energy}.", money(total.abs(), costs))
+        });
+        let sleeping = self.proposal.sleeping.map(|sleeping| match sleeping.energy.kwh {
+            ..1.0 => "Switching hosts off at quiet times saves nothing on top.".into(),
+            _ => format!(
+                "Switching hosts off at quiet times saves {} a year on top.",
+                wording::energy(sleeping.energy, costs)
+            ),
+        });
+        retiring.into_iter().chain(sleeping).reduce(|retiring, sleeping| format!("{retiring} {sleeping}"))
+    }
+
+    fn moves(&self) -> Option<String> {
+        let moves = &self.proposal.moves;
+        let stopped: Vec<&str> = moves.iter().filter(|moved| moved.stopped).map(|moved| moved.vm.as_str()).collect();
+        let getting_there = format!("Getting there takes {}.", counted(moves.len(), "move"));
+        match (moves.len(), stopped.len()) {
+            (0, _) => None,
+            (_, 0) => Some(getting_there),
+            _ => Some(format!("{getting_there} For want of room, {} must be stopped meanwhile.", listed(&stopped, 5))),
+        }
+    }
+
+    pub(super) fn seconds(&self, indices: &Range<usize>) -> f64 {
+        indices.len() as f64 * f64::from(self.case.grid.step_seconds())
+    }
+
+    fn check(&self) -> String {
+        let (check, (earlier, later)) = (&self.sizing.answer().check, self.case.periods());
+        let part = match &check.earlier.indices {
+            all if *all == earlier => "there".into(),
+            part => format!("in a replay of {} around their peak", lasting(self.seconds(part))),
+        };
+        format!(
+            "The placement was chosen on the first {}, and left {} of the demand unmet {part}. In the {} that it had \
+             not seen, it left {}. The limit is {}.",
+            lasting(self.seconds(&earlier)),
+            percent(check.earlier.unmet_percent),
+            lasting(self.seconds(&later)),
+            percent(check.later.unmet_percent),
+            percent(self.request.limit_percent)
+        )
+    }
+
+    fn episode(&self) -> String {
+        let check = &self.sizing.answer().check;
+        let episodes = check.earlier.worst.iter().chain(&check.later.worst);
+        let Some(worst) = episodes.max_by(|a, b| a.total.total_cmp(&b.total)) else {
+            return "No host ever had more demand than cores.".into();
+        };
+        // A stamp marks the end of its interval.
+        let start = self.case.grid.time(worst.indices.start)
+            - jiff::SignedDuration::from_secs(self.case.grid.step_seconds().into());
+        let vms: Vec<String> =
+            worst.vms.iter().map(|(name, cores)| format!("{name} ({} cores)", rough(*cores))).collect();
+        format!(
+            "The worst episode began on {} and lasted {}: {} was up to {} cores short, and busiest with {}.",
+            wording::moment(start, &self.case.cluster.zone()),
+            lasting(self.seconds(&worst.indices)),
+            worst.host,
+            rough(f64::from(worst.short).max(0.1)),
+            listed(&vms, 3)
+        )
+    }
+
+    fn failure(&self) -> Option<String> {
+        let failure = self.proposal.failure.as_ref()?;
+        let outcome = failure.unmet_percent.map_or_else(
+            || "only a careful choice of hosts would have fitted its VMs in".into(),
+            |unmet| format!("with its VMs restarted elsewhere and no other move, {} would be unmet", percent(unmet)),
+        );
+        Some(format!("Had the busiest host, {}, been down for all the later days, {outcome}.", failure.host))
+    }
+
+    /// How many more VMs fit, and for how long that lasts.
+    #[must_use]
+    pub fn room(&self) -> Vec<String> {
+        let rooms = &self.proposal.room;
+        let sentence = |room: &Room| {
+            let limit = if room.limit == Resource::Cpu { "CPU" } else { "memory" };
+            let fit = room.more_vms.map(|more| match more {
+                0 => format!("have next to no {limit} left"),
+                _ => format!("have the {limit} for about {}", counted(more, "more average VM")),
+            })?;
+            let lasts = match room.trend {
+                Trend::Full(time) => {
+                    let month = self.case.cluster.zone().to_datetime(time).strftime("%B %Y").to_string();
+                    format!(", and at the pace of this history are full around {month}")
+                }
+                Trend::Distant => ", and last longer than this history can tell".into(),
+                Trend::TooShort | Trend::Flat => String::new(),
+            };
+            Some(format!("{} {fit}{lasts}.", counted(room.hosts, "host")).replace("1 host have", "1 host has"))
+        };
+        let trend = match rooms[0].trend {
+            Trend::TooShort => Some("To tell when capacity runs out takes four weeks of history.".into()),
+            Trend::Flat => Some("The history shows no growth beyond its swings from week to week.".into()),
+            Trend::Distant | Trend::Full(_) => None,
+        };
+        rooms.iter().filter_map(sentence).chain(trend).collect()
+    }
+}

@@ -1,0 +1,289 @@
+//! Finds the fewest hosts. For each number that is tried, a placement is chosen on the earlier days and then lives
+//! through the later ones: left alone, or looked after by the pilot.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use plimsoll_data::{Cluster, Trace};
+use plimsoll_model::Models;
+
+use super::case::{Loads, steps_a_day};
+use super::measure::Whereabouts;
+use super::packing::{Obstacle, Puzzle};
+use super::profiles::Profiles;
+use super::rules::Inputs;
+use super::shelf::Shelf;
+use super::{Case, Floor, Outcome, SizingError};
+use crate::{Replay, Score, Settings};
+
+/// Of the earlier days, the pilot is replayed on this many around the peak.
+const REPLAYED_DAYS: usize = 2;
+
+/// What is asked.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    /// The most demand that may find no core, in percent.
+    pub limit_percent: f64,
+    /// A fixed placement must keep the limit with every VM this much busier: nothing will mend it when load shifts.
+    pub margin: f32,
+    /// The pilot's settings, unless only a fixed placement is wanted.
+    pub pilot: Option<&'a Settings>,
+    /// The models, if the pilot's policy needs them.
+    pub models: Option<&'a Models>,
+    /// Hears of each stage as it starts, and now and then as it goes on.
+    pub progress: &'a (dyn Fn(&str) + Sync),
+}
+
+/// The fewest hosts for a case.
+#[derive(Clone, Debug)]
+pub struct Sizing {
+    /// What no placement can go below.
+    pub floor: Floor,
+    /// With a placement that never changes.
+    pub fixed: Answer,
+    /// With the pilot, if that was asked for.
+    pub piloted: Option<Answer>,
+}
+
+impl Sizing {
+    /// The pilot's answer if there is one, else the fixed.
+    pub fn answer(&self) -> &Answer {
+        self.piloted.as_ref().unwrap_or(&self.fixed)
+    }
+}
+
+/// The fewest hosts for one way of running them.
+#[derive(Clone, Debug)]
+pub struct Answer {
+    /// How many, spares included.
+    pub hosts: usize,
+    /// Why not fewer.
+    pub cause: Cause,
+    /// How they fared.
+    pub check: Check,
+    /// Every number that was tried, from the fewest up.
+    pub trials: Vec<Trial>,
+    /// Those hosts, with the VMs that are on them today.
+    pub(super) cluster: Cluster,
+    /// Each VM's host, as chosen on the earlier days.
+    pub(super) placement: Vec<usize>,
+}
+
+/// What sets the number of hosts.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cause {
+    /// Fewer cannot carry the highest demand.
+    Peak,
+    /// Fewer cannot hold the allocated memory.
+    Memory,
+    /// None of them can go.
+    Held,
+    /// On one fewer, no placement was found that meets the rules, as this says.
+    Rule(String),
+    /// On one fewer, this percentage of the demand went unmet.
+    Unmet(f64),
+}
+
+/// One number of hosts.
+#[derive(Clone, Debug)]
+pub struct Trial {
+    /// How many.
+    pub hosts: usize,
+    /// How they fared, or why the VMs could not be placed on them.
+    pub result: Result<Check, String>,
+}
+
+/// How some hosts fared.
+#[derive(Clone, Debug)]
+pub struct Check {
+    /// On days that the placement was chosen on.
+    pub earlier: Outcome,
+    /// On days that it had not seen.
+    pub later: Outcome,
+    /// For a fixed placement: the higher unmet percentage of the two, with every VM busier by the margin.
+    pub with_margin: Option<f64>,
+}
+
+impl Check {
+    /// The percentage that is held against the limit.
+    pub fn worst_percent(&self) -> f64 {
+        self.earlier.unmet_percent.max(self.later.unmet_percent).max(self.with_margin.unwrap_or(0.0))
+    }
+}
+
+/// The fewest hosts that carry the case's history under all its rules, within the limit.
+///
+/// # Errors
+/// If no number of hosts does, or the pilot cannot be replayed.
+pub fn size(case: &Case, request: Request<'_>) -> Result<Sizing, SizingError> {
+    let loads = Loads::new(case);
+    let shelf = Shelf::new(case, loads.total[loads.busiest(0..case.grid.len())].into());
+    let floor = shelf.floor(&loads, request.limit_percent);
+    let (earlier, later) = case.periods();
+    let profiles = Profiles::new(case, &loads, earlier.clone());
+    let mut counter = Counter { case, request, shelf, floor, profiles, placed: BTreeMap::new() };
+
+    let fixed = counter.fewest(|cluster, placement| {
+        let fixed = Whereabouts::fixed(cluster, placement);
+        let both = |margin| [&earlier, &later].map(|indices| fixed.measure(&loads, indices.clone(), margin));
+        let with_margin = both(request.margin).iter().map(|outcome| outcome.unmet_percent).reduce(f64::max);
+        let [earlier, later] = both(0.0);
+        Ok(Check { earlier, later, with_margin })
+    })?;
+    let Some(settings) = request.pilot else { return Ok(Sizing { floor: counter.floor, fixed, piloted: None }) };
+
+    let pilot = Pilot::new(case, &loads, settings, request)?;
+    let span = (REPLAYED_DAYS * steps_a_day(case.grid)).min(earlier.len() / 2);
+    let start = loads.busiest(earlier.clone()).saturating_sub(span / 2).clamp(span.div_ceil(2), earlier.end - span);
+    let piloted = counter.fewest(|cluster, placement| {
+        let mut cluster = seated(cluster, placement);
+        cluster.hosts.iter_mut().for_each(|host| host.always_on = true);
+        let replay = |indices| pilot.replay(&cluster, placement, indices).map(|(outcome, _)| outcome);
+        let (earlier, later) = rayon::join(|| replay(start..start + span), || replay(later.clone()));
+        Ok(Check { earlier: earlier?, later: later?, with_margin: None })
+    })?;
+    Ok(Sizing { floor: counter.floor, fixed, piloted: Some(piloted) })
+}
+
+/// The cluster with each VM on its host of `placement`.
+pub(super) fn seated(cluster: &Cluster, placement: &[usize]) -> Cluster {
+    let mut cluster = cluster.clone();
+    cluster.vms.iter_mut().zip(placement).for_each(|(vm, &host)| vm.host = Some(cluster.hosts[host].name.clone()));
+    cluster
+}
+
+struct Counter<'a> {
+    case: &'a Case,
+    request: Request<'a>,
+    shelf: Shelf<'a>,
+    floor: Floor,
+    profiles: Profiles,
+    /// For each number of hosts so far: their cluster, and its placement or what prevents one.
+    placed: BTreeMap<usize, (Cluster, Result<Vec<usize>, String>)>,
+}
+
+impl Counter<'_> {
+    fn place(&mut self, hosts: usize) -> &(Cluster, Result<Vec<usize>, String>) {
+        self.placed.entry(hosts).or_insert_with(|| {
+            (self.request.progress)(&format!("placing the VMs on {hosts} hosts"));
+            let cluster = self.shelf.cluster(hosts);
+            let inputs = Inputs::new(self.case, &cluster);
+            let placement = Puzzle::new(&inputs.picture(), &self.profiles, &self.floor).solve();
+            let words = |obstacle| match obstacle {
+                Obstacle::Homeless(vm, rule) => format!("no host can take {} ({rule})", cluster.vms[vm].name),
+                Obstacle::Broken(words) => words,
+            };
+            let placement = placement.map_err(words);
+            (cluster, placement)
+        })
+    }
+
+    /// Goes up from the floor in growing strides until a number passes, and then halves the gap.
+    fn fewest(
+        &mut self,
+        check: impl Fn(&Cluster, &[usize]) -> Result<Check, SizingError>,
+    ) -> Result<Answer, SizingError> {
+        let (least, limit) = (self.floor.hosts(), self.request.limit_percent);
+        let most = 3 * least.max(self.shelf.len()) + 4;
+        let mut results = BTreeMap::<usize, Result<Check, String>>::new();
+        let (mut failed, mut passed) = (least - 1, None::<usize>);
+        while passed != Some(failed + 1) && failed < most {
+            let stride = ((failed + 1 - least) / 2).max(1);
+            let hosts = passed.map_or((failed + stride).min(most), |passed| failed.midpoint(passed));
+            let result = match self.place(hosts) {
+                (cluster, Ok(placement)) => Ok(check(cluster, placement)?),
+                (_, Err(why)) => Err(why.clone()),
+            };
+            if result.as_ref().is_ok_and(|check| check.worst_percent() <= limit) {
+                passed = Some(hosts);
+            } else {
+                failed = hosts;
+            }
+            results.insert(hosts, result);
+        }
+        let Some(hosts) = passed else {
+            return Err(SizingError::Hopeless { hosts: most, why: shortfall(&results[&most]) });
+        };
+        let cause = match results.get(&failed) {
+            Some(Ok(check)) => Cause::Unmet(check.worst_percent()),
+            Some(Err(why)) => Cause::Rule(why.clone()),
+            None if self.floor.memory == Some(hosts) && self.floor.cpu < hosts => Cause::Memory,
+            None if self.floor.cpu == hosts => Cause::Peak,
+            None => Cause::Held,
+        };
+        let ((cluster, Ok(placement)), Ok(check)) = (self.placed[&hosts].clone(), results[&hosts].clone()) else {
+            unreachable!("this number of hosts has passed")
+        };
+        let trials = results.into_iter().map(|(hosts, result)| Trial { hosts, result }).collect();
+        Ok(Answer { hosts, cause, check, trials, cluster, placement })
+    }
+}
+
+fn shortfall(result: &Result<Check, String>) -> String {
+    let check = match result {
+        Ok(check) => check,
+        Err(why) => return why.clone(),
+    };
+    let worst = check.later.worst.iter().chain(&check.earlier.worst).max_by(|a, b| a.total.total_cmp(&b.total));
+    let culprit =
+        worst.and_then(|worst| Some(format!(", most of all beside {} on {}", worst.vms.first()?.0, worst.host)));
+    format!("{:.3} % of the demand is unmet{}", check.worst_percent(), culprit.unwrap_or_default())
+}
+
+/// Replays the pilot on a case.
+pub(super) struct Pilot<'a> {
+    trace: Trace,
+    loads: &'a Loads,
+    settings: &'a Settings,
+    models: Option<Models>,
+    progress: &'a (dyn Fn(&str) + Sync),
+}
+
+impl<'a> Pilot<'a> {
+    pub(super) fn new(
+        case: &Case,
+        loads: &'a Loads,
+        settings: &'a Settings,
+        request: Request<'a>,
+    ) -> Result<Self, SizingError> {
+        let mut models = request.models.cloned();
+        for (copy, &original) in case.histories[case.real_vms()..].iter().zip(&case.originals) {
+            let Some(models) = &mut models else { break };
+            let model = models.vms.get(&case.histories[original].id).cloned();
+            models.vms.extend(model.map(|model| (copy.id.clone(), model)));
+        }
+        Ok(Self { trace: case.trace()?, loads, settings, models, progress: request.progress })
+    }
+
+    /// The samples at `indices`, starting from `placement`, which is also that of `cluster`.
+    pub(super) fn replay(
+        &self,
+        cluster: &Cluster,
+        placement: &[usize],
+        indices: Range<usize>,
+    ) -> Result<(Outcome, Score), SizingError> {
+        let failed = |error: &dyn std::error::Error| SizingError::Replay(error.to_string());
+        let mut cluster = cluster.clone();
+        cluster.rules.ready_limit = None;
+        let cut = (indices.end < self.trace.grid().len()).then(|| self.trace.slice(0..indices.end));
+        let trace = cut.as_ref().unwrap_or(&self.trace);
+        let replay = Replay::new(trace, &cluster, indices.start - 1, self.settings.horizon_minutes);
+        let (replay, mut models) = (replay.map_err(|error| failed(&error))?, self.models.clone());
+        let stage = format!("replaying the pilot on {} hosts", cluster.hosts.len());
+        let scores = replay.run(std::slice::from_ref(self.settings), |_| {
+            (self.progress)(&stage);
+            models.take()
+        });
+        let score = scores.map_err(|error| failed(&error))?.swap_remove(0);
+        let mut whereabouts = Whereabouts::fixed(&cluster, placement);
+        for arrival in &score.placements {
+            whereabouts.hosts[arrival.guest.0].set(arrival.after + 1, arrival.host.0);
+        }
+        let outcome = Outcome {
+            unmet_percent: score.unmet_percent(),
+            moves: (score.moves_per_day() * score.days()).round() as usize,
+            ..whereabouts.measure(self.loads, replay.scored.clone(), 0.0)
+        };
+        Ok((outcome, score))
+    }
+}

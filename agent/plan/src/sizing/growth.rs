@@ -1,0 +1,142 @@
+//! How many more VMs some hosts have room for, and when that runs out at the pace of the history.
+
+use jiff::{SignedDuration, Timestamp};
+use plimsoll_data::{Cluster, Trace};
+use serde::Serialize;
+
+use super::case::{highest, steps_a_day, sum};
+use super::shelf::Shelf;
+use super::{Case, Cause, Sizing};
+
+/// Fewer weeks cannot tell growth from a busy week.
+const LEAST_WEEKS: usize = 4;
+/// A line is drawn at most this many times as far ahead as the history is long.
+const REACH: f64 = 12.0;
+
+/// What runs out first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Resource {
+    /// Cores, at the peak.
+    Cpu,
+    /// Allocated memory.
+    Memory,
+}
+
+/// An estimate of the room on some hosts, with their spares kept free.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Room {
+    /// How many hosts.
+    pub hosts: usize,
+    /// How many more average VMs fit; none if the fleet has neither load nor memory to go by.
+    pub more_vms: Option<usize>,
+    /// What sets that.
+    pub limit: Resource,
+    /// When they are full.
+    pub trend: Trend,
+}
+
+/// When some hosts are full.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Trend {
+    /// The history has fewer than four weeks.
+    TooShort,
+    /// It shows no growth beyond its swings from week to week.
+    Flat,
+    /// It grows, but they last longer than so short a history can tell.
+    Distant,
+    /// About then.
+    Full(Timestamp),
+}
+
+/// How much the daily peak of demand and the allocated memory grow in a week.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rates {
+    cores: f64,
+    memory: f64,
+}
+
+impl Rates {
+    /// Over the last whole weeks. VMs that have gone count while they lived, or turnover would look like growth.
+    pub(super) fn of(trace: &Trace, cluster: &Cluster) -> Option<Self> {
+        let (len, day) = (trace.grid().len(), steps_a_day(trace.grid()));
+        if len < LEAST_WEEKS * 7 * day {
+            return None;
+        }
+        let mut sizes: Vec<Option<f64>> = trace.vms().iter().map(|vm| vm.memory_gib).collect();
+        for (spec, position) in cluster.vms.iter().filter_map(|spec| Some((spec, trace.position_of(spec)?))) {
+            sizes[position] = spec.memory_gib;
+        }
+        let (mut cores, mut memory) = (vec![0.0f32; len], vec![0.0f32; len]);
+        for (vm, size) in trace.vms().iter().zip(sizes) {
+            let lifetime = vm.lifetime().unwrap_or_default();
+            let loads = super::case::held(&vm.usage[lifetime.clone()]);
+            cores[lifetime.clone()].iter_mut().zip(loads).for_each(|(total, load)| *total += load);
+            memory[lifetime].iter_mut().for_each(|total| *total += size.unwrap_or(0.0) as f32);
+        }
+        let rate = |series: &[f32]| {
+            let daily: Vec<f32> = series.rchunks_exact(day).map(highest).collect();
+            clear_rise(&daily.chunks_exact(7).rev().map(|week| sum(week) / 7.0).collect::<Vec<_>>())
+        };
+        Some(Self { cores: rate(&cores), memory: rate(&memory) })
+    }
+}
+
+/// The slope of the least-squares line, or 0 unless it is a rise by Student's t at about 95 %.
+fn clear_rise(values: &[f64]) -> f64 {
+    let (count, mean) = (values.len() as f64, values.iter().sum::<f64>() / values.len() as f64);
+    let points = || values.iter().enumerate().map(|(x, y)| (x as f64 - (count - 1.0) / 2.0, y - mean));
+    let spread: f64 = points().map(|(x, _)| x * x).sum();
+    let slope = points().map(|(x, y)| x * y).sum::<f64>() / spread;
+    let freedom = count - 2.0;
+    let error = (points().map(|(x, y)| (y - slope * x).powi(2)).sum::<f64>() / freedom / spread).sqrt();
+    // Within 0.12 of the two-sided quantile, from 2 degrees of freedom on.
+    let critical = 1.96 + 2.4 / freedom + 4.6 / (freedom * freedom);
+    if slope > critical * error + 1e-5 * mean { slope } else { 0.0 }
+}
+
+impl Room {
+    /// On the first `hosts` of the shelf, which are at least those of the answer.
+    pub(super) fn new(case: &Case, sizing: &Sizing, shelf: &Shelf<'_>, hosts: usize) -> Self {
+        let (floor, answer) = (&sizing.floor, sizing.answer());
+        let (needed, offered) = (shelf.capacity(answer.hosts), shelf.capacity(hosts));
+        // Where the answer took more hosts than the sums do, they are taken to be as full as hosts can get.
+        let cores = match answer.cause {
+            Cause::Unmet(_) => offered.cores / needed.cores * floor.peak,
+            _ => offered.cores,
+        };
+        let memory = match answer.cause {
+            Cause::Rule(_) if floor.memory > Some(floor.cpu) => offered.memory / needed.memory * floor.allocated,
+            _ => offered.memory,
+        };
+        let (free_cores, free_memory) = ((cores - floor.peak).max(0.0), (memory - floor.allocated).max(0.0));
+        let (by_cpu, by_memory) = (free_cores / floor.peak, free_memory / floor.allocated);
+        let limit = if by_memory < by_cpu { Resource::Memory } else { Resource::Cpu };
+        let more = by_cpu.min(by_memory) * case.cluster.vms.len() as f64;
+        let trend = case.rates.map_or(Trend::TooShort, |rates| {
+            let lasts = |free: f64, rate: f64| (rate > 0.0).then(|| 7.0 * free / rate);
+            let days = lasts(free_cores, rates.cores).into_iter().chain(lasts(free_memory, rates.memory));
+            let end = case.grid.time(case.grid.len() - 1);
+            match days.reduce(f64::min) {
+                None => Trend::Flat,
+                Some(days) if days > REACH * case.grid.days() => Trend::Distant,
+                Some(days) => Trend::Full(end + SignedDuration::from_hours(24 * days as i64)),
+            }
+        });
+        Self { hosts, more_vms: more.is_finite().then_some((more + 1e-6) as usize), limit, trend }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::clear_rise;
+
+    #[test]
+    fn only_a_rise_that_stands_out_from_the_swings_counts() {
+        assert!((clear_rise(&[100.0, 111.0, 119.0, 130.0]) - 9.8).abs() < 1e-9);
+        for weeks in [[100.0, 130.0, 105.0, 135.0], [100.0; 4], [130.0, 120.0, 110.0, 100.0]] {
+            assert_eq!(clear_rise(&weeks), 0.0);
+        }
+    }
+}

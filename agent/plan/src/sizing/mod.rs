@@ -1,0 +1,57 @@
+//! How many hosts a history needs, which can go, and what that saves.
+//!
+//! A [`Case`] is today's fleet with its history, perhaps changed by [`WhatIf`]s. [`size`] finds the fewest hosts that
+//! carry it, and [`Proposal`] says how to get there. [`rightsize()`] does the like for each VM, and
+//! [`place()`] finds a host for a new one.
+
+mod case;
+mod count;
+mod growth;
+mod measure;
+mod moves;
+mod packing;
+mod place;
+mod profiles;
+mod proposal;
+mod rightsize;
+mod rules;
+mod savings;
+mod shelf;
+mod what_if;
+
+pub use case::{Case, Doubt};
+pub use count::{Answer, Cause, Check, Request, Sizing, Trial, size};
+pub use growth::{Resource, Room, Trend};
+pub use measure::{Episode, Outcome};
+pub use moves::Transfer;
+pub use place::{Berth, place};
+pub use proposal::{Failure, HostUse, Proposal, Sleeping};
+pub use rightsize::{Advice, Verdict, rightsize};
+pub use savings::{Saving, YearOfHosts};
+pub use shelf::Floor;
+pub use what_if::WhatIf;
+
+/// Why a question has no answer.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum SizingError {
+    /// The history cannot be split into days to choose on and days to check on.
+    #[error("there are only {0} samples of history; give it days, and better two weeks")]
+    TooShort(usize),
+    /// No VM has both a sample and a place in today's fleet.
+    #[error("none of the cluster's VMs is in the history")]
+    NoMatch,
+    /// A what-if does not fit the cluster.
+    #[error("{0}")]
+    WhatIf(String),
+    /// More hosts do not help.
+    #[error("no number of hosts is enough: even on {hosts}, {why}")]
+    Hopeless {
+        /// The most that were tried.
+        hosts: usize,
+        /// What was wrong with those.
+        why: String,
+    },
+    /// The pilot could not be replayed.
+    #[error("{0}")]
+    Replay(String),
+}

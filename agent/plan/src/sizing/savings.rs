@@ -1,0 +1,70 @@
+//! What a year of some hosts costs, and the difference between two sets of them.
+
+use plimsoll_data::Cluster;
+use plimsoll_data::cluster::costs::{Energy, HOURS_A_YEAR};
+use serde::Serialize;
+
+use super::Case;
+use super::rules::Inputs;
+
+/// A year of hosts that are always on.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct YearOfHosts {
+    /// How many they are.
+    pub hosts: usize,
+    /// What they draw together, on average.
+    pub watts: f64,
+    /// What that comes to.
+    pub energy: Energy,
+    /// What having them costs; none if no such price is given.
+    pub ownership: Option<f64>,
+}
+
+impl YearOfHosts {
+    /// Every host is equally busy with a share of `mean_cores`, and draws in a line from its idle to its full watts.
+    pub(super) fn new(case: &Case, cluster: &Cluster, mean_cores: f64) -> Self {
+        let (inputs, hosts) = (Inputs::new(case, cluster), &cluster.hosts);
+        let picture = inputs.picture();
+        let busy = (mean_cores / hosts.iter().map(|host| host.cores).sum::<f64>()).min(1.0);
+        let watts = (0..hosts.len()).map(|host| picture.watts(host));
+        let watts = watts.map(|watts| watts.idle + (watts.full - watts.idle) * busy).sum();
+        Self {
+            hosts: hosts.len(),
+            watts,
+            energy: cluster.costs.energy(watts * HOURS_A_YEAR / 1000.0),
+            ownership: hosts.iter().map(|host| cluster.costs.per_year(host)).sum(),
+        }
+    }
+}
+
+/// What is saved in a year. It is negative where more is spent.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Saving {
+    /// Today's hosts.
+    pub before: YearOfHosts,
+    /// Those that are needed.
+    pub after: YearOfHosts,
+    /// The energy.
+    pub energy: Energy,
+    /// Hardware and licences; none if they have no price.
+    pub ownership: Option<f64>,
+    /// The sum of those two that have a price.
+    pub money: Option<f64>,
+}
+
+impl Saving {
+    /// Of running the case's fleet, with a mean demand of `mean_cores`, on the hosts of `cluster`.
+    pub(super) fn new(case: &Case, cluster: &Cluster, mean_cores: f64) -> Self {
+        let [before, after] = [&case.cluster, cluster].map(|cluster| YearOfHosts::new(case, cluster, mean_cores));
+        let energy = cluster.costs.energy((before.watts - after.watts) * HOURS_A_YEAR / 1000.0);
+        let ownership = before.ownership.zip(after.ownership).map(|(before, after)| before - after);
+        Self { before, after, energy, ownership, money: ownership.into_iter().chain(energy.money).reduce(|a, b| a + b) }
+    }
+}
+
+impl super::Sizing {
+    /// What a year on the hosts of [`Sizing::answer`](Self::answer) saves against today's, with none switched off.
+    pub fn saving(&self, case: &Case) -> Saving {
+        Saving::new(case, &self.answer().cluster, self.floor.mean)
+    }
+}

@@ -1,0 +1,140 @@
+//! Changes to a case that an operator wants to try without editing a file.
+
+use std::fmt;
+
+use plimsoll_data::cluster::{HostSpec, VmSpec};
+use plimsoll_data::{Timeline, Vm, limits, nearest};
+
+use super::case::{held, highest};
+use super::{Case, SizingError, rightsize};
+
+/// One change.
+#[derive(Clone, Debug, PartialEq)]
+pub enum WhatIf {
+    /// Every VM that [`rightsize()`] would shrink has been shrunk.
+    Rightsized,
+    /// So many copies of the VM with this name or id, which peak when it does.
+    Add(String, usize),
+    /// The fleet is larger by this share: copies of a cross-section of its VMs.
+    Grow(f64),
+    /// The host with this name is gone for good.
+    Lose(String),
+    /// Hosts of this kind replace all of today's.
+    Buy(Box<HostSpec>),
+}
+
+impl fmt::Display for WhatIf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rightsized => write!(f, "right-sized VMs"),
+            Self::Add(vm, count) => write!(f, "{count} more like {vm}"),
+            Self::Grow(share) => write!(f, "{} % growth", (share * 1e4).round() / 100.0),
+            Self::Lose(host) => write!(f, "{host} lost"),
+            Self::Buy(host) => {
+                write!(f, "new hosts of {} cores", host.cores)?;
+                host.memory_gib.map_or(Ok(()), |gib| write!(f, " and {gib} GiB"))
+            }
+        }
+    }
+}
+
+impl Case {
+    /// The case after these changes, in their order.
+    ///
+    /// # Errors
+    /// If one names a VM or host that there is not, or makes the fleet larger than a trace may be.
+    pub fn with(&self, changes: &[WhatIf]) -> Result<Self, SizingError> {
+        let mut case = self.clone();
+        for change in changes {
+            match change {
+                WhatIf::Rightsized => case.shrink(),
+                WhatIf::Add(name, count) => case.copy(std::iter::repeat_n(case.find(name)?, *count).collect())?,
+                WhatIf::Grow(share) => case.copy(case.cross_section(*share))?,
+                WhatIf::Lose(name) => case.lose(name)?,
+                WhatIf::Buy(host) => {
+                    case.replacement = Some((**host).clone());
+                    case.cluster.vms.iter_mut().for_each(|vm| vm.pinned = false);
+                    case.cluster.host_rules.clear();
+                }
+            }
+        }
+        Ok(case)
+    }
+
+    fn shrink(&mut self) {
+        for ((advice, spec), history) in rightsize(self).iter().zip(&mut self.cluster.vms).zip(&mut self.histories) {
+            (spec.vcpus, spec.memory_gib) = (advice.new_vcpus.min(spec.vcpus), advice.new_memory_gib);
+            (history.vcpus, history.memory_gib) = (Some(spec.vcpus), spec.memory_gib);
+            history.resizes = Timeline::default();
+        }
+    }
+
+    fn find(&self, name: &str) -> Result<usize, SizingError> {
+        let vms = &self.cluster.vms;
+        let found = self.cluster.vm(name).and_then(|found| vms.iter().position(|vm| vm.id() == found.id()));
+        found.ok_or_else(|| no_such("VM", name, vms.iter().map(|vm| vm.name.as_str())))
+    }
+
+    /// VMs that together have `share` of the fleet's peaks, memory and number.
+    fn cross_section(&self, share: f64) -> Vec<usize> {
+        let size = |(spec, history): (&VmSpec, &Vm)| {
+            let mean = held(&history.usage).map(f64::from).sum::<f64>();
+            [mean, f64::from(highest(&history.usage)), spec.memory_gib.unwrap_or(0.0), 1.0]
+        };
+        let mut sizes: Vec<[f64; 4]> = self.cluster.vms.iter().zip(&self.histories).map(size).collect();
+        for measure in 0..4 {
+            let total = sizes.iter().map(|size| size[measure]).sum::<f64>().max(f64::MIN_POSITIVE);
+            sizes.iter_mut().for_each(|size| size[measure] /= total);
+        }
+        let mut order: Vec<usize> = (0..sizes.len()).collect();
+        order.sort_by(|&a, &b| sizes[b].iter().sum::<f64>().total_cmp(&sizes[a].iter().sum()));
+        // Largest first, each VM is copied if that brings the copies closer to their share of the VMs so far.
+        let (mut owed, mut copies) = ([0.0; 4], Vec::new());
+        for vm in order {
+            let size = sizes[vm];
+            owed = std::array::from_fn(|measure| owed[measure] + share.fract() * size[measure]);
+            let is_due = owed.iter().zip(size).map(|(owed, size)| size * (2.0 * owed - size)).sum::<f64>() > 0.0;
+            if is_due {
+                owed = std::array::from_fn(|measure| owed[measure] - size[measure]);
+            }
+            copies.extend(std::iter::repeat_n(vm, share as usize + usize::from(is_due)));
+        }
+        copies
+    }
+
+    fn copy(&mut self, vms: Vec<usize>) -> Result<(), SizingError> {
+        let (total, most) = (self.cluster.vms.len() + vms.len(), limits::VMS.min(limits::VALUES / 4 / self.grid.len()));
+        if total > most {
+            let limit = format!("that makes {total} VMs, and with this much history the limit is {most}");
+            return Err(SizingError::WhatIf(limit));
+        }
+        for vm in vms {
+            let original = vm.checked_sub(self.real_vms()).map_or(vm, |copy| self.originals[copy]);
+            let (spec, number) = (&self.cluster.vms[original], self.originals.len() + 1);
+            let name = format!("{} (copy {number})", spec.name);
+            self.cluster.vms.push(VmSpec { name: name.clone(), id: None, host: None, pinned: false, ..spec.clone() });
+            self.histories.push(Vm { id: name.clone(), name, ..self.histories[original].clone() });
+            self.memory_peaks.push(self.memory_peaks[original]);
+            self.originals.push(original);
+        }
+        Ok(())
+    }
+
+    fn lose(&mut self, name: &str) -> Result<(), SizingError> {
+        let hosts = &self.cluster.hosts;
+        if self.cluster.host(name).is_none() {
+            return Err(no_such("host", name, hosts.iter().map(|host| host.name.as_str())));
+        }
+        if hosts.len() == 1 {
+            return Err(SizingError::WhatIf(format!("without {name} no host is left")));
+        }
+        let rest = hosts.iter().filter(|host| host.name != name).cloned().collect();
+        self.cluster = super::shelf::on_hosts(&self.cluster, rest);
+        Ok(())
+    }
+}
+
+fn no_such<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> SizingError {
+    let hint = nearest(name, known).map(|near| format!("; did you mean {near:?}?")).unwrap_or_default();
+    SizingError::WhatIf(format!("there is no {kind} {name:?}{hint}"))
+}

@@ -1,0 +1,70 @@
+//! The questions of capacity: `size` counts hosts, `rightsize` sizes VMs, and `place` finds a host for a new one.
+
+mod place;
+mod results;
+mod rightsize;
+mod size;
+mod what_if;
+
+use std::path;
+
+use anyhow::Result;
+use plimsoll_data::printable;
+use plimsoll_plan::sizing::{Case, Doubt};
+
+use super::input::{ClusterArg, Time, TraceArgs};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Find the fewest hosts that carry a history, which can go, and what that saves
+    #[command(display_order = 3)]
+    Size(Box<size::Args>),
+    /// Find VMs that are idle, too large or too small, and what resizing them frees
+    #[command(display_order = 3)]
+    Rightsize(Box<rightsize::Args>),
+    /// Print the best host for a new VM, changing nothing
+    #[command(display_order = 16)]
+    Place(place::Args),
+}
+
+impl Command {
+    pub(crate) fn run(self) -> Result<()> {
+        match self {
+            Self::Size(args) => args.run(),
+            Self::Place(args) => args.run(),
+            Self::Rightsize(args) => args.run(),
+        }
+    }
+}
+
+/// A history, how much of it to use, and its cluster.
+#[derive(clap::Args)]
+struct CaseArgs {
+    #[command(flatten)]
+    cluster: ClusterArg,
+    /// Use only the samples before this time
+    #[arg(long, value_name = "TIME")]
+    until: Option<Time>,
+    #[command(flatten)]
+    trace: TraceArgs,
+}
+
+impl CaseArgs {
+    fn load(&self) -> Result<Case> {
+        // The paths in the file then hold wherever a copy of it is written.
+        let mut cluster = ClusterArg { cluster: path::absolute(&self.cluster.cluster)? }.load()?;
+        let zone = self.trace.zone(Some(&cluster));
+        let mut trace = self.trace.load(Some(&cluster))?;
+        if let Some(until) = self.until {
+            trace = trace.slice(0..until.end_index(trace.grid(), &zone)?);
+        }
+        cluster.timezone = Some(zone);
+        Ok(Case::new(trace, &cluster)?)
+    }
+}
+
+fn warn<'a>(doubts: impl IntoIterator<Item = &'a Doubt>) {
+    // Reading the history has warned of coarse samples.
+    let others = doubts.into_iter().filter(|doubt| !matches!(doubt, Doubt::Coarse(_)));
+    others.for_each(|doubt| tracing::warn!("{}", printable(&plimsoll_pages::sizing::doubt(doubt))));
+}

@@ -1,0 +1,140 @@
+//! What `size` prints: sentences for people, a row for each case as CSV, and everything as JSON.
+
+use std::io::{self, Write};
+
+use plimsoll_data::printable;
+use plimsoll_pages::backtest::figures::assumed_watts;
+use plimsoll_pages::sizing::{Scenario, SizeReport, doubt};
+use plimsoll_plan::sizing::{Answer, Cause, Episode, Outcome, Transfer};
+use serde_json::{Value, json};
+
+use crate::cli::output::{Cell, Format, Rows, stdout};
+use crate::cli::titled::yes_or_no;
+
+pub(super) fn print(report: &SizeReport, format: Format) -> io::Result<()> {
+    let out = &mut stdout();
+    match format {
+        Format::Json => writeln!(out, "{:#}", json(report)),
+        Format::Csv => scenarios(report, format),
+        Format::Table => {
+            report.answer().iter().try_for_each(|sentence| writeln!(out, "{}", printable(sentence)))?;
+            if report.scenarios.len() > 1 {
+                writeln!(out)?;
+                scenarios(report, format)?;
+            }
+            writeln!(out)?;
+            report.evidence().iter().try_for_each(|sentence| writeln!(out, "{}", printable(sentence)))?;
+            writeln!(out, "{}", report.room().join(" "))?;
+            assumed_watts(&report.case.cluster).map_or(Ok(()), |assumed| writeln!(out, "{assumed}"))
+        }
+    }
+}
+
+fn scenarios(report: &SizeReport, format: Format) -> io::Result<()> {
+    let headers =
+        ["case", "vms", "hosts_needed", "hosts_fixed", "unmet_percent", "kwh_saved", "money_saved", "co2_kg_saved"];
+    // For people, a column of nothing but `unknown` is left out.
+    let costs = &report.case.cluster.costs;
+    let is_shown = |header: &str| match header {
+        _ if format != Format::Table => true,
+        "hosts_fixed" => report.sizing.piloted.is_some(),
+        "money_saved" => report.proposal.saving.money.is_some(),
+        "co2_kg_saved" => costs.co2_kg_per_kwh.is_some(),
+        _ => true,
+    };
+    let mut rows = Rows::stdout(format, &headers.into_iter().filter(|header| is_shown(header)).collect::<Vec<_>>())?;
+    for Scenario { name, vms, result } in report.scenarios {
+        let mut cells: Vec<Cell> = vec![name.into(), (*vms).into()];
+        match result {
+            Ok((sizing, saving)) => {
+                cells.extend([sizing.answer().hosts.into(), sizing.fixed.hosts.into()]);
+                cells.push(Cell::number(sizing.answer().check.later.unmet_percent, 4));
+                let saved = [Some(saving.energy.kwh), saving.money, saving.energy.co2_kg];
+                cells.extend(saved.map(|amount| Cell::number(amount.unwrap_or(f64::NAN), 0)));
+            }
+            Err(error) => tracing::warn!("{}", printable(&format!("with {name}, {error}"))),
+        }
+        cells.resize(headers.len(), Cell::Unknown);
+        let shown = cells.into_iter().zip(headers).filter(|(_, header)| is_shown(header));
+        rows.push(&shown.map(|(cell, _)| cell).collect::<Vec<_>>())?;
+    }
+    rows.finish()
+}
+
+fn json(report: &SizeReport) -> Value {
+    let (SizeReport { case, sizing, proposal, .. }, floor) = (report, &report.sizing.floor);
+    let episode = |episode: &Episode| {
+        let vms: Vec<Value> = episode.vms.iter().map(|(vm, cores)| json!({ "vm": vm, "cores": cores })).collect();
+        json!({
+            "time": case.grid.time(episode.indices.start),
+            "minutes": episode.indices.len() as f64 * f64::from(case.grid.step_seconds()) / 60.0,
+            "host": episode.host,
+            "cores_short": episode.short,
+            "vms": vms,
+        })
+    };
+    let outcome = |outcome: &Outcome| {
+        json!({
+            "from": case.grid.time(outcome.indices.start),
+            "until": case.grid.time(outcome.indices.end),
+            "unmet_percent": outcome.unmet_percent,
+            "moves": outcome.moves,
+            "worst_episode": outcome.worst.as_ref().map(episode),
+        })
+    };
+    let answer = |answer: &Answer| {
+        let set_by = match answer.cause {
+            Cause::Peak => "cpu",
+            Cause::Memory => "memory",
+            Cause::Held | Cause::Rule(_) => "rules",
+            Cause::Unmet(_) => "bursts",
+        };
+        json!({
+            "hosts": answer.hosts,
+            "set_by": set_by,
+            "earlier": outcome(&answer.check.earlier),
+            "later": outcome(&answer.check.later),
+            "unmet_percent_with_margin": answer.check.with_margin,
+        })
+    };
+    let scenario = |Scenario { name, vms, result }: &Scenario| {
+        let sizing = result.as_ref().ok().map(|(sizing, _)| sizing);
+        json!({
+            "case": name,
+            "vms": vms,
+            "hosts_needed": sizing.map(|sizing| sizing.answer().hosts),
+            "hosts_fixed": sizing.map(|sizing| sizing.fixed.hosts),
+            "saving": result.as_ref().ok().map(|(_, saving)| saving),
+            "error": result.as_ref().err().map(ToString::to_string),
+        })
+    };
+    json!({
+        "hosts_needed": sizing.answer().hosts,
+        "hosts_now": case.cluster.hosts.len(),
+        "spare_hosts": case.cluster.spare_hosts,
+        "vms": case.cluster.vms.len(),
+        "limit_percent": report.request.limit_percent,
+        "answer": report.answer(),
+        "peak": { "time": case.grid.time(floor.peak_at), "cores": floor.peak },
+        "fixed": answer(&sizing.fixed),
+        "pilot": sizing.piloted.as_ref().map(answer),
+        "hosts": proposal.hosts,
+        "retire": proposal.retire,
+        "moves": proposal.moves,
+        "saving": proposal.saving,
+        "sleeping": proposal.sleeping,
+        "costs": case.cluster.costs,
+        "failure": proposal.failure,
+        "room": proposal.room,
+        "cases": report.scenarios.iter().map(scenario).collect::<Vec<_>>(),
+        "warnings": case.doubts.iter().map(doubt).collect::<Vec<_>>(),
+    })
+}
+
+pub(super) fn write_moves(out: impl Write, moves: &[Transfer]) -> io::Result<()> {
+    let mut rows = Rows::new(out, Format::Csv, &["vm", "id", "from", "to", "stopped"])?;
+    for Transfer { vm, id, from, to, stopped } in moves {
+        rows.push(&[vm.into(), id.into(), from.into(), to.into(), yes_or_no(*stopped)])?;
+    }
+    rows.finish()
+}

@@ -1,0 +1,36 @@
+//! A host for one new VM, from files.
+
+use plimsoll_tests::{Run, Sandbox};
+
+use super::{FLEET, Fleet, edit};
+
+fn place(sandbox: &Sandbox, flags: &str) -> Run {
+    sandbox.run(&format!("place --cluster cluster.toml --vcpus 2 {flags}"))
+}
+
+#[test]
+fn it_prints_the_emptiest_host_or_with_history_the_quietest() {
+    // h0 and h1 have two idle VMs each, and h2 has one that is busy.
+    let sandbox = Fleet { hosts: 3, vms: 5, ..FLEET }.with(|vm, _| if vm == 2 { 3.9 } else { 0.1 + vm as f64 / 10.0 });
+    assert_eq!(place(&sandbox, "--memory-gib 4").succeeds(), "h2\n");
+    assert_eq!(place(&sandbox, "--memory-gib 4 --trace trace.csv --format json").succeeds(), "{\"host\":\"h0\"}\n");
+}
+
+#[test]
+fn it_obeys_the_rules_that_select_the_new_vm() {
+    let rules = "[[anti_affinity]]\nvms = ['vm0']\npatterns = ['db-*']\n[[host_rule]]\ntags = ['sql']\nnot_on = ['h1']";
+    let sandbox = Fleet { hosts: 4, vms: 4, rules, ..FLEET }.with(|_, _| 0.1);
+    for (flags, host) in [("", "h0\n"), ("--name db-2", "h1\n"), ("--name db-2 --tag sql", "h2\n")] {
+        assert_eq!(place(&sandbox, &format!("--memory-gib 4 {flags}")).succeeds(), host);
+    }
+    edit(&sandbox, "name = 'h0'", "name = 'h0'\nmaintenance = true");
+    assert_eq!(place(&sandbox, "--memory-gib 4").succeeds(), "h1\n");
+}
+
+#[test]
+fn it_says_why_no_host_will_do() {
+    let sandbox = Fleet { hosts: 2, vms: 2, vm_gib: 30.0, ..FLEET }.with(|_, _| 0.1);
+    place(&sandbox, "--memory-gib 40").fails_with("h1: it needs 40 GiB of memory");
+    place(&sandbox, "--memory-gib 10").fails_with("N+1");
+    place(&sandbox, "--memory-gib 1 --name vm1").fails_with("already a VM");
+}
