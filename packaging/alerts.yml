@@ -1,4 +1,4 @@
-# Alert rules for Plimsoll's host agent. Add this file to `rule_files` in prometheus.yml.
+# Alert rules for Plimsoll's host agent and pilot. Add this file to `rule_files` in prometheus.yml.
 groups:
   - name: plimsoll
     rules:
@@ -36,12 +36,13 @@ groups:
           description: "Unknown is not low. `plimsoll status` gives the reason."
 
       - alert: PlimsollAgentSilent
-        expr: max_over_time(plimsoll_healthy[1d]) unless plimsoll_healthy
+        # The agent's `name` must be the host's name in the cluster file.
+        expr: max_over_time(plimsoll_healthy[1d]) unless plimsoll_healthy unless on (host) plimsoll_pilot_host_asleep == 1
         for: 10m
         labels: { severity: warning }
         annotations:
           summary: "The agent of {{ $labels.host }} has stopped answering"
-          description: "That is expected only if the host has been switched off."
+          description: "No running pilot has this host down as asleep."
 
       - alert: PlimsollHistoryNotSaved
         expr: plimsoll_store_unsaved_steps > 0
@@ -65,3 +66,59 @@ groups:
         annotations:
           summary: "A fit failed on {{ $labels.host }}"
           description: "The VM keeps its old model. The agent's log names it and the cause."
+
+  - name: plimsoll-pilot
+    rules:
+      - alert: PlimsollPilotDownWithHostsAsleep
+        expr: last_over_time(plimsoll_pilot_host_asleep[7d]) == 1 unless on (host) plimsoll_pilot_host_asleep
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.host }} sleeps, and the pilot that would wake it does not answer"
+          description: "Start the pilot again, or run `plimsoll wake`."
+
+      - alert: PlimsollPilotDown
+        expr: last_over_time(plimsoll_pilot_paused[1d]) unless plimsoll_pilot_paused
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The pilot has stopped answering"
+          description: "No load is sampled, and no host is relieved."
+
+      - alert: PlimsollPilotBlind
+        expr: time() - plimsoll_pilot_last_reading_timestamp_seconds > 300
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The pilot cannot read the cluster's load"
+          description: "`plimsoll check` tries the hypervisor, and gives the remedy."
+
+      - alert: PlimsollPilotFailing
+        expr: increase(plimsoll_pilot_cycles_total{outcome="failed"}[1h]) > 2
+        labels: { severity: warning }
+        annotations:
+          summary: "The pilot's cycles keep failing"
+          description: "`plimsoll log` has the cause."
+
+      - alert: PlimsollHostNotRelieved
+        expr: plimsoll_pilot_host_demand_cores >= 0.95 * plimsoll_pilot_host_capacity_cores
+        for: 15m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.host }} has been out of CPU for 15 minutes"
+          description: "The console's plan says what stands in the way."
+
+      - alert: PlimsollMoveFailed
+        expr: plimsoll_pilot_quarantined_vms > 0
+        labels: { severity: info }
+        annotations:
+          summary: "{{ $value }} VMs are held after a failed move"
+          description: "`plimsoll log` has the cause, and `plimsoll release` lifts a hold."
+
+      - alert: PlimsollPlanWaiting
+        expr: plimsoll_pilot_plan_waiting == 1
+        for: 1h
+        labels: { severity: info }
+        annotations:
+          summary: "A plan has waited an hour for approval"
+          description: "Approve or reject it in the console."

@@ -16,9 +16,13 @@ const DPKG: Tool = Tool { program: "dpkg-shlibdeps", packages: "dpkg-dev" };
 const FILES: &[(&str, &str)] = &[
     ("packaging/agent.toml", "etc/plimsoll/agent.toml"),
     ("packaging/plimsoll-agent.service", "lib/systemd/system/plimsoll-agent.service"),
+    ("packaging/pilot.env", "etc/plimsoll/pilot.env"),
+    ("packaging/plimsoll-pilot.service", "lib/systemd/system/plimsoll-pilot.service"),
+    ("packaging/pilot-dashboard.json", "usr/share/plimsoll/pilot-dashboard.json"),
     ("packaging/alerts.yml", "usr/share/plimsoll/alerts.yml"),
     ("packaging/dashboard.json", "usr/share/plimsoll/dashboard.json"),
     ("docs/agent.md", "usr/share/doc/plimsoll/agent.md"),
+    ("docs/pilot.md", "usr/share/doc/plimsoll/pilot.md"),
     ("LICENSE-MIT", "usr/share/doc/plimsoll/copyright"),
 ];
 
@@ -53,7 +57,7 @@ pub(crate) fn build(binary: Option<&str>) -> Result<PathBuf> {
         .replace("@SIZE@", size.split_whitespace().next().unwrap_or_default())
         .replace("@DEPENDS@", &libraries(&folder, &binary)?);
     put(&tree.join("DEBIAN/control"), control, 0o644)?;
-    put(&tree.join("DEBIAN/conffiles"), "/etc/plimsoll/agent.toml\n", 0o644)?;
+    put(&tree.join("DEBIAN/conffiles"), "/etc/plimsoll/agent.toml\n/etc/plimsoll/pilot.env\n", 0o644)?;
     for script in ["postinst", "prerm", "postrm"] {
         put(&tree.join("DEBIAN").join(script), fs::read(Path::new("packaging/debian").join(script))?, 0o755)?;
     }

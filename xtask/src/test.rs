@@ -6,15 +6,16 @@ use std::fs;
 use anyhow::{Result, ensure};
 
 use crate::shell::{command, root, run};
-use crate::tools::{self, CC, IP, LIBVIRTD, PROMETHEUS, QEMU_ARM, QEMU_X86, Tool, VIRSH};
+use crate::tools::{self, CC, CHROMIUM, IP, LIBVIRTD, PROMETHEUS, QEMU_ARM, QEMU_X86, Tool, VIRSH};
 use crate::{bmc, firmware};
 
-const EVERY_TOOL: &[Tool] = &[CC, QEMU_ARM, QEMU_X86, LIBVIRTD, VIRSH, IP, PROMETHEUS];
+const EVERY_TOOL: &[Tool] = &[CC, QEMU_ARM, QEMU_X86, LIBVIRTD, VIRSH, IP, PROMETHEUS, CHROMIUM];
 
 /// The programs that a suite starts.
 fn tools_of(suite: &str) -> &'static [Tool] {
     match suite {
-        "agent" | "cluster" => EVERY_TOOL,
+        "agent" | "cluster" => &[CC, QEMU_ARM, QEMU_X86, LIBVIRTD, VIRSH, IP, PROMETHEUS],
+        "pilot" => &[QEMU_X86, LIBVIRTD, VIRSH, PROMETHEUS, CHROMIUM],
         "firmware" | "budget" => &[CC, QEMU_ARM],
         "import" | "prometheus" => &[PROMETHEUS],
         _ => &[],

@@ -26,6 +26,7 @@ pub(crate) const LIBVIRTD: Tool = Tool { program: "libvirtd", packages: "libvirt
 pub(crate) const IP: Tool = Tool { program: "ip", packages: "iproute2" };
 pub(crate) const VIRSH: Tool = Tool { program: "virsh", packages: "libvirt-clients" };
 pub(crate) const PROMETHEUS: Tool = Tool { program: "prometheus", packages: "prometheus" };
+pub(crate) const CHROMIUM: Tool = Tool { program: "chromedriver", packages: "chromium chromium-driver" };
 const PYTHON: Tool = Tool { program: "python3", packages: "python3 python3-venv" };
 
 /// Installs those of `tools` that are missing.

@@ -56,7 +56,8 @@ impl LiveAgents {
     }
 }
 
-fn client(keys: &drivers::Agent) -> Result<Client, DriverError> {
+/// A client of the agent that these keys describe.
+pub fn client(keys: &drivers::Agent) -> Result<Client, DriverError> {
     let token = Secret::find(keys.token_file.as_deref(), keys.token_env.as_deref())?;
     let pins = crate::site::pins(&keys.fingerprint)?;
     Ok(Client::trusting(&keys.url, token, Trust { ca_file: keys.ca_file.as_deref(), pins: &pins })?)

@@ -34,6 +34,7 @@ mod status;
 mod stored;
 
 pub use advice::{PlanError, Recorded, Request, plan_offline};
+pub use agents::client as agent_client;
 pub use apply::{ApplyError, Session, WakeRequest, Woken};
 pub use error::DriverError;
 pub use hypervisor::{Fault, Finding, Route};

@@ -207,7 +207,16 @@ impl Step {
         })
     }
 
-    pub(crate) fn touches(&self, name: &str) -> bool {
+    /// Why it is taken.
+    #[must_use]
+    pub fn reason(&self) -> &str {
+        let (Self::Wake { reason, .. } | Self::Move { reason, .. } | Self::Sleep { reason, .. }) = self;
+        reason
+    }
+
+    /// Whether it concerns the host of this name.
+    #[must_use]
+    pub fn touches(&self, name: &str) -> bool {
         match self {
             Self::Wake { host, .. } | Self::Sleep { host, .. } => host == name,
             Self::Move { route, .. } => route.from == name || route.to == name,

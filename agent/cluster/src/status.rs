@@ -16,7 +16,7 @@ use crate::state::{Hold, Phase, Progress};
 const TAIL_BYTES: [u64; 3] = [128 << 10, 2 << 20, 32 << 20];
 
 /// What Plimsoll remembers about a cluster. Holds that have run out are left out.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Status {
     /// Who paused the pilot.
     pub paused: Option<Order>,
@@ -109,6 +109,12 @@ impl Site {
         }
         found.reverse();
         Ok(found)
+    }
+
+    /// The decision log's file, for a reader that follows it.
+    #[must_use]
+    pub fn decision_log(&self) -> std::path::PathBuf {
+        self.state_dir().join(crate::ledger::DECISIONS)
     }
 
     /// Adds a line to the decision log.

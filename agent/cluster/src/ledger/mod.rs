@@ -17,7 +17,7 @@ use crate::stored::{self, FileError, Stored, VERSION};
 
 pub(crate) const STATE: &str = "state.json";
 pub(crate) const ORDERS: &str = "orders.json";
-const DECISIONS: &str = "decisions.jsonl";
+pub(crate) const DECISIONS: &str = "decisions.jsonl";
 
 #[derive(Clone)]
 pub(crate) struct Folder {

@@ -6,7 +6,8 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
-use super::{Cluster, HostSpec, drivers};
+use super::{Cluster, HostSpec, defaults, drivers};
+use crate::toml_file::from_edited_toml;
 use crate::{limits, nearest};
 
 /// A file with more broken lines than this is given up.
@@ -37,7 +38,7 @@ fn mended(text: &str) -> Option<Table> {
     for _ in 0..MOST_BROKEN_LINES {
         let text = lines.join("\n");
         let at = match text.parse::<Table>() {
-            Ok(table) => return Some(table),
+            Ok(table) => return Some(from_edited_toml(Path::new(""), &text, defaults::share).unwrap_or(table)),
             Err(error) => error.span()?.start,
         };
         let line = lines.get_mut(text.bytes().take(at).filter(|&byte| byte == b'\n').count())?;
@@ -98,5 +99,7 @@ mod tests {
             assert_eq!(cluster.acting.state_dir, Some(folder.path().join("s")));
         }
         assert_eq!(salvage("[[host]").hosts, []);
+        let shared = salvage("oops\n[host_defaults]\nlibvirt.uri = 'test:///{name}'");
+        assert_eq!(shared.hosts[1].libvirt.as_ref().unwrap().uri, "test:///b");
     }
 }

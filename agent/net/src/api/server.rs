@@ -7,7 +7,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::http::Secret;
-use axum::routing::get;
 use axum::{Router, middleware};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -20,7 +19,6 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use crate::api::Metrics;
 use crate::api::guard::Guard;
 
 const SHORTEST_TOKEN: usize = 16;
@@ -149,19 +147,6 @@ impl Server {
             });
             open.push((peer.ip(), task));
         }
-    }
-
-    /// Serves `/metrics` from a thread of its own, for as long as the process lives.
-    pub fn spawn_metrics(self, metrics: impl Fn() -> Metrics + Send + Sync + 'static) -> io::Result<()> {
-        let metrics = Arc::new(metrics);
-        let routes = Router::new().route("/metrics", get(move || std::future::ready(metrics())));
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        std::thread::Builder::new().name("metrics".to_owned()).spawn(move || {
-            if let Err(error) = runtime.block_on(self.serve(routes)) {
-                tracing::error!(%error, "cannot serve metrics");
-            }
-        })?;
-        Ok(())
     }
 }
 

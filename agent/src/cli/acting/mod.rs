@@ -1,19 +1,27 @@
-//! The commands for a live cluster: `check` and `plan` look, `apply`, `pilot` and `maintenance` act, `wake` undoes
-//! every shutdown, and `release` ends a quarantine.
+//! The commands for a live cluster: `init` describes it, `check`, `plan`, `status` and `log` look, `apply`, `pilot` and
+//! `maintenance` act, `pause` holds the pilot, `wake` undoes every shutdown, and `release` ends a quarantine.
 
 mod apply;
 mod check;
+mod init;
 mod maintenance;
 mod pilot;
 mod plan;
 mod release;
 mod request;
+pub(super) mod status;
+pub(super) mod steer;
 mod wake;
 
 use std::io::{self, Write};
 
+use plimsoll_pilot::Action;
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Find the hosts of a Proxmox or libvirt cluster, and write and check its cluster file
+    #[command(display_order = 15)]
+    Init(init::Args),
     /// Try every hypervisor, agent, token, certificate and power switch, changing nothing
     #[command(display_order = 15)]
     Check(check::Args),
@@ -23,9 +31,18 @@ pub(crate) enum Command {
     /// Carry out a saved plan, checking again before each step
     #[command(display_order = 17)]
     Apply(apply::Args),
-    /// Plan on a timer; act only if moves, and then power, are enabled
+    /// Watch a cluster, plan for it and serve its console; act only if moves, and then power, are enabled
     #[command(display_order = 18)]
-    Pilot(pilot::Args),
+    Pilot(Box<pilot::Args>),
+    /// Have the pilot take no further step but a wake, until it is resumed
+    #[command(display_order = 18)]
+    Pause(steer::OrderArgs),
+    /// End a pause
+    #[command(display_order = 18)]
+    Resume(steer::OrderArgs),
+    /// Show what was done to a cluster, why, and for whom
+    #[command(display_order = 18)]
+    Log(steer::LogArgs),
     /// Empty a host and keep it empty, or give it back
     #[command(display_order = 19)]
     Maintenance(maintenance::Args),
@@ -40,6 +57,10 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         match self {
+            Self::Init(args) => args.run(),
+            Self::Pause(args) => args.run(&Action::Pause),
+            Self::Resume(args) => args.run(&Action::Resume),
+            Self::Log(args) => args.run(),
             Self::Check(args) => args.run(),
             Self::Maintenance(args) => args.run(),
             Self::Plan(args) => args.run(),

@@ -1,26 +1,26 @@
-//! `plimsoll pilot`: the timer and the metrics server around [`Pilot`].
-//! It handles no signal, because it is safe to kill at any moment.
+//! `plimsoll pilot`: the flags of the [`Service`].
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread;
-use std::time::Instant;
+use std::sync::Arc;
 
 use anyhow::Result;
-use plimsoll_cluster::{Pilot, Request};
 use plimsoll_net::api::{Access, Server, Tls};
 use plimsoll_net::http::Secret;
+use plimsoll_pilot::{Live, Loader, Mode, Options, Service, Webhook};
 
-use super::request::{Loaded, RequestArgs};
+use super::request::RequestArgs;
 use crate::cli::input::Period;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Move VMs; without this, only log what would be done
+    /// Move VMs; without this or --approve, only show what would be done
     #[arg(long)]
     moves: bool,
-    /// With --moves, also switch this host off and on; repeat it, or list several with commas
+    /// Move VMs, but only once a person has approved the plan in the console
+    #[arg(long, requires = "act_token_file", conflicts_with = "once")]
+    approve: bool,
+    /// With --moves or --approve, also switch this host off and on; repeat it, or list several with commas
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     power: Vec<String>,
     /// The time from the start of one cycle to the next; a backtest plans every 15 minutes
@@ -29,68 +29,62 @@ pub(crate) struct Args {
     /// Run one cycle and stop, with its outcome as the exit status
     #[arg(long, conflicts_with_all = ["every", "listen"])]
     once: bool,
+    /// Add this trace to the pilot's own history, so that it need not wait for samples
+    #[arg(long, value_name = "TRACE", conflicts_with = "trace")]
+    history: Option<PathBuf>,
+    /// A file with the URL of a Slack or Mattermost webhook, to tell of failures, power changes and waiting plans
+    #[arg(long, value_name = "FILE")]
+    webhook_file: Option<PathBuf>,
     #[command(flatten)]
     request: RequestArgs,
-    /// Where to serve /metrics; any address but loopback needs a token and TLS
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9478", help_heading = "Metrics")]
+    /// Where to serve the console, /v1 and /metrics; any address but loopback needs --token-file and TLS
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9478", help_heading = "Console")]
     listen: SocketAddr,
-    /// A file with the bearer token that a scrape must show
-    #[arg(long, value_name = "FILE", help_heading = "Metrics")]
+    /// A file with the token for reading, which loopback does without
+    #[arg(long, value_name = "FILE", help_heading = "Console")]
     token_file: Option<PathBuf>,
+    /// A file with the token for acting; without one, the console and the API only read
+    #[arg(long, value_name = "FILE", help_heading = "Console")]
+    act_token_file: Option<PathBuf>,
     /// The server's certificate, in PEM
-    #[arg(long, value_name = "FILE", requires = "tls_key", help_heading = "Metrics")]
+    #[arg(long, value_name = "FILE", requires = "tls_key", help_heading = "Console")]
     tls_certificate: Option<PathBuf>,
     /// The server's private key, in PEM
-    #[arg(long, value_name = "FILE", requires = "tls_certificate", help_heading = "Metrics")]
+    #[arg(long, value_name = "FILE", requires = "tls_certificate", help_heading = "Console")]
     tls_key: Option<PathBuf>,
 }
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let mut pilot = Pilot::start(&self.request.cluster.cluster, self.moves, self.request(self.load()?.as_ref()))?;
-        match (self.moves, self.power.is_empty()) {
-            (false, _) => tracing::info!("only logging; --moves would let the pilot act"),
-            (true, true) => tracing::info!("moving VMs, and switching no host"),
-            (true, false) => tracing::info!("moving VMs, and switching {}", self.power.join(", ")),
+        let Self { request, power, .. } = self;
+        let (cluster, world) = (request.cluster.load()?, Arc::new(Live(request.cluster.cluster.clone())));
+        let seed = self.history.map(|trace| request.read.load(&trace, Some(&cluster))).transpose()?;
+        let (mode, doing) = match (self.approve, self.moves) {
+            (true, _) => (Mode::Approve, "moving VMs after approval"),
+            (_, true) => (Mode::Move, "moving VMs"),
+            _ => (Mode::Watch, ""),
+        };
+        let switched = if power.is_empty() { "no host".into() } else { power.join(", ") };
+        let (every, asked) = (self.every.duration().try_into()?, request.request(None));
+        let mut options = Options { mode, power, every, risk: asked.risk, seed: asked.seed, forecasts: None };
+        options.forecasts =
+            request.has_files().then(|| Box::new(move || request.load(&request.cluster.load()?)) as Loader);
+
+        let mut service = Service::new(world, options)?;
+        service.seed = seed;
+        service.webhook = Secret::find(self.webhook_file.as_deref(), None)?.as_ref().map(Webhook::new).transpose()?;
+        match mode {
+            Mode::Watch => tracing::info!("only logging; --moves or --approve would let the pilot act"),
+            _ => tracing::info!("{doing}, and switching {switched}"),
         }
         if self.once {
-            return self.cycle(&mut pilot);
+            return service.once();
         }
-        let record = Arc::new(Mutex::new(pilot.record()));
-        let server = Server::bind(&self.access()?)?;
-        tracing::info!("serving {}/metrics", server.url());
-        let shown = Arc::clone(&record);
-        server.spawn_metrics(move || shown.lock().unwrap_or_else(PoisonError::into_inner).metrics())?;
-        loop {
-            let start = Instant::now();
-            if let Err(error) = self.cycle(&mut pilot) {
-                tracing::error!("{error:#}");
-            }
-            *record.lock().unwrap_or_else(PoisonError::into_inner) = pilot.record();
-            // A pause after even the longest cycle lets `apply` and `release` take their turn.
-            let every = self.every.duration();
-            thread::sleep(every.saturating_sub(start.elapsed()).max(every / 4));
-        }
-    }
-
-    fn cycle(&self, pilot: &mut Pilot) -> Result<()> {
-        match self.load() {
-            Ok(loaded) => Ok(pilot.cycle(Ok(self.request(loaded.as_ref())))?),
-            Err(error) => Ok(pilot.cycle(Err(format!("{error:#}")))?),
-        }
-    }
-
-    fn load(&self) -> Result<Option<Loaded>> {
-        self.request.load(&self.request.cluster.load()?)
-    }
-
-    fn request<'a>(&'a self, loaded: Option<&'a Loaded>) -> Request<'a> {
-        Request { power: Some(&self.power), ..self.request.request(loaded) }
-    }
-
-    fn access(&self) -> Result<Access> {
-        let tls =
-            self.tls_certificate.clone().zip(self.tls_key.clone()).map(|(certificate, key)| Tls { certificate, key });
-        Ok(Access { listen: self.listen, token: Secret::find(self.token_file.as_deref(), None)?, tls })
+        let [token, acting] = [self.token_file, self.act_token_file].map(|file| Secret::find(file.as_deref(), None));
+        let tls = self.tls_certificate.zip(self.tls_key).map(|(certificate, key)| Tls { certificate, key });
+        let server = Server::bind(&Access { listen: self.listen, token: token?, tls })?;
+        let server = server.acting_with(acting?.as_ref().map(Secret::expose))?;
+        tracing::info!("serving {0}/metrics, and the console at {0}/", server.url());
+        match service.run(server, None)? {}
     }
 }

@@ -3,10 +3,11 @@
 use std::path::{self, PathBuf};
 
 use anyhow::Result;
-use plimsoll_cluster::{Files, Recorded, Request};
+use plimsoll_cluster::{Files, Request};
 use plimsoll_core::units::Probability;
-use plimsoll_data::{Cluster, Trace};
-use plimsoll_model::{Kind, Models};
+use plimsoll_data::Cluster;
+use plimsoll_model::Kind;
+use plimsoll_pilot::Forecasts;
 use plimsoll_plan::Settings;
 
 use crate::cli::input::{ClusterArg, ReadArgs, SeedArg};
@@ -29,14 +30,15 @@ pub(super) struct RequestArgs {
     #[command(flatten)]
     seed: SeedArg,
     #[command(flatten)]
-    read: ReadArgs,
+    pub(super) read: ReadArgs,
 }
 
-/// What `--trace` and `--models` name.
-pub(super) struct Loaded(Files, Trace, Models);
-
 impl RequestArgs {
-    pub(super) fn load(&self, cluster: &Cluster) -> Result<Option<Loaded>> {
+    pub(super) fn has_files(&self) -> bool {
+        self.trace.is_some()
+    }
+
+    pub(super) fn load(&self, cluster: &Cluster) -> Result<Option<Forecasts>> {
         let Some(trace) = &self.trace else { return Ok(None) };
         let files =
             Files { trace: path::absolute(trace)?, models: self.models.as_ref().map(path::absolute).transpose()? };
@@ -51,15 +53,15 @@ impl RequestArgs {
                 self.seed.seed,
             ),
         };
-        Ok(Some(Loaded(files, trace, models)))
+        Ok(Some(Forecasts { files, trace, models }))
     }
 
     /// A request to drain nothing, with every switch enabled.
-    pub(super) fn request<'a>(&self, loaded: Option<&'a Loaded>) -> Request<'a> {
+    pub(super) fn request<'a>(&self, loaded: Option<&'a Forecasts>) -> Request<'a> {
         Request {
             risk: Probability::saturating(self.risk),
             seed: self.seed.seed as u32,
-            recorded: loaded.map(|Loaded(files, trace, models)| Recorded { files, trace, models }),
+            recorded: loaded.map(Forecasts::recorded),
             ..Request::default()
         }
     }

@@ -12,7 +12,7 @@ use plimsoll_import::ReadOptions;
 use plimsoll_import::read::{History, Inventory};
 
 use super::prometheus::PrometheusArgs;
-use super::summary;
+use super::{live, summary};
 use crate::cli::destination;
 use crate::cli::input::{OptionalClusterArg, ReadArgs, Time, positive};
 use crate::cli::output::{FormatArg, progress, stdout};
@@ -21,12 +21,14 @@ const EXAMPLES: &str = "\
 Examples:
   plimsoll import http://prometheus:9090 -o trace.csv.gz --write-cluster cluster.toml
   plimsoll import rvtools.xlsx get-stat.csv --timezone Europe/Oslo -o trace.csv.gz --write-cluster cluster.toml
+  plimsoll import cluster.toml -o trace.csv.gz
   plimsoll import cloudwatch/ --unit percent --vcpus 2 -o trace.csv.gz";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// CSV or JSON files, gzipped or not, folders of them, an RVTools workbook, or the URL of a Prometheus server
+    /// CSV or JSON files, gzipped or not, folders of them, an RVTools workbook, the URL of a Prometheus server, or the
+    /// cluster file of a live cluster
     #[arg(value_name = "SOURCE", required = true)]
     sources: Vec<PathBuf>,
     /// Where to write the trace: gzipped if the name ends in .gz, and to stdout if it is -
@@ -60,7 +62,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
-    pub(crate) fn run(self) -> Result<()> {
+    pub(crate) fn run(mut self) -> Result<()> {
+        let live = self.sources.extract_if(.., |source| live::is_cluster_file(source)).collect::<Vec<_>>();
+        ensure!(live.len() <= 1, "give one cluster file at a time");
+        self.cluster.cluster = self.cluster.cluster.take().or(live.first().cloned());
         let cluster = self.cluster.load()?;
         let zone = self.read.zone(cluster.as_ref());
         let exact = |time: Option<Time>| time.map(|time| time.in_zone(&zone)).transpose();
@@ -81,10 +86,13 @@ impl Args {
             !urls.is_empty() || !self.prometheus.chooses_metrics(),
             "--preset, --query and --match need a URL that starts with http:// or https://"
         );
-        self.check_destinations(&files)?;
+        self.check_destinations(&[&files[..], &live].concat())?;
         let cluster_file = self.write_cluster.as_deref().map(|path| destination::create(path, &[])).transpose()?;
 
         let mut origins = Vec::new();
+        for path in &live {
+            origins.push(live::fetch(path, &options, &mut history)?);
+        }
         for url in urls {
             origins.push(self.prometheus.fetch(url, &options, &mut history)?);
         }

@@ -2,6 +2,7 @@
 //! `summary` what is printed at the end.
 
 mod import;
+mod live;
 mod prometheus;
 mod summary;
 

@@ -23,7 +23,7 @@ pub(crate) enum Command {
         #[arg(long)]
         check: bool,
     },
-    /// Show a host's risk and VMs, as its agent sees them
+    /// Show a host's risk and VMs, as its agent sees them; or with --cluster, the whole cluster
     #[command(display_order = 12)]
     Status(status::Args),
     /// Give this host's agent the history in a trace, so that it need not wait for its own

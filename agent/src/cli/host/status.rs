@@ -9,9 +9,11 @@ use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Cores;
 use plimsoll_data::printable;
 use plimsoll_net::api::{Client, ClientError, HostState, Tally, VmState};
-use plimsoll_net::http::Secret;
+use plimsoll_pilot::status::Status;
 
 use super::ConfigArg;
+use crate::cli::acting::status as cluster;
+use crate::cli::acting::steer::token;
 use crate::cli::output::{Cell, Format, FormatArg, Rows};
 
 #[derive(clap::Args)]
@@ -20,7 +22,13 @@ pub(crate) struct Args {
     url: Option<String>,
     #[command(flatten)]
     config: ConfigArg,
-    /// A file that holds the agent's token, which may also be given in PLIMSOLL_TOKEN
+    /// Show this whole cluster, from its state folder
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "pilot"])]
+    cluster: Option<PathBuf>,
+    /// Show a whole cluster, as the pilot at this address sees it
+    #[arg(long, value_name = "URL", conflicts_with = "url")]
+    pilot: Option<String>,
+    /// A file that holds the agent's or pilot's token, which may also be given in PLIMSOLL_TOKEN
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// The certificate of a private CA, in PEM
@@ -32,6 +40,13 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
+        if let Some(path) = &self.cluster {
+            return cluster::print(&Status::read(path)?, self.format.format);
+        }
+        if let Some(url) = &self.pilot {
+            let pilot = plimsoll_pilot::Client::new(url, token(self.token_file.as_deref())?, self.ca_file.as_deref())?;
+            return cluster::print(&pilot.status()?, self.format.format);
+        }
         let (url, token_file) = match self.url {
             Some(url) => (url, self.token_file),
             None => {
@@ -40,8 +55,7 @@ impl Args {
                 (url, self.token_file.or(token_file.map(PathBuf::from)))
             }
         };
-        let variable = Some("PLIMSOLL_TOKEN").filter(|name| std::env::var_os(name).is_some());
-        let client = Client::new(&url, Secret::find(token_file.as_deref(), variable)?, self.ca_file.as_deref())?;
+        let client = Client::new(&url, token(token_file.as_deref())?, self.ca_file.as_deref())?;
         let state = client.host().map_err(|error| match error {
             ClientError::Unreachable { .. } => anyhow::anyhow!("{error}\nIs `plimsoll agent` running there?"),
             other => other.into(),

@@ -2,11 +2,13 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use jiff::tz::TimeZone;
+use plimsoll_core::units::Probability;
 use plimsoll_data::cluster::HostSpec;
 use plimsoll_data::cluster::costs::Costs;
 use plimsoll_data::cluster::rules::Watts;
@@ -33,12 +35,24 @@ pub(crate) struct Args {
     /// The folder for the demo's trace, cluster file, models and reports
     #[arg(short, long, value_name = "FOLDER", default_value = "plimsoll-demo")]
     output: PathBuf,
+    /// Run the real pilot and its console on a simulated cluster with a fast clock, until Ctrl-C
+    #[arg(long, conflicts_with_all = ["output", "seed"])]
+    live: bool,
+    /// Where to serve that console, on loopback
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9478", requires = "live")]
+    listen: SocketAddr,
     #[command(flatten)]
     seed: SeedArg,
 }
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
+        if self.live {
+            let risk = Probability::saturating(plimsoll_plan::Settings::default().risk);
+            let ready =
+                |url: &str| println!("This cluster is simulated, and Ctrl-C ends it. Open the console at {url}/");
+            match plimsoll_pilot::demo::run(self.listen, risk, ready)? {}
+        }
         let (folder, zone) = (&self.output, TimeZone::UTC);
         let files =
             ["trace.csv", "cluster.toml", "models.json", "size.html", "backtest.html"].map(|name| folder.join(name));

@@ -1,0 +1,157 @@
+//! The cluster at a glance: the page for the wall.
+
+use std::collections::BTreeMap;
+
+use maud::{Markup, html};
+use plimsoll_cluster::{HostState, percent};
+use plimsoll_core::units::Slot;
+use plimsoll_net::api::Refusal;
+use plimsoll_pages::Trend;
+
+use super::parts::{button, condition, entries, notices, pill, risk, risk_tone, seconds, share, tile};
+use super::{Page, Tab, View, plan};
+use crate::Action;
+use crate::board::{STEP, STEPS_A_DAY, lock, slot_at};
+use crate::console::host_page;
+use crate::status::{HostStatus, Status, Tone};
+use crate::words::{count, figure};
+
+/// More hosts than this get small cards, so that a hundred fit on one screen.
+const ROOMY: usize = 20;
+
+type Day = BTreeMap<Slot, f32>;
+
+pub(super) fn page(View { shared, status, .. }: &View) -> Result<Page, Refusal> {
+    let now = slot_at(status.time);
+    let slots: Vec<Slot> = (now.0.saturating_sub(STEPS_A_DAY - 1)..=now.0).map(Slot).collect();
+    let (days, awake): (BTreeMap<String, Day>, Vec<f64>) = {
+        let board = shared.board();
+        let awake = |slot: &Slot| {
+            status.hosts.iter().filter(|host| !board.tally.slept(&host.name, *slot)).map(|host| host.cores).sum::<f64>()
+        };
+        (board.day.clone(), slots.iter().map(awake).collect())
+    };
+    let time = |slot: &Slot| f64::from(slot.0) * f64::from(STEP);
+    let curve = |value: &dyn Fn(&Slot) -> Option<f32>| -> Vec<(f64, f64)> {
+        slots.iter().map(|slot| (time(slot), value(slot).map_or(f64::NAN, f64::from))).collect()
+    };
+    let (zone, span) = (status.zone(), time(&slots[0])..seconds(status.time));
+    let total = curve(&|slot| days.values().filter_map(|day| day.get(slot).copied()).reduce(|a, b| a + b));
+    let awake: Vec<_> = slots.iter().map(time).zip(awake).collect();
+    let trend = Trend::new("The last 24 hours, in cores", &zone, span.clone())
+        .area("Hosts that were on", "room", &awake)
+        .area("Demand", "load", &total);
+    let is_dense = status.hosts.len() > ROOMY;
+    let spark = |host: &HostStatus| {
+        let load = curve(&|slot| days.get(&host.name)?.get(slot).copied());
+        let limit = [(span.start, host.cores), (span.end, host.cores)];
+        let trend = Trend::new("Its demand in the last 24 hours, under its cores", &zone, span.clone());
+        trend.area("", "load", &load).line("", "limit", &limit).spark()
+    };
+    let body = html! {
+        (hero(status))
+        div.columns {
+            div.stack.figures {
+                (tiles(status))
+                ul.hosts.dense[is_dense] aria-label="Hosts" {
+                    @for host in &status.hosts { li { (card(status, host, (!is_dense).then(|| spark(host)))) } }
+                }
+                section.card { (trend) }
+            }
+            aside.stack {
+                (notices(status.attention.iter(), 4))
+                (plan::summary(status))
+                section.card {
+                    h2 { "Lately" a href="/log" { "The whole log" } }
+                    (entries(status, lock(&shared.log).follow().entries.iter().take(5)))
+                }
+            }
+        }
+    };
+    Ok(Page::new(&status.headline, Tab::Cluster, body))
+}
+
+fn hero(status: &Status) -> Markup {
+    let sign = match status.tone {
+        Tone::Bad | Tone::Warn => "M12 4v10M12 20v.1",
+        Tone::Good => "M4 13l5 5L20 7",
+        _ => "M4 12h15M13 5l7 7-7 7",
+    };
+    html! {
+        div.hero.(status.tone.class()) {
+            span.lamp { svg viewBox="0 0 24 24" aria-hidden="true" { path d=(sign) {} } }
+            div {
+                h1 tabindex="-1" { (status.headline) }
+                p { (status.conduct()) @if let Some(next) = status.next_plan.filter(|next| *next > status.time) { " It plans again at " (status.clock(next)) "." } }
+            }
+            div.buttons {
+                @if status.hosts.iter().any(|host| host.is_switched_off) { (button(&Action::Wake)) }
+                (button(if status.paused.is_some() { &Action::Resume } else { &Action::Pause }))
+            }
+        }
+    }
+}
+
+fn tiles(status: &Status) -> Markup {
+    let on: Vec<&HostStatus> = status.hosts.iter().filter(|host| host.state == HostState::On).collect();
+    let sum = |value: fn(&HostStatus) -> Option<f64>| {
+        on.iter().map(|host| value(host)).sum::<Option<f64>>().filter(|_| !on.is_empty())
+    };
+    let others = [HostState::Asleep, HostState::Booting, HostState::Unknown].into_iter().filter_map(|state| {
+        let number = status.hosts.iter().filter(|host| host.state == state).count();
+        (number > 0).then(|| format!(", {number} {state}"))
+    });
+    let spread = count(on.iter().filter_map(|host| host.vms).sum(), "VM") + &others.collect::<String>();
+    let (cores, memory) = (sum(|host| Some(host.cores)), sum(|host| host.memory_gib));
+    let of = |whole: Option<f64>, unit| {
+        whole.map(|whole| format!("of {} {unit} that are on", figure(whole))).unwrap_or_default()
+    };
+    let riskiest =
+        on.iter().filter_map(|host| Some((host.risk?, &host.name))).max_by(|a, b| a.0.get().total_cmp(&b.0.get()));
+    let (limit, unknown) = (percent(status.risk_limit), on.iter().filter(|host| host.risk.is_none()).count());
+    let risk_note = match riskiest {
+        Some(_) if unknown > 0 => format!("and unknown on {}", count(unknown, "host")),
+        Some((risk, name)) if risk.get() >= 0.0005 => format!("on {name}; the limit is {limit}"),
+        _ => format!("the limit is {limit}"),
+    };
+    let saved = &status.saved;
+    let without = if saved.host_hours > 0.0 { "kWh need the hosts' watts" } else { "no host has slept yet" };
+    let energy = saved.energy().unwrap_or(without.into());
+    html! {
+        dl.tiles {
+            (tile("Hosts on", &on.len().to_string(), &format!("of {}", status.hosts.len()), &spread))
+            (share("CPU demand", sum(|host| host.demand_cores.map(f64::from)), cores, &of(cores, "cores")))
+            (share("Memory allocated", sum(|host| host.allocated_gib), memory, &of(memory, "GiB")))
+            (risk("Highest risk", riskiest.map(|(risk, _)| risk), &risk_note))
+            (tile("Saved so far", &figure(saved.host_hours), "host-hours", &energy))
+        }
+    }
+}
+
+fn card(status: &Status, host: &HostStatus, spark: Option<Markup>) -> Markup {
+    let (tone, word) = condition(status, host);
+    let cpu = host.demand_cores.map(|cores| f64::from(cores) / host.cores);
+    let memory = host.allocated_gib.zip(host.memory_gib).map(|(allocated, all)| allocated / all);
+    let whole = |share: Option<f64>| share.map_or_else(|| "unknown".into(), |share| format!("{:.0} %", 100.0 * share));
+    let gauge = |label: &str, tone: Tone, share: Option<f64>, text: String| {
+        let width = format!("{:.1}%", 100.0 * share.unwrap_or(0.0).min(1.0));
+        html! { span { (label) } svg.gauge.(tone.class()) aria-hidden="true" { rect width=(width) height="100%" {} } b { (text) } }
+    };
+    let is_on = host.state == HostState::On;
+    html! {
+        a.card.host.(tone.class()).calls[tone <= Tone::Warn].off[host.state == HostState::Asleep] href=(host_page(&host.name)) {
+            h3 { (host.name) @if is_on { small { (count(host.vms.unwrap_or(0), "VM")) } } (pill(tone, word)) }
+            @if is_on {
+                (spark.unwrap_or_default())
+                div.gauges {
+                    (gauge("CPU", if host.is_saturated { Tone::Bad } else { Tone::Info }, cpu, whole(cpu)))
+                    (gauge("Memory", Tone::Plain, memory, whole(memory)))
+                    (gauge("Risk", risk_tone(status, host.risk), host.risk.map(|risk| risk.get().into()), percent(host.risk)))
+                }
+            } @else if host.state == HostState::Asleep {
+                svg.moon viewBox="0 0 24 24" aria-hidden="true" { path d="M21 14A9.5 9.5 0 1 1 10 3a8 8 0 0 0 11 11z" {} }
+            }
+            p { (host.why) }
+        }
+    }
+}

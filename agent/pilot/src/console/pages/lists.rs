@@ -1,0 +1,58 @@
+//! The two long lists, a page at a time: the VMs that a search finds, and the log.
+
+use maud::{Markup, html};
+use plimsoll_data::folded;
+use plimsoll_net::api::Refusal;
+
+use super::parts::{entries, vm_table};
+use super::{Page, Tab, View};
+use crate::board::lock;
+use crate::console::api::Filter;
+use crate::console::{host_page, segment};
+use crate::status;
+use crate::words::count;
+
+const ROWS: usize = 100;
+
+pub(super) fn vms(View { shared, status, filter, .. }: &View) -> Result<Page, Refusal> {
+    let search = filter.q.trim();
+    let (total, found) = status::vms(shared, status, |guest| guest.matches(search), filter.offset, ROWS);
+    let hosts = status.hosts.iter().filter(|host| !search.is_empty() && folded(&host.name).contains(&folded(search)));
+    let body = html! {
+        div.hero {
+            div {
+                h1 tabindex="-1" { (count(total, "VM")) @if !search.is_empty() { " found for “" (search) "”" } }
+                p { "The busiest come first. A search looks at names, ids and hosts." }
+            }
+            div.buttons { @for host in hosts.take(10) { a.pill.info href=(host_page(&host.name)) { "Host " (host.name) } } }
+        }
+        @if !found.is_empty() { section.card.figures { (vm_table(&found, true)) } }
+        (pager("/vms", filter, total, ["Busier", "Quieter"]))
+    };
+    let mut page = Page::new("VMs", Tab::Vms, body);
+    page.search.clone_from(&filter.q);
+    Ok(page)
+}
+
+pub(super) fn log(View { shared, status, filter, .. }: &View) -> Result<Page, Refusal> {
+    let mut log = lock(&shared.log);
+    let all = &log.follow().entries;
+    let body = html! {
+        div.hero { div { h1 tabindex="-1" { "Log" } p { "What was done, why, and for whom. The newest comes first." } } }
+        section.card { (entries(status, all.iter().skip(filter.offset).take(ROWS))) }
+        (pager("/log", filter, all.len(), ["Newer", "Older"]))
+    };
+    Ok(Page::new("Log", Tab::Log, body))
+}
+
+fn pager(path: &str, filter: &Filter, total: usize, [back, on]: [&str; 2]) -> Markup {
+    let link =
+        |offset: usize, word| html! { a href={ (path) "?q=" (segment(&filter.q)) "&offset=" (offset) } { (word) } };
+    let next = filter.offset.saturating_add(ROWS);
+    html! {
+        p.pager {
+            @if filter.offset > 0 { (link(filter.offset.saturating_sub(ROWS), back)) }
+            @if next < total { (link(next, on)) }
+        }
+    }
+}

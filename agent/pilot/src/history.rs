@@ -1,0 +1,149 @@
+//! Reads the store back: as curves with a forecast for the console, and as a trace for `import`.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use plimsoll_cluster::Site;
+use plimsoll_core::units::{Cores, Slot};
+use plimsoll_data::{Grid, Sample, Trace, series, stale_steps};
+use plimsoll_model::{Tracker, WARM_UP_STEPS, vector};
+use plimsoll_store::Store;
+use serde::Serialize;
+
+use crate::board::{Guest, STEP, STEPS_A_DAY, Shared, slot_at};
+use crate::sampling::Tally;
+
+/// Two hours.
+const AHEAD_STEPS: usize = 24;
+/// Of 64 paths each.
+const BLOCKS: u32 = 4;
+
+/// The history of a VM, or of the VMs of a host. Each series has a value for each step, and NaN or `null` for none.
+#[derive(Debug, Serialize)]
+pub(crate) struct Curves {
+    /// The end of the first step.
+    pub(crate) start: Timestamp,
+    pub(crate) step_seconds: u32,
+    pub(crate) demand_cores: Vec<f32>,
+    /// For a host, that of the VM that waited most.
+    pub(crate) ready_percent: Vec<f32>,
+    pub(crate) used_gib: Vec<f32>,
+    /// Empty unless every VM has a model and a recent sample.
+    pub(crate) forecast: Vec<Ahead>,
+}
+
+/// Quantiles of demand, in cores.
+#[derive(Debug, Serialize)]
+pub(crate) struct Ahead {
+    pub(crate) time: Timestamp,
+    pub(crate) p5: f32,
+    pub(crate) p50: f32,
+    pub(crate) p95: f32,
+}
+
+fn window(now: Slot, steps: u32) -> Result<(Grid, RangeInclusive<Slot>)> {
+    let first = Slot((now.0 + 1).saturating_sub(steps));
+    Ok((Grid::new(first, STEP, (now.0 + 1 - first.0) as usize)?, first..=now))
+}
+
+impl Curves {
+    pub(crate) fn of_vm(shared: &Shared, id: &str, days: u32) -> Result<Self> {
+        Self::read(shared, days, &[id.to_owned()], |_, _| true, &[id])
+    }
+
+    pub(crate) fn of_host(shared: &Shared, host: &str, days: u32) -> Result<Self> {
+        let (tally, guests) = {
+            let board = shared.board();
+            (board.tally.clone(), Arc::clone(&board.guests))
+        };
+        let visitors: Vec<String> = tally.visitors(host).cloned().collect();
+        let residents: Vec<&str> = guests.iter().filter(|it| it.load.host == host).map(|it| &*it.load.id).collect();
+        Self::read(shared, days, &visitors, |id, slot| tally.host(id, slot) == Some(host), &residents)
+    }
+
+    /// Sums the samples of `past` that `count`, and forecasts the sum of `present`.
+    fn read(
+        shared: &Shared,
+        days: u32,
+        past: &[String],
+        counts: impl Fn(&str, Slot) -> bool,
+        present: &[&str],
+    ) -> Result<Self> {
+        let (store, now) = (Store::open(&shared.history_folder, STEP)?, slot_at(shared.world.now()));
+        let (grid, slots) = window(now, days * STEPS_A_DAY)?;
+        let [mut demand_cores, mut ready_percent, mut used_gib] = [(); 3].map(|()| vec![f32::NAN; grid.len()]);
+        for id in past {
+            for sample in store.samples(id, slots.clone())?.iter().filter(|sample| counts(id, sample.slot)) {
+                let Some(at) = grid.index(sample.slot) else { continue };
+                // The greater of NaN and a number is the number.
+                demand_cores[at] = demand_cores[at].max(0.0) + sample.demand.get();
+                sample.ready.inspect(|ready| ready_percent[at] = ready_percent[at].max(ready.get()));
+                sample.memory_gib.inspect(|gib| used_gib[at] = used_gib[at].max(0.0) + gib);
+            }
+        }
+        let forecast = forecast(&store, present, now, &shared.cluster().zone())?;
+        Ok(Self { start: grid.time(0), step_seconds: STEP, demand_cores, ready_percent, used_gib, forecast })
+    }
+}
+
+/// Sums paths that are drawn for each VM alone, so VMs that burst together spread wider than this.
+fn forecast(store: &Store, ids: &[&str], now: Slot, zone: &TimeZone) -> Result<Vec<Ahead>> {
+    let (grid, slots) = window(now, WARM_UP_STEPS as u32)?;
+    let (moments, mut sums) = (grid.moments(zone), Vec::<i64>::new());
+    for id in ids {
+        let Some(fitted) = store.model(id)? else { return Ok(Vec::new()) };
+        let mut tracker = Tracker::new(id, &fitted.model);
+        let loads = series(grid, &store.samples(id, slots.clone())?, |sample: &Sample| Some(sample.demand.get()));
+        moments.iter().zip(loads).for_each(|(&moment, cores)| tracker.observe(moment, Cores::try_from(cores).ok()));
+        if tracker.filter().is_stale(now, stale_steps(STEP) as u32) {
+            return Ok(Vec::new());
+        }
+        let paths = vector::paths(tracker.guest(), 1, moments[moments.len() - 1], AHEAD_STEPS, 0..BLOCKS);
+        sums.resize(paths.len(), 0);
+        sums.iter_mut().zip(paths).for_each(|(sum, millicores)| *sum += i64::from(millicores));
+    }
+    let paths = (sums.len() / AHEAD_STEPS).max(1);
+    let ahead = |(step, sums): (usize, &mut [i64])| {
+        sums.sort_unstable();
+        let [p5, p50, p95] = [5, 50, 95].map(|percent| sums[percent * paths / 100] as f32 / 1000.0);
+        Ahead { time: grid.time(grid.len() + step), p5, p50, p95 }
+    };
+    Ok(sums.chunks_mut(paths).enumerate().map(ahead).collect())
+}
+
+/// Puts each host's last day on the board.
+pub(crate) fn sum_day(shared: &Shared, store: &Store, guests: &[Guest]) -> Result<()> {
+    let (tally, (_, slots)) = (shared.board().tally.clone(), window(slot_at(shared.world.now()), STEPS_A_DAY)?);
+    let mut day = BTreeMap::<String, BTreeMap<Slot, f32>>::new();
+    for guest in guests {
+        for sample in store.samples(&guest.load.id, slots.clone())? {
+            let host = tally.host(&guest.load.id, sample.slot).unwrap_or(&guest.load.host);
+            *day.entry(host.into()).or_default().entry(sample.slot).or_default() += sample.demand.get();
+        }
+    }
+    let mut board = shared.board();
+    day.into_iter().for_each(|(host, sums)| board.day.entry(host).or_default().extend(sums));
+    Ok(())
+}
+
+/// What a pilot has stored of this cluster from `from` until before `until`, or none if it has stored no sample.
+pub fn stored_trace(site: &Site, from: Option<Timestamp>, until: Option<Timestamp>) -> Result<Option<Trace>> {
+    if !site.history_folder().try_exists()? {
+        return Ok(None);
+    }
+    let store = Store::open(&site.history_folder(), STEP)?;
+    let tally = Tally::load(&store)?;
+    let place = |vm: &mut plimsoll_data::Vm, grid: Grid, _| {
+        for (at, (first, host)) in tally.stays(&vm.id).iter().enumerate() {
+            let index = if at == 0 { 0 } else { first.0.saturating_sub(grid.first().0) as usize };
+            if index < grid.len() {
+                vm.host.set(index, host.clone());
+            }
+        }
+    };
+    Ok(store.span()?.map(|_| store.trace(STEP, [from, until], site.now(), place)).transpose()?)
+}

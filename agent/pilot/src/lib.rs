@@ -1,0 +1,40 @@
+//! The pilot as a service: it samples the hypervisor, keeps and fits the history, runs the cycle, and serves the console.
+//!
+//! ```text
+//! hypervisor ─► sampling ─► store ◄─► learning        steering ─► the cluster's cycle ─► decision log
+//!     agents ─► agents │                                 ▲ │                                  │
+//!                      └──────────► board ───────────────┘ │                                  ▼
+//!                                     │ ◄──────────────────┘                        log ─► webhook
+//!                                     └─► status ─► console: pages and /v1 ─► actions
+//! ```
+//!
+//! Each of these has a thread, so a migration, a fit or a dead receiver holds up none of the others. They meet only on
+//! the board, and in the state folder.
+
+mod actions;
+mod agents;
+mod board;
+mod client;
+mod console;
+pub mod demo;
+mod history;
+pub mod init;
+mod learning;
+mod log;
+mod metrics;
+mod proposal;
+mod sampling;
+mod service;
+pub mod status;
+mod steering;
+mod webhook;
+mod words;
+mod world;
+
+pub use actions::{Action, Asker};
+pub use client::Client;
+pub use history::stored_trace;
+pub use log::Entry;
+pub use service::{Forecasts, Loader, Mode, Options, Service};
+pub use webhook::Webhook;
+pub use world::{Live, World};

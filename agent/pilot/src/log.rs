@@ -1,0 +1,134 @@
+//! The decision log as people read it. The pilot follows the file, so it also shows what commands have done.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use plimsoll_cluster::{Decision, FileError, Site, Step};
+use serde::{Deserialize, Serialize};
+
+use crate::status::Tone;
+use crate::words::sentence;
+
+/// The entries that a running pilot keeps at hand.
+pub(crate) const KEPT: usize = 2000;
+
+/// Something that was done, or went wrong.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// When.
+    pub time: Timestamp,
+    /// The decision log's word for it, such as `done` or `paused`.
+    pub event: String,
+    /// How much it matters.
+    pub tone: Tone,
+    /// What happened.
+    pub text: String,
+    /// Why, for a step.
+    pub reason: Option<String>,
+    /// Who asked for it, with any reason that they gave.
+    pub by: Option<String>,
+    /// The step that it concerns.
+    pub step: Option<Step>,
+}
+
+impl Entry {
+    /// The last `most` entries of a cluster's log, newest first.
+    pub fn recent(site: &Site, most: usize) -> Result<Vec<Self>, FileError> {
+        // Most lines are plans and the beginnings of steps, which make no entry.
+        let decisions = site.decisions(most.saturating_mul(4).saturating_add(1000))?;
+        Ok(decisions.into_iter().rev().filter_map(Self::of).take(most).collect())
+    }
+
+    fn of(Decision { time, event, by, step, detail, .. }: Decision) -> Option<Self> {
+        let detail = detail.unwrap_or_default();
+        let (tone, text) = match (&*event, &step) {
+            ("plan" | "begun", _) => return None,
+            ("done", Some(Step::Wake { host, .. })) => (Tone::Good, format!("Switched on {host}")),
+            ("done", Some(Step::Sleep { host, .. })) => (Tone::Rest, format!("Switched off {host}")),
+            ("done", Some(Step::Move { route, .. })) => {
+                (Tone::Info, format!("Moved {} from {} to {}", route.name, route.from, route.to))
+            }
+            ("failed", Some(step)) => (Tone::Bad, format!("Failed to {}: {detail}", step.title())),
+            ("error" | "lost", _) => (Tone::Bad, detail),
+            ("refused" | "urgent" | "proposed" | "paused" | "maintenance", _) => (Tone::Warn, detail),
+            _ => (Tone::Plain, detail),
+        };
+        let reason = step.as_ref().map(|step| sentence(step.reason()));
+        Some(Self { time, event, tone, text: sentence(&text), reason, by, step })
+    }
+
+    /// Whether someone who is not watching should be told: failures, power changes and plans that wait.
+    pub(crate) fn is_news(&self) -> bool {
+        let is_power = matches!(self.step, Some(Step::Wake { .. } | Step::Sleep { .. }));
+        self.tone == Tone::Bad || matches!(&*self.event, "proposed" | "found") || (self.event == "done" && is_power)
+    }
+
+    pub(crate) fn concerns(&self, host: &str) -> bool {
+        self.step.as_ref().map_or_else(|| self.text.starts_with(&format!("{host} ")), |step| step.touches(host))
+    }
+
+    pub(crate) fn moves(&self, id: &str) -> bool {
+        matches!(&self.step, Some(Step::Move { route, .. }) if route.vm == id)
+    }
+}
+
+pub(crate) struct Log {
+    path: PathBuf,
+    /// The file's inode, and how much of it has been read.
+    read: (u64, u64),
+    /// Newest first.
+    pub(crate) entries: VecDeque<Entry>,
+    /// The last move of each VM that has one among the entries seen.
+    pub(crate) moves: BTreeMap<String, Entry>,
+    /// The entries that came after the pilot started, and that the webhook has not been given.
+    pub(crate) news: Vec<Entry>,
+}
+
+impl Log {
+    pub(crate) fn open(site: &Site) -> Result<Self, FileError> {
+        let path = site.decision_log();
+        let read = path.metadata().map_or((0, 0), |file| (file.ino(), file.len()));
+        let mut log = Self { path, read, entries: VecDeque::new(), moves: BTreeMap::new(), news: Vec::new() };
+        Entry::recent(site, KEPT)?.into_iter().rev().for_each(|entry| log.add(entry));
+        Ok(log)
+    }
+
+    /// Takes in the lines that have been added. A log that cannot be read for now is tried again next time.
+    pub(crate) fn follow(&mut self) -> &mut Self {
+        for line in self.added().unwrap_or_default().split(|&byte| byte == b'\n') {
+            let Some(entry) = serde_json::from_slice(line).ok().and_then(Entry::of) else { continue };
+            // A fault that every cycle meets is told once, and so is a failed step that also fails its cycle.
+            let is_repeat = self.entries.front().is_some_and(|last| last.text == entry.text);
+            if !(is_repeat && entry.event == "error") {
+                self.news.extend(entry.is_news().then(|| entry.clone()));
+                self.add(entry);
+            }
+        }
+        self
+    }
+
+    fn added(&mut self) -> io::Result<Vec<u8>> {
+        let (mut file, mut bytes) = (File::open(&self.path)?, Vec::new());
+        let about = file.metadata()?;
+        if about.ino() != self.read.0 || about.len() < self.read.1 {
+            self.read = (about.ino(), 0);
+        }
+        file.seek(SeekFrom::Start(self.read.1))?;
+        file.read_to_end(&mut bytes)?;
+        bytes.truncate(bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1));
+        self.read.1 += bytes.len() as u64;
+        Ok(bytes)
+    }
+
+    fn add(&mut self, entry: Entry) {
+        if let (Some(Step::Move { route, .. }), "done") = (&entry.step, &*entry.event) {
+            self.moves.insert(route.vm.clone(), entry.clone());
+        }
+        self.entries.push_front(entry);
+        self.entries.truncate(KEPT);
+    }
+}

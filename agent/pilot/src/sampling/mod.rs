@@ -1,0 +1,205 @@
+//! Reads the hypervisor every few seconds. Each reading goes on the board, and each step of five minutes in the store.
+
+mod averages;
+mod pressure;
+mod tally;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use plimsoll_cluster::meter::{Loads, Meter};
+use plimsoll_cluster::{Phase, Status as Standing};
+use plimsoll_core::units::Slot;
+use plimsoll_data::{Cluster, Sample};
+use plimsoll_store::{Journal, Lock, Store};
+
+use self::averages::Averages;
+use self::pressure::Pressure;
+pub(crate) use self::tally::Tally;
+use crate::board::{Guest, STEP, STEPS_A_DAY, Shared, slot_at};
+use crate::status::leave;
+
+const RETENTION_STEPS: u32 = plimsoll_store::refit::RETENTION_SECONDS / STEP;
+/// A counter gives no load until it has been read twice, so the second reading follows the first at once.
+const SECOND_READING: Duration = Duration::from_secs(2);
+const RELOAD: SignedDuration = SignedDuration::from_secs(30);
+/// A host that has given no figures for this long is reported.
+const SILENCE: SignedDuration = SignedDuration::from_secs(60);
+
+pub(crate) struct Sampler {
+    shared: Arc<Shared>,
+    meter: Box<dyn Meter>,
+    keeper: Option<(Journal, Lock)>,
+    averages: Averages,
+    pressure: Pressure,
+    last: Option<Timestamp>,
+    reloaded: Timestamp,
+    /// Who has paused, and which hosts are in maintenance. A change made by a command calls for a plan.
+    orders: Option<(bool, Vec<String>)>,
+    /// Since when each host that should answer has not, and whether that has been logged.
+    silent: BTreeMap<String, (Timestamp, bool)>,
+}
+
+impl Sampler {
+    pub(crate) fn new(shared: Arc<Shared>) -> Result<Self> {
+        let mut sampler = Self {
+            meter: shared.world.meter(&shared.cluster())?,
+            keeper: None,
+            averages: Averages::default(),
+            pressure: Pressure::default(),
+            last: None,
+            reloaded: shared.world.now(),
+            orders: None,
+            silent: BTreeMap::new(),
+            shared,
+        };
+        sampler.open_store();
+        Ok(sampler)
+    }
+
+    /// Takes one reading. Returns the time from its start to the next.
+    pub(crate) fn tick(&mut self) -> Duration {
+        let shared = Arc::clone(&self.shared);
+        if shared.world.now().duration_since(self.reloaded).abs() >= RELOAD {
+            self.reload();
+        }
+        let (cluster, standing) = (shared.cluster(), shared.desk().status().ok());
+        let sleepers = standing.iter().flat_map(|standing| &standing.sleepers);
+        let asleep: BTreeSet<String> =
+            sleepers.filter(|(_, it)| it.phase != Phase::Waking).map(|(host, _)| host.clone()).collect();
+        let reading = self.meter.read(&asleep);
+        let (now, interval) = (shared.world.now(), self.meter.interval());
+        let failure = reading.as_ref().err().map(|error| format!("the load cannot be read: {error}"));
+        shared.trouble("reading", failure);
+
+        // After a gap, a reading does not speak for all the time since the one before.
+        let longest = SignedDuration::from_secs(3 * interval.as_secs() as i64);
+        let before = self.last.replace(now);
+        let from = before.unwrap_or(now).clamp(now - longest, now);
+        let has_read = reading.is_ok();
+        let Loads { hosts, mut guests } = reading.unwrap_or_default();
+        {
+            let board = shared.board();
+            guests.iter_mut().for_each(|guest| guest.ready = guest.ready.or(board.ready.get(&guest.id).copied()));
+        }
+        let seen = self.pressure.take(&cluster, hosts, guests, from..now);
+        let ended = self.averages.add(&seen.guests, from..now);
+        {
+            let mut board = shared.board();
+            let board = &mut *board;
+            board.tally.count(standing.as_ref(), &seen.guests, now);
+            (board.seen.counting_since, board.seen.hours_asleep) = board.tally.saved();
+            let alerting = board.seen.agents.iter().filter(|(_, risk)| risk.get() > board.seen.risk_limit.get());
+            board.urgent = seen.urgent.into_iter().chain(alerting.map(|(host, _)| host.clone())).collect();
+            let is_held =
+                |guest: &&Guest| standing.as_ref().is_some_and(|it| it.quarantine.contains_key(&guest.load.id));
+            let held = seen.guests.iter().filter(is_held);
+            board.seen.names = held.map(|guest| (guest.load.id.clone(), guest.load.name.clone())).collect();
+            (board.seen.hosts, board.seen.interval, board.guests) = (seen.hosts, interval, Arc::new(seen.guests));
+            board.seen.measured = has_read.then_some(now).or(board.seen.measured);
+            board.readings += 1;
+        }
+        if let Some((slot, samples)) = ended {
+            self.store(slot, samples);
+        } else if before.is_none() {
+            self.save();
+        }
+        if let Some(standing) = &standing {
+            self.follow(standing, &cluster, now);
+        }
+        leave(&shared);
+        if before.is_none() { SECOND_READING } else { interval }
+    }
+
+    /// Takes up a changed cluster file or secret. A file that is broken for now changes nothing.
+    fn reload(&mut self) {
+        let shared = Arc::clone(&self.shared);
+        self.reloaded = shared.world.now();
+        let Ok(site) = shared.world.site() else { return };
+        let (old, new) = (shared.cluster(), site.cluster());
+        let has_failed = shared.board().seen.troubles.contains_key("reading");
+        if (*old != *new || has_failed)
+            && let Ok(meter) = shared.world.meter(new)
+        {
+            self.meter = meter;
+        }
+        // The locks are in the folder that the pilot started with.
+        if *old != *new && site.state_dir() == shared.state_folder {
+            shared.board().cluster = Arc::new(new.clone());
+            if old.zone() != new.zone() {
+                self.keeper = None;
+            }
+            *shared.desk() = site;
+        }
+        if self.keeper.is_none() {
+            self.open_store();
+        }
+    }
+
+    fn open_store(&mut self) {
+        let (shared, zone) = (&self.shared, self.shared.cluster().zone());
+        let open = || -> Result<_> {
+            let lock = Lock::take(&shared.history_folder)?;
+            let store = Store::create(&lock, STEP, zone.iana_name().unwrap_or("UTC"))?;
+            let tally = Tally::load(&store)?;
+            shared.board().tally = tally;
+            Ok((Journal::new(store, RETENTION_STEPS), lock))
+        };
+        let opened = open();
+        shared.trouble("store", opened.as_ref().err().map(|error| format!("this pilot keeps no history: {error:#}")));
+        self.keeper = opened.ok();
+        shared.board().keeps_history = self.keeper.is_some();
+    }
+
+    fn store(&mut self, slot: Slot, samples: Vec<(Guest, Sample)>) {
+        let mut board = self.shared.board();
+        for (guest, sample) in &samples {
+            *board.day.entry(guest.load.host.clone()).or_default().entry(slot).or_default() += sample.demand.get();
+        }
+        board.day.values_mut().for_each(|day| day.retain(|old, _| old.0 + STEPS_A_DAY > slot.0));
+        board.tally.prune(slot, RETENTION_STEPS);
+        drop(board);
+        if let Some((journal, _)) = &mut self.keeper {
+            journal.add_step(slot, samples.iter().map(|(guest, sample)| (guest.identity(), Some(*sample))));
+        }
+        self.save();
+    }
+
+    fn save(&mut self) {
+        let Some((journal, _)) = &mut self.keeper else { return };
+        let tally = self.shared.board().tally.clone();
+        let failure = journal.flush(slot_at(self.shared.world.now()), Tally::NAME, &tally).err();
+        let held = journal.unsaved_steps();
+        let words = |error| format!("history cannot be saved, and {held} steps are held in memory: {error}");
+        self.shared.trouble("store", failure.map(words));
+    }
+
+    /// Notices orders that were given by a command, and logs hosts that fall silent or come back.
+    fn follow(&mut self, standing: &Standing, cluster: &Cluster, now: Timestamp) {
+        let orders = (standing.paused.is_some(), standing.maintenance.keys().cloned().collect());
+        if self.orders.replace(orders.clone()).is_some_and(|before| before != orders) {
+            self.shared.board().wants_plan = true;
+        }
+        let hosts = self.shared.board().seen.hosts.clone();
+        for name in cluster.hosts.iter().map(|host| &host.name) {
+            let is_excused = standing.sleepers.contains_key(name) || standing.maintenance.contains_key(name);
+            match hosts.get(name) {
+                Some(Err(why)) if !is_excused => {
+                    let (since, is_logged) = self.silent.entry(name.clone()).or_insert((now, false));
+                    if now >= *since + SILENCE && !std::mem::replace(is_logged, true) {
+                        self.shared.desk().note("lost", "the pilot", &format!("{name} does not answer: {why}"));
+                    }
+                }
+                Some(answer) => {
+                    if self.silent.remove(name).is_some_and(|(_, is_logged)| is_logged) && answer.is_ok() {
+                        self.shared.desk().note("found", "the pilot", &format!("{name} answers again"));
+                    }
+                }
+                None => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! What the pilot keeps in the store beside samples: when hosts have slept, and where each guest has run.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+use plimsoll_cluster::{Phase, Status as Standing};
+use plimsoll_core::units::Slot;
+use plimsoll_store::Store;
+use serde::{Deserialize, Serialize};
+
+use crate::board::{Guest, STEP, slot_at};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tally {
+    version: u32,
+    since: Option<Timestamp>,
+    /// For each host, the hours of the sleeps that are no longer listed.
+    earlier_hours: BTreeMap<String, f64>,
+    /// For each host, when each recent sleep began and when it was last seen to go on.
+    sleeps: BTreeMap<String, Vec<(Timestamp, Timestamp)>>,
+    /// For each guest, its hosts, each with the first step there.
+    stays: BTreeMap<String, Vec<(Slot, String)>>,
+    /// The last step in which each guest that has gone was seen.
+    gone: BTreeMap<String, Slot>,
+}
+
+impl Default for Tally {
+    fn default() -> Self {
+        let (earlier_hours, sleeps, stays, gone) = Default::default();
+        Self { version: VERSION, since: None, earlier_hours, sleeps, stays, gone }
+    }
+}
+
+impl Tally {
+    /// Its name among the store's settings.
+    pub(crate) const NAME: &str = "pilot";
+
+    pub(crate) fn load(store: &Store) -> Result<Self> {
+        let Some(stored) = store.setting::<serde_json::Value>(Self::NAME)? else { return Ok(Self::default()) };
+        let version = &stored["version"];
+        ensure!(*version == VERSION, "the pilot's record has version {version}, and this release reads {VERSION}");
+        Ok(serde_json::from_value(stored)?)
+    }
+
+    /// A sleep is counted from the state's own stamp, so that the time for which no pilot ran is not lost.
+    pub(super) fn count(&mut self, standing: Option<&Standing>, guests: &[Guest], now: Timestamp) {
+        let sleepers = standing.into_iter().flat_map(|standing| &standing.sleepers);
+        for (host, sleeper) in sleepers.filter(|(_, sleeper)| sleeper.phase == Phase::Asleep) {
+            self.sleeps_since(host, sleeper.since, now);
+        }
+        self.since.get_or_insert(now);
+        let slot = Slot(slot_at(now).0 + 1);
+        for guest in guests {
+            self.gone.remove(&guest.load.id);
+            let stays = self.stays.entry(guest.load.id.clone()).or_default();
+            if stays.last().is_none_or(|(_, host)| *host != guest.load.host) {
+                stays.retain(|(first, _)| *first < slot);
+                stays.push((slot, guest.load.host.clone()));
+            }
+        }
+        for id in self.stays.keys().filter(|id| guests.binary_search_by(|guest| guest.load.id.cmp(id)).is_err()) {
+            self.gone.entry(id.clone()).or_insert(slot);
+        }
+    }
+
+    fn sleeps_since(&mut self, host: &str, began: Timestamp, now: Timestamp) {
+        self.since = Some(self.since.map_or(began, |since| since.min(began)));
+        let sleeps = self.sleeps.entry(host.into()).or_default();
+        sleeps.pop_if(|(from, _)| *from == began);
+        sleeps.push((began, now.max(began)));
+    }
+
+    /// Forgets the details of what lies more than `steps` before `now`.
+    pub(super) fn prune(&mut self, now: Slot, steps: u32) {
+        let oldest = Slot(now.0.saturating_sub(steps));
+        for (host, sleeps) in &mut self.sleeps {
+            // The last one may still go on.
+            let old = sleeps.partition_point(|(_, until)| slot_at(*until) < oldest).min(sleeps.len().saturating_sub(1));
+            *self.earlier_hours.entry(host.clone()).or_default() += sleeps.drain(..old).map(hours).sum::<f64>();
+        }
+        for stays in self.stays.values_mut() {
+            stays.drain(..stays.partition_point(|(first, _)| *first <= oldest).saturating_sub(1));
+        }
+        self.gone.extract_if(.., |_, last| *last < oldest).for_each(|(id, _)| drop(self.stays.remove(&id)));
+    }
+
+    /// Since when it has counted, and the hours that each host has slept.
+    pub(crate) fn saved(&self) -> (Option<Timestamp>, BTreeMap<String, f64>) {
+        let total = |(host, sleeps): (&String, &Vec<_>)| {
+            (
+                host.clone(),
+                self.earlier_hours.get(host).unwrap_or(&0.0) + sleeps.iter().copied().map(hours).sum::<f64>(),
+            )
+        };
+        (self.since, self.sleeps.iter().map(total).collect())
+    }
+
+    /// Whether a host slept in the middle of a step.
+    pub(crate) fn slept(&self, host: &str, slot: Slot) -> bool {
+        let middle = i64::from(slot.0) * i64::from(STEP) - i64::from(STEP / 2);
+        let mut sleeps = self.sleeps.get(host).into_iter().flatten();
+        sleeps.any(|(from, until)| (from.as_second()..=until.as_second()).contains(&middle))
+    }
+
+    /// A guest's hosts, each with the first step there.
+    pub(crate) fn stays(&self, id: &str) -> &[(Slot, String)] {
+        self.stays.get(id).map_or(&[], Vec::as_slice)
+    }
+
+    /// The guests that have run on a host.
+    pub(crate) fn visitors<'a>(&'a self, host: &'a str) -> impl Iterator<Item = &'a String> {
+        self.stays.iter().filter(move |(_, stays)| stays.iter().any(|(_, name)| name == host)).map(|(id, _)| id)
+    }
+
+    /// Where a guest ran in a step. Before it was first seen, that is taken to be where it was then.
+    pub(crate) fn host(&self, id: &str, slot: Slot) -> Option<&str> {
+        let stays = self.stays(id);
+        stays.get(stays.partition_point(|(first, _)| *first <= slot).saturating_sub(1)).map(|(_, host)| &**host)
+    }
+}
+
+fn hours((from, until): (Timestamp, Timestamp)) -> f64 {
+    until.duration_since(from).div_duration_f64(SignedDuration::from_hours(1))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hour(hour: i64) -> Timestamp {
+        Timestamp::from_second(hour * 3600).unwrap()
+    }
+
+    #[test]
+    fn a_sleep_is_counted_once_however_often_it_is_seen_and_after_it_is_pruned() {
+        let mut tally = Tally::default();
+        for (began, now) in [(10, 11), (10, 11), (10, 18), (30, 32)] {
+            tally.sleeps_since("a", hour(began), hour(now));
+        }
+        assert!(tally.slept("a", slot_at(hour(12))) && !tally.slept("a", slot_at(hour(20))));
+        tally.prune(slot_at(hour(1000)), 12);
+        tally.sleeps_since("a", hour(30), hour(33));
+        assert_eq!(tally.saved(), (Some(hour(10)), [("a".into(), 11.0)].into()));
+    }
+
+    #[test]
+    fn a_version_1_record_opens() {
+        let tally: Tally = serde_json::from_str(include_str!("../../samples/tally-1.json")).unwrap();
+        assert_eq!(tally.saved().1["h3"], 20.5);
+        assert_eq!(
+            [0, 5_908_043, 5_908_044].map(|slot| tally.host("qemu/100", Slot(slot))),
+            ["h3", "h3", "h1"].map(Some)
+        );
+    }
+}

@@ -1,0 +1,44 @@
+//! Leaves what the pilot has seen in the state folder, so that `plimsoll status` needs no address and no token there.
+//! The file is a copy of what is in memory: it is never read back by a pilot, and one that cannot be read is ignored.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::Path;
+
+use anyhow::Result;
+use plimsoll_cluster::Site;
+
+use super::Status;
+use crate::board::Shared;
+use crate::{Live, World};
+
+const SEEN: &str = "seen.json";
+const RUNNING: &str = "running.lock";
+
+/// Shows that a pilot runs, for as long as the result is held.
+pub(crate) fn announce(folder: &Path) -> io::Result<File> {
+    fs::create_dir_all(folder)?;
+    let file = File::options().create(true).append(true).read(true).open(folder.join(RUNNING))?;
+    file.lock_shared().map(|()| file)
+}
+
+/// Of two pilots on one cluster, the one that keeps the history is shown.
+pub(crate) fn leave(shared: &Shared) {
+    let board = shared.board();
+    let Some(seen) = board.keeps_history.then(|| board.seen.clone()) else { return };
+    drop(board);
+    let (draft, path) = (shared.state_folder.join("seen.json.new"), shared.state_folder.join(SEEN));
+    let write = || fs::write(&draft, serde_json::to_vec(&seen)?).and_then(|()| fs::rename(&draft, path));
+    write().unwrap_or_else(|error| tracing::debug!(%error, "cannot leave the status in the state folder"));
+}
+
+impl Status {
+    /// From the state folder, whether a pilot runs or not. It asks no host.
+    pub fn read(cluster_file: &Path) -> Result<Self> {
+        let (site, world) = (Site::open_anyway(cluster_file)?, Live(cluster_file.into()));
+        let runs = File::open(site.state_dir().join(RUNNING)).is_ok_and(|file| file.try_lock().is_err());
+        let read = || serde_json::from_slice(&fs::read(site.state_dir().join(SEEN)).ok()?).ok();
+        let seen = runs.then(|| read().unwrap_or_default());
+        Ok(Self::new(world.name(), site.cluster(), site.status(), seen.as_ref(), world.now()))
+    }
+}

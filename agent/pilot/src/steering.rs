@@ -1,0 +1,279 @@
+//! Decides when to plan, and what becomes of a plan: it is only shown, waits for a person, or is carried out.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::{SignedDuration, Timestamp};
+use plimsoll_cluster::{ApplyError, HostView, Pilot, PilotError, Plan, Request, Step};
+
+use crate::board::{Course, Outlook, Shared, lock};
+use crate::proposal::{self, Proposal, Verdict};
+use crate::status::Stage;
+use crate::words::{count, list};
+use crate::{Forecasts, Mode, Options};
+
+const INTERVAL: Duration = Duration::from_millis(250);
+/// The longest that the first plan waits for the first readings, the hypervisor's history and the first fits.
+const HEAD_START: SignedDuration = SignedDuration::from_secs(60);
+/// A host that one plan did not relieve gets another after this long, then after twice as long, and so on.
+const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(60);
+/// A risk should hold until the next plan. Forecasts say little beyond an hour, and relief does not wait for a cycle.
+const HORIZON: std::ops::RangeInclusive<u32> = 15..=60;
+
+pub(crate) struct Steering {
+    shared: Arc<Shared>,
+    pilot: Pilot,
+    options: Options,
+    due: Timestamp,
+    awaits_learning: bool,
+    /// For each urgent host that has had a plan: when it gets the next, and the wait before that.
+    retries: BTreeMap<String, (Timestamp, SignedDuration)>,
+    /// An approved plan is not tried before this, since another run was acting.
+    busy_until: Timestamp,
+}
+
+impl Options {
+    fn load(&self) -> Result<Option<Forecasts>> {
+        self.forecasts.as_ref().map_or(Ok(None), |load| load())
+    }
+
+    fn request<'a>(&'a self, forecasts: Option<&'a Forecasts>) -> Request<'a> {
+        Request {
+            risk: self.risk,
+            seed: self.seed,
+            horizon_minutes: u32::try_from(self.every.as_mins())
+                .unwrap_or(u32::MAX)
+                .clamp(*HORIZON.start(), *HORIZON.end()),
+            power: Some(&self.power),
+            recorded: forecasts.map(Forecasts::recorded),
+            ..Request::default()
+        }
+    }
+}
+
+impl Steering {
+    pub(crate) fn new(shared: Arc<Shared>, options: Options) -> Result<Self> {
+        let (forecasts, now) = (options.load()?, shared.world.now());
+        let pilot = Pilot::on(shared.world.site()?, options.mode != Mode::Watch, options.request(forecasts.as_ref()))?;
+        if options.mode == Mode::Approve {
+            let kept = Proposal::load(&shared.state_folder)?;
+            shared.board().seen.course = kept.as_ref().map(Proposal::course);
+            *lock(&shared.proposal) = kept;
+        }
+        shared.board().record = pilot.record();
+        let awaits_learning = options.needs_history(&shared.cluster());
+        let due = if awaits_learning { now + head_start(&shared) } else { now };
+        Ok(Self { shared, pilot, options, due, awaits_learning, retries: BTreeMap::new(), busy_until: now })
+    }
+
+    /// Does what is due, if anything is.
+    pub(crate) fn tick(&mut self) -> Duration {
+        let outcome = match self.approved() {
+            Some((plan, by)) => self.run_approved(&plan, &by),
+            None if self.is_due() => self.cycle(),
+            None => Ok(()),
+        };
+        if let Err(error) = &outcome {
+            tracing::error!("{error}");
+        }
+        INTERVAL
+    }
+
+    fn is_due(&mut self) -> bool {
+        let (now, mut board) = (self.shared.world.now(), self.shared.board());
+        self.retries.retain(|host, _| board.urgent.contains(host));
+        let needs_relief = board.urgent.iter().any(|host| self.retries.get(host).is_none_or(|(at, _)| now >= *at));
+        let has_learnt = board.has_learnt && std::mem::take(&mut self.awaits_learning);
+        let clock_went_back = self.due > now + head_start(&self.shared) + self.options.every;
+        std::mem::take(&mut board.wants_plan) || needs_relief || has_learnt || now >= self.due || clock_went_back
+    }
+
+    /// Makes a plan, and does with it what the mode allows.
+    fn cycle(&mut self) -> Result<(), PilotError> {
+        let (start, urgent) = (self.shared.world.now(), self.shared.board().urgent.clone());
+        let fresh: Vec<&str> = urgent.iter().filter(|host| !self.retries.contains_key(*host)).map(|h| &**h).collect();
+        if !fresh.is_empty() {
+            let detail = format!("{} must be relieved, so a plan is made at once", list(&fresh));
+            tracing::warn!("{detail}");
+            self.shared.desk().note("urgent", "the pilot", &detail);
+        }
+        let outcome = self.propose().and_then(|plan| self.dispose(plan, &urgent));
+
+        // A pause after even the longest cycle lets `apply` and `release` take their turn.
+        let (now, every) = (self.shared.world.now(), self.options.every);
+        self.due = (start + every).max(now + every / 4);
+        for host in urgent {
+            let wait = self.retries.get(&host).map_or(FIRST_RETRY, |(_, wait)| (*wait * 2).min(every.max(FIRST_RETRY)));
+            self.retries.insert(host, (now + wait, wait));
+        }
+        let mut board = self.shared.board();
+        (board.record, board.seen.next_plan) = (self.pilot.record(), Some(self.due));
+        outcome
+    }
+
+    /// One cycle, with nobody to show it to.
+    pub(crate) fn once(&mut self) -> Result<(), PilotError> {
+        self.ask(Pilot::cycle)
+    }
+
+    /// Puts the present request to the cycle. If there is none, the cycle is told why, and still wakes hosts.
+    fn ask<T>(&mut self, work: impl FnOnce(&mut Pilot, Result<Request, String>) -> T) -> T {
+        let forecasts = self.options.load();
+        let (guests, urgent) = {
+            let board = self.shared.board();
+            (Arc::clone(&board.guests), Vec::from_iter(board.urgent.iter().cloned()))
+        };
+        let minute = guests.iter().filter_map(|guest| Some((guest.load.id.clone(), f64::from(guest.minute?))));
+        let minute: BTreeMap<String, f64> = minute.collect();
+        // Files that were given stand in for all that the pilot has measured, until a host must be relieved.
+        let present = (self.options.forecasts.is_none() || !urgent.is_empty()).then_some(&minute);
+        let request = forecasts.as_ref().map(|forecasts| Request {
+            present,
+            urgent: &urgent,
+            ..self.options.request(forecasts.as_ref())
+        });
+        work(&mut self.pilot, request.map_err(|error| format!("{error:#}")))
+    }
+
+    fn propose(&mut self) -> Result<Plan, PilotError> {
+        let outcome = self.ask(Pilot::propose);
+        let mut board = self.shared.board();
+        board.seen.outlook = outcome.as_ref().ok().map(|plan| Outlook {
+            made: plan.made,
+            hosts: plan.hosts.iter().map(|host| HostView { vms: Vec::new(), ..host.clone() }).collect(),
+            problems: plan.problems.clone(),
+            notes: plan.notes.clone(),
+        });
+        match &outcome {
+            Ok(plan) => {
+                let guests = plan.hosts.iter().flat_map(|host| &host.vms);
+                board.stuck = guests.filter_map(|vm| Some((vm.id.clone(), vm.stays.clone()?))).collect();
+                board.seen.troubles.remove("plan");
+            }
+            Err(error) => {
+                board.seen.course.take_if(|course| course.stage != Stage::Waiting);
+                board.seen.troubles.insert("plan".into(), format!("there is no plan: {error}"));
+            }
+        }
+        outcome
+    }
+
+    fn dispose(&mut self, mut plan: Plan, urgent: &BTreeSet<String>) -> Result<(), PilotError> {
+        let is_paused = self.shared.desk().status()?.paused.is_some();
+        if self.options.mode == Mode::Move && !is_paused {
+            return self.carry_out(&plan, None);
+        }
+        // Waking waits for nobody: a boot takes minutes, and does no harm.
+        let wakes = plan.wakes();
+        if self.options.mode != Mode::Watch && !wakes.steps.is_empty() {
+            self.carry_out(&wakes, None)?;
+            plan = self.propose()?;
+        }
+        match self.options.mode {
+            Mode::Approve if !is_paused => self.offer(plan, !urgent.is_empty()),
+            mode => self.show(&plan, if mode == Mode::Watch { Stage::Advice } else { Stage::Paused }, None),
+        }
+        Ok(())
+    }
+
+    fn show(&self, plan: &Plan, stage: Stage, detail: Option<String>) {
+        self.shared.board().seen.course = (!plan.steps.is_empty()).then(|| Course::new(plan, stage, detail));
+    }
+
+    fn carry_out(&mut self, plan: &Plan, by: Option<&str>) -> Result<(), PilotError> {
+        self.show(plan, Stage::Running, by.map(str::to_owned));
+        // A long plan must not keep a host that saturates meanwhile waiting for relief.
+        let (known, newcomer) = (self.shared.board().urgent.clone(), OnceCell::new());
+        let go_on = || {
+            let found = self.shared.board().urgent.difference(&known).next().cloned();
+            found.map(|host| newcomer.set(host)).is_none()
+        };
+        let outcome = self.pilot.carry_out_while(plan, by.unwrap_or("the pilot"), &go_on);
+        match &outcome {
+            Ok(()) => match newcomer.get() {
+                Some(host) => self.show(plan, Stage::Stopped, Some(format!("{host} needs relief first"))),
+                None => self.show(plan, Stage::Done, by.map(str::to_owned)),
+            },
+            Err(error) => self.show(plan, Stage::Stopped, Some(error.to_string())),
+        }
+        let mut board = self.shared.board();
+        board.record = self.pilot.record();
+        if outcome.is_ok() && newcomer.get().is_none() {
+            let touched = |name: &str| plan.steps.iter().any(|step| step.touches(name));
+            for view in board.seen.outlook.iter_mut().flat_map(|it| &mut it.hosts).filter(|view| touched(&view.name)) {
+                view.risk.before =
+                    plan.hosts.iter().find(|host| host.name == view.name).and_then(|host| host.risk.after);
+            }
+        }
+        outcome
+    }
+
+    /// Puts a plan before a person. One that they may be reading stays until it is too old to be carried out.
+    fn offer(&self, plan: Plan, is_urgent: bool) {
+        let (shared, id) = (&self.shared, proposal::id(&plan));
+        let keeps = SignedDuration::from_secs_f64(shared.cluster().acting.plan_minutes * 60.0) - self.options.every;
+        let mut place = lock(&shared.proposal);
+        let (is_same, verdict) = match &*place {
+            Some(old) => (proposal::id(&old.plan) == id, old.verdict.clone()),
+            None => (false, None),
+        };
+        let is_approved = matches!(verdict, Some(Verdict::ApprovedBy(_)));
+        let is_being_read = place.as_ref().is_some_and(|old| {
+            let is_same_situation = old.plan.hosts.iter().map(situation).eq(plan.hosts.iter().map(situation));
+            old.verdict.is_none() && plan.made < old.plan.made + keeps && is_same_situation
+        });
+        let is_for_maintenance = shared.desk().status().is_ok_and(|standing| {
+            let orders = standing.maintenance.values().flatten();
+            orders.map(|order| Some(order.since)).max().flatten() >= place.as_ref().map(|old| old.plan.made)
+        });
+        if !is_approved && (is_same || !is_being_read || is_urgent || is_for_maintenance || plan.steps.is_empty()) {
+            if !is_same && !plan.steps.is_empty() {
+                let titles: Vec<String> = plan.steps.iter().map(Step::title).collect();
+                let titles = list(&titles.iter().map(String::as_str).collect::<Vec<_>>());
+                let detail = format!("a plan of {} waits for approval: {titles}", count(plan.steps.len(), "step"));
+                tracing::info!("{detail}");
+                shared.desk().note("proposed", "the pilot", &detail);
+            }
+            let new = (!plan.steps.is_empty()).then(|| Proposal::new(plan, verdict.filter(|_| is_same)));
+            let failure = Proposal::replace(&mut place, new, &shared.state_folder).err();
+            shared.trouble("proposal", failure.map(|error| format!("the plan cannot be saved for approval: {error}")));
+        }
+        shared.board().seen.course = place.as_ref().map(Proposal::course);
+    }
+
+    fn approved(&self) -> Option<(Plan, String)> {
+        match lock(&self.shared.proposal).as_ref().filter(|_| self.shared.world.now() >= self.busy_until)? {
+            Proposal { verdict: Some(Verdict::ApprovedBy(by)), plan, .. } => Some((plan.clone(), by.clone())),
+            _ => None,
+        }
+    }
+
+    /// The approval stays on the disk until the plan has ended, so a pilot that is killed meanwhile takes it up again.
+    fn run_approved(&mut self, plan: &Plan, by: &str) -> Result<(), PilotError> {
+        let outcome = self.carry_out(plan, Some(by));
+        if matches!(outcome, Err(PilotError::Apply(ApplyError::Busy))) {
+            self.busy_until = self.shared.world.now() + SignedDuration::from_secs(10);
+            return outcome;
+        }
+        let mut place = lock(&self.shared.proposal);
+        if let Err(error) = Proposal::replace(&mut place, None, &self.shared.state_folder) {
+            tracing::warn!("cannot remove the plan that has ended: {error}");
+            *place = None;
+        }
+        // The person wanted something done, so a plan that no longer fits is followed by one that does.
+        self.shared.board().wants_plan |= outcome.is_err();
+        outcome
+    }
+}
+
+fn head_start(shared: &Shared) -> SignedDuration {
+    HEAD_START.mul_f64(shared.world.speed().unwrap_or(1.0))
+}
+
+/// What an old plan must have in common with a new one, to be of any use still.
+fn situation(host: &HostView) -> impl PartialEq + use<'_> {
+    (&host.name, host.state, host.vms.iter().map(|vm| &vm.id).collect::<BTreeSet<_>>())
+}

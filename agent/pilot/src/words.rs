@@ -1,0 +1,67 @@
+//! Figures and times as the console and the commands word them.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+/// `1 VM`, `2 VMs`
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{} {noun}{}", figure(number as f64), if number == 1 { "" } else { "s" })
+}
+
+/// Thousands apart, and a decimal or two only where the number is small.
+pub(crate) fn figure(number: impl Into<f64>) -> String {
+    let number: f64 = number.into();
+    if number.abs() < 100.0 {
+        let scale = if number.abs() < 1.0 { 100.0 } else { 10.0 };
+        return ((number * scale).round() / scale + 0.0).to_string();
+    }
+    let digits = format!("{:.0}", number.abs());
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    format!("{}{}", if number < 0.0 { "-" } else { "" }, groups.join(","))
+}
+
+/// A figure with its unit, or `unknown`.
+pub(crate) fn amount(number: Option<impl Into<f64>>, unit: &str) -> String {
+    number.map_or_else(|| "unknown".into(), |number| format!("{}\u{a0}{unit}", figure(number)).trim_end().into())
+}
+
+/// The local time, with the day unless that is today.
+pub(crate) fn clock(time: Timestamp, now: Timestamp, zone: &TimeZone) -> String {
+    let [local, today] = [time, now].map(|time| zone.to_datetime(time));
+    local.strftime(if local.date() == today.date() { "%H:%M" } else { "%-d %b %H:%M" }).to_string()
+}
+
+/// A message as a sentence. A name at its start keeps its case.
+pub(crate) fn sentence(text: &str) -> String {
+    const OPENERS: [&str; 22] = [
+        "a", "all", "another", "every", "failed", "history", "it", "its", "models", "move", "no", "nothing", "power",
+        "short", "switch", "the", "there", "this", "to", "wake", "will", "cannot",
+    ];
+    let mut text = text.trim_end_matches('.').to_owned() + ".";
+    if OPENERS.contains(&text.split(' ').next().unwrap_or_default()) {
+        text[..1].make_ascii_uppercase();
+    }
+    text
+}
+
+/// `a`, `a and b`, `a, b and 7 more`
+pub(crate) fn list(names: &[&str]) -> String {
+    match names {
+        [] => String::new(),
+        [only] => (*only).into(),
+        [first @ .., last] if first.len() < 3 => format!("{} and {last}", first.join(", ")),
+        _ => format!("{} and {} more", names[..2].join(", "), names.len() - 2),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_and_names_read_as_people_write_them() {
+        assert_eq!([0.004, 0.25, 12.34, 99.99, 1234567.8].map(figure), ["0", "0.25", "12.3", "100", "1,234,568"]);
+        assert_eq!(["it is empty", "pve1 is unknown."].map(sentence), ["It is empty.", "pve1 is unknown."]);
+        assert_eq!([list(&["a", "b", "c"]), list(&["a", "b", "c", "d"])], ["a, b and c", "a, b and 2 more"]);
+    }
+}

@@ -1,0 +1,48 @@
+//! Two real libvirt daemons with QEMU guests, and no agent.
+
+use jiff::Timestamp;
+use plimsoll_tests::Sandbox;
+use plimsoll_tests::libvirt::{Lab, Load};
+use serde_json::Value;
+
+use crate::mock::says;
+use crate::rig::Pilot;
+
+#[test]
+fn three_commands_lead_to_a_plan_and_saturation_to_a_migration() {
+    let (sandbox, lab) = (Sandbox::new(), Lab::start(2));
+    let [h1, h2] = [&lab.hosts[0], &lab.hosts[1]];
+    let guests = ["web", "db 2"].map(|name| h1.start_guest(name, 1, Load::Idle));
+    says(
+        &sandbox.run(&format!("init h1={} h2={} --shared-storage /tmp", h1.uri(), h2.uri())).succeeds(),
+        &["guests: 2"],
+    );
+    let pilot = Pilot::start(&sandbox, "");
+    pilot.until("a first plan", |status| !status["planned"].is_null());
+    says(&sandbox.run("plan --cluster cluster.toml").succeeds(), &["h1", "h2"]);
+    let vm = &pilot.get("/v1/vms?q=db")["vms"][0];
+    assert!(["demand_cores", "ready_percent", "used_gib"].iter().all(|figure| vm[figure].is_number()), "{vm}");
+    drop(pilot);
+
+    // Both daemons share this machine. Each gets room for one spinning guest, and a way to migrate within it.
+    let mut file = "spare_hosts = 0\nacting.runs_on = ''\nhost_defaults.cores = 1.5\n".to_owned();
+    file += "libvirt = { shared_storage = ['/tmp'], migrate_flags = ['--unsafe'] }\n";
+    for host in &lab.hosts {
+        let (name, uri, stream) = (host.name(), host.uri(), host.migration_uri());
+        file += &format!("[[host]]\nname = '{name}'\nlibvirt = {{ uri = '{uri}', migrate_uri = '{stream}' }}\n");
+    }
+    sandbox.write("cluster.toml", file);
+    let pilot = Pilot::start(&sandbox, "--moves --every 24h");
+    assert_eq!(pilot.until("a quiet cycle", |status| !status["next_plan"].is_null())["plan"], Value::Null);
+
+    guests.iter().for_each(|guest| h1.set_load(guest, Load::Spinning));
+    let saturated = Timestamp::now();
+    pilot.until("saturation", |status| status["hosts"][0]["is_saturated"] == true);
+    pilot.plan("done");
+    let log = sandbox.read("cluster.state/decisions.jsonl");
+    let begun: Value = serde_json::from_str(log.lines().find(|line| line.contains("\"begun\"")).unwrap()).unwrap();
+    let took = begun["time"].as_str().unwrap().parse::<Timestamp>().unwrap().duration_since(saturated);
+    eprintln!("the migration began {} s after the guests began to spin", took.as_secs());
+    assert!((50..=120).contains(&took.as_secs()), "{took:#}");
+    assert_eq!([h1, h2].map(|host| host.guests().len()), [1, 1]);
+}
