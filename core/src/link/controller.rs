@@ -125,7 +125,8 @@ pub struct Controller<T, S> {
 impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
     /// A controller just after reset, with room for as many VMs as `table` has entries.
     pub fn new(mut table: T, sampler: S) -> Self {
-        table.borrow_mut().iter_mut().for_each(|entry| *entry = Entry::VACANT);
+        // Hidden from the optimiser, which would spend flash on unrolling it.
+        table.borrow_mut().iter_mut().for_each(|entry| *core::hint::black_box(entry) = Entry::VACANT);
         let (counters, timings) = Default::default();
         Self {
             table,
@@ -369,6 +370,7 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
     }
 
     /// What a sensor shows: the last answer reached, also while the next is pending.
+    #[inline(never)]
     pub fn reading(&self) -> Reading {
         let Told { verdict, verdict_age_ms, circumstances, settings, .. } = self.told;
         Reading::of(verdict, verdict_age_ms.map(|ms| ms / 1000), circumstances, settings)

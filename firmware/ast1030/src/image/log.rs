@@ -16,13 +16,17 @@ pub(crate) fn start(uart: Uart) {
 fn with_log(action: impl FnOnce(&mut Encoder, &mut dyn FnMut(&[u8]))) {
     interrupt::free(|token| {
         if let Ok(Some((encoder, uart))) = LOG.borrow(token).try_borrow_mut().as_deref_mut() {
-            action(encoder, &mut |mut bytes| {
-                while let (Ok(written), [_, ..]) = (uart.write(bytes), bytes) {
-                    bytes = bytes.get(written..).unwrap_or_default();
-                }
-            });
+            action(encoder, &mut |bytes| send(uart, bytes));
         }
     });
+}
+
+// Inlined, it would be in flash once for each byte that the encoder can emit.
+#[inline(never)]
+fn send(uart: &mut Uart, mut bytes: &[u8]) {
+    while let (Ok(written), [_, ..]) = (uart.write(bytes), bytes) {
+        bytes = bytes.get(written..).unwrap_or_default();
+    }
 }
 
 #[defmt::global_logger]

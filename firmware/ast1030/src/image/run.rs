@@ -23,7 +23,8 @@ pub(crate) fn run(main_loop: &mut MainLoop<impl Transport<Uart>>) -> ! {
     sleep::prepare();
 
     let table = TABLE.take();
-    table.fill(MaybeUninit::new(Entry::VACANT));
+    // Hidden from the optimiser, which would spend flash on unrolling it.
+    table.iter_mut().for_each(|entry| *core::hint::black_box(entry) = MaybeUninit::new(Entry::VACANT));
     // SAFETY: every entry has just been written.
     let mut controller = Controller::new(unsafe { table.assume_init_mut() }, SAMPLER.take());
     defmt::println!("plimsoll {=str}: room for {=usize} VMs", env!("CARGO_PKG_VERSION"), VMS);
