@@ -162,7 +162,8 @@ impl SizeReport<'_> {
             p.note {
                 "Every host is on for 8,760 hours and equally busy, and its draw rises in a line from idle to full."
                 @if let Some(sleeping) = self.proposal.sleeping {
-                    " Sleeping is from a replay of the later days, with " (rough(sleeping.hosts)) " hosts on, "
+                    " Sleeping is from a replay of the last " (wording::lasting(sleeping.days * 86_400.0))
+                    ", with " (rough(sleeping.hosts)) " hosts on, "
                     (rough(sleeping.moves_per_day)) " moves a day and " (percent(sleeping.unmet_percent)) " unmet."
                 }
             }

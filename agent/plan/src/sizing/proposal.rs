@@ -4,7 +4,7 @@ use plimsoll_data::Cluster;
 use plimsoll_data::cluster::costs::{Energy, HOURS_A_YEAR};
 use serde::Serialize;
 
-use super::case::{Loads, highest, sum};
+use super::case::{Loads, highest, steps_a_day, sum};
 use super::count::{Pilot, seated};
 use super::measure::Whereabouts;
 use super::moves::transfers;
@@ -13,6 +13,10 @@ use super::profiles::Profiles;
 use super::rules::{Inputs, Picture};
 use super::shelf::Shelf;
 use super::{Case, Request, Room, Saving, Sizing, SizingError, Transfer};
+
+/// Replays take most of the time, so a large fleet's sleeping is replayed on only this many VMs times days, and on no
+/// fewer than two days.
+const SLEEPING_VM_DAYS: usize = 2000;
 
 /// How to get to [`Sizing::answer`].
 #[derive(Clone, Debug)]
@@ -57,9 +61,11 @@ pub struct HostUse {
     pub peak_cores: f32,
 }
 
-/// The later days with a pilot that may switch the remaining hosts off.
+/// The last days with a pilot that may switch the remaining hosts off.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Sleeping {
+    /// How many days were replayed.
+    pub days: f64,
     /// The mean number of hosts that were on.
     pub hosts: f64,
     /// The energy that a year of such days saves.
@@ -153,10 +159,12 @@ fn sleeping(
     if case.cluster.hosts.iter().all(|host| host.always_on) {
         cluster.hosts.iter_mut().for_each(|host| host.always_on = false);
     }
-    let (_, score) =
-        Pilot::new(case, loads, settings, request)?.replay(&cluster, &answer.placement, case.periods().1)?;
+    let (later, days) = (case.periods().1, (SLEEPING_VM_DAYS / cluster.vms.len()).max(2));
+    let last = later.end - later.len().min(days * steps_a_day(case.grid))..later.end;
+    let (_, score) = Pilot::new(case, loads, settings, request)?.replay(&cluster, &answer.placement, last)?;
     let kwh = (score.kwh_all_on - score.kwh) * HOURS_A_YEAR / (24.0 * score.days());
     Ok(Some(Sleeping {
+        days: score.days(),
         hosts: score.hosts(),
         energy: cluster.costs.energy(kwh),
         unmet_percent: score.unmet_percent(),
