@@ -177,7 +177,10 @@ fn fill(folder: &Path, cluster: &Cluster, start: Timestamp, days: u32) -> Result
     }
     let writer = store.write()?;
     for (at, vm) in cluster.vms.iter().enumerate() {
-        let fitted = Fitted { time: time(now.0 - at as u32 % DAY), ..*models[&(at % ROLES.len())].clone() };
+        let fitted = Fitted {
+            time: time(now.0 - at as u32 * DAY / cluster.vms.len() as u32),
+            ..*models[&(at % ROLES.len())].clone()
+        };
         writer.set_model(&vm.name, &fitted)?;
     }
     Ok(writer.commit()?)
