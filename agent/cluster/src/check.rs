@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use plimsoll_data::cluster::drivers;
+use plimsoll_net::api::HostState;
 use plimsoll_net::http::presented;
 
 use crate::DriverError;
@@ -48,10 +49,12 @@ impl Site {
         for host in &self.cluster.hosts {
             if host.agent.is_some() && !is_excused(&host.name) {
                 needs.extend([(&*host.name, Need::Reading), (&*host.name, Need::Arrival)]);
+                needs.extend(host.wake_after_minutes.map(|_| (&*host.name, Need::WakeDelay)));
             }
             needs.extend(host.power.as_ref().map(|_| (&*host.name, Need::Switch)));
         }
         findings.extend(self.try_needs(&needs, &inventory));
+        findings.extend(self.check_calendars(&hosts));
         findings.push(folder);
         findings
     }
@@ -98,13 +101,22 @@ impl Site {
         let (agents, switches, now) = (&*self.agents, &self.switch, self.now());
         let outcomes = in_parallel(needs, self.threads(), |&(host, need)| match need {
             Need::Reading => agents.read(host, &[], now).transpose().map(drop),
-            Need::Arrival | Need::WakeDelay => agents.accepts_changes(host),
+            Need::Arrival => agents.accepts_changes(host),
+            Need::WakeDelay => {
+                agents.accepts_changes(host)?;
+                let state = agents.read(host, &[], now).transpose()?.map(|report| report.state);
+                let lacks =
+                    |it: HostState| it.controller.address.is_none() || (it.time.is_some() && !it.controller.answering);
+                let problem = "its wake delay could not be set, as no controller answers its agent";
+                if state.is_some_and(lacks) { Err(DriverError::Refused(problem.into())) } else { Ok(()) }
+            }
             Need::Switch => is_own(&switches(host)?.rehearse()?, host, inventory),
         });
         let finding = |(&(host, need), outcome): (&(&str, Need), Result<(), DriverError>)| {
             let subject = match need {
                 Need::Reading => format!("the agent on {host}"),
-                Need::Arrival | Need::WakeDelay => format!("the token for the agent on {host}"),
+                Need::Arrival => format!("the token for the agent on {host}"),
+                Need::WakeDelay => format!("the controller of {host}"),
                 Need::Switch => format!("the power switch of {host}"),
             };
             let problem = outcome.err().map(|error| error.to_string());
@@ -137,8 +149,23 @@ impl Site {
             Need::Switch if is_secret => format!("give {table} the login of an account that may control power"),
             Need::Switch => format!("mend {table} of {host}, or take it out so that the host stays on"),
             _ if is_secret => format!("give the agent a token, and name the same one by `token_file` in {table}"),
+            Need::WakeDelay => format!("set `controller` for the agent on {host}, or take out `wake_after_minutes`"),
             _ => format!("see `plimsoll status` on {host}, and that `url` in {table} is where its agent listens"),
         }
+    }
+
+    /// A plan puts all agents' samples on one grid. `None` unless they differ.
+    fn check_calendars(&self, hosts: &[&str]) -> Option<Finding> {
+        let (agents, now) = (&*self.agents, self.now());
+        let calendars = in_parallel(hosts, self.threads(), |host| {
+            let state = agents.read(host, &[], now)?.ok()?.state;
+            Some((host.to_string(), format!("{} s in {}", state.step_seconds, state.timezone)))
+        });
+        let mut calendars = calendars.into_iter().flatten();
+        let (first, usual) = calendars.next()?;
+        let (other, odd) = calendars.find(|(_, calendar)| *calendar != usual)?;
+        let problem = format!("{first}'s has {usual} and {other}'s {odd}");
+        Some(Finding::new("the agents' step and time zone", Some(problem), "give all the same `step` and `timezone`"))
     }
 
     fn check_folder(&self) -> (State, Finding) {

@@ -11,7 +11,7 @@ use serde_json::json;
 use crate::check::Need;
 use crate::hypervisor::{Examine, Finding};
 use crate::inventory::Inventory;
-use crate::ledger::{Ledger, Lock, ORDERS, try_lock};
+use crate::ledger::{Ledger, Lock, ORDERS, STATE, try_lock};
 use crate::orders::Orders;
 use crate::plan::{HostState, Plan};
 use crate::state::{Hold, Progress, State};
@@ -161,7 +161,8 @@ impl Pilot {
             Ok(_) => self.record.last_success = Some(self.site.now()),
             Err(error) => self.site.note("error", PILOT, &error.to_string()),
         }
-        self.record.quarantined = self.site.folder.state().ok().map(|state| state.quarantine.len());
+        let on_file = || self.site.folder.state().ok().map(|state| state.quarantine.len());
+        self.record.quarantined = self.memory.as_ref().map(|state| state.quarantine.len()).or_else(on_file);
         result
     }
 
@@ -207,7 +208,7 @@ impl Pilot {
         let mut session = match claimed.map_err(ApplyError::from).and_then(|_| open(site, self.memory.as_ref())) {
             Ok(session) => session.by(PILOT),
             Err(ApplyError::File(error)) => {
-                let known = site.folder.state().ok().or(self.memory.clone()).unwrap_or_default();
+                let known = site.folder.read(STATE).ok().flatten().or(self.memory.clone()).unwrap_or_default();
                 let mut session = Session::with(site, Ledger::in_memory(known), &report).by(PILOT);
                 session.wake_due(power, Some("the pilot cannot use its state folder"));
                 return Err(error.into());

@@ -296,6 +296,12 @@ mod tests {
     }
 
     #[test]
+    fn a_version_2_plan_keeps_its_drain() {
+        let plan = Plan::load(SAMPLE.replace("plan-1", "plan-2").as_ref()).unwrap();
+        assert_eq!((plan.steps.len(), plan.drain, plan.emptying), (3, vec!["h3".into()], Some("h3".into())));
+    }
+
+    #[test]
     fn a_newer_or_damaged_plan_is_refused() {
         let (folder, sample) = (tempfile::tempdir().unwrap(), std::fs::read_to_string(SAMPLE).unwrap());
         for (text, cause) in [

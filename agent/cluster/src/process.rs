@@ -43,8 +43,8 @@ impl Process {
     fn spawn(command: &mut Command, merged: bool) -> Result<Self, DriverError> {
         let program = command.get_program().to_string_lossy().into_owned();
         let mut start = || -> io::Result<Self> {
-            let stdout = tempfile::tempfile()?;
-            let stderr = if merged { stdout.try_clone()? } else { tempfile::tempfile()? };
+            let stdout = scratch()?;
+            let stderr = if merged { stdout.try_clone()? } else { scratch()? };
             let child = command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
             Ok(Self { program: program.clone(), child, stdout, stderr })
         };
@@ -89,6 +89,14 @@ impl Output {
     pub(crate) fn checked(self) -> Result<String, DriverError> {
         self.failure.map_or(Ok(self.stdout), |failure| Err(DriverError::Unconfirmed(failure)))
     }
+}
+
+/// A file with no name. It is in memory where that can be had, since waking must need no free disk.
+fn scratch() -> io::Result<File> {
+    #[cfg(target_os = "linux")]
+    return Ok(rustix::fs::memfd_create("plimsoll", rustix::fs::MemfdFlags::CLOEXEC)?.into());
+    #[cfg(not(target_os = "linux"))]
+    tempfile::tempfile()
 }
 
 fn text(file: &mut File) -> io::Result<String> {

@@ -217,6 +217,8 @@ impl State {
                     self.keep_on(&host, now + limits.quarantine, "it ignored a shutdown");
                 }
                 (Phase::Stopping, false) if overdue && !inventory.partial => self.enter(&host, Phase::Asleep, now),
+                // No host boots this fast. One missed answer has made a host on its way down look off.
+                (Phase::Asleep, true) if now < sleeper.since + limits.settle => self.enter(&host, Phase::Stopping, now),
                 (Phase::Asleep | Phase::Waking, true) => self.woke(&host, limits, now),
                 _ => {}
             }

@@ -5,6 +5,7 @@ mod live;
 mod mock;
 mod power;
 mod proxmox;
+mod recovery;
 mod server;
 mod traps;
 mod virsh;

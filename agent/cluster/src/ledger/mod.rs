@@ -157,6 +157,25 @@ mod tests {
     }
 
     #[test]
+    fn a_version_2_state_folder_opens_whole() {
+        let state = sample("state-2");
+        let frozen: Value = serde_json::from_str(include_str!("../../samples/state-2/state.json")).unwrap();
+        assert_eq!(serde_json::from_str::<Value>(&stored::encode(&state).unwrap()).unwrap(), frozen);
+        assert_eq!(state.journal.unwrap().open().map(|(index, ..)| index).collect::<Vec<_>>(), [1, 2]);
+        assert_eq!(state.orders.maintenance["h3"].by, "root at the command line");
+        assert_eq!(state.orders.paused.unwrap().by, "the console");
+    }
+
+    #[test]
+    fn both_versions_of_the_decision_log_are_read() {
+        let log =
+            [include_str!("../../samples/decisions-1.jsonl"), include_str!("../../samples/state-2/decisions.jsonl")]
+                .concat();
+        let events = log.lines().map(|line| serde_json::from_str::<crate::Decision>(line).unwrap().event);
+        assert_eq!(events.collect::<Vec<_>>().join(" "), "plan begun done begun done maintenance done paused");
+    }
+
+    #[test]
     fn a_damaged_state_file_is_never_taken_for_an_empty_one() {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("state.json"), "{\"version\": 1, \"sleepers\": {").unwrap();

@@ -76,6 +76,9 @@ impl Command {
 fn confirm(question: &str) -> bool {
     let mut answer = String::new();
     let _ = write!(io::stderr(), "\n{question} [y/N] ").and_then(|()| io::stdin().read_line(&mut answer));
+    if !answer.ends_with('\n') {
+        let _ = writeln!(io::stderr());
+    }
     ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
 }
 

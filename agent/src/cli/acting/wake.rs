@@ -42,6 +42,7 @@ impl Args {
         }
         let hold = woken.until.map(|until| format!("None will be switched off before {until:.0}.")).unwrap_or_default();
         if !woken.problems.is_empty() {
+            woken.until.iter().for_each(|until| say(&format!("No host will be switched off before {until:.0}.")));
             let problems: Vec<_> = woken.problems.iter().map(|problem| plimsoll_data::printable(problem)).collect();
             bail!("{}", problems.join("\n"));
         }
