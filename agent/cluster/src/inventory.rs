@@ -19,6 +19,8 @@ pub(crate) struct Inventory {
     pub(crate) votes: Option<Votes>,
     /// The hosts that the cluster needs even when they are empty, each with the reason.
     pub(crate) duties: BTreeMap<String, String>,
+    /// The names of the stopped guests on each host whose duties were examined. Templates are left out.
+    pub(crate) stopped: BTreeMap<String, Vec<String>>,
     /// The hosts that the hypervisor itself holds in maintenance.
     pub(crate) maintenance: BTreeSet<String>,
     /// The memory in use on each host, its guests, its own and ZFS's cache together.

@@ -207,6 +207,15 @@ impl Live<'_> {
             view.vms = inventory.on(name).map(resident).collect();
         }
         problems.extend(inventory.hold.iter().map(|hold| format!("nothing is moved or switched off: {hold}")));
+        for step in &mut plan.steps {
+            if let crate::Step::Sleep { host, reason } = step
+                && let Some(stopped) = inventory.stopped.get(host).filter(|stopped| !stopped.is_empty())
+            {
+                let names = one_line(&stopped.join(", "));
+                reason
+                    .push_str(&format!("; its stopped guests cannot be started or backed up until it wakes: {names}"));
+            }
+        }
         if inventory.votes.is_some() && site.cluster.rules.outside_votes > 0 {
             notes.push("`outside_votes` is not used, since the cluster lists its own voters".into());
         }

@@ -38,6 +38,10 @@ impl Libvirt {
         self.compare_cpus(&mut examined, &inventory, &hosts, &mut doubts);
         for name in holdings.keys().filter(|name| examine.host(name)) {
             let duty = self.duty(name, &hosts[*name], &domains, &holdings).or_else(|| doubts.remove(*name));
+            let defined = holdings[name].defined.iter().flat_map(|[names, _]| names);
+            let runs =
+                |vm: &String| domains.iter().any(|domain| domain.guest.host == *name && domain.guest.name == *vm);
+            inventory.stopped.insert((*name).to_owned(), defined.filter(|vm| !runs(vm)).cloned().collect());
             inventory.duties.extend(duty.map(|duty| ((*name).to_owned(), duty)));
         }
         inventory.guests = domains.into_iter().map(|domain| domain.guest).collect();

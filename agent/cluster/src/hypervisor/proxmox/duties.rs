@@ -109,7 +109,7 @@ impl<'a> Duties<'a> {
         duty.as_deref().map(one_line)
     }
 
-    fn stopped_on(&self, node: &str) -> impl Iterator<Item = &Resource> {
+    pub(super) fn stopped_on(&self, node: &str) -> impl Iterator<Item = &Resource> {
         self.resources.iter().filter(move |entry| entry.is_guest() && entry.node == node && !entry.occupies())
     }
 

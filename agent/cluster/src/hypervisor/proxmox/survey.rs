@@ -195,6 +195,10 @@ impl<'a> Survey<'a> {
             let general = || self.doubts.get(&node.name).or(self.objection.as_ref()).cloned();
             Some((node.name.clone(), duties.of(node).or_else(general).or_else(|| unseen(&node.name))?))
         };
+        for node in &nodes {
+            let stopped = duties.stopped_on(&node.name).filter(|guest| !guest.template.is_set());
+            inventory.stopped.insert(node.name.clone(), stopped.map(|guest| guest.label()).collect());
+        }
         inventory.duties = in_parallel(&nodes, THREADS, duty).into_iter().flatten().collect();
     }
 }
