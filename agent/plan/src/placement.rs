@@ -1,7 +1,7 @@
 //! Who is where, as a plan changes it step by step. Every question about it is put to the [constraints](crate::constraint),
 //! by the search and by the check before each live step alike.
 
-use crate::constraint::{self, State, require};
+use crate::constraint::{self, Memory, State, require};
 use crate::snapshot::{UNLIMITED, mib};
 use crate::{
     Fleet, GuestId, HostId, Location, PerGuest, PerHost, PowerState, Refusal, Resources, Snapshot, Step, Subject,
@@ -120,6 +120,11 @@ impl<'a> Placement<'a> {
         self.power.ids().filter(|&host| self.serves(host))
     }
 
+    /// With those in maintenance, which may still have guests to relieve.
+    pub(crate) fn running(&self) -> impl Iterator<Item = HostId> {
+        self.power.ids().filter(|&host| self.power[host] == PowerState::On)
+    }
+
     pub(crate) fn may_wake(&self, host: HostId) -> bool {
         matches!(self.power[host], PowerState::Asleep | PowerState::Booting) && !self.in_maintenance(host)
     }
@@ -151,9 +156,14 @@ impl<'a> Placement<'a> {
     /// The rule that a guest breaks by being where it is, and that its leaving would help to meet.
     pub(crate) fn misplaced(&self, guest: GuestId) -> Option<Refusal> {
         let host = self.host_of[guest]?;
+        let has_memory = self.snapshot.needs[guest].allocated > 0;
         constraint::may_stay(self, guest, host).err().or_else(|| {
-            let overfull = constraint::holds(self, host).err()?;
-            (self.snapshot.needs[guest].allocated > 0 || !matches!(overfull, Refusal::Memory(_))).then_some(overfull)
+            constraint::all_hold(self, host).find(|overfull| match overfull {
+                // A drain is all or nothing, and a guess causes no move.
+                Refusal::Maintenance(_) | Refusal::Memory(Memory::Unmeasured(_)) => false,
+                Refusal::Memory(_) => has_memory,
+                _ => true,
+            })
         })
     }
 

@@ -15,6 +15,8 @@ pub struct Plan {
     pub blockers: Vec<(HostId, Violation)>,
     /// The rules that are still broken after the plan.
     pub unmet: Vec<Violation>,
+    /// What holds the guests that break them.
+    pub obstacles: Vec<Violation>,
     /// The hosts that stay above the limit, each with what holds its busiest guest.
     pub overloaded: Vec<(HostId, Violation)>,
     /// The hosts that the plan leaves on, though nothing needs them.

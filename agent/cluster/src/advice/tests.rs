@@ -24,7 +24,8 @@ struct Scene {
 }
 
 /// What the agent of `h1` says beyond the usual, and how many of its latest samples it has not stored.
-type Quirk = (fn(&mut api::HostState), usize);
+type Quirk = (Change, usize);
+type Change = fn(&mut api::HostState);
 
 const HEALTHY: Quirk = (|_| (), 0);
 const HOT: [(&str, usize, f32, f32); 4] =
@@ -143,7 +144,7 @@ fn a_plan_states_its_agents_risk_and_relieves_the_host_also_when_the_disk_is_ful
 #[test]
 fn a_host_whose_agent_is_skewed_or_blind_is_unknown_and_stops_every_shutdown() {
     let scene = Scene::new("", 5, "power = { driver = 'command', on = ['on'], off = ['off'] }", &HOT);
-    let quirks: [(fn(&mut api::HostState), &str); 3] = [
+    let quirks: [(Change, &str); 3] = [
         (|state| state.time = state.time.map(|time| time + SignedDuration::from_hours(1)), "clock is 1h ahead"),
         (
             |state| state.time = state.time.map(|time| time - SignedDuration::from_hours(1)),

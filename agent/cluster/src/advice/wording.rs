@@ -115,6 +115,7 @@ fn problems(snapshot: &Snapshot, answer: &planner::Plan) -> Vec<String> {
         unmet.rule() == Rule::Maintenance && unmet.subject.host().is_some_and(|host| is_under_way(answer, host))
     };
     problems.extend(answer.unmet.iter().filter(|unmet| !is_draining(unmet)).map(|unmet| unmet.words(snapshot)));
+    problems.extend(answer.obstacles.iter().map(|obstacle| obstacle.words(snapshot)));
     let has_reserves = !answer.idle.is_empty() || status.hosts.iter().any(|host| host.power == PowerState::Asleep);
     let cause = if has_reserves { "" } else { "short of capacity: " };
     for (host, why) in &answer.overloaded {
@@ -139,13 +140,18 @@ fn notes(snapshot: &Snapshot, answer: &planner::Plan, request: Request) -> Vec<S
     let (fleet, status) = (snapshot.fleet, snapshot.status);
     let guests =
         |ids: &mut dyn Iterator<Item = GuestId>| plimsoll_data::some_of(ids.map(|guest| &*fleet.guests[guest].name));
+    let is_drained = |host| is_under_way(answer, host) || answer.blockers.iter().all(|(blocked, _)| *blocked != host);
     let mut notes = Vec::new();
     if let (Goal::Keep(_), false) = (status.goal, answer.idle.is_empty()) {
         let names: Vec<&str> = answer.idle.iter().map(|&host| &*fleet.hosts[host].name).collect();
         notes.push(format!("empty afterwards, and free to be switched off by hand: {}; `plimsoll maintenance enter` keeps a host empty", names.join(", ")));
     }
     notes.extend(
-        request.drain.iter().map(|host| format!("{host} then stays empty until `plimsoll maintenance exit {host}`")),
+        request
+            .drain
+            .iter()
+            .filter(|host| fleet.host(host).is_some_and(is_drained))
+            .map(|host| format!("{host} then stays empty until `plimsoll maintenance exit {host}`")),
     );
     notes.extend(fleet.strangers.iter().map(|word| format!("a rule names {word:?}, but no running VM goes by that")));
     let is_assumed = |&guest: &GuestId| matches!(snapshot.outlook.loads[guest].evidence, Evidence::Assumed { .. });
@@ -161,7 +167,10 @@ fn notes(snapshot: &Snapshot, answer: &planner::Plan, request: Request) -> Vec<S
     }
     let exempt = guests(&mut answer.exempt.iter().copied());
     notes.extend(exempt.map(|names| {
-        format!("N+{} does not cover these guests, since no other host could run them: {names}", fleet.spare_hosts)
+        format!(
+            "N+{} does not cover these guests, since no other host outside maintenance could run them: {names}",
+            fleet.spare_hosts
+        )
     }));
     for step in &answer.steps {
         if let planner::Step::Place { guest, host } = *step {

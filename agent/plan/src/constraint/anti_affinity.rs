@@ -34,20 +34,33 @@ pub(crate) fn rivals_on(at: &Placement<'_>, guest: GuestId, host: HostId) -> usi
     groups(at, guest).map(|group| beside(at, group, guest, host).count()).sum()
 }
 
-/// Whether a group is too large to be kept apart, and a move to `host`, beside so many `rivals`, evens it out.
+fn members(at: &Placement<'_>, group: &Apart) -> usize {
+    group.members.iter().filter(|&&member| at.snapshot.status.guests[member].location != Location::Absent).count()
+}
+
+fn domains(at: &Placement<'_>, group: &Apart, hosts: impl Iterator<Item = HostId>) -> usize {
+    hosts.map(|host| at.fleet.domain(host, group.by)).collect::<BTreeSet<_>>().len()
+}
+
+fn is_too_large(at: &Placement<'_>, group: &Apart) -> bool {
+    members(at, group) > domains(at, group, at.power.ids())
+}
+
+/// Whether a group is too large to be kept apart, and a move to a place beside so many `rivals` evens it out.
 fn evens_out(at: &Placement<'_>, group: &Apart, guest: GuestId, rivals: usize) -> bool {
-    let exists = |member: &&GuestId| at.snapshot.status.guests[**member].location != Location::Absent;
-    let members = group.members.iter().filter(exists).count();
-    let domains = |hosts: &mut dyn Iterator<Item = HostId>| {
-        hosts.map(|host| at.fleet.domain(host, group.by)).collect::<BTreeSet<_>>().len()
-    };
-    let in_service = domains(&mut at.power.ids().filter(|&host| !at.in_maintenance(host))).max(1);
-    let is_too_large = members > domains(&mut at.power.ids()) && rivals < members.div_ceil(in_service);
+    let in_service = domains(at, group, at.power.ids().filter(|&host| !at.in_maintenance(host))).max(1);
+    let is_too_large = is_too_large(at, group) && rivals < members(at, group).div_ceil(in_service);
     match at.host_of[guest].filter(|&home| at.serves(home)) {
         // The look before a move may cover only its two ends, and so cannot count the group.
         Some(home) => (is_too_large || at.snapshot.status.goal == Goal::Confirm) && rivals < beside(at, group, guest, home).count(),
         None => is_too_large,
     }
+}
+
+/// Whether a guest has as few rivals on its host as it would have on any other, in a group too large to be kept apart.
+fn is_spread(at: &Placement<'_>, group: &Apart, guest: GuestId, host: HostId) -> bool {
+    let here = beside(at, group, guest, host).count();
+    here > 0 && is_too_large(at, group) && at.power.ids().filter(|&other| !at.in_maintenance(other)).all(|other| here <= beside(at, group, guest, other).count())
 }
 
 impl Constraint for AntiAffinity {
@@ -68,7 +81,7 @@ impl Constraint for AntiAffinity {
     }
 
     fn may_stay(at: &Placement<'_>, guest: GuestId, host: HostId) -> Result<(), Self> {
-        groups(at, guest).filter(|group| !group.soft).try_for_each(|group| {
+        groups(at, guest).filter(|group| !group.soft && !is_spread(at, group, guest, host)).try_for_each(|group| {
             let home = at.fleet.domain(host, group.by);
             let stays = |rival: &GuestId| at.host_of[*rival].is_some_and(|its| at.fleet.domain(its, group.by) == home);
             beside(at, group, guest, host).find(stays).map_or(Ok(()), |rival| Err(Self { rival, by: group.by }))

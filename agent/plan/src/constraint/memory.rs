@@ -5,7 +5,7 @@
 //! ```
 
 use super::{Constraint, Subject, require};
-use crate::snapshot::gib;
+use crate::snapshot::{gib, mib};
 use crate::{GuestId, HostId, Placement, Resources, Snapshot};
 
 /// There is too little memory. Amounts are in MiB.
@@ -22,6 +22,8 @@ pub enum Memory {
     Allocated(i64),
     /// Its guests may come to use this much more than it has.
     Peak(i64),
+    /// The same, but only because guests whose use is unknown count at their full size.
+    Unmeasured(i64),
     /// It is short of this much now.
     Short(i64),
 }
@@ -52,7 +54,16 @@ impl Constraint for Memory {
         let (left, measured) = (at.free[host] + on_its_way_out, at.measured_free[host] + on_its_way_out.peak);
         require(measured >= 0 || at.guests[host].is_empty(), Self::Short(-measured))?;
         require(left.allocated >= 0, Self::Allocated(-left.allocated))?;
-        require(left.peak >= 0 || at.guests[host].is_empty(), Self::Peak(-left.peak))
+        if left.peak >= 0 || at.guests[host].is_empty() {
+            return Ok(());
+        }
+        let is_guess = |guest: &&GuestId| at.snapshot.outlook.loads[**guest].memory_peak_gib.is_none();
+        let guessed = |&guest: &GuestId| {
+            let used = at.snapshot.status.guests[guest].memory_used_gib.map_or(0, mib);
+            (at.snapshot.needs[guest].peak - used).max(0)
+        };
+        let measured_left = left.peak + at.guests[host].iter().filter(is_guess).map(guessed).sum::<i64>();
+        Err(if measured_left < 0 { Self::Peak(-measured_left) } else { Self::Unmeasured(-left.peak) })
     }
 
     fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
@@ -67,6 +78,10 @@ impl Constraint for Memory {
             (Self::Full { needed, .. }, _) => format!("no other host has {} GiB of memory free", size(needed)),
             (Self::Allocated(excess), _) => format!("{host} has {:.1} GiB too much memory allocated", size(excess)),
             (Self::Peak(excess), _) => format!("the VMs on {host} may come to use {:.1} GiB more memory than it has", size(excess)),
+            (Self::Unmeasured(excess), _) => format!(
+                "{host} takes no VM: with too little known of their used memory, its VMs count as {:.1} GiB more than it has",
+                size(excess)
+            ),
             (Self::Short(missing), _) => format!("{host} is running short of memory, by {:.1} GiB", size(missing)),
         }
     }

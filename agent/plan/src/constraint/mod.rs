@@ -98,7 +98,6 @@ macro_rules! constraints {
         constraints!(@first [$($name)*] may_run(guests: &[GuestId], host: HostId));
         constraints!(@first [$($name)*] may_arrive(guests: &[GuestId], host: HostId));
         constraints!(@first [$($name)*] may_stay(guest: GuestId, host: HostId));
-        constraints!(@first [$($name)*] holds(host: HostId));
         constraints!(@first [$($name)*] may_rest(host: HostId));
         constraints!(@first [$($name)*] could_suffice(hosts: &[HostId], cores: f64));
         constraints!(@first [$($name)*] suffice(hosts: &[HostId]));

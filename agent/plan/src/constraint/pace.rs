@@ -10,6 +10,8 @@ use crate::{Goal, HostId, Snapshot};
 pub enum Pace {
     /// The plan has `max_moves`, or the hour `max_moves_per_hour`.
     MoveBudget,
+    /// An affinity group has more guests than those limits allow at once.
+    GroupTooLarge,
     /// The window is closed, or there is a freeze.
     Closed(Activity),
     /// Another host was emptied too recently.
@@ -27,6 +29,14 @@ impl Pace {
         let hourly = rules.max_moves_per_hour.filter(|_| !asked && !matches!(status.goal, Goal::Keep(_)));
         let hourly = hourly.map(|most| (most as usize).saturating_sub(status.moves_of_the_last_hour().count()));
         rules.max_moves.map(|most| most as usize).into_iter().chain(hourly).min().unwrap_or(usize::MAX)
+    }
+
+    /// Whether so many guests could ever leave a host together.
+    pub(crate) fn may_move_at_once(snapshot: &Snapshot<'_>, host: HostId, guests: usize) -> Result<(), Self> {
+        let is_asked = snapshot.status.hosts[host].maintenance || matches!(snapshot.status.goal, Goal::Keep(_));
+        let rules = &snapshot.fleet.rules;
+        let mut limits = rules.max_moves.into_iter().chain(rules.max_moves_per_hour.filter(|_| !is_asked));
+        require(guests == 1 || limits.all(|most| guests <= most as usize), Self::GroupTooLarge)
     }
 
     /// Whether overloads may be relieved and rules mended.
@@ -59,6 +69,7 @@ impl Constraint for Pace {
     fn explain(self, _: &Snapshot<'_>, _: Subject) -> String {
         match self {
             Self::MoveBudget => "the limit on moves is reached",
+            Self::GroupTooLarge => "its affinity group needs more moves at once than the limit on moves allows",
             Self::Closed(Activity::Packing) => "the schedule allows no packing now",
             Self::Closed(Activity::Power) => "the schedule allows no shutdown now",
             Self::Pause => "packing empties one host at a time, and pauses in between",

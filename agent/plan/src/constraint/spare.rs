@@ -1,7 +1,7 @@
 //! N+1: when any host fails, together with the largest others if there are several spares, the rest have the cores for
 //! the present load, and each guest has a host that may and can take it under every other constraint.
 //!
-//! A guest that no other host of the cluster could ever take is exempt.
+//! A guest that no other host outside maintenance could ever take is exempt.
 
 use std::cmp::Reverse;
 
@@ -42,10 +42,10 @@ pub(crate) fn lacks_room(refusal: Refusal) -> bool {
     matches!(refusal, Refusal::Memory(_) | Refusal::Crowding(_))
 }
 
-/// Whether no other host could take these guests, even if it were on, out of maintenance and rid of all that may leave.
+/// Whether no other host could take these guests, even if it were woken and rid of all that may leave.
 fn is_exempt(at: &Placement<'_>, guests: &[GuestId], home: HostId) -> bool {
     let could_take = |host| match may_run(at, guests, host) {
-        Ok(()) | Err(Refusal::Maintenance(_)) => true,
+        Ok(()) => true,
         Err(refusal) => lacks_room(refusal) && at.snapshot.offers[host].covers(at.need(guests)),
     };
     at.power.len() > 1 && !at.power.ids().any(|host| host != home && could_take(host))
@@ -183,7 +183,7 @@ impl Constraint for Spare {
                 let (name, host, need) = (&fleet.guests[guest].name, &fleet.hosts[failed].name, snapshot.needs[guest].peak);
                 let what = match most_free {
                     Some(free) if free < need => {
-                        format!("needs {:.1} GiB of memory, and no other host would have more than {:.1} free", gib(need), gib(free.max(0)))
+                        format!("needs {:.1} GiB of memory, and no host that may run it would have more than {:.1} free", gib(need), gib(free.max(0)))
                     }
                     Some(_) => "would find no other host with room".into(),
                     None => "would find no other host that may run it".into(),

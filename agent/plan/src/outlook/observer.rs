@@ -19,6 +19,9 @@ use crate::{Fleet, Glimpse, Guest, GuestId, Location, PerGuest, Settings, Status
 /// A container is often as wide as its host, which says nothing of its load. This is the most that is guessed for one.
 const CONTAINER_MILLICORES: i32 = 1000;
 
+/// A guest has finished starting after this long.
+const SETTLED_SECONDS: u64 = 3600;
+
 /// Why there is no outlook.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum OutlookError {
@@ -205,7 +208,14 @@ impl<'a> Observer<'a> {
                 steady(Evidence::Measured { age_seconds: 0 }, millicores(cores), 0, half)
             }
             (Some(Glimpse::Instant(cores)), None) if age_seconds.is_none() => {
-                steady(Evidence::Glimpsed, millicores(cores), 0, half)
+                // A few seconds of a guest that is booting say nothing of what is to come.
+                let (now, is_settled) =
+                    (millicores(cores), state.uptime_seconds.is_some_and(|seconds| seconds >= SETTLED_SECONDS));
+                if is_settled {
+                    steady(Evidence::Glimpsed, now, 0, half)
+                } else {
+                    steady(Evidence::Glimpsed, 0, now, half - now)
+                }
             }
             (_, None) => steady(Evidence::Assumed { age_seconds }, 0, past.width, 0),
         }

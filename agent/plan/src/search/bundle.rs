@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use crate::constraint::Pace;
 use crate::ids::{Table, id};
 use crate::objective::Objective;
-use crate::{GuestId, Location, Placement, Subject, Violation};
+use crate::{GuestId, Location, Placement, Refusal, Subject, Violation};
 
 /// A [`Bundle`], by its position.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,6 +39,10 @@ pub(super) fn bundles(placement: &Placement<'_>, objective: &Objective<'_>) -> T
     let memories: Vec<f64> = fleet.hosts.iter().filter_map(|host| host.memory_gib).collect();
     let per_mib =
         if memories.is_empty() { 0.0 } else { memories.len() as f64 / memories.iter().sum::<f64>().max(1.0) / 1024.0 };
+    let too_many = |guests: &[GuestId]| {
+        let pace = Pace::may_move_at_once(placement.snapshot, placement.host_of(guests[0])?, guests.len()).err()?;
+        Some(Refusal::from(pace).of(Subject::Departure(guests[0])))
+    };
     let mut bundles = Vec::with_capacity(members.len());
     for group in members.chunk_by(|&a, &b| first_of_group(a) == first_of_group(b)) {
         let is_split = placement.host_of(group[0]) != placement.host_of(group[group.len() - 1]);
@@ -46,7 +51,7 @@ pub(super) fn bundles(placement: &Placement<'_>, objective: &Objective<'_>) -> T
             guests: guests.to_vec(),
             price: guests.iter().map(|&guest| objective.move_price(guest)).sum(),
             memory_share: (placement.need(guests).peak as f64 * per_mib) as f32,
-            held: guests.iter().find_map(held),
+            held: guests.iter().find_map(held).or_else(|| too_many(guests)),
             split: is_split.then(|| first_of_group(group[0])),
         }));
     }

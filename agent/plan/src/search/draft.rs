@@ -206,7 +206,7 @@ impl<'a> Draft<'a> {
         self.placement.admits(host, guests)?;
         let agents = self.snapshot.status.hosts[host].risk.filter(|_| self.snapshot.settings.policy.states_risk());
         require(
-            before.level <= self.scorer.limit && agents.is_none_or(|risk| risk.probability <= self.scorer.limit),
+            before.level <= self.scorer.limit && agents.is_none_or(|risk| risk.probability <= self.scorer.entry),
             Cpu::Limit,
         )?;
         let after = self.score_with(host, bundle, 0);

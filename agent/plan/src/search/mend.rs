@@ -1,25 +1,28 @@
 //! The moves that rules demand, whatever they cost. What cannot be mended is reported at the end.
 
+use plimsoll_data::cluster::Activity;
+
 use super::bundle::{BundleId, split_groups};
 use super::{Budget, Search};
-use crate::constraint::{Memory, Pace, Ready};
+use crate::constraint::{Memory, Pace, Ready, require};
 use crate::{HostId, PowerState, Reason, Refusal, Rule, Subject};
 
 impl Search<'_> {
-    /// Takes guests off each host that is running short of memory.
+    /// Takes guests off each host that has too little memory.
     pub(super) fn relieve_memory(&mut self) {
-        self.move_away(|refusal| matches!(refusal, Refusal::Memory(Memory::Short(_) | Memory::Peak(_))));
+        self.move_away(|refusal| refusal.rule() == Rule::Memory);
     }
 
     /// Moves the guests that break any rule where they are.
     pub(super) fn move_misplaced_guests(&mut self) {
+        self.obstacles.clear();
         self.move_away(|_| true);
     }
 
     fn move_away(&mut self, matters: impl Fn(Refusal) -> bool) {
         let fault = |search: &Self, bundle: BundleId| {
             let placement = &search.draft.placement;
-            search.draft.host_of(bundle).filter(|&host| placement.serves(host))?;
+            search.draft.host_of(bundle).filter(|&host| placement.power[host] == PowerState::On)?;
             search
                 .draft
                 .guests(bundle)
@@ -46,9 +49,16 @@ impl Search<'_> {
             if frees >= missing { (2, price) } else { (3, -frees as f32) }
         };
         faults.sort_by(|a, b| rank(a).0.cmp(&rank(b).0).then(rank(a).1.total_cmp(&rank(b).1)));
+        let mut explained = Vec::new();
         for (_, bundle) in faults {
-            if let Some(refusal) = fault(self, bundle) {
-                self.rehouse(bundle, Reason::Rule(refusal.rule())).ok();
+            if let Some(refusal) = fault(self, bundle)
+                && let Err(obstacle) = self.rehouse(bundle, Reason::Rule(refusal.rule()))
+            {
+                // For a host that has too much, one guest's obstacle is enough.
+                let overfull =
+                    self.draft.host_of(bundle).filter(|_| matches!(refusal.rule(), Rule::Memory | Rule::Crowding));
+                self.obstacles.extend((overfull.is_none() || !explained.contains(&overfull)).then_some(obstacle));
+                explained.push(overfull);
             }
         }
     }
@@ -71,6 +81,8 @@ impl Search<'_> {
         for &piece in pieces {
             if draft.host_of(piece) != Some(host) {
                 draft.bundles[piece].held.map_or(Ok(()), |held| Err(held.refusal))?;
+                let is_drained = draft.host_of(piece).is_some_and(|home| draft.placement.in_maintenance(home));
+                require(self.may_relieve || is_drained, Pace::Closed(Activity::Packing))?;
                 draft.affords(draft.moves_of(piece))?;
                 draft.entry(host, piece)?;
                 draft.shift(piece, host, reason);

@@ -32,6 +32,8 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
     search.close_empty_hosts();
     if search.may_relieve {
         search.relieve_memory();
+    }
+    if may_move {
         search.reunite_groups();
     }
     search.place_new_guests();
@@ -82,6 +84,8 @@ struct Search<'a> {
     blockers: PerHost<Option<Violation>>,
     /// The guests that found no host.
     homeless: Vec<Violation>,
+    /// What kept a guest that breaks a rule from moving.
+    obstacles: Vec<Violation>,
 }
 
 impl<'a> Search<'a> {
@@ -99,6 +103,7 @@ impl<'a> Search<'a> {
             excluded: Vec::new(),
             blockers: hosts.map(|_| None),
             homeless: Vec::new(),
+            obstacles: Vec::new(),
         }
     }
 

@@ -47,7 +47,7 @@ impl Search<'_> {
     /// Relieves every host, and wakes hosts for as long as one more gives a better outcome. The moves are
     /// chosen afresh after each wake: with too few hosts, a hundred idle guests may have stood in for one busy one.
     fn relieve_and_wake(&mut self) {
-        let at_stake: f32 = self.draft.placement.serving().map(|host| self.draft.scores[host].cost()).sum();
+        let at_stake: f32 = self.draft.placement.running().map(|host| self.draft.scores[host].cost()).sum();
         let (mut mark, mut woken) = (self.draft.mark(), Vec::new());
         let mut best = self.relieve_all();
         let mut moves = self.draft.rewind(mark);
@@ -96,7 +96,7 @@ impl Search<'_> {
 
     /// Relieves each host with the hosts that are on, the dearest first.
     fn relieve_all(&mut self) -> Relief {
-        let mut hosts = self.serving();
+        let mut hosts: Vec<HostId> = self.draft.placement.running().collect();
         hosts.sort_by(|&a, &b| self.draft.scores[b].cost().total_cmp(&self.draft.scores[a].cost()));
         let mut outcome = Relief::default();
         for host in hosts {

@@ -5,7 +5,7 @@ use super::bundle::BundleId;
 use super::target::Target;
 use crate::constraint::{Stranded, lacks_room, stranded};
 use crate::policy::Algorithm;
-use crate::{HostId, Reason, Resources, Rule};
+use crate::{Evidence, HostId, Reason, Resources, Rule};
 
 /// One gap is worth at most so many moves.
 const MOST_EVICTIONS: usize = 12;
@@ -16,7 +16,15 @@ const MOST_GAPS: usize = 12;
 
 impl Search<'_> {
     fn may_make_room(&self) -> bool {
-        self.may_relieve && !self.draft.placing && self.snapshot.settings.policy.algorithm() == Algorithm::Priced
+        // When the figures of used memory stop coming, a gap is missing only on paper.
+        let loads = || self.snapshot.outlook.loads.iter().filter(|load| load.evidence != Evidence::Unasked);
+        let is_guess = self.snapshot.fleet.rules.memory_overcommit > 1.0
+            && self.draft.placement.free.iter().any(|free| free.peak < 0)
+            && loads().any(|load| load.memory_peak_gib.is_none());
+        !is_guess
+            && self.may_relieve
+            && !self.draft.placing
+            && self.snapshot.settings.policy.algorithm() == Algorithm::Priced
     }
 
     /// Clears a host for a bundle that no host has room for. Returns that host, and the price of the moves.

@@ -8,7 +8,7 @@ use crate::{Change, GuestId, HostId, Move, PerHost, Plan, PowerState, Refusal, S
 
 impl Search<'_> {
     pub(super) fn into_plan(mut self) -> Plan {
-        let mut overloaded = self.serving();
+        let mut overloaded: Vec<HostId> = self.draft.placement.running().collect();
         overloaded.retain(|&host| self.is_overloaded(host));
         let overloaded = overloaded.into_iter().map(|host| (host, self.why_overloaded(host))).collect();
 
@@ -59,6 +59,11 @@ impl Search<'_> {
                 .into_iter()
                 .chain(self.homeless)
                 .chain(placement.serving().filter_map(too_much_ready))
+                .collect(),
+            obstacles: self
+                .obstacles
+                .into_iter()
+                .filter(|why| why.subject.guest().is_some_and(|guest| placement.misplaced(guest).is_some()))
                 .collect(),
             overloaded,
             idle,

@@ -101,7 +101,7 @@ impl<'a> Snapshot<'a> {
             stayed == self.status.guests.iter().filter(|status| is_here(status)).count()
         });
         if let Some(doubt) = self.doubts[host] {
-            return agents.filter(|_| doubt == Doubt::Riskier);
+            return agents.filter(|_| matches!(doubt, Doubt::Riskier | Doubt::Guessed));
         }
         let assumed: i32 = guests.iter().map(|&guest| self.outlook.loads[guest].assumed).fold(0, i32::saturating_add);
         let at_worst = if assumed > 0 { self.level(guests, self.cores[host], assumed) } else { level };

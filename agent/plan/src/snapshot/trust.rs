@@ -29,6 +29,8 @@ pub enum Doubt {
     Busier(f64),
     /// Its agent states a risk that the samples cannot explain.
     Riskier,
+    /// Its agent states a high risk, which rests on a VM that has no model or no sample yet.
+    Guessed,
 }
 
 impl Doubt {
@@ -39,6 +41,7 @@ impl Doubt {
             Self::Old(None) => "none of its VMs has any history".into(),
             Self::Old(Some(age)) => format!("its latest sample is {} old", Period::from_seconds(age)),
             Self::Busier(cores) => format!("{cores:.1} cores are in use, far more than its latest samples show"),
+            Self::Guessed => "its agent states a high risk, but has no model or no sample yet of some VM".into(),
             Self::Riskier => "its agent states a risk that its samples do not explain".into(),
         }
     }
@@ -68,7 +71,9 @@ impl Snapshot<'_> {
             return Err(Doubt::Busier(seen));
         }
         match status.risk {
-            Some(risk) if risk.probability > self.scorer.entry && !risk.is_guess && self.weighs_risk() => {
+            Some(risk) if risk.probability <= self.scorer.limit || !self.weighs_risk() => Ok(cores),
+            Some(risk) if risk.is_guess && self.level(guests, cores, 0) <= self.scorer.limit => Err(Doubt::Guessed),
+            Some(risk) if !risk.is_guess => {
                 // The models' paths may not show yet what the agent has seen, so history alone must be able to reach it.
                 let reachable = NEAR_CERTAIN * (1.0 - self.scorer.sampled_share);
                 self.derated(guests, cores, risk.probability.min(reachable.max(self.scorer.limit + CLEARLY_ABOVE)))

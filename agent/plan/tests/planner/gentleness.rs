@@ -124,3 +124,22 @@ fn frugal_hosts_are_kept_whatever_their_order_and_wherever_the_vms_start() {
         assert!((200.0..210.0).contains(&watts), "{watts} W with {frugal:?} frugal, from {starts:?}");
     }
 }
+
+#[test]
+fn a_vm_with_no_other_host_and_a_group_too_large_to_move_hold_only_their_own_host_on() {
+    let mut scene = idle_cluster("[[host_rule]]\nvms = ['v0']\nonly_on = ['h0', 'h4']");
+    (scene.cluster.spare_hosts, scene.cluster.hosts[4].maintenance) = (1, true);
+    assert_eq!(replayed(&scene).0.hosts_on.last(), Some(&3), "h0, a spare, and the one in maintenance");
+    let scene = idle_cluster("[rules]\nmax_moves = 2\n[[affinity]]\nvms = ['v0', 'v1', 'v2']");
+    assert_eq!(replayed(&scene).0.hosts_on.last(), Some(&1));
+}
+
+#[test]
+fn a_drain_reunites_a_split_group_outside_the_window_and_an_obstacle_is_named() {
+    let mut scene = idle_cluster("[schedule]\npacking = []\nrelief_anytime = false\n[[affinity]]\nvms = ['v0', 'v6']");
+    scene.cluster.hosts[0].maintenance = true;
+    assert_eq!((moves(&scene.plan())[0], scene.plan().moves().count()), ((0, 1), 6));
+
+    let plan = idle_cluster("[rules]\nmax_vms_per_host = 6\n[[host_rule]]\nvms = ['v0']\nnot_on = ['h0']").plan();
+    assert_eq!(plan.obstacles.len() + plan.moves().filter(|moved| moved.guest.0 == 0).count(), 1, "{plan:?}");
+}

@@ -84,7 +84,7 @@ fn one_move_mends_n_plus_1() {
     assert_eq!(plan.unmet, []);
 
     scene.cluster.vms.iter_mut().for_each(|vm| vm.pinned = true);
-    let lack = "if h0 failed, v0 needs 60.0 GiB of memory, and no other host would have more than 40.0 free";
+    let lack = "if h0 failed, v0 needs 60.0 GiB of memory, and no host that may run it would have more than 40.0 free";
     assert!(scene.words(&scene.status()).1[0].ends_with(lack));
 }
 
@@ -114,4 +114,23 @@ fn a_guests_last_refuge_stays_on_and_one_that_has_none_is_exempt() {
     let plan = scene.plan_for(&status, &Settings::default());
     assert!(sleepers(&plan).contains(&2) && !sleepers(&plan).contains(&3), "{plan:?}");
     assert_eq!((plan.exempt, plan.unmet), (vec![GuestId(1)], vec![]));
+}
+
+#[test]
+fn used_memory_that_stops_coming_moves_nothing_and_is_reported() {
+    let mut scene = overcommitted(4, 2.0, |index| if index < 4 * DAY - 30 { 5.0 } else { f32::NAN });
+    scene.cluster.vms.iter_mut().for_each(|vm| vm.host = Some("h0".into()));
+    assert_eq!(scene.plan().moves().count(), 0);
+    assert!(scene.words(&scene.status()).1[0].contains("too little known of their used memory"));
+}
+
+#[test]
+fn a_host_in_maintenance_that_cannot_be_emptied_is_still_relieved() {
+    let mut scene = holding(2, &[&[1.0, 60.0, 60.0], &[], &[]]);
+    (scene.cluster.hosts[0].maintenance, scene.cluster.vms[0].pinned) = (true, true);
+    (0..2).for_each(|_| _ = scene.steady(0, 9.0));
+    assert_eq!(
+        scene.plan().moves().map(|moved| moved.reason).collect::<Vec<_>>(),
+        [Reason::Rule(Rule::Memory), Reason::Overload]
+    );
 }

@@ -241,7 +241,7 @@ impl Checker<'_> {
             is_grouped
                 || is_unclear
                 || serving.iter().any(|&host| takes(host, self.on(host)))
-                || !self.hosts().any(|host| takes(host, vec![]))
+                || !self.hosts().any(|host| !self.scene.cluster.hosts[host].maintenance && takes(host, vec![]))
         };
         spares == 0 || serving.len() > spares && self.vms().filter(|&vm| self.host_of(vm).is_some()).all(has_refuge)
     }
@@ -318,7 +318,9 @@ fn check(scene: &Scene, start: &Status, plan: &Plan) {
         (Rule::Maintenance, placed().any(|(_, host)| cluster.hosts[host].maintenance)),
         (
             Rule::AntiAffinity,
-            placed().any(|(vm, host)| after.hard_groups(vm).any(|group| after.rivals(group, vm, host) > 0)),
+            placed().any(|(vm, host)| {
+                after.hard_groups(vm).any(|group| after.rivals(group, vm, host) > 0 && !after.is_too_large(group))
+            }),
         ),
         (Rule::Affinity, cluster.affinity.iter().any(|group| !after.is_together(group))),
         (Rule::Quorum, !after.keeps_quorum()),

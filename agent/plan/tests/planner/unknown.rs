@@ -99,3 +99,23 @@ fn a_host_that_the_hypervisor_sees_busy_is_unknown_and_one_that_is_saturated_is_
     status.hosts[HostId(0)].saturated = true;
     assert_eq!(moves(&scene.plan_for(&status, &Settings::default())), [(0, 2)]);
 }
+
+#[test]
+fn a_high_risk_that_rests_on_a_guess_stops_every_shutdown() {
+    let mut scene = one_busy_host();
+    scene.host(16.0);
+    let asleep = |said| sleepers(&scene.plan_for(&with_agent(&scene, 1, said, true), &Settings::default()));
+    assert_eq!((asleep(0.3), asleep(0.98)), (vec![3], vec![]));
+}
+
+#[test]
+fn one_reading_of_a_booting_vm_drives_no_neighbour_away() {
+    let mut scene = one_busy_host();
+    scene.vm(Some(0), 8, |_| f32::NAN);
+    let mut status = scene.status();
+    for (uptime, expected) in [(30, 0), (7200, 1)] {
+        let guest = &mut status.guests[GuestId(6)];
+        (guest.glimpse, guest.uptime_seconds) = (Some(Glimpse::Instant(6.0)), Some(uptime));
+        assert_eq!(scene.plan_for(&status, &Settings::default()).moves().count(), expected);
+    }
+}

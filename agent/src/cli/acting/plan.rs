@@ -20,7 +20,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "HOST", value_delimiter = ',')]
     drain: Vec<String>,
     /// Pack onto so many hosts now, and switch nothing off; no host needs a [host.power]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "N", conflicts_with = "drain", value_parser = clap::value_parser!(u32).range(1..))]
     keep: Option<u32>,
     /// Ask no hypervisor: use the cluster file's placement, at the end of --trace
     #[arg(long, requires = "trace")]
