@@ -35,12 +35,14 @@ pub(crate) struct Standards {
     pub(crate) ipmi_response_size: usize,
 }
 
+type NewProtocol = fn(Standards) -> Box<dyn Protocol>;
+
 /// One connection's way to the controller's thread. If that has ended, so is this program about to.
 #[derive(Clone)]
 struct Line {
     arrivals: SyncSender<Arrival>,
     standards: Standards,
-    protocol: fn(Standards) -> Box<dyn Protocol>,
+    protocol: NewProtocol,
 }
 
 impl Line {
@@ -70,7 +72,7 @@ impl Backend for Line {
 
 /// Starts listening, and returns the address with any port filled in.
 pub(crate) fn start(address: &str, standards: Standards, arrivals: SyncSender<Arrival>) -> Result<String> {
-    let (prefix, protocol): (_, fn(Standards) -> Box<dyn Protocol>) = match address.split_at_checked(5) {
+    let (prefix, protocol): (_, NewProtocol) = match address.split_at_checked(5) {
         Some((prefix @ "ipmi+", _)) => (prefix, |Standards { enterprise, ipmi_response_size }| {
             Box::new(ipmi::Terminal::new(ipmi::Responder::new(enterprise, 1), ipmi_response_size))
         }),
