@@ -23,12 +23,10 @@ mod cli;
 use std::io;
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     use_built_in_lookups();
-    let Err(error) = cli::Cli::parse().run() else { return ExitCode::SUCCESS };
+    let Err(error) = cli::Cli::read().run() else { return ExitCode::SUCCESS };
     match (reader_left(&error), cli::destination::unwritten()) {
         (true, None) => return ExitCode::SUCCESS,
         (true, Some(path)) => eprintln!("error: stdout was closed before {} was written", path.display()),

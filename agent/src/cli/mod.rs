@@ -10,13 +10,14 @@ mod input;
 mod log;
 mod models;
 mod output;
+mod overview;
 mod planning;
 mod progress;
 mod schedule;
 mod sizing;
 mod titled;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Runs your VMs on fewer hosts, at a risk that you choose.
 #[derive(Parser)]
@@ -47,6 +48,11 @@ enum Command {
 }
 
 impl Cli {
+    /// Reads the command line, or exits with its help or its error.
+    pub(crate) fn read() -> Self {
+        Self::from_arg_matches(&overview::grouped(Self::command()).get_matches()).unwrap_or_else(|error| error.exit())
+    }
+
     pub(crate) fn run(self) -> anyhow::Result<()> {
         log::start(matches!(
             self.command,

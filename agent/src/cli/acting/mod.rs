@@ -20,37 +20,26 @@ use plimsoll_pilot::Action;
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Find the hosts of a Proxmox or libvirt cluster, and write and check its cluster file
-    #[command(display_order = 15)]
     Init(init::Args),
     /// Try every hypervisor, agent, token, certificate and power switch, changing nothing
-    #[command(display_order = 15)]
     Check(check::Args),
     /// Propose moves and power changes for a live cluster, changing nothing
-    #[command(display_order = 16)]
     Plan(plan::Args),
     /// Carry out a saved plan, checking again before each step
-    #[command(display_order = 17)]
     Apply(apply::Args),
     /// Watch a cluster, plan for it and serve its console; act only if moves, and then power, are enabled
-    #[command(display_order = 18)]
     Pilot(Box<pilot::Args>),
     /// Have the pilot take no further step but a wake, until it is resumed
-    #[command(display_order = 18)]
     Pause(steer::OrderArgs),
     /// End a pause
-    #[command(display_order = 18)]
     Resume(steer::OrderArgs),
     /// Show what was done to a cluster, why, and for whom
-    #[command(display_order = 18)]
     Log(steer::LogArgs),
     /// Empty a host and keep it empty, or give it back
-    #[command(display_order = 19)]
     Maintenance(maintenance::Args),
     /// Switch on every host that Plimsoll switched off
-    #[command(display_order = 19)]
     Wake(wake::Args),
     /// End the quarantine that a failed move or shutdown has left on a VM or host
-    #[command(display_order = 20)]
     Release(release::Args),
 }
 

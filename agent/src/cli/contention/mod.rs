@@ -16,7 +16,7 @@ use super::output::{Cell, Format};
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Predict and study CPU Ready, the time that VMs wait for a core
-    #[command(subcommand, display_order = 10)]
+    #[command(subcommand)]
     Contention(Action),
 }
 

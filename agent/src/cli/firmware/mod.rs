@@ -11,10 +11,8 @@ use super::input::Period;
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Show each host's probability of running out of CPU in the next minutes
-    #[command(display_order = 7)]
     Risk(Box<risk::Args>),
     /// Show a controller's state and counters
-    #[command(display_order = 15)]
     Controller(controller::Args),
 }
 

@@ -9,7 +9,6 @@ mod summary;
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Turn the history that you have, in files or in Prometheus, into a trace
-    #[command(display_order = 2)]
     Import(Box<import::Args>),
 }
 

@@ -15,7 +15,6 @@ pub(crate) enum Command {
     ///
     /// With no configuration it finds the guests of libvirt and Proxmox, keeps 30 days of history, and listens on
     /// 127.0.0.1:9477. It changes nothing about any guest. SIGTERM or Ctrl-C stops it.
-    #[command(display_order = 11)]
     Agent {
         #[command(flatten)]
         config: ConfigArg,
@@ -24,21 +23,16 @@ pub(crate) enum Command {
         check: bool,
     },
     /// Show a host's risk and VMs, as its agent sees them; or with --cluster, the whole cluster
-    #[command(display_order = 12)]
     Status(status::Args),
     /// Give this host's agent the history in a trace, so that it need not wait for its own
     ///
     /// The agent must be stopped. Samples that it has already stay as they are.
-    #[command(display_order = 13)]
     Seed(history::SeedArgs),
     /// Write the history of this host's agent as a trace
-    #[command(display_order = 14)]
     Export(history::ExportArgs),
     /// Print the completion script for a shell
-    #[command(display_order = 21)]
     Completions { shell: clap_complete::Shell },
     /// Print the manual page, or write one for every command
-    #[command(display_order = 22)]
     Man {
         /// The folder to write the pages to
         #[arg(short, long, value_name = "FOLDER")]

@@ -15,22 +15,16 @@ pub(crate) use file::ModelsFile;
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Try Plimsoll on a simulated office fleet
-    #[command(display_order = 1)]
     Demo(demo::Args),
     /// Learn each VM's model from its history
-    #[command(display_order = 5)]
     Fit(fit::Args),
     /// Score the models against simple rules, on the later part of a history
-    #[command(display_order = 3)]
     Evaluate(evaluate::Args),
     /// Forecast each VM's load over the next minutes
-    #[command(display_order = 6)]
     Forecast(forecast::Args),
     /// Show the hidden states behind one VM's load
-    #[command(display_order = 8)]
     States(states::Args),
     /// Draw a trace from models, or from the built-in office fleet
-    #[command(display_order = 9)]
     Simulate(simulate::Args),
 }
 

@@ -9,7 +9,6 @@ pub(super) use self::backtest::fit_before;
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Replay a history, to see what consolidation would have saved and what it would have cost
-    #[command(display_order = 4)]
     Backtest(Box<backtest::Args>),
 }
 

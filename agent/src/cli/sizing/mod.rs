@@ -17,13 +17,10 @@ use super::input::{ClusterArg, Time, TraceArgs};
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Find the fewest hosts that carry a history, which can go, and what that saves
-    #[command(display_order = 3)]
     Size(Box<size::Args>),
     /// Find VMs that are idle, too large or too small, and what resizing them frees
-    #[command(display_order = 3)]
     Rightsize(Box<rightsize::Args>),
     /// Print the best host for a new VM, changing nothing
-    #[command(display_order = 16)]
     Place(place::Args),
 }
 
