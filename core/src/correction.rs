@@ -2,6 +2,20 @@
 //! has lately been over, to what then happened. It sees only the past, and holds only for the placement it watched.
 //!
 //! The weights are tracked by an extended Kalman filter, so a new host learns quickly and an old one never stops.
+//! With inputs `x`, weights `w` of covariance `P`, and an outcome `o` of 0 or 1, one update is
+//!
+//! ```text
+//! p = logistic(w·x)            (1) the risk that the weights give
+//! u = P x,   v = x·u           (2) the covariance of each weight with the logit, and the logit's variance
+//! h = p(1 − p)                 (3) the information in one outcome
+//! k = 1 / (1 + h v)            (4) the gain
+//! w ← w + k (o − p) u          (5)
+//! P ← P − k h u uᵀ             (6)
+//! P ← P + f (P₀ − P)           (7) forgetting, toward the prior's covariance
+//! ```
+//!
+//! (5) and (6) are one step of Newton's method on the log posterior, with `(P⁻¹ + h x xᵀ)⁻¹` written out by the
+//! Sherman-Morrison formula. Only `P − P₀` is stored, so that (7) is one product.
 
 use serde::{Deserialize, Serialize};
 
@@ -115,20 +129,20 @@ impl Correction {
         Probability::saturating(logistic(dot(&self.0.weights, &inputs)))
     }
 
-    /// The covariance of each weight with the logit for these inputs, and the variance of that logit.
-    fn spread(&self, inputs: &Inputs) -> (Inputs, f32) {
-        let covariances = core::array::from_fn(|at| dot(&self.0.learned[at], inputs) + PRIOR_VARIANCE[at] * inputs[at]);
-        (covariances, bound(dot(&covariances, inputs), 0.0, MOST))
-    }
-
+    /// One update of the Kalman filter. The numbers are those of the equations at the top.
     fn learn(&mut self, inputs: Inputs, over: bool) {
-        let (said, (covariances, variance)) = (logistic(dot(&self.0.weights, &inputs)), self.spread(&inputs));
-        let information = said * (1.0 - said);
-        let gain = 1.0 / (1.0 + information * variance);
+        let said = logistic(dot(&self.0.weights, &inputs)); // (1)
+        let covariance = |at: usize| dot(&self.0.learned[at], &inputs) + PRIOR_VARIANCE[at] * inputs[at];
+        let covariances: Inputs = core::array::from_fn(covariance); // (2)
+        let variance = bound(dot(&covariances, &inputs), 0.0, MOST);
+        let information = said * (1.0 - said); // (3)
+        let gain = 1.0 / (1.0 + information * variance); // (4)
+        let surprise = f32::from(over) - said;
         for ((weight, row), covariance) in self.0.weights.iter_mut().zip(&mut self.0.learned).zip(covariances) {
-            *weight = bound(*weight + gain * covariance * (f32::from(over) - said), -MOST, MOST);
+            *weight = bound(*weight + gain * covariance * surprise, -MOST, MOST); // (5)
             for (entry, other) in row.iter_mut().zip(covariances) {
-                *entry = bound((1.0 - FORGETTING) * (*entry - gain * information * (covariance * other)), -MOST, MOST);
+                let informed = *entry - gain * information * (covariance * other); // (6)
+                *entry = bound((1.0 - FORGETTING) * informed, -MOST, MOST); // (7)
             }
         }
         self.0.weights[1] = bound(self.0.weights[1], LEAST_SAMPLER_WEIGHT, MOST);

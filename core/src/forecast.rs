@@ -19,13 +19,14 @@ impl<'a> Mixture<'a> {
     /// The distribution of the sample one step after `now`.
     #[must_use]
     pub fn new(model: &'a Model, filter: &Filter, now: Moment) -> Self {
-        let (widening, emissions) = (filter.widening(now.ahead(1).slot()), filter.emissions(model));
+        let (widening, law) = (filter.widening(now.ahead(1).slot()), filter.law(model, now.ahead(1)));
         let mut components = [[(0.0, 0.0, 0.0); _]; _];
-        let rows = filter.transitions(model, now.ahead(1)).into_iter().zip(filter.0.weights);
+        let rows = law.transitions.into_iter().zip(filter.memory.weights);
         for (from, (row, (chances, weight))) in components.iter_mut().zip(rows).enumerate() {
             for (to, (component, chance)) in row.iter_mut().zip(chances).enumerate() {
-                let emission = emissions.of(from, to);
-                *component = (weight * chance, emission.centre(filter.0.last, filter.0.level), emission.s * widening);
+                let emission = law.emissions.of(from, to);
+                *component =
+                    (weight * chance, emission.centre(filter.memory.last, filter.memory.level), emission.s * widening);
             }
         }
         Self { model, cap: filter.cap(model), components }
@@ -58,9 +59,9 @@ impl<'a> Mixture<'a> {
 /// A point forecast of each sample after `now`, with no sampling: the mean load if the noise were zero, keeping one load
 /// for each state.
 pub fn expected_loads<'a>(model: &'a Model, filter: &Filter, now: Moment) -> impl Iterator<Item = Cores> + use<'a> {
-    let mut ahead = Ahead::new(model, filter, now);
+    let (mut ahead, filter) = (Ahead::new(model, filter, now), *filter);
     core::iter::repeat_with(move || {
-        ahead.step();
+        ahead.step(&filter);
         ahead.expected_load()
     })
 }

@@ -170,9 +170,13 @@ impl Moment {
     /// Seconds since local Monday 00:00.
     const fn second_of_week(self) -> u32 {
         const WEEK: u32 = 7 * DAY;
-        let utc = (self.slot.0 as u64 * self.step_seconds as u64) % WEEK as u64;
+        // A small processor divides 64 bits in software, which is not needed before the year 2106.
+        let utc = match self.slot.0.checked_mul(self.step_seconds) {
+            Some(seconds) => seconds % WEEK,
+            None => (self.slot.0 as u64 * self.step_seconds as u64 % WEEK as u64) as u32,
+        };
         // The epoch fell on a Thursday.
-        (utc as u32 + 3 * DAY).wrapping_add_signed(self.utc_offset_seconds) % WEEK
+        (utc + 3 * DAY).wrapping_add_signed(self.utc_offset_seconds) % WEEK
     }
 }
 

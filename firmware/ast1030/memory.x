@@ -2,7 +2,7 @@
 MEMORY
 {
   FLASH : ORIGIN = 0x00000000, LENGTH = 128K
-  RAM   : ORIGIN = 0x00020000, LENGTH = 320K
+  RAM   : ORIGIN = 0x00020000, LENGTH = 448K
 }
 
 /* The boot ROM reads eight words after the vectors, and copies as many bytes from SPI flash as the third says.

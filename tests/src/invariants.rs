@@ -10,7 +10,7 @@ use plimsoll_core::units::Cores;
 use plimsoll_data::Cluster;
 use plimsoll_import::{ReadOptions, read_bytes};
 
-use crate::requests::{commit, install, largest_model, samples};
+use crate::requests::{commit, extend, install, largest_model, samples};
 
 /// Whatever noise came before, the deframer finds the next frame.
 pub fn deframer(noise: &[u8]) {
@@ -53,7 +53,8 @@ fn valid_request(kind: u8, step: u32) -> Request {
         6 => Request::Ready { step: 0, first: 0 },
         7 => Request::Status,
         8 => Request::Truncate { vms: 2 },
-        9..=12 => samples(step, 0..2, f32::from(kind) / 64.0),
+        9 => extend(0, largest_model()),
+        10..=12 => samples(step, 0..2, f32::from(kind) / 64.0),
         _ => commit(step, 2),
     }
 }
@@ -73,7 +74,7 @@ fn assert_restorable(request: &Request) {
 pub fn controller(mut script: &[u8]) -> usize {
     let mut controller = Controller::new([Entry::VACANT; 3], Overflow::new());
     controller.handle(Request::Hello.encode(HEADER, &mut [0; MAX_MESSAGE]), &mut [0; MAX_MESSAGE]);
-    for kind in 0..4 {
+    for kind in [0, 1, 2, 3, 9] {
         controller.apply(&valid_request(kind, 0)).expect("the request is valid");
     }
     let (mut header, mut step, mut valid) = (HEADER, 0, 0);
@@ -99,7 +100,7 @@ pub fn controller(mut script: &[u8]) -> usize {
         assert!((is_off || !pins.power_button()) && (pins.valid() || !pins.alert()));
         valid += usize::from(pins.valid());
 
-        controller.vms().for_each(|&vm| assert_restorable(&Request::Install { index: 0, vm }));
+        controller.vms().flat_map(|vm| vm.requests(0)).for_each(|request| assert_restorable(&request));
         assert_restorable(&Request::Correction(controller.correction()));
     }
     valid

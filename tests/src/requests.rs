@@ -3,7 +3,7 @@
 use plimsoll_core::contention::{Ready, Recent};
 use plimsoll_core::filter::Filter;
 use plimsoll_core::link::{Measurement, Page, Request, Resident};
-use plimsoll_core::model::{Model, Rhythm};
+use plimsoll_core::model::{Model, Reaction, Response, Rhythm, Span};
 use plimsoll_core::sampler::Cohort;
 use plimsoll_core::units::{Cores, Moment, Slot};
 
@@ -12,10 +12,19 @@ pub fn moment(step: u32) -> Moment {
     Moment::new(Slot(5_891_904 + step), 300, 0).expect("the step and offset are in range")
 }
 
-/// Installs a new VM of 4 vCPUs.
-pub fn install(index: u16, model: Model) -> Request {
+fn new_vm(index: u16, model: Model) -> Resident {
     let (cohort, filter, recent) = (Cohort::NONE, Filter::new(), Recent::new());
-    Request::Install { index, vm: Resident { key: index.into(), vcpus: 4, cohort, model, filter, recent } }
+    Resident { key: index.into(), vcpus: 4, cohort, model, filter, recent }
+}
+
+/// Installs a new VM of 4 vCPUs, with the plain form of `model`.
+pub fn install(index: u16, model: Model) -> Request {
+    Request::Install { index, vm: new_vm(index, model).plain() }
+}
+
+/// Follows [`install`] with the response that `model` must have.
+pub fn extend(index: u16, model: Model) -> Request {
+    Request::Extend { index, extension: new_vm(index, model).extension().expect("the model has a response") }
 }
 
 /// One page of samples, in which each of these VMs has `load` and 2 % Ready.
@@ -30,7 +39,7 @@ pub fn commit(step: u32, vms: u16) -> Request {
     Request::Commit { moment: moment(step), vms: vms.into(), assess: true }
 }
 
-/// A model that costs a controller as much as any: it uses every state and every move.
+/// A model that costs a controller as much as any: it uses every state, every move and every signal.
 pub fn largest_model() -> Model {
     let mut raw = *Model::cautious(Cores::saturating(4.0)).parameters();
     raw.states = 3;
@@ -42,5 +51,8 @@ pub fn largest_model() -> Model {
             (emission.c, emission.a, emission.b, emission.s) = (c, 0.5, 0.1, 0.1);
         }
     }
-    raw.try_into().expect("the model is valid")
+    let reaction = |emission| Reaction { emission, log_odds: -2.0, centre: [3; _], odds: [-2; _] };
+    let span = Span { low: -0.5, top: 1.5, unit: 0.5, period: 13 };
+    let response = Response { span, reactions: raw.emissions.map(|row| row.map(reaction)) };
+    Model::try_from(raw).and_then(|plain| plain.with_response(response)).expect("the model is valid")
 }

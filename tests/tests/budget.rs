@@ -9,7 +9,7 @@ use plimsoll_core::link::{Answer, Measurement, Reply, Request, Settings};
 use plimsoll_core::units::Cores;
 use plimsoll_tests::Run;
 use plimsoll_tests::board::{Board, Image, built_by};
-use plimsoll_tests::requests::{install, largest_model, samples};
+use plimsoll_tests::requests::{extend, install, largest_model, samples};
 
 const KIB: u64 = 1024;
 const VMS: u16 = 256;
@@ -62,9 +62,9 @@ fn fits_its_memory(image: Image) {
             (
                 "bytes of code and constants",
                 size(&[".vector_table", ".boot_header", ".text", ".rodata", ".data"]),
-                64 * KIB,
+                96 * KIB,
             ),
-            ("bytes of RAM for each VM", table / u64::from(VMS), KIB),
+            ("bytes of RAM for each VM", table / u64::from(VMS), 3 * KIB / 2),
             ("bytes of other RAM, with 4 KiB of stack", size(&[".data", ".bss", ".uninit"]) - table + STACK, 24 * KIB),
             ("symbols of an allocator", allocators(&symbols), 0),
         ],
@@ -79,7 +79,7 @@ fn the_c_library_has_no_globals() {
     let [code, data, bss] = [0, 1, 2].map(|column| ours.split_whitespace().nth(column).unwrap().parse().unwrap());
     enforce(
         "the C library, with every standard",
-        &[("bytes of the C library's code and constants", code, 64 * KIB), ("bytes of its globals", data + bss, 0)],
+        &[("bytes of the C library's code and constants", code, 96 * KIB), ("bytes of its globals", data + bss, 0)],
     );
 }
 
@@ -96,7 +96,8 @@ fn fits_its_instructions_and_stack(image: Image) {
     peer.tell(&Request::Configure(settings.with_paths(1024).with_horizon(3)));
     peer.tell(&Request::Predictor(Predictor::new(0.0, Regressor::ALL.iter().map(|&term| (term, 0.1))).ok()));
     peer.tell(&Request::Correction(Default::default()));
-    (0..64).for_each(|index| peer.tell(&install(index, model)));
+    let whole_vm = |index| [install(index, model), extend(index, model)];
+    (0..64).flat_map(whole_vm).for_each(|request| peer.tell(&request));
     assert!(matches!(peer.step(0, 64, 1.0), Answer::Known(_)));
     let risk = peer.status().timings.assessment;
 
@@ -106,7 +107,7 @@ fn fits_its_instructions_and_stack(image: Image) {
         peer.status().timings.last_request
     });
 
-    (64..VMS).for_each(|index| peer.tell(&install(index, model)));
+    (64..VMS).flat_map(whole_vm).for_each(|request| peer.tell(&request));
     for (step, horizon) in (2000..).zip([1, 2, 3, 5, 8, 16]) {
         peer.tell(&Request::Configure(settings.with_paths(64).with_horizon(horizon)));
         assert!(matches!(peer.step(step, VMS, 0.3), Answer::Known(_)));
@@ -127,8 +128,8 @@ fn fits_its_instructions_and_stack(image: Image) {
     enforce(
         &format!("the {image:?} image, with a model of {} states", model.parameters().states),
         &[
-            ("instructions per filter step, with decoding", filter_step, 2500),
-            ("instructions for 64 VMs, 1,024 paths of 3 steps, with Ready", at_most(risk), 30_000_000),
+            ("instructions per filter step, with decoding", filter_step, 5000),
+            ("instructions for 64 VMs, 1,024 paths of 3 steps, with Ready", at_most(risk), 40_000_000),
             ("instructions in the longest slice, with 256 VMs", at_most(timings.longest_slice), 200_000),
             ("instructions in the longest request, with 256 VMs", at_most(timings.longest_request), 200_000),
             ("bytes of stack", below_top - untouched, STACK),

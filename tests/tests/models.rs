@@ -109,7 +109,7 @@ fn bad_input_is_named_and_leaves_the_old_models() {
     sandbox.write("renamed.csv", trace.replace("desk-2", "stranger"));
     sandbox.write("typo.toml", "spare_host = 1");
     sandbox.write("cut.json", &models[..200]);
-    sandbox.write("newer.json", models.replacen("\"version\":1", "\"version\":2", 1));
+    sandbox.write("newer.json", models.replacen("\"version\":2", "\"version\":3", 1));
     sandbox.write("wild.json", models.replacen("\"offset\":0.5", "\"offset\":0.0", 1));
     for (line, cause) in [
         ("fit nowhere.csv -o models.json", "nowhere.csv"),
@@ -118,7 +118,7 @@ fn bad_input_is_named_and_leaves_the_old_models() {
         ("fit trace.csv -o nowhere/models.json", "nowhere/models.json"),
         ("forecast renamed.csv --models models.json", "\"stranger\" has no model"),
         ("forecast trace.csv --models cut.json", "cut.json: not a valid models file"),
-        ("forecast trace.csv --models newer.json", "version 2"),
+        ("forecast trace.csv --models newer.json", "version 3"),
         ("forecast trace.csv --models wild.json", "the offset must be"),
         ("forecast trace.csv --models models.json --timezone Europe/Oslo", "time zone UTC"),
         ("forecast trace.csv --models models.json --step 15m", "a step of 300 s"),

@@ -17,7 +17,7 @@ struct Fitted {
 impl Fitted {
     fn on(fleet: &str) -> Option<Self> {
         let (bench, sandbox) = (shared(&format!("bench/{fleet}"))?, Sandbox::new());
-        for file in ["trace.csv.gz", "risk.toml", "packing.toml"] {
+        for file in ["trace.csv.gz", "risk.toml", "packing.toml"].into_iter().filter(|file| bench.join(file).exists()) {
             sandbox.write(file, std::fs::read(bench.join(file)).unwrap());
         }
         sandbox.run(&format!("fit trace.csv.gz --cluster risk.toml --until {SPLIT} -o models.json")).succeeds();
@@ -40,10 +40,11 @@ impl Fitted {
         self.score(command, &self.replay(&format!("{command} --cluster risk.toml --format csv")))
     }
 
-    fn check_risk(&self, most_brier: f64) {
-        let risk = self.score_of("risk");
-        at_most(&risk, &[("brier_ratio", most_brier)]);
-        assert!(risk["bands"].as_array().unwrap().iter().all(|band| band["off"] == false), "{risk}");
+    /// Of the VMs that vary, how many converged and how many there are.
+    fn converged(&self) -> (usize, usize) {
+        let models: Value = serde_json::from_str(&self.sandbox.read("models.json")).unwrap();
+        let outcomes = || models["vms"].as_object().unwrap().values().map(|vm| &vm["outcome"]);
+        (outcomes().filter(|it| *it == "converged").count(), outcomes().filter(|it| *it != "constant").count())
     }
 }
 
@@ -54,22 +55,47 @@ fn at_most(scores: &Value, limits: &[(&str, f64)]) {
     }
 }
 
+const LOSSES: [&str; 4] = ["mae_5m_ratio", "mae_15m_ratio", "pinball95_5m_ratio", "pinball95_15m_ratio"];
+
+/// Each fleet's [`LOSSES`] and Brier ratio, as `docs/figures.md` gives them.
+const DOCUMENTED: [(&str, [f64; 4], f64); 4] = [
+    ("bitbrains", [0.849, 0.969, 0.399, 0.452], 0.779),
+    ("azure", [0.128, 0.103, 0.128, 0.124], 0.155),
+    ("azure-mixed", [0.605, 0.587, 0.649, 0.657], 0.425),
+    ("materna", [0.783, 0.773, 0.750, 0.796], 0.710),
+];
+
+/// A figure may be this many times the documented one.
+const SLACK: f64 = 1.05;
+
 #[test]
-fn the_default_model_beats_the_last_value_on_azure() {
-    let Some(fleet) = Fitted::on("azure") else { return };
-    at_most(&fleet.score_of("forecast"), &[("pinball95_5m_ratio", 0.85)]);
-    fleet.check_risk(0.645);
+fn forecasts_and_risks_keep_their_scores() {
+    let score = |fleet| Fitted::on(fleet).map(|it| (it.score_of("forecast"), it.score_of("risk"), it.converged()));
+    let scored = std::thread::scope(|threads| {
+        DOCUMENTED.map(|(fleet, ..)| threads.spawn(move || score(fleet))).map(|thread| thread.join().unwrap())
+    });
+    let Some(scored) = scored.into_iter().collect::<Option<Vec<_>>>() else { return };
+    scored.iter().for_each(|(forecast, risk, converged)| println!("{forecast}\n{risk}\nconverged: {converged:?}"));
+
+    let (mut said, mut happened, mut converged, mut varying) = (0.0, 0.0, 0, 0);
+    for ((_, losses, brier), (forecast, risk, fits)) in DOCUMENTED.into_iter().zip(scored) {
+        at_most(&forecast, &Vec::from_iter(LOSSES.into_iter().zip(losses.map(|loss| SLACK * loss))));
+        at_most(&risk, &[("brier_ratio", SLACK * brier)]);
+        let bands = risk["bands"].as_array().unwrap();
+        assert!(bands.iter().all(|band| band["off"] == false), "{risk}");
+        let lowest = |key: &str| bands[0][key].as_f64().unwrap();
+        assert_eq!(lowest("low"), 0.0);
+        (said, happened) = (said + lowest("n") * lowest("said"), happened + lowest("n") * lowest("happened"));
+        (converged, varying) = (converged + fits.0, varying + fits.1);
+    }
+    // The scorer does not judge the band under 1 %, in which one fleet has too few overflows.
+    assert!((0.5..=2.0).contains(&(said / happened)), "under 1 %: {said} overflows were stated, {happened} happened");
+    assert!(converged as f64 >= 0.95 * varying as f64, "{converged} of {varying} converged");
 }
 
 #[test]
-fn forecasts_risks_and_placements_keep_their_scores_on_bitbrains() {
+fn placements_keep_their_scores_on_bitbrains() {
     let Some(fleet) = Fitted::on("bitbrains") else { return };
-    at_most(
-        &fleet.score_of("forecast"),
-        &[("mae_5m_ratio", 0.99), ("mae_15m_ratio", 1.1), ("pinball95_5m_ratio", 0.63), ("pinball95_15m_ratio", 0.77)],
-    );
-    fleet.check_risk(0.85);
-
     let rows =
         fleet.replay("backtest --cluster packing.toml --move-minutes 0 --placements placements.csv --format json");
     let ours: Value = serde_json::from_str(&rows).unwrap();

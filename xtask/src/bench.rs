@@ -8,7 +8,7 @@ use anyhow::Result;
 use crate::shell::{command, run};
 use crate::tools;
 
-const PEERS: &str = "jax==0.10.2 numpy==2.4.6 numpyro==0.22.0 pandas==3.1.2";
+const PEERS: &str = "jax==0.10.2 lightgbm==4.7.0 numpy==2.4.6 numpyro==0.22.0 pandas==3.1.2";
 
 /// Runs the benchmark that the first argument names. Any other arguments go to `speed`, which runs all of its parts
 /// unless they name one.

@@ -65,5 +65,5 @@ pub(crate) fn fit(history: &History, order: usize, random: &mut Random) -> Poste
         emissions,
         rhythm: Rhythm::Constant([[0.0; STATES]; STATES]),
     };
-    Posterior { parameters, draws: sampled.draws, convergence: sampled.convergence }
+    Posterior { parameters, response: None, draws: sampled.draws, convergence: sampled.convergence }
 }

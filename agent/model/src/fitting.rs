@@ -5,7 +5,8 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use jiff::tz::TimeZone;
-use plimsoll_core::model::{Model, ModelError, Parameters};
+use plimsoll_core::forecast::Mixture;
+use plimsoll_core::model::{Model, Parameters, Response};
 use plimsoll_core::sampler::vm_key;
 use plimsoll_data::Trace;
 use rand::SeedableRng;
@@ -13,16 +14,22 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::mcmc::{Convergence, Draws, Interval, Random};
-use crate::{History, Models, autoregressive, paper, switching};
+use crate::{History, Models, Tracker, autoregressive, paper, switching};
 
 /// With fewer samples than this, a VM gets the cautious model.
 pub const LEAST_SAMPLES: usize = 72;
+
+/// A model forecasts poorly if its error over this many of the last samples exceeds this multiple of the last value's,
+/// by more than this many cores on average.
+const JUDGED_SAMPLES: usize = 576;
+const POOR_RATIO: f32 = 1.1;
+const HARMLESS_CORES: f32 = 0.001;
 
 /// Which member of the model family to fit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
-    /// One to three states, heavy tails, and switching that follows the day, the hour and the weekend.
+    /// One to three states and heavy tails, with moves that follow the clock and the VM's recent samples.
     #[default]
     Default,
     /// The two-state model of Hammer et al.
@@ -90,16 +97,6 @@ impl Outcome {
             Self::Failed => "failed",
         }
     }
-
-    /// What went wrong and what is used instead, if the user should be told.
-    pub fn warning(self) -> Option<&'static str> {
-        match self {
-            Self::Converged | Self::Constant => None,
-            Self::Unconverged => Some("did not converge; the mean of the most probable chain is used"),
-            Self::TooLittleData => Some("had too few samples; the cautious model, which may fill every vCPU, is used"),
-            Self::Failed => Some("gave no stable fit; the cautious model, which may fill every vCPU, is used"),
-        }
-    }
 }
 
 /// One VM's model, and how far to trust it.
@@ -117,6 +114,34 @@ pub struct Fitted {
     pub model: Model,
 }
 
+impl Fitted {
+    /// What went wrong and what follows from it, if the user should be told. `history` is what was fitted.
+    pub fn warning(&self, history: &History) -> Option<&'static str> {
+        match self.outcome {
+            Outcome::Converged | Outcome::Constant => None,
+            Outcome::Unconverged => forecasts_poorly(&self.model, history).then_some(
+                "did not converge, and forecast worse than the last sample does; fit on more history, or with another --seed",
+            ),
+            Outcome::TooLittleData => Some("had too few samples; the cautious model, which may fill every vCPU, is used"),
+            Outcome::Failed => Some("gave no stable fit; the cautious model, which may fill every vCPU, is used"),
+        }
+    }
+}
+
+/// Whether the model's median was clearly further off than the last value, at the end of `history`.
+fn forecasts_poorly(model: &Model, history: &History) -> bool {
+    let present: Vec<_> = history.present().collect();
+    let (mut tracker, mut ours, mut last_value) = (Tracker::new("", model), 0.0, 0.0);
+    for (at, (&(moment, load), (_, next))) in present.iter().zip(present.iter().skip(1)).enumerate() {
+        tracker.observe(moment, Some(load));
+        if at + JUDGED_SAMPLES >= present.len() {
+            ours += (Mixture::new(model, tracker.filter(), moment).quantile(0.5).get() - next.get()).abs();
+            last_value += POOR_RATIO * (load.get() - next.get()).abs() + HARMLESS_CORES;
+        }
+    }
+    ours > last_value
+}
+
 /// A fitted model with the draws behind it.
 #[derive(Clone, Debug)]
 pub struct Fit {
@@ -129,6 +154,7 @@ pub struct Fit {
 /// What a fitter returns.
 pub(crate) struct Posterior {
     pub(crate) parameters: Parameters,
+    pub(crate) response: Option<Response>,
     pub(crate) draws: Draws,
     pub(crate) convergence: Convergence,
 }
@@ -152,7 +178,7 @@ pub fn fit_vm(id: &str, history: &History, kind: Kind, seed: u64) -> Fit {
     let random = &mut Random::seed_from_u64(seed ^ vm_key(id));
     let first = history.present().next().map(|(_, load)| load);
     let constant = history.present().all(|(_, load)| Some(load) == first);
-    let Posterior { parameters, draws, convergence } = match kind {
+    let Posterior { parameters, response, draws, convergence } = match kind {
         Kind::Default => switching::fit(history, random),
         Kind::Paper if !constant => paper::fit(history, random),
         Kind::Ar2 => autoregressive::fit(history, 2, random),
@@ -163,7 +189,8 @@ pub fn fit_vm(id: &str, history: &History, kind: Kind, seed: u64) -> Fit {
         true => Outcome::Converged,
         false => Outcome::Unconverged,
     };
-    let checked: Result<Model, ModelError> = parameters.try_into();
+    let checked =
+        Model::try_from(parameters).and_then(|plain| response.map_or(Ok(plain), |it| plain.with_response(it)));
     let Ok(model) = checked else { return cautious(Outcome::Failed) };
     Fit {
         fitted: Fitted { outcome, samples, convergence: Some(convergence), intervals: draws.intervals(), model },

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use plimsoll_core::filter::LONGEST_GAP;
-use plimsoll_core::units::{Cores, Moment};
+use plimsoll_core::units::{Cores, Moment, Slot};
 use plimsoll_data::Vm;
 
 /// One VM's history.
@@ -21,6 +21,8 @@ pub struct History<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Move {
     pub(crate) moment: Moment,
+    /// The slot of the last sample.
+    pub(crate) seen: Slot,
     /// Steps since the last sample, by the gap rule of core's filter.
     pub(crate) elapsed: f32,
     pub(crate) y: f32,
@@ -51,7 +53,7 @@ impl<'a> History<'a> {
         let mut level = last;
         let step = |(moment, y): (Moment, f32)| {
             let elapsed = moment.slot().0.saturating_sub(seen.slot().0).clamp(1, LONGEST_GAP) as f32;
-            let made = Move { moment, elapsed, y, last, level };
+            let made = Move { moment, seen: seen.slot(), elapsed, y, last, level };
             level += level_rate * (last - level);
             (seen, last) = (moment, y);
             made

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Fitted, Kind};
 
-const VERSION: u32 = 1;
+/// Version 2 added a model's `response`.
+const VERSION: u32 = 2;
 
 /// A models file that cannot be read, or does not fit its use.
 #[derive(Debug, thiserror::Error)]
@@ -18,7 +19,7 @@ pub enum ModelsError {
     #[error("not a valid models file: {0}")]
     Syntax(#[from] serde_json::Error),
     /// A later release wrote it.
-    #[error("the models file has version {0}, but this release reads version {VERSION}; upgrade, or fit again")]
+    #[error("the models file has version {0}, but this release reads up to version {VERSION}; upgrade, or fit again")]
     Version(u32),
     /// The step of the models, and of the samples.
     #[error("the models were fitted at a step of {0} s, but the samples are {1} s apart; fit again, or set --step")]
@@ -67,7 +68,7 @@ impl Models {
         }
         let json = json.trim_start_matches('\u{feff}');
         match serde_json::from_str::<Header>(json)?.version {
-            VERSION => Ok(serde_json::from_str(json)?),
+            1..=VERSION => Ok(serde_json::from_str(json)?),
             other => Err(ModelsError::Version(other)),
         }
     }
@@ -100,11 +101,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn files_of_version_1_open_whole() {
-        let default = include_str!("../samples/models-v1-default.json");
-        for saved in
-            [default, include_str!("../samples/models-v1-paper.json"), include_str!("../samples/models-v1-ar2.json")]
-        {
+    fn files_of_every_version_open_whole() {
+        for saved in [
+            include_str!("../samples/models-v1-default.json"),
+            include_str!("../samples/models-v1-paper.json"),
+            include_str!("../samples/models-v1-ar2.json"),
+            include_str!("../samples/models-v2-default.json"),
+        ] {
             let again = Models::from_json(saved).unwrap().to_json().unwrap();
             let [saved, again] = [saved, &again].map(|json| serde_json::from_str::<serde_json::Value>(json).unwrap());
             assert_eq!(saved, again);

@@ -1,72 +1,52 @@
-//! The odds of switching over a horizon. They depend on cues, which differ from path to path; so that all paths can
-//! share one table for each step, each state keeps the cues of its most probable noiseless path.
+//! The law of each sample over a horizon. It depends on the VM's past, which differs from path to path; so that all paths
+//! can share one law for each step, each state keeps the past of its most probable noiseless path.
 
-use super::tuning::Tuning;
-use super::{Emissions, Filter};
+use super::Filter;
+use super::law::{Law, Past};
 use crate::math::bound;
-use crate::model::{Cues, Model, PerState};
+use crate::model::{Model, PerState};
 use crate::units::{Cores, Moment};
-
-/// What is kept of the paths that end in one state.
-#[derive(Clone, Copy)]
-struct Survivor {
-    weight: f32,
-    last: f32,
-    level: f32,
-    cues: Cues,
-}
 
 /// A filter that is run on without samples.
 pub(crate) struct Ahead<'a> {
     model: &'a Model,
-    pub(crate) emissions: Emissions,
     /// The least and the most that `y` can be.
     pub(crate) range: (f32, f32),
-    tuning: Tuning,
     now: Moment,
     elapsed: u16,
-    survivors: PerState<Survivor>,
+    weights: PerState<f32>,
+    /// What is kept of the paths that end in each state.
+    survivors: PerState<Past>,
+    /// Whether a step has been taken. Until then all states have one past.
+    parted: bool,
 }
 
 impl<'a> Ahead<'a> {
     pub(crate) fn new(model: &'a Model, filter: &Filter, now: Moment) -> Self {
-        let memory = &filter.0;
         Self {
             model,
-            emissions: filter.emissions(model),
             range: (model.log_of(Cores::ZERO), model.log_of(filter.cap(model))),
-            tuning: memory.tuning,
             now,
             elapsed: filter.elapsed(now.ahead(1).slot()),
-            survivors: memory.weights.map(|weight| Survivor {
-                weight,
-                last: memory.last,
-                level: memory.level,
-                cues: memory.cues,
-            }),
+            weights: filter.memory.weights,
+            survivors: [Past::of(filter); _],
+            parted: false,
         }
     }
 
-    /// Goes one step on, and returns the probability of each move that led there.
-    pub(crate) fn step(&mut self) -> PerState<PerState<f32>> {
+    /// Goes one step on from where `filter` was, and returns the law that led there.
+    pub(crate) fn step(&mut self, filter: &Filter) -> Law {
         self.now = self.now.ahead(1);
-        let (parameters, calendar) = (self.model.parameters(), self.now.into());
-        let (before, elapsed) = (self.survivors, core::mem::replace(&mut self.elapsed, 1));
-        let mut rows = [[0.0; _]; _];
-        for (from, (row, survivor)) in rows.iter_mut().zip(&before).enumerate() {
-            let factors = if from < parameters.states.into() {
-                self.tuning.factors(parameters.rhythm.factors(calendar, &survivor.cues, elapsed))
-            } else {
-                [0.0; 2]
-            };
-            *row = self.model.row(from, factors);
-        }
-        for (to, next) in self.survivors.iter_mut().enumerate() {
+        let (before, weights, elapsed) = (self.survivors, self.weights, core::mem::replace(&mut self.elapsed, 1));
+        let pasts = if core::mem::replace(&mut self.parted, true) { &before[..] } else { &before[..1] };
+        let (parameters, law) = (self.model.parameters(), Law::new(self.model, filter, self.now, elapsed, pasts));
+        let usual = filter.trail.as_ref().map_or(0.0, |trail| trail.usual(self.now.into()));
+        for (to, (next, next_weight)) in self.survivors.iter_mut().zip(&mut self.weights).enumerate() {
             let (mut total, mut last, mut level) = (1e-30, 0.0, 0.0);
             let mut best = (-1.0, &before[0], 0.0);
-            for (from, (survivor, row)) in before.iter().zip(&rows).enumerate() {
-                let weight = survivor.weight * row.get(to).unwrap_or(&0.0);
-                let centre = self.emissions.of(from, to).centre(survivor.last, survivor.level);
+            for (from, ((survivor, row), weight)) in before.iter().zip(&law.transitions).zip(weights).enumerate() {
+                let weight = weight * row.get(to).unwrap_or(&0.0);
+                let centre = law.emissions.of(from, to).centre(survivor.last, survivor.level);
                 let y = bound(centre, self.range.0, self.range.1);
                 (total, last) = (total + weight, last + weight * y);
                 level += weight * (survivor.level + parameters.level_rate * (survivor.last - survivor.level));
@@ -74,19 +54,18 @@ impl<'a> Ahead<'a> {
                     best = (weight, survivor, y);
                 }
             }
-            let cues = best.1.cues.after(parameters.rhythm.threshold(), best.1.last, best.2, elapsed);
-            *next = Survivor {
-                weight: if total > 1e-20 { total } else { 0.0 },
-                last: last / total,
-                level: level / total,
-                cues,
-            };
+            let (_, origin, y) = best;
+            let cues = origin.cues.after(parameters.rhythm.threshold(), origin.last, y, elapsed);
+            let lately = origin.lately.after(origin.last, y, cues.unrest, usual);
+            *next = Past { last: last / total, level: level / total, cues, lately };
+            *next_weight = if total > 1e-20 { total } else { 0.0 };
         }
-        rows
+        law
     }
 
     /// The mean load at the present step.
     pub(crate) fn expected_load(&self) -> Cores {
-        Cores::saturating(self.survivors.iter().map(|state| state.weight * self.model.cores_of(state.last).get()).sum())
+        let loads = self.survivors.iter().map(|survivor| self.model.cores_of(survivor.last).get());
+        Cores::saturating(self.weights.iter().zip(loads).map(|(weight, load)| weight * load).sum())
     }
 }

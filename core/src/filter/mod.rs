@@ -4,6 +4,7 @@
 //! its odds of switching and its noise variance multiplied by the steps elapsed, up to [`LONGEST_GAP`].
 
 mod ahead;
+mod law;
 #[cfg(test)]
 mod tests;
 mod tuning;
@@ -11,42 +12,32 @@ mod tuning;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::ahead::Ahead;
+pub(crate) use self::law::{EMISSIONS, Emissions, emission_index};
+use self::law::{Law, Past};
 use self::tuning::Tuning;
-use crate::model::{Cues, DRIFT, Emission, Model, PerState, STATES};
+use crate::model::{Cues, DRIFT, Model, PerState, Trail};
 use crate::units::{Cores, Moment, Slot};
 
 /// The steps after which a gap widens the forecast no further.
 pub const LONGEST_GAP: u32 = 24;
 
-/// The scale of the noise in [`DRIFT`]: this much, and this share of the recent size of changes.
-const DRIFT_SCALE: (f32, f32) = (0.002, 0.7);
-
-/// How far each step in [`DRIFT`] is drawn to the level, so that noise around a new level is not taken for a trend.
-const DRIFT_PULL: f32 = 0.15;
-
-/// One emission for each move between fitted states, and one for entering or staying in [`DRIFT`].
-pub(crate) const EMISSIONS: usize = STATES * STATES + 1;
-
-/// The place of a move among the emissions. Leaving [`DRIFT`] for a state is like staying in that state.
-#[inline(always)]
-pub(crate) const fn emission_index(from: u32, to: u32) -> u32 {
-    let from = if from == DRIFT as u32 { to } else { from };
-    if to == DRIFT as u32 { EMISSIONS as u32 - 1 } else { from.wrapping_mul(STATES as u32).wrapping_add(to) }
+/// One VM's filter. After a change of model, replay recent samples into a new one.
+///
+/// For a [plain](Model::plain) model it is its own snapshot. What a response needs besides is in the VM's
+/// [`Extension`](crate::link::Extension); restored without that, a filter gathers it again from the samples to come.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Memory")]
+pub struct Filter {
+    pub(crate) memory: Memory,
+    /// Kept only for a model with a response.
+    pub(crate) trail: Option<Trail>,
 }
 
-/// The emissions that a filter uses now.
-pub(crate) struct Emissions(pub(crate) [Emission; EMISSIONS]);
-
-impl Emissions {
-    pub(crate) fn of(&self, from: usize, to: usize) -> &Emission {
-        self.0.get(emission_index(from as u32, to as u32) as usize).unwrap_or(&Emission::UNUSED)
+impl Serialize for Filter {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.memory.serialize(serializer)
     }
 }
-
-/// One VM's filter. It is its own snapshot. After a change of model, replay recent samples into a new one.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Memory")]
-pub struct Filter(pub(crate) Memory);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Memory {
@@ -60,14 +51,19 @@ pub(crate) struct Memory {
     tuning: Tuning,
 }
 
+impl Memory {
+    pub(crate) fn is_valid(&self) -> bool {
+        let weights = self.weights.iter().all(|w| *w >= 0.0) && (self.weights.iter().sum::<f32>() - 1.0).abs() < 1e-3;
+        let loads = self.last.abs() <= 10.0 && self.level.abs() <= 10.0;
+        weights && loads && (0.0..=20.0).contains(&self.cues.unrest) && self.tuning.is_valid()
+    }
+}
+
 impl TryFrom<Memory> for Filter {
     type Error = &'static str;
 
-    fn try_from(raw: Memory) -> Result<Self, Self::Error> {
-        let weights = raw.weights.iter().all(|w| *w >= 0.0) && (raw.weights.iter().sum::<f32>() - 1.0).abs() < 1e-3;
-        let loads = raw.last.abs() <= 10.0 && raw.level.abs() <= 10.0;
-        let learned = (0.0..=20.0).contains(&raw.cues.unrest) && raw.tuning.is_valid();
-        (weights && loads && learned).then_some(Self(raw)).ok_or("a filter's numbers are out of range")
+    fn try_from(memory: Memory) -> Result<Self, Self::Error> {
+        memory.is_valid().then_some(Self { memory, trail: None }).ok_or("a filter's numbers are out of range")
     }
 }
 
@@ -82,7 +78,8 @@ impl Filter {
     #[must_use]
     pub const fn new() -> Self {
         let (load, weights, cues, tuning) = (Cores::ZERO, [1.0, 0.0, 0.0, 0.0], Cues::NONE, Tuning::NONE);
-        Self(Memory { seen: None, load, peak: load, last: 0.0, level: 0.0, weights, cues, tuning })
+        let memory = Memory { seen: None, load, peak: load, last: 0.0, level: 0.0, weights, cues, tuning };
+        Self { memory, trail: None }
     }
 
     /// Takes in the sample at `moment`. A missing sample and a skipped slot are the same gap. A sample that is not
@@ -90,24 +87,35 @@ impl Filter {
     pub fn step(&mut self, model: &Model, moment: Moment, sample: Option<Cores>) {
         let Some(load) = sample else { return };
         let y = model.log_of(load);
-        match self.0.seen {
+        match self.memory.seen {
             Some(seen) if seen >= moment.slot() => return,
-            Some(_) => self.update(model, moment, y),
+            Some(seen) => {
+                self.update(model, moment, y);
+                if let (Some(response), Some(trail)) = (model.response(), &mut self.trail) {
+                    let Memory { last, cues, .. } = self.memory;
+                    trail.push(&response.span, (seen, last), (moment.slot(), y), moment.into(), cues.unrest);
+                }
+            }
             None => {
                 let states = model.parameters().states;
-                self.0.weights = [0, 1, 2, 3].map(|state| if state < states { 1.0 / f32::from(states) } else { 0.0 });
-                self.0.level = y;
+                self.memory.weights =
+                    [0, 1, 2, 3].map(|state| if state < states { 1.0 / f32::from(states) } else { 0.0 });
+                self.memory.level = y;
             }
         }
-        let peak = if load > self.0.peak { load } else { self.0.peak };
-        (self.0.seen, self.0.load, self.0.peak, self.0.last) = (Some(moment.slot()), load, peak, y);
+        if self.trail.is_some() != model.response().is_some() {
+            self.trail = model.response().map(|_| Trail::new(y));
+        }
+        let peak = if load > self.memory.peak { load } else { self.memory.peak };
+        (self.memory.seen, self.memory.load, self.memory.peak, self.memory.last) = (Some(moment.slot()), load, peak, y);
     }
 
     fn update(&mut self, model: &Model, moment: Moment, y: f32) {
         let (parameters, elapsed) = (model.parameters(), self.elapsed(moment.slot()));
-        let (transitions, evidence) = (self.transitions(model, moment), self.evidence(model, moment, y));
-        let (mut moves, mut total) = (weigh(&transitions, &evidence), 0.0);
-        for (row, from) in moves.iter_mut().zip(self.0.weights) {
+        let Law { transitions, emissions } = &self.law(model, moment);
+        let evidence = self.evidence(model, emissions, moment, y);
+        let (mut moves, mut total) = (weigh(transitions, &evidence), 0.0);
+        for (row, from) in moves.iter_mut().zip(self.memory.weights) {
             *row = row.map(|weight| weight * from);
             total += row.iter().sum::<f32>();
         }
@@ -115,9 +123,9 @@ impl Filter {
         let share = 1.0 / total;
         moves.as_flattened_mut().iter_mut().for_each(|weight| *weight *= share);
 
-        let memory = &mut self.0;
+        let memory = &mut self.memory;
         if parameters.adaptive {
-            memory.tuning.count_switches(&memory.weights, &transitions, &moves);
+            memory.tuning.count_switches(&memory.weights, transitions, &moves);
             memory.tuning.follow_stays(&moves, &evidence);
         }
         // Weights that are too small to matter are dropped, since subnormal numbers are slow.
@@ -128,10 +136,11 @@ impl Filter {
     }
 
     /// How well each emission explains `y`.
-    fn evidence(&self, model: &Model, moment: Moment, y: f32) -> [Evidence; EMISSIONS] {
+    fn evidence(&self, model: &Model, emissions: &Emissions, moment: Moment, y: f32) -> [Evidence; EMISSIONS] {
         let (noise, widening) = (model.parameters().noise, self.widening(moment.slot()));
-        self.emissions(model).0.map(|emission| {
-            let (error, precision) = (y - emission.centre(self.0.last, self.0.level), 1.0 / (emission.s * widening));
+        emissions.0.map(|emission| {
+            let (error, precision) =
+                (y - emission.centre(self.memory.last, self.memory.level), 1.0 / (emission.s * widening));
             let square = noise.square(error, precision);
             // The floor keeps the sum positive when a sample is out of every state's reach.
             Evidence { error, square, density: noise.density(square) * precision + 1e-30 }
@@ -141,25 +150,26 @@ impl Filter {
     /// The probability of each move `[from][to]` into the sample at `moment`, which is the next that will be seen.
     #[must_use]
     pub fn transitions(&self, model: &Model, moment: Moment) -> PerState<PerState<f32>> {
-        let factors = model.parameters().rhythm.factors(moment.into(), &self.0.cues, self.elapsed(moment.slot()));
-        let factors = self.0.tuning.factors(factors);
-        [0, 1, 2, 3].map(|from| model.row(from, factors))
+        self.law(model, moment).transitions
     }
 
     /// The weight of each move `[from][to]`, if the next sample is `load` at `moment`: its probability times the density
     /// of that sample. Smoothing runs backward over these.
     #[must_use]
     pub fn moves(&self, model: &Model, moment: Moment, load: Cores) -> PerState<PerState<f32>> {
-        weigh(&self.transitions(model, moment), &self.evidence(model, moment, model.log_of(load)))
+        let Law { transitions, emissions } = self.law(model, moment);
+        weigh(&transitions, &self.evidence(model, &emissions, moment, model.log_of(load)))
     }
 
-    /// The model's emissions, tuned to recent samples.
-    pub(crate) fn emissions(&self, model: &Model) -> Emissions {
-        let s = DRIFT_SCALE.0 + DRIFT_SCALE.1 * self.0.cues.unrest;
-        let mut all = [Emission { c: 0.0, a: 1.0 - DRIFT_PULL, b: DRIFT_PULL, s }; EMISSIONS];
-        all.iter_mut().zip(model.parameters().emissions.as_flattened()).for_each(|(place, fitted)| *place = *fitted);
-        self.0.tuning.adjust(all.iter_mut().step_by(STATES + 1));
-        Emissions(all)
+    /// The law of the sample at `moment`, which is the next that will be seen.
+    pub(crate) fn law(&self, model: &Model, moment: Moment) -> Law {
+        Law::new(model, self, moment, self.elapsed(moment.slot()), &[Past::of(self)])
+    }
+
+    /// The filter for the [plain](Model::plain) form of its model.
+    #[must_use]
+    pub const fn plain(&self) -> Self {
+        Self { memory: self.memory, trail: None }
     }
 
     /// The steps from the last sample to one at `next`, as the gap rule counts them.
@@ -178,19 +188,19 @@ impl Filter {
     /// The most that a forecast can be.
     pub(crate) fn cap(&self, model: &Model) -> Cores {
         let cap = model.parameters().cap;
-        if self.0.peak > cap { self.0.peak } else { cap }
+        if self.memory.peak > cap { self.memory.peak } else { cap }
     }
 
     /// The last sample and its slot.
     #[must_use]
     pub fn last_sample(&self) -> Option<(Slot, Cores)> {
-        self.0.seen.map(|slot| (slot, self.0.load))
+        self.memory.seen.map(|slot| (slot, self.memory.load))
     }
 
     /// The steps from the last sample to `now`: `None` if there is no sample, or if it lies in the future.
     #[must_use]
     pub fn age(&self, now: Slot) -> Option<u32> {
-        now.0.checked_sub(self.0.seen?.0)
+        now.0.checked_sub(self.memory.seen?.0)
     }
 
     /// Whether no sample came in the last `after_steps` steps, so that the VM's load is unknown.
@@ -202,7 +212,7 @@ impl Filter {
     /// The probability of each hidden state at the last sample.
     #[must_use]
     pub const fn state_probabilities(&self) -> PerState<f32> {
-        self.0.weights
+        self.memory.weights
     }
 }
 

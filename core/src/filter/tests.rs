@@ -2,7 +2,7 @@ use std::vec::Vec;
 
 use super::*;
 use crate::forecast::Mixture;
-use crate::model::{Noise, Parameters, Rhythm};
+use crate::model::{Emission, Noise, Parameters, Reaction, Response, Rhythm, SIGNALS, Span};
 
 fn at(index: usize) -> Moment {
     Moment::new(Slot(5_000_000 + index as u32), 300, 3600).unwrap()
@@ -72,6 +72,47 @@ fn the_filter_equals_the_sum_over_all_paths() {
     }
 }
 
+/// `plain` with a response that keeps its emissions and odds, and gives every move these weights.
+fn responding(plain: Model, centre: [i8; SIGNALS], odds: [i8; SIGNALS]) -> Model {
+    let reaction = |from: usize, to: usize| {
+        let log_odds = if from == to { 0.0 } else { ODDS[from][to].ln() };
+        Reaction { emission: plain.parameters().emissions[from][to], log_odds, centre, odds }
+    };
+    let reactions = [0, 1, 2].map(|from| [0, 1, 2].map(|to| reaction(from, to)));
+    plain.with_response(Response { span: Span { low: -0.7, top: 2.0, unit: 0.5, period: 6 }, reactions }).unwrap()
+}
+
+const LOADS: [f32; 9] = [0.1, 0.3, 1.2, f32::NAN, 0.8, 3.0, 2.1, 0.6, 0.9];
+
+#[test]
+fn a_response_with_no_weights_is_the_plain_model() {
+    let plain = three_states(Noise::Heavy, true);
+    let [plain, responding] = [plain, responding(plain, [0; _], [0; _])].map(|model| {
+        let (filter, now) = after(&model, LOADS);
+        let ahead = crate::forecast::expected_loads(&model, &filter, now).nth(4).unwrap();
+        [filter.state_probabilities()[1], Mixture::new(&model, &filter, now).quantile(0.9).get(), ahead.get()]
+    });
+    assert!(
+        plain.iter().zip(responding).all(|(plain, other)| (plain - other).abs() < 1e-4),
+        "{plain:?} {responding:?}"
+    );
+}
+
+#[test]
+fn weights_move_the_centre_and_the_odds_by_their_signal() {
+    // The signal of the sample one period ago, less that of the base: both are counted from the level.
+    let weights = |weight: i8| core::array::from_fn(|at| if matches!(at, 5 | 8) { weight } else { 0 });
+    let plain = three_states(Noise::Heavy, false);
+    let model = responding(plain, weights(32), weights(8));
+    let (filter, now) = after(&model, LOADS.into_iter().chain([0.2, 0.4]));
+    let distance = (3.0_f32 + 0.5).ln() - filter.memory.level;
+
+    let (law, before) = (filter.law(&model, now.ahead(1)), filter.plain().law(&plain, now.ahead(1)));
+    assert!((law.emissions.of(1, 2).c - before.emissions.of(1, 2).c - 0.25 * distance).abs() < 1e-3);
+    let odds = law.transitions[1][2] / law.transitions[1][1];
+    assert!((odds / (ODDS[1][2] * (0.5 * distance / 0.5).exp()) - 1.0).abs() < 1e-3, "{odds}");
+}
+
 #[test]
 fn a_missing_sample_widens_the_forecast() {
     let model = three_states(Noise::Heavy, true);
@@ -104,8 +145,8 @@ fn a_repeated_or_earlier_sample_is_ignored() {
 #[test]
 fn any_run_of_wild_samples_leaves_a_valid_filter() {
     let loads = [0.0, 4096.0, 0.0, 0.0, f32::NAN, 1e-6, 3.0, 4096.0, 4096.0];
-    for model in [(Noise::Normal, false), (Noise::Normal, true), (Noise::Heavy, true)].map(|(n, a)| three_states(n, a))
-    {
+    let plain = [(Noise::Normal, false), (Noise::Normal, true), (Noise::Heavy, true)].map(|(n, a)| three_states(n, a));
+    for model in plain.into_iter().chain([i8::MIN, i8::MAX].map(|most| responding(plain[2], [most; _], [most; _]))) {
         let (mut filter, mut word) = (Filter::new(), 1_u32);
         for index in 0..100_000 {
             // Long constant runs alternate with a change at every step.
@@ -113,7 +154,8 @@ fn any_run_of_wild_samples_leaves_a_valid_filter() {
                 word = word.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
             }
             filter.step(&model, at(index), loads[(word >> 16) as usize % loads.len()].try_into().ok());
-            assert_eq!(Filter::try_from(filter.0), Ok(filter), "step {index}");
+            assert_eq!(Filter::try_from(filter.memory), Ok(filter.plain()), "step {index}");
+            assert!(filter.trail.as_ref().is_none_or(Trail::is_valid), "step {index}");
         }
     }
 }

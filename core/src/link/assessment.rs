@@ -39,8 +39,8 @@ impl Assessment {
     }
 
     fn expect(&mut self, table: &mut [Entry], first: usize, budget: u32) {
-        // One expected load costs about half a step of a block.
-        let vms = (budget.saturating_mul(2) / u32::from(self.expected_steps).max(1)).max(1) as usize;
+        // One expected load costs at most a step of a block.
+        let vms = (budget / u32::from(self.expected_steps).max(1)).max(1) as usize;
         for Tenant { vm, expected, .. } in table::tenants_mut(table.get_mut(first..).unwrap_or_default()).take(vms) {
             let loads = expected_loads(&vm.model, &vm.filter, self.query.now).take(self.expected_steps.into());
             expected.iter_mut().zip(loads).for_each(|(place, load)| *place = load);

@@ -4,6 +4,7 @@ use core::borrow::BorrowMut;
 
 use super::assessment::Assessment;
 use super::envelope::outline;
+use super::message::Cargo;
 use super::reading::Circumstances;
 use super::session::{Session, Turn};
 use super::status::count;
@@ -171,7 +172,9 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
                 outcome?;
             }
             Turn::First | Turn::Next => {
-                let outcome = request.and_then(|request| self.change(request, |entry, ()| entry.read(vm)));
+                let outcome = request.and_then(|request| {
+                    self.change(request, |entry, ()| entry.read(vm), |resident, ()| resident.read_extension(vm))
+                });
                 self.session.record(header, outcome);
                 outcome?;
             }
@@ -204,17 +207,22 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
     /// # Errors
     /// If the request is refused. Nothing has then changed.
     pub fn apply(&mut self, request: &Request) -> Result<Reply, Refusal> {
-        self.change(request, |entry, vm| {
+        let install = |entry: &mut Entry, vm: &Resident| {
             *entry = Entry::of(*vm);
+            Ok(())
+        };
+        self.change(request, install, |vm, extension| {
+            extension.0.add_to(vm);
             Ok(())
         })?;
         Ok(self.reply_to(request))
     }
 
-    fn change<V>(
+    fn change<V: Cargo>(
         &mut self,
         request: &Request<V>,
         install: impl FnOnce(&mut Entry, &V) -> Result<(), Refusal>,
+        extend: impl FnOnce(&mut Resident, &V::Extension) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
         let (told, table) = (&mut self.told, self.table.borrow_mut());
         let is_new = |moment: Moment| told.committed.is_none_or(|last| last < moment.slot());
@@ -238,6 +246,8 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
             }
             Request::Configure(settings) => told.settings = Some(settings),
             Request::Install { index, ref vm } => install(table::room(table, index.into())?, vm)?,
+            Request::Extend { index, ref extension } => extend(table::resident(table, index.into())?, extension)?,
+            Request::Never(ref never) => match *never {},
             Request::Truncate { vms } => table::truncate(table, vms.into()),
             Request::Predictor(predictor) => told.predictor = predictor,
             Request::Correction(correction) => told.correction = correction,
@@ -283,7 +293,7 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
     }
 
     /// The reply to a request that has taken effect.
-    fn reply_to<V>(&self, request: &Request<V>) -> Reply {
+    fn reply_to<V: Cargo>(&self, request: &Request<V>) -> Reply {
         match *request {
             Request::Hello => Reply::Welcome { capacity: self.capacity() },
             Request::Status => Reply::Status(self.status()),

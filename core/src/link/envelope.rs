@@ -4,7 +4,7 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::message::KINDS;
+use super::message::{KINDS, UNUSED_KIND};
 use super::{Refusal, Reply, Request};
 
 /// The version of the link that this crate speaks.
@@ -73,16 +73,20 @@ fn decode<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
 }
 
 fn known(body: &[u8]) -> Result<&[u8], Refusal> {
-    if body.first().is_some_and(|&kind| kind >= KINDS) { Err(Refusal::UnknownRequest) } else { Ok(body) }
+    if body.first().is_some_and(|&kind| kind >= KINDS || kind == UNUSED_KIND) {
+        Err(Refusal::UnknownRequest)
+    } else {
+        Ok(body)
+    }
 }
 
-/// Reads a request but for the VM of an `Install`, whose bytes it returns. Decoded in one go, a VM would be on the
+/// Reads a request but for the VM of an `Install` or `Extend`, whose bytes it returns. Decoded in one go, a VM would be on the
 /// stack once for each level of its structure.
 #[inline(never)]
 pub(super) fn outline(body: &[u8]) -> Result<(Request<()>, &[u8]), Refusal> {
     let outline = take(known(body)?);
     match outline {
-        Ok((Request::Install { .. }, _) | (_, [])) | Err(_) => outline,
+        Ok((Request::Install { .. } | Request::Extend { .. }, _) | (_, [])) | Err(_) => outline,
         Ok(_) => Err(Refusal::Malformed),
     }
 }

@@ -3,17 +3,31 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Resident, Settings, Status};
+use super::{Extension, Resident, Settings, Status};
 use crate::contention::{Predictor, Ready};
 use crate::correction::Correction;
 use crate::sampler::Estimate;
 use crate::units::{Cores, Moment, Probability, Slot};
 
+/// What a [`Request`] carries of a VM: all of it, or nothing yet.
+pub trait Cargo {
+    /// What it carries of the VM's extension.
+    type Extension;
+}
+
+impl Cargo for Resident {
+    type Extension = Extension;
+}
+
+impl Cargo for () {
+    type Extension = ();
+}
+
 /// From the host. `V` is other than [`Resident`] only inside a controller, which leaves a VM unread at first.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 #[allow(clippy::large_enum_variant, reason = "there is no allocator to box a variant with")]
-pub enum Request<V = Resident> {
+pub enum Request<V: Cargo = Resident> {
     /// Starts a session with an empty table. Only the wake delay and the counters carry over.
     Hello,
     /// Asks for the controller's [`Status`].
@@ -29,7 +43,8 @@ pub enum Request<V = Resident> {
     },
     /// Replaces the settings.
     Configure(Settings),
-    /// Replaces the VM at `index`, or adds one just after the last.
+    /// Replaces the VM at `index`, or adds one just after the last. A message holds only the
+    /// [plain](Resident::plain) VM: see [`Resident::requests`].
     Install {
         /// Its place in the table.
         index: u16,
@@ -63,12 +78,27 @@ pub enum Request<V = Resident> {
     },
     /// Sets the wake delay in seconds, or clears it.
     Wake(Option<u32>),
+    /// The published vectors show 12 as a kind that no controller knows, so it is never used.
+    #[doc(hidden)]
+    Never(Never),
+    /// Gives the VM at `index` its model's response. A controller that does not know this request keeps the plain model.
+    Extend {
+        /// Its place in the table.
+        index: u16,
+        /// What [`Request::Install`] left out.
+        extension: V::Extension,
+    },
 }
 
-/// The number of kinds of [`Request`].
-pub(super) const KINDS: u8 = 12;
+/// What no message can hold.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Never {}
 
-impl<V> Request<V> {
+/// The number of kinds of [`Request`], and the one among them that is never used.
+pub(super) const KINDS: u8 = 14;
+pub(super) const UNUSED_KIND: u8 = 12;
+
+impl<V: Cargo> Request<V> {
     /// Whether it changes nothing, and so needs no session.
     pub(super) fn is_query(&self) -> bool {
         matches!(self, Self::Status | Self::Answer | Self::Ready { .. })

@@ -6,6 +6,7 @@
 mod assessment;
 mod controller;
 mod envelope;
+mod extension;
 mod frame;
 mod message;
 mod reading;
@@ -20,6 +21,7 @@ mod wake;
 
 pub use self::controller::{Controller, Pins};
 pub use self::envelope::{Header, MAX_MESSAGE, VERSION};
+pub use self::extension::Extension;
 pub use self::frame::{Deframer, FrameError, MAX_FRAME, frame};
 pub use self::message::{Answer, Measurement, Page, Reason, Refusal, Reply, Request, Risk};
 pub use self::reading::{Reading, State};

@@ -5,13 +5,14 @@ use serde::{Deserialize, Serialize};
 
 use super::Refusal;
 use super::envelope::take;
+use super::extension::Parts;
 use crate::contention::Recent;
-use crate::filter::Filter;
-use crate::model::{Emission, Factors, Model, Noise, Parameters, Rhythm};
+use crate::filter::{Filter, Memory};
+use crate::model::{Emission, Factors, Model, Noise, Parameters, Reaction, Response, Rhythm, Trail};
 use crate::sampler::Cohort;
 use crate::units::Cores;
 
-/// All that a controller keeps of one VM. It is its own snapshot.
+/// All that a controller keeps of one VM. It is its own snapshot, together with its [extension](Resident::extension).
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resident {
     /// The [`vm_key`](crate::sampler::vm_key) of its id.
@@ -29,12 +30,9 @@ pub struct Resident {
 }
 
 impl Resident {
-    /// Hands `keep` what `Deserialize` would give. That copies the model at each level of nesting, for 6 KiB of stack.
-    #[inline(always)]
-    pub(super) fn read(bytes: &[u8], keep: impl FnOnce(Self)) -> Result<(), Refusal> {
-        let mut input = Input(bytes);
-        let (key, vcpus, cohort) = input.next()?;
-        let mut raw = Parameters {
+    /// A place to read a VM into. Its model is not valid.
+    pub(super) const BLANK: Self = {
+        let parameters = Parameters {
             states: 0,
             offset: 0.0,
             cap: Cores::ZERO,
@@ -42,16 +40,54 @@ impl Resident {
             noise: Noise::Normal,
             adaptive: false,
             emissions: [[Emission::UNUSED; _]; _],
-            rhythm: Rhythm::Constant(Default::default()),
+            rhythm: Rhythm::Constant([[0.0; _]; _]),
         };
+        let model = Model { parameters, response: None };
+        Self { key: 0, vcpus: 0, cohort: Cohort::NONE, model, filter: Filter::new(), recent: Recent::new() }
+    };
+
+    /// Writes what `Deserialize` would give into a `blank` VM, which is only asked for once the bytes are known to be
+    /// good. Serde copies the model at each level of nesting, for many KiB of stack.
+    #[inline(always)]
+    pub(super) fn read<'a>(bytes: &[u8], blank: impl FnOnce() -> &'a mut Self) -> Result<(), Refusal> {
+        let mut input = Input(bytes);
+        let (key, vcpus, cohort) = input.next()?;
+        let mut raw = Self::BLANK.model.parameters;
         input.parameters(&mut raw)?;
-        let (filter, recent) = input.next()?;
+        let memory = Some(input.next::<Memory>()?).filter(Memory::is_valid).ok_or(Refusal::OutOfRange)?;
+        let recent = input.next()?;
         if !input.0.is_empty() {
             return Err(Refusal::Malformed);
         }
-        let model = raw.try_into().map_err(|_| Refusal::OutOfRange)?;
-        keep(Self { key, vcpus, cohort, model, filter, recent });
+        Model::check(&raw).map_err(|_| Refusal::OutOfRange)?;
+        let vm = blank();
+        (vm.key, vm.vcpus, vm.cohort, vm.recent) = (key, vcpus, cohort, recent);
+        vm.model.parameters = raw;
+        vm.filter.memory = memory;
         Ok(())
+    }
+
+    /// Takes the extension in `bytes`, or stays as it is.
+    #[inline(never)]
+    pub(super) fn read_extension(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
+        let mut input = Input(bytes);
+        let response = Response { span: input.next()?, reactions: [[Reaction::UNUSED; _]; _] };
+        let mut parts = Parts { response, trail: None };
+        for Reaction { emission, log_odds, centre, odds } in parts.response.reactions.as_flattened_mut() {
+            (*emission, *log_odds) = (input.next()?, input.next()?);
+            input.fill(centre)?;
+            input.fill(odds)?;
+        }
+        if input.next()? {
+            let Trail { samples, hourly, lately } = parts.trail.insert(Trail::new(0.0));
+            input.fill(samples.as_flattened_mut())?;
+            input.fill(hourly)?;
+            *lately = input.next()?;
+        }
+        if !input.0.is_empty() {
+            return Err(Refusal::Malformed);
+        }
+        parts.is_valid().then(|| parts.add_to(self)).ok_or(Refusal::OutOfRange)
     }
 }
 
@@ -106,7 +142,7 @@ mod tests {
 
     fn both_readers_agree(bytes: &[u8]) -> Option<Resident> {
         let mut read = None;
-        let outcome = Resident::read(bytes, |vm| read = Some(vm));
+        let outcome = Resident::read(bytes, || read.insert(Resident::BLANK));
         let plain = take(bytes).ok().and_then(|(vm, rest)| rest.is_empty().then_some(vm));
         assert_eq!((read, outcome.is_ok()), (plain, plain.is_some()));
         read

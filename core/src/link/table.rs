@@ -9,7 +9,7 @@ use crate::units::{Cores, Moment, Slot};
 #[derive(Clone, Copy, Debug)]
 pub struct Entry(Option<Tenant>);
 
-const _: () = assert!(size_of::<Entry>() <= 1024);
+const _: () = assert!(size_of::<Entry>() <= 1536);
 
 impl Entry {
     /// Room that is not in use.
@@ -22,7 +22,8 @@ impl Entry {
     /// Becomes the entry of the VM in `bytes`, or stays as it is.
     #[inline(never)]
     pub(super) fn read(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
-        Resident::read(bytes, |vm| *self = Self::of(vm))
+        const BLANK: Tenant = Tenant { vm: Resident::BLANK, measured: None, expected: [Cores::ZERO; MAX_STEPS] };
+        Resident::read(bytes, move || &mut self.0.insert(BLANK).vm)
     }
 }
 
@@ -62,6 +63,10 @@ pub(super) fn room(table: &mut [Entry], index: usize) -> Result<&mut Entry, Refu
     let leaves_a_hole = index > len(table);
     let entry = table.get_mut(index).filter(|_| index < usize::from(u16::MAX)).ok_or(Refusal::TableFull)?;
     if leaves_a_hole { Err(Refusal::NoSuchVm) } else { Ok(entry) }
+}
+
+pub(super) fn resident(table: &mut [Entry], index: usize) -> Result<&mut Resident, Refusal> {
+    table.get_mut(index).and_then(|entry| entry.0.as_mut()).map(|tenant| &mut tenant.vm).ok_or(Refusal::NoSuchVm)
 }
 
 pub(super) fn truncate(table: &mut [Entry], vms: usize) {

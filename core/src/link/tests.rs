@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::*;
 use crate::contention::{Predictor, Ready, Recent, Regressor};
 use crate::filter::Filter;
-use crate::model::{Model, Parameters};
+use crate::model::{Model, Parameters, Reaction, Response, Span};
 use crate::sampler::{Cohort, Overflow};
 use crate::units::{Cores, Moment, Slot};
 
@@ -27,6 +27,16 @@ fn at(slot: u32) -> Moment {
 fn vm(key: u64) -> Resident {
     let model = Model::cautious(cores(4.0));
     Resident { key, vcpus: 4, cohort: Cohort::NONE, model, filter: Filter::new(), recent: Recent::new() }
+}
+
+/// A VM with a response, whose trail is full of numbers that are long on the wire.
+fn responding_vm() -> Resident {
+    let reaction = Reaction { log_odds: -2.0, centre: [9; _], odds: [-3; _], ..Reaction::UNUSED };
+    let response = Response { span: Span { low: -0.7, top: 8.0, unit: 9.0, period: 7 }, reactions: [[reaction; _]; _] };
+    let mut vm = Resident { model: vm(0).model.with_response(response).unwrap(), ..vm(0) };
+    (0..400).for_each(|slot| vm.filter.step(&vm.model, at(slot), Some(cores(2000.0 + slot as f32))));
+    vm.filter.trail.as_mut().unwrap().hourly = [i16::MIN; _];
+    vm
 }
 
 fn samples(slot: u32, vms: u16, load: f32) -> Request {
@@ -210,8 +220,10 @@ fn peers_of_another_age_are_told_so() {
         let header = Header { version, epoch: 10, sequence: 0 };
         assert_eq!(rig.send(header, &Request::Hello), Reply::WrongVersion { oldest: 1, newest: 1 });
     }
-    assert_eq!(rig.ask(&(message::KINDS, 1.0_f32)), Reply::Refused(Refusal::UnknownRequest));
-    assert_eq!(rig.ask(&(message::KINDS - 1, None::<u32>)), Reply::Done);
+    for kind in [message::UNUSED_KIND, message::KINDS] {
+        assert_eq!(rig.ask(&(kind, 1.0_f32)), Reply::Refused(Refusal::UnknownRequest));
+    }
+    assert_eq!(rig.ask(&(message::KINDS - 1, 0_u16, responding_vm().extension().unwrap())), Reply::Done);
     assert_eq!(rig.ask(&(Request::Answer, 0_u8)), Reply::Refused(Refusal::Malformed));
     assert_eq!(rig.vms().len(), 1);
 }
@@ -232,6 +244,30 @@ fn a_bad_model_leaves_the_old_one_whole() {
         assert_eq!((rig.ask(&install(raw)), rig.vms()), (Reply::Refused(Refusal::OutOfRange), vec![vm(0)]));
     }
     assert_eq!((rig.ask(&install(*vm(0).model.parameters())), rig.vms()), (Reply::Done, vec![vm(77)]));
+}
+
+#[test]
+fn a_vm_with_a_response_arrives_whole_in_two_requests() {
+    let (mut rig, vm) = (Rig::with_vms(0), responding_vm());
+    let [install, extend] = vm.requests(0).collect::<Vec<_>>().try_into().unwrap();
+    assert_eq!(rig.ask(&extend), Reply::Refused(Refusal::NoSuchVm));
+    for (request, held) in [(&install, vm.plain()), (&extend, vm), (&install, vm.plain())] {
+        rig.tell(request);
+        assert_eq!(rig.vms(), [held]);
+    }
+}
+
+#[test]
+fn a_spoilt_extension_is_read_as_serde_reads_it_or_changes_nothing() {
+    let (vm, mut buffer) = (responding_vm(), [0; MAX_MESSAGE]);
+    let whole = postcard::to_slice(&vm.extension().unwrap(), &mut buffer).unwrap();
+    let flipped = |at: usize, flip: u8| [&whole[..at], &[whole[at] ^ flip], &whole[at + 1..]].concat();
+    let spoilt = (0..whole.len()).flat_map(|at| [whole[..at].to_vec(), flipped(at, 0x7f), flipped(at, 0x80)]);
+    for bytes in spoilt.chain([[whole, &[0][..]].concat()]) {
+        let mut read = vm.plain();
+        let expected = envelope::take(&bytes).ok().and_then(|(extension, rest)| rest.is_empty().then_some(extension));
+        assert_eq!((read.read_extension(&bytes).is_ok(), read.extension()), (expected.is_some(), expected));
+    }
 }
 
 #[test]
@@ -284,10 +320,12 @@ fn an_echo_of_a_reply_gets_no_reply() {
 #[test]
 fn the_longest_of_each_message_fits() {
     // Floats keep their size on the wire and an integer grows by at most half, but a resident holds few integers.
-    const { assert!(9 + 4 + size_of::<Resident>() + 64 <= MAX_MESSAGE) };
+    const { assert!(9 + 4 + size_of::<Resident>() - size_of::<Extension>() + 64 <= MAX_MESSAGE) };
     const { assert!(9 + 1 + size_of::<crate::correction::Correction>() + 64 <= MAX_MESSAGE) };
     const { assert!(9 + 1 + 2 * size_of::<Status>() <= MAX_MESSAGE) };
     let header = Header { version: VERSION, epoch: 1, sequence: 1 };
+    let extend = responding_vm().requests(u16::MAX).last().unwrap();
+    assert_eq!(extend.encode(header, &mut [0; MAX_MESSAGE]).len(), 703);
     let sample =
         Measurement { index: u16::MAX, demand: Some(Cores::MAX), usage: Some(Cores::MAX), ready: Some(Ready::MAX) };
     let request = Request::Samples { moment: at(u32::MAX), samples: Page::new(iter::repeat(sample)) };

@@ -60,6 +60,13 @@ impl From<Moment> for Calendar {
     }
 }
 
+impl Calendar {
+    /// Which five minutes of the hour it is.
+    pub(super) fn minute_cell(self) -> usize {
+        self.cells[0].into()
+    }
+}
+
 /// The share of the way that unrest moves toward the latest change.
 const UNREST_RATE: f32 = 0.15;
 
@@ -82,7 +89,7 @@ pub struct Cues {
     /// From the last fall back to the rise before it.
     burst: u16,
     /// A moving average of the size of the change from sample to sample.
-    pub(crate) unrest: f32,
+    pub unrest: f32,
 }
 
 impl Cues {

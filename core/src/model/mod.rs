@@ -1,10 +1,16 @@
 //! The model family. With `y = ln(cores + offset)` and a slow level `L[t] = L[t−1] + λ(y[t−2] − L[t−1])`, a VM goes
 //! from state `i` to `j` with a probability that follows local time, and then
 //! `y[t] = c_ij + a_ij·y[t−1] + b_ij·L[t] + s_ij·noise`.
+//!
+//! A model may also have a response, by which `c_ij` and the odds of each move follow the VM's recent samples. Its
+//! [`Parameters`] are a whole model without that, for a reader that knows no responses.
 
 mod cues;
 mod noise;
+mod response;
 mod rhythm;
+mod signals;
+mod written;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,9 +19,14 @@ pub use self::cues::Factors;
 pub use self::cues::{Calendar, Cues, FACTOR_SCALE, TABLES};
 pub use self::noise::Noise;
 pub(crate) use self::noise::QUANTILES;
+pub(crate) use self::response::Leaning;
+#[doc(hidden)]
+pub use self::response::{CENTRE_SCALE, LOG_ODDS_BOUND, ODDS_SCALE, Reaction, Response, TABLE_POWER};
 #[doc(hidden)]
 pub use self::rhythm::LOG_FACTOR_BOUND;
 pub use self::rhythm::Rhythm;
+#[doc(hidden)]
+pub use self::signals::{Lately, PERIODS, Precedent, SIGNAL_SCALE, SIGNALS, Signals, Span, Standing, Trail};
 use crate::math::exp;
 use crate::units::Cores;
 
@@ -55,6 +66,14 @@ impl Emission {
     #[inline(always)]
     pub(crate) fn centre(&self, last: f32, level: f32) -> f32 {
         self.c + self.a * last + self.b * level
+    }
+
+    fn check(&self, from: u8, to: u8) -> Result<(), ModelError> {
+        if !(1e-5..=100.0).contains(&self.s) {
+            return Err(ModelError::Scale { from, to });
+        }
+        let finite = self.c.abs() <= 100.0 && self.a.abs() <= 10.0 && self.b.abs() <= 10.0;
+        if finite { Ok(()) } else { Err(ModelError::Coefficients { from, to }) }
     }
 }
 
@@ -96,38 +115,47 @@ pub enum ModelError {
     Coefficients { from: u8, to: u8 },
     #[error("the odds of switching state are out of range")]
     Rhythm,
+    #[error("the span or the period of the response is out of range")]
+    Span,
 }
 
 /// One VM's load model, known to be finite and stable.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "Parameters")]
-pub struct Model(Parameters);
+///
+/// A text format such as JSON holds all of it. A binary format holds only the [plain](Model::plain) model.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Model {
+    pub(crate) parameters: Parameters,
+    pub(crate) response: Option<Response>,
+}
 
 impl TryFrom<Parameters> for Model {
     type Error = ModelError;
 
     fn try_from(raw: Parameters) -> Result<Self, ModelError> {
+        Self::check(&raw).map(|()| Self { parameters: raw, response: None })
+    }
+}
+
+impl Model {
+    pub(crate) fn check(raw: &Parameters) -> Result<(), ModelError> {
         let require = |holds: bool, error| if holds { Ok(()) } else { Err(error) };
         require((1..=STATES as u8).contains(&raw.states), ModelError::States(raw.states))?;
         require((0.001..=100.0).contains(&raw.offset), ModelError::Offset)?;
         require((0.0..=1.0).contains(&raw.level_rate), ModelError::LevelRate)?;
         require(raw.rhythm.is_valid(), ModelError::Rhythm)?;
         for (from, row) in (0..STATES as u8).zip(&raw.emissions) {
-            for (to, &Emission { c, a, b, s }) in (0..STATES as u8).zip(row) {
-                require((1e-5..=100.0).contains(&s), ModelError::Scale { from, to })?;
+            for (to, emission @ &Emission { a, b, .. }) in (0..STATES as u8).zip(row) {
+                emission.check(from, to)?;
                 // Only a stay repeats, so only a stay can explode. Load and level are an AR(2): these are its triangle.
                 let rate = raw.level_rate;
                 let (trace, determinant) = (a + 1.0 - rate, a * (1.0 - rate) - b * rate);
                 let stable = from != to || (a + b <= 1.001 && determinant <= 1.001 && trace + determinant >= -1.001);
-                let finite = c.abs() <= 100.0 && a.abs() <= 10.0 && b.abs() <= 10.0;
-                require(stable && finite, ModelError::Coefficients { from, to })?;
+                require(stable, ModelError::Coefficients { from, to })?;
             }
         }
-        Ok(Self(raw))
+        Ok(())
     }
-}
 
-impl Model {
     /// The model of a VM with too little history: it stays near its last sample, but at any step may take all of its
     /// `vcpus` with a probability of about one in ten.
     #[must_use]
@@ -136,7 +164,7 @@ impl Model {
         let hold = Emission { c: 0.0, a: 1.0, b: 0.0, s: 0.05 };
         let fill = Emission { c: libm::logf(vcpus.get() + OFFSET), a: 0.0, b: 0.0, s: 0.02 };
         let fall = Emission { c: 0.0, a: 0.0, b: 1.0, s: 0.1 };
-        Self(Parameters {
+        let parameters = Parameters {
             states: 2,
             offset: OFFSET,
             cap: vcpus,
@@ -145,21 +173,43 @@ impl Model {
             adaptive: false,
             emissions: [[hold, fill, Emission::UNUSED], [fall, fill, Emission::UNUSED], [Emission::UNUSED; STATES]],
             rhythm: Rhythm::Constant([[0.0, 0.12, 0.0], [0.12, 0.0, 0.0], [0.0; STATES]]),
-        })
+        };
+        Self { parameters, response: None }
     }
 
-    /// The model's numbers.
+    /// The numbers of the [plain](Model::plain) model.
     #[must_use]
     pub const fn parameters(&self) -> &Parameters {
-        &self.0
+        &self.parameters
     }
 
-    /// The probability of each move out of state `from`, with these factors on the odds of switching up and down.
-    pub(crate) fn row(&self, from: usize, [up, down]: [f32; 2]) -> PerState<f32> {
-        let states = usize::from(self.0.states);
-        let (enter, leave) = if self.0.adaptive { (ENTER_DRIFT, LEAVE_DRIFT) } else { (0.0, 1.0) };
+    /// The model without its response to recent samples, if it has one. Every controller understands this.
+    #[must_use]
+    pub const fn plain(&self) -> Self {
+        Self { parameters: self.parameters, response: None }
+    }
+
+    /// The same model with this response.
+    #[doc(hidden)]
+    pub fn with_response(self, response: Response) -> Result<Self, ModelError> {
+        response.check().map(|()| Self { response: Some(response), ..self })
+    }
+
+    /// Its response.
+    #[doc(hidden)]
+    #[must_use]
+    pub const fn response(&self) -> Option<&Response> {
+        self.response.as_ref()
+    }
+
+    /// The probability of each move out of state `from`, with these factors on the odds of switching up and down. A
+    /// response's `leaning` takes the place of the base odds.
+    pub(crate) fn row(&self, from: usize, leaning: Option<&Leaning>, [up, down]: [f32; 2]) -> PerState<f32> {
+        let states = usize::from(self.parameters.states);
+        let (enter, leave) = if self.parameters.adaptive { (ENTER_DRIFT, LEAVE_DRIFT) } else { (0.0, 1.0) };
         let (mut row, mut drift) = ([0.0; STATES + 1], enter);
-        if let Some(odds) = self.0.rhythm.base_odds().get(from).filter(|_| from < states) {
+        let odds = leaning.map(|leaning| &leaning.odds).or(self.parameters.rhythm.base_odds().get(from));
+        if let Some(odds) = odds.filter(|_| from < states) {
             for (to, (chance, odds)) in row.iter_mut().zip(odds).enumerate().take(states) {
                 *chance = if to == from { 1.0 } else { odds * if to > from { up } else { down } };
             }
@@ -175,10 +225,10 @@ impl Model {
     }
 
     pub(crate) fn log_of(&self, load: Cores) -> f32 {
-        libm::logf(load.get() + self.0.offset)
+        libm::logf(load.get() + self.parameters.offset)
     }
 
     pub(crate) fn cores_of(&self, y: f32) -> Cores {
-        Cores::saturating(exp(y) - self.0.offset)
+        Cores::saturating(exp(y) - self.parameters.offset)
     }
 }

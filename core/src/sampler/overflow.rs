@@ -72,7 +72,7 @@ const COUNTING: u32 = 4;
 /// A sum is held here, far above any capacity, so that no number of VMs can wrap it.
 const FULL: i32 = 1 << 30;
 
-/// The working memory of one estimate, about 15 KiB. A new one is all zero bytes.
+/// The working memory of one estimate, about 16 KiB. A new one is all zero bytes.
 pub struct Overflow {
     sums: [[i32; LANES]; ROWS],
     launch: Launch,

@@ -44,8 +44,10 @@ pub struct Launch {
     range: (f32, f32),
     widening: f32,
     noise: Noise,
-    /// By [`emission_index`].
+    /// By [`emission_index`], with the last step's intercepts.
     emissions: [Emission; EMISSIONS],
+    /// By step and [`emission_index`].
+    intercepts: [[f32; EMISSIONS]; MAX_STEPS],
     /// By step and present state.
     edges: [PerState<Edges>; MAX_STEPS],
 }
@@ -62,6 +64,7 @@ impl Launch {
         widening: 0.0,
         noise: Noise::Normal,
         emissions: [NO_EMISSION; EMISSIONS],
+        intercepts: [[0.0; EMISSIONS]; MAX_STEPS],
         edges: [[[0; STATES]; STATES + 1]; MAX_STEPS],
     };
 
@@ -78,19 +81,22 @@ impl Launch {
         let parameters = model.parameters();
         let (mut ahead, widening) = (Ahead::new(model, filter, now), filter.widening(now.ahead(1).slot()));
         self.keys = Keys::new(seed, now.slot(), id, cohort);
-        self.start = edges(filter.0.weights);
-        (self.last, self.level, self.widening) = (filter.0.last, filter.0.level, widening);
+        self.start = edges(filter.memory.weights);
+        (self.last, self.level, self.widening) = (filter.memory.last, filter.memory.level, widening);
         (self.level_rate, self.offset, self.noise) = (parameters.level_rate, parameters.offset, parameters.noise);
         self.range = ahead.range;
-        self.emissions = ahead.emissions.0;
-        for table in self.edges.iter_mut().take(steps) {
-            *table = ahead.step().map(edges);
+        for (table, intercepts) in self.edges.iter_mut().zip(&mut self.intercepts).take(steps) {
+            let law = ahead.step(filter);
+            *table = law.transitions.map(edges);
+            *intercepts = law.emissions.0.map(|emission| emission.c);
+            self.emissions = law.emissions.0;
         }
     }
 
+    /// The emissions of one step.
     #[inline(always)]
-    fn emission(&self, index: u32) -> Emission {
-        *self.emissions.get(index as usize).unwrap_or(&self.emissions[0])
+    fn emissions(&self, step: usize) -> [Emission; EMISSIONS] {
+        array::from_fn(|at| Emission { c: self.intercepts[step % MAX_STEPS][at], ..self.emissions[at] })
     }
 
     /// The load at `y`, in millicores.
@@ -163,11 +169,12 @@ impl Paths {
     // Not inlined, for the reason that `start_apart` gives.
     #[inline(never)]
     fn step_by_lane(&mut self, launch: &Launch, edges: &PerState<Edges>, widening: f32, sums: &mut [i32; LANES]) {
+        let emissions = launch.emissions(self.steps_taken);
         for (lane, sum) in sums.iter_mut().enumerate() {
             let (draw, from) = (self.streams.draw(lane), self.state[lane]);
             let to = state_of(draw, edges[from as usize % edges.len()]);
             self.state[lane] = to;
-            let emission = launch.emission(emission_index(from, to));
+            let emission = *emissions.get(emission_index(from, to) as usize).unwrap_or(&emissions[0]);
             *sum = sum.wrapping_add(launch.load(self.emit(lane, launch, emission, widening, launch.noise(draw))));
         }
     }
@@ -189,7 +196,7 @@ impl Paths {
         }
         // Fields in pairs take half as many loads, and a length that is a power of two needs no check of the index.
         let mut table = [[0; 2]; EMISSIONS.next_power_of_two()];
-        for (entry, &Emission { c, a, b, s }) in table.iter_mut().zip(&launch.emissions) {
+        for (entry, Emission { c, a, b, s }) in table.iter_mut().zip(launch.emissions(self.steps_taken)) {
             *entry = [(c, a), (b, s)].map(|(low, high)| u64::from(low.to_bits()) | u64::from(high.to_bits()) << 32);
         }
         for lane in 0..LANES {

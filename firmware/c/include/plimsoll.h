@@ -23,7 +23,7 @@
 #define PLIMSOLL_BASE_BYTES 20480
 
 // See `PLIMSOLL_BASE_BYTES`.
-#define PLIMSOLL_BYTES_PER_VM 1024
+#define PLIMSOLL_BYTES_PER_VM 1536
 
 // The least room for an IPMI response.
 #define PLIMSOLL_IPMI_MIN_RESPONSE 16

@@ -29,7 +29,7 @@ pub const PLIMSOLL_ALIGNMENT: usize = 8;
 /// For a static buffer: `plimsoll_size(n)` is at most `PLIMSOLL_BASE_BYTES + n * PLIMSOLL_BYTES_PER_VM`.
 pub const PLIMSOLL_BASE_BYTES: usize = 20480;
 /// See `PLIMSOLL_BASE_BYTES`.
-pub const PLIMSOLL_BYTES_PER_VM: usize = 1024;
+pub const PLIMSOLL_BYTES_PER_VM: usize = 1536;
 
 /// What a function returns. Below zero is an error, after which nothing has changed.
 pub type PlimsollStatus = i32;

@@ -129,5 +129,10 @@ pub(crate) fn fit(history: &History, random: &mut Random) -> Posterior {
     let sampled = metropolis::sample(&Days::new(&moves), starts.into(), random);
     let mut states = states(&sampled.means);
     states.sort_by(|a, b| a.m.total_cmp(&b.m));
-    Posterior { parameters: parameters(states, history.cap()), draws: sampled.draws, convergence: sampled.convergence }
+    Posterior {
+        parameters: parameters(states, history.cap()),
+        response: None,
+        draws: sampled.draws,
+        convergence: sampled.convergence,
+    }
 }

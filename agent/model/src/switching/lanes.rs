@@ -85,6 +85,14 @@ impl Lanes {
     }
 
     #[inline(always)]
+    pub(super) fn dot(self, other: Self) -> f32 {
+        let products = (self * other).0;
+        let [a, b, c, d] =
+            std::array::from_fn(|at| (products[at] + products[at + 4]) + (products[at + 8] + products[at + 12]));
+        (a + c) + (b + d)
+    }
+
+    #[inline(always)]
     pub(super) fn sum(self) -> f64 {
         self.0.iter().map(|&lane| f64::from(lane)).sum()
     }

@@ -1,20 +1,27 @@
 //! The default model. Stochastic EM from several starts chooses the number of states, the mode and the factors on the
-//! odds of switching; Gibbs chains then sample every other parameter within that mode.
+//! odds of switching, which makes the plain model. It then learns the weights of the response, and Gibbs chains sample
+//! every other parameter within that mode.
 
+mod chains;
 mod lanes;
+mod odds;
 mod point;
+mod signals;
 mod sweep;
 mod tables;
+mod weights;
 
-use plimsoll_core::model::{Factors, Noise, Parameters, Rhythm};
+use plimsoll_core::model::{Emission, Factors, Noise, Parameters, Reaction, Response, Rhythm, TABLE_POWER};
 
+use self::chains::Sampled;
 use self::point::Point;
 use self::sweep::Sweep;
 use self::tables::{Cells, Tables};
+use self::weights::{Design, Weights};
 use crate::History;
 use crate::fitting::Posterior;
 use crate::history::Move;
-use crate::mcmc::{Convergence, Draws, Random, mean};
+use crate::mcmc::{Convergence, Random, mean};
 
 /// Cores added before the logarithm. Below about this load, changes count by their size and not by their ratio.
 const OFFSET: f32 = 0.5;
@@ -31,17 +38,24 @@ const SETTLED_SWEEPS: usize = 10;
 /// Searches with the same number of states that end this far apart in log likelihood have found different modes.
 const MODE_GAP: f64 = 20.0;
 
-const CHAINS: usize = 4;
-const WARM_UP_SWEEPS: usize = 40;
-const THINNING: usize = 3;
-/// The draws in each chain at which convergence is checked.
-const CHECKS: [usize; 6] = [50, 100, 170, 260, 380, 550];
+/// Signals are weighed from this many moves on, in this many sweeps. The second half of those is averaged.
+const LEAST_RESPONSE_MOVES: usize = 256;
+const RESPONSE_SWEEPS: usize = 24;
+
+/// A VM whose `y` never strays further than this has one state, and no response.
+const LEAST_EXTENT: f32 = 0.03;
+
+/// The searches for a response after which chains that still disagree are given up on.
+const ATTEMPTS: usize = 3;
 
 /// Where a search ended.
+#[derive(Clone)]
 struct Mode {
     point: Point,
     sweep: Sweep,
     factors: [Factors; 2],
+    /// Each move's factor from the tables, up and down.
+    products: [Vec<f32>; 2],
     log_likelihood: f64,
 }
 
@@ -84,40 +98,61 @@ fn search(moves: &[Move], cells: &Cells, cuts: &[f32], range: f32, random: &mut 
     let (factors, tables) = Tables::mean(&estimates);
     products = tables.products(cells);
     sweep.set_factors([&products[0], &products[1]]);
-    Mode { point, sweep, factors, log_likelihood: mean(&heights) }
+    Mode { point, sweep, factors, products, log_likelihood: mean(&heights) }
 }
 
-/// Runs chains from `mode` until they agree, or the last check has passed.
-fn sample(mode: &Mode, starts_disagree: bool, random: &mut Random) -> (Draws, Convergence, Vec<f64>) {
-    let mut chains = vec![(mode.point, mode.sweep.clone(), 0.0); CHAINS];
-    let mut run = |point: &mut Point, sweep: &mut Sweep, sweeps: usize| -> f64 {
-        let one = |_| {
-            let height = sweep.draw(point, random);
-            point.update(&sweep.tallies(point), random);
-            height
-        };
-        (0..sweeps).map(one).sum()
-    };
-    for (point, sweep, _) in &mut chains {
-        run(point, sweep, WARM_UP_SWEEPS);
+/// Moves `mode` and `weights` on together, by stochastic EM.
+fn respond(mode: &mut Mode, weights: &mut Weights, moves: &[Move], design: &Design, random: &mut Random) {
+    let (Mode { point, sweep, products, .. }, mut estimates) = (mode, Vec::new());
+    for _ in 0..RESPONSE_SWEEPS {
+        let path = sweep.path();
+        weights.update_centres(design, moves, &path, point, sweep);
+        weights.update_odds(design, products, &path, point);
+        weights.apply(design, point, sweep);
+        point.update_emissions(&sweep.tallies(point), random);
+        sweep.draw(point, random);
+        estimates.push(*weights);
     }
-    let (mut draws, mut drawn) = (Draws::new(mode.point.names(), CHAINS), 0);
-    for check in CHECKS {
-        for (chain, (point, sweep, height)) in chains.iter_mut().enumerate() {
-            for _ in drawn..check {
-                *height += run(point, sweep, THINNING);
-                draws.push(chain, point.values());
-            }
-        }
-        drawn = check;
-        if Convergence::of(&draws, starts_disagree).is_reached() {
-            break;
+    *weights = Weights::mean(&estimates[RESPONSE_SWEEPS / 2..]);
+    weights.apply(design, point, sweep);
+    point.update_emissions(&sweep.tallies(point), random);
+    point.anchor_odds();
+}
+
+/// Learns a response from the plain model's `mode`, and samples the other parameters.
+///
+/// Chains that part have found another way to share the load among the states than the one that the weights were learned
+/// for. The search then goes on from the most probable chain, and new chains start where it ends.
+fn sample_responding(mut mode: Mode, moves: &[Move], design: &Design, random: &mut Random) -> (Sampled, Response) {
+    for products in &mut mode.products {
+        for (product, step) in products.iter_mut().zip(moves) {
+            *product = (*product / step.elapsed).powf(TABLE_POWER) * step.elapsed;
         }
     }
-    let convergence = Convergence::of(&draws, starts_disagree);
-    let best = (0..CHAINS).max_by(|&a, &b| chains[a].2.total_cmp(&chains[b].2));
-    let means = draws.means(best.filter(|_| !convergence.is_reached()));
-    (draws, convergence, means)
+    mode.sweep.set_factors([&mode.products[0], &mode.products[1]]);
+    let (mut weights, mut attempts) = (Weights::default(), 0);
+    loop {
+        respond(&mut mode, &mut weights, moves, design, random);
+        let sampled = chains::sample(&mut mode.point, &mut mode.sweep, random);
+        attempts += 1;
+        if sampled.convergence.is_reached() || attempts == ATTEMPTS {
+            let response = response(&mode.point, &sampled.means, design, &weights);
+            return (sampled, response);
+        }
+    }
+}
+
+/// Core's response, from the mean of each of the point's values.
+fn response(point: &Point, means: &[f64], design: &Design, weights: &Weights) -> Response {
+    let (emissions, base_odds) = point.for_core(means, false);
+    let mut reactions = [[Reaction::UNUSED; _]; _];
+    for (from, to) in point.pairs() {
+        let [(centre, mean_shift), (odds, mean_leaning)] = weights.for_core(design, from, to);
+        let emission = Emission { c: emissions[from][to].c - mean_shift, ..emissions[from][to] };
+        let log_odds = if from == to { 0.0 } else { base_odds[from][to].ln() - mean_leaning };
+        reactions[from][to] = Reaction { emission, log_odds, centre, odds };
+    }
+    Response { span: design.span, reactions }
 }
 
 pub(crate) fn fit(history: &History, random: &mut Random) -> Posterior {
@@ -138,15 +173,27 @@ pub(crate) fn fit(history: &History, random: &mut Random) -> Posterior {
         &[low + 0.12 * range, low + 0.85 * range],
         &[quantile(0.5).min(threshold), quantile(0.8).max(threshold)],
     ];
-    let tried = starts.iter().take(if quantile(1.0) - quantile(0.0) > 0.03 { starts.len() } else { 1 });
+    let varies = quantile(1.0) - quantile(0.0) > LEAST_EXTENT;
+    let tried = starts.iter().take(if varies { starts.len() } else { 1 });
     let modes: Vec<Mode> = tried.map(|cuts| search(moves, &cells, cuts, range, random)).collect();
     let best =
         modes.iter().max_by(|a, b| a.merit(moves.len()).total_cmp(&b.merit(moves.len()))).expect("one start is tried");
     let elsewhere =
         |mode: &Mode| mode.point.states == best.point.states && mode.log_likelihood < best.log_likelihood - MODE_GAP;
-    let (draws, convergence, means) = sample(best, modes.iter().any(elsewhere), random);
+    let starts_disagree = modes.iter().any(elsewhere);
 
-    let (emissions, odds) = best.point.for_core(&means);
+    let (sampled, plain_means, response) = if varies && moves.len() >= LEAST_RESPONSE_MOVES {
+        let span = signals::span(moves, low, range, quantile(1.0));
+        let design = Design::new(&signals::of(&all, &span)[first..], span);
+        let (sampled, response) = sample_responding(best.clone(), moves, &design, random);
+        (sampled, chains::settle(best.point, best.sweep.clone(), random), Some(response))
+    } else {
+        let sampled = chains::sample(&mut { best.point }, &mut best.sweep.clone(), random);
+        let means = sampled.means.clone();
+        (sampled, means, None)
+    };
+
+    let (emissions, odds) = best.point.for_core(&plain_means, true);
     let [up, down] = best.factors;
     let parameters = Parameters {
         states: best.point.states as u8,
@@ -162,5 +209,6 @@ pub(crate) fn fit(history: &History, random: &mut Random) -> Posterior {
             Rhythm::Constant(odds)
         },
     };
-    Posterior { parameters, draws, convergence }
+    let convergence = Convergence { starts_disagree, ..sampled.convergence };
+    Posterior { parameters, response, draws: sampled.draws, convergence }
 }

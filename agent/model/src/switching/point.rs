@@ -1,5 +1,7 @@
 //! A point of the default model's posterior, its priors, and the conditional draws that move it.
 
+use std::ops::RangeInclusive;
+
 use nalgebra::{Matrix3, Matrix4, Vector3, Vector4};
 use plimsoll_core::model::{Emission, PerPair, STATES};
 use rand::RngExt;
@@ -9,8 +11,11 @@ use super::{LEVEL_RATE, RESOLUTION};
 use crate::mcmc::{Random, normal};
 
 /// The prior of the base odds is worth this many switches in this many steps.
-const PRIOR_SWITCHES: f64 = 0.5;
+pub(super) const PRIOR_SWITCHES: f64 = 0.5;
 const PRIOR_STEPS: f64 = 25.0;
+
+/// No base odds lie outside this.
+pub(super) const ODDS: RangeInclusive<f64> = 1e-9..=1e6;
 
 /// The prior of a scale is worth this many moves.
 const PRIOR_MOVES: f64 = 2.0;
@@ -34,6 +39,16 @@ pub(super) struct Pair {
     pub(super) coefficients: [f64; 3],
     pub(super) scale: f64,
     pub(super) odds: f64,
+    /// The steps in which the prior has seen its switches.
+    pub(super) prior_steps: f64,
+}
+
+/// The prior of one kind of move.
+pub(super) struct Prior {
+    /// Of the coefficients.
+    pub(super) means: [f64; 3],
+    pub(super) deviations: [f64; 3],
+    scale: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +67,7 @@ fn gamma(shape: f64, rate: f64, random: &mut Random) -> f64 {
 
 impl Point {
     pub(super) fn new(states: usize, range: f64) -> Self {
-        let pair = Pair { coefficients: [0.0; 3], scale: 0.1, odds: 0.02 };
+        let pair = Pair { coefficients: [0.0; 3], scale: 0.1, odds: 0.02, prior_steps: PRIOR_STEPS };
         Self { states, centres: [0.0; STATES], range, pairs: [[pair; STATES]; STATES] }
     }
 
@@ -62,17 +77,37 @@ impl Point {
         (0..states * states).map(move |pair| (pair / states, pair % states))
     }
 
+    /// A stay is close to a random walk that is drawn to the level, so that a lasting shift is followed. A switch lands
+    /// near its state's centre.
+    pub(super) fn prior(&self, from: usize, to: usize) -> Prior {
+        if from == to {
+            Prior { means: [0.0; 3], deviations: [1.0, 0.03, 0.5], scale: RESOLUTION.into() }
+        } else {
+            Prior { means: [0.0, -1.0, 0.0], deviations: [1.0, 0.5, 0.5], scale: 0.2 * (self.range + 0.05) }
+        }
+    }
+
+    /// Centres the prior of each of the base odds on its present value. With signals, base odds are those at the signals'
+    /// means, where the VM may never be, so no other value suggests itself.
+    pub(super) fn anchor_odds(&mut self) {
+        self.pairs.as_flattened_mut().iter_mut().for_each(|pair| pair.prior_steps = PRIOR_SWITCHES / pair.odds);
+    }
+
     /// Draws every parameter, given the path.
     pub(super) fn update(&mut self, tallies: &PerPair<Tally>, random: &mut Random) {
+        self.update_emissions(tallies, random);
         for (from, to) in self.pairs() {
             let (pair, tally) = (&mut self.pairs[from][to], &tallies[from][to]);
-            // A stay is close to a random walk that is drawn to the level, so that a lasting shift is followed. A switch
-            // lands near its state's centre.
-            let (means, deviations, scale) = if from == to {
-                ([0.0; 3], [1.0, 0.03, 0.5], RESOLUTION.into())
-            } else {
-                ([0.0, -1.0, 0.0], [1.0, 1.0, 1.0], 0.2 * (self.range + 0.05))
-            };
+            pair.odds = gamma(PRIOR_SWITCHES + tally.count, pair.prior_steps + tally.exposure, random)
+                .clamp(*ODDS.start(), *ODDS.end());
+        }
+    }
+
+    /// Draws the coefficients and scales, given the path.
+    pub(super) fn update_emissions(&mut self, tallies: &PerPair<Tally>, random: &mut Random) {
+        for (from, to) in self.pairs() {
+            let Prior { means, deviations, scale } = self.prior(from, to);
+            let (pair, tally) = (&mut self.pairs[from][to], &tallies[from][to]);
             let prior = Vector3::from(deviations.map(|deviation: f64| deviation.powi(-2)));
             let data = tally.products / pair.scale.powi(2);
             let precision = data.fixed_view::<3, 3>(0, 0) + Matrix3::from_diagonal(&prior);
@@ -90,9 +125,6 @@ impl Point {
                 + tally.products[0] * f64::from(RESOLUTION).powi(2)
                 + PRIOR_MOVES * scale * scale;
             pair.scale = gamma(0.5 * (tally.count + PRIOR_MOVES), 0.5 * squares, random).powf(-0.5).min(10.0);
-
-            let odds = gamma(PRIOR_SWITCHES + tally.count, PRIOR_STEPS + tally.exposure, random);
-            pair.odds = odds.clamp(1e-6, 1e4);
         }
     }
 
@@ -107,24 +139,24 @@ impl Point {
 
     pub(super) fn values(&self) -> impl Iterator<Item = f64> {
         self.pairs().flat_map(|(from, to)| {
-            let Pair { coefficients: [shift, reversion, level], scale, odds } = self.pairs[from][to];
+            let Pair { coefficients: [shift, reversion, level], scale, odds, .. } = self.pairs[from][to];
             [shift, reversion, level, scale.ln(), odds.ln()].into_iter().take(4 + usize::from(from != to))
         })
     }
 
-    /// Core's emissions and base odds, from the mean of each of [`Point::values`].
-    pub(super) fn for_core(&self, means: &[f64]) -> (PerPair<Emission>, PerPair<f32>) {
+    /// Core's emissions and base odds, from the mean of each of [`Point::values`]. Without signals a stay must be `stable`.
+    pub(super) fn for_core(&self, means: &[f64], stable: bool) -> (PerPair<Emission>, PerPair<f32>) {
         let (mut emissions, mut odds) = ([[Emission::UNUSED; STATES]; STATES], PerPair::<f32>::default());
         let mut means = means.iter().map(|&mean| mean as f32);
         let mut next = || means.next().expect("there is a mean for each name");
         for (from, to) in self.pairs() {
             let (shift, mut reversion, mut level, s) = (next(), next(), next(), next().exp());
-            if from == to {
+            if from != to {
+                odds[from][to] = next().exp();
+            } else if stable {
                 // The nearest stay that core accepts as stable.
                 reversion = reversion.clamp(-1.0, 0.0);
                 level = level.clamp(-LEVEL_RATE, (1.0 - 0.5 * LEVEL_RATE) * (2.0 + reversion));
-            } else {
-                odds[from][to] = next().exp();
             }
             let c = shift - reversion * self.centres[to] as f32;
             emissions[from][to] = Emission { c, a: 1.0 + reversion - level, b: level, s };

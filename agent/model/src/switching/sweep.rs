@@ -5,6 +5,7 @@
 //! the stretch before it, one sweep ago; only the backward pass does not cross the cuts.
 
 use multiversion::multiversion;
+use nalgebra::{Matrix2, Vector2};
 use plimsoll_core::model::{PerPair, STATES};
 use rand::RngExt;
 
@@ -28,6 +29,17 @@ struct Row {
     weight: Lanes,
     /// The factors on the odds of switching up and down.
     factors: [Lanes; 2],
+    /// What the signals add to each move's centre, and their factor on its odds.
+    shifts: PerPair<Lanes>,
+    leanings: PerPair<Lanes>,
+}
+
+impl Row {
+    /// The factor on the base odds of a switch.
+    #[inline(always)]
+    fn factor(&self, from: usize, to: usize) -> Lanes {
+        self.factors[usize::from(to < from)] * self.leanings[from][to]
+    }
 }
 
 /// What was drawn for one row.
@@ -55,7 +67,7 @@ impl Sweep {
     /// The number of moves must be a multiple of [`WIDTH`].
     pub(super) fn new(moves: &[Move]) -> Self {
         let length = moves.len() / WIDTH;
-        let mut rows = vec![Row::default(); length];
+        let mut rows = vec![Row { leanings: [[1.0.into(); STATES]; STATES], ..Row::default() }; length];
         for (at, step) in moves.iter().enumerate() {
             let (row, lane) = (&mut rows[at % length], at / length);
             (row.change.0[lane], row.last.0[lane]) = (step.y - step.last, step.last);
@@ -73,10 +85,29 @@ impl Sweep {
     /// Sets the factors on the odds of switching up and down, for each move.
     pub(super) fn set_factors(&mut self, factors: [&[f32]; 2]) {
         for (direction, factors) in factors.iter().enumerate() {
-            for (lane, stretch) in factors.chunks(self.rows.len()).enumerate() {
-                self.rows.iter_mut().zip(stretch).for_each(|(row, &factor)| row.factors[direction].0[lane] = factor);
-            }
+            self.set(factors.iter().copied(), |row| &mut row.factors[direction]);
         }
+    }
+
+    /// Sets what the signals add to the centre of one kind of move, for each move.
+    pub(super) fn set_shifts(&mut self, from: usize, to: usize, shifts: impl Iterator<Item = f32>) {
+        self.set(shifts, |row| &mut row.shifts[from][to]);
+    }
+
+    /// Sets the signals' factor on the odds of one switch, for each move.
+    pub(super) fn set_leanings(&mut self, from: usize, to: usize, leanings: impl Iterator<Item = f32>) {
+        self.set(leanings, |row| &mut row.leanings[from][to]);
+    }
+
+    fn set(&mut self, mut values: impl Iterator<Item = f32>, field: impl Fn(&mut Row) -> &mut Lanes) {
+        for lane in 0..WIDTH {
+            self.rows.iter_mut().zip(&mut values).for_each(|(row, value)| field(row).0[lane] = value);
+        }
+    }
+
+    /// The weight of each move in a regression.
+    pub(super) fn weights(&self) -> impl Iterator<Item = f32> {
+        (0..WIDTH).flat_map(|lane| self.latents.iter().map(move |latent| latent.weight.0[lane]))
     }
 
     /// The states before and after each move.
@@ -115,6 +146,20 @@ impl Sweep {
         }
         tallies
     }
+
+    /// The chances of switching from one state to each of two `others` along the path, with these base `odds`.
+    pub(super) fn chances(&self, from: usize, others: [usize; 2], odds: [f32; 2]) -> Chances {
+        chances(self, from, others, odds)
+    }
+}
+
+/// Sums over the moves out of one state.
+pub(super) struct Chances {
+    /// Of the logarithm of the summed odds, with 1 for staying.
+    pub(super) log_totals: f64,
+    /// Of the probability of each of two switches, and of their products.
+    pub(super) sums: Vector2<f64>,
+    pub(super) products: Matrix2<f64>,
 }
 
 /// One kind of move, in single precision.
@@ -143,14 +188,14 @@ impl Kernel {
 
     /// 3 plus the square of the error in units of the scale.
     #[inline(always)]
-    fn misfit(&self, row: &Row) -> Lanes {
-        let error = row.change - self.intercept - row.last * self.last - row.pull * self.pull;
+    fn misfit(&self, row: &Row, from: usize, to: usize) -> Lanes {
+        let error = row.change - row.shifts[from][to] - self.intercept - row.last * self.last - row.pull * self.pull;
         (error * error + RESOLUTION * RESOLUTION) * row.weight * (self.precision * self.precision) + 3.0
     }
 
     #[inline(always)]
     fn odds(&self, row: &Row, from: usize, to: usize) -> Lanes {
-        if from == to { 1.0.into() } else { row.factors[usize::from(to < from)] * self.odds }
+        if from == to { 1.0.into() } else { row.factor(from, to) * self.odds }
     }
 }
 
@@ -190,7 +235,7 @@ fn draw<const K: usize>(sweep: &mut Sweep, point: &Point) -> f64 {
             let share = (shares[from] + LEAST_SHARE) / summed_odds::<K>(&kernels, row, from);
             for to in 0..K {
                 let kernel = &kernels[from][to];
-                let misfit = kernel.misfit(row);
+                let misfit = kernel.misfit(row, from, to);
                 joint[from][to] = share * kernel.odds(row, from, to) * kernel.precision / (misfit * misfit);
                 next[to] += joint[from][to];
             }
@@ -216,7 +261,7 @@ fn draw<const K: usize>(sweep: &mut Sweep, point: &Point) -> f64 {
         for from in 0..K {
             for state in 0..K {
                 weights[from] += to.is(state) * joint[from][state];
-                misfits[from] += to.is(state) * kernels[from][state].misfit(row);
+                misfits[from] += to.is(state) * kernels[from][state].misfit(row, from, state);
             }
         }
         let from = choose::<K>(&weights, choice);
@@ -238,11 +283,11 @@ fn tally(sweep: &Sweep, from: usize, to: usize, centre: f32) -> Tally {
     let [mut w, mut wx, mut wp, mut wc, mut wxx, mut wxp, mut wxc, mut wpp, mut wpc, mut wcc] = [Lanes::ZERO; 10];
     for (row, latent) in sweep.rows.iter().zip(&sweep.latents) {
         let chosen = latent.from.is(from) * latent.to.is(to);
-        let (x, p, c) = (row.last - centre, row.pull, row.change);
+        let (x, p, c) = (row.last - centre, row.pull, row.change - row.shifts[from][to]);
         let weight = chosen * latent.weight;
         let (weighted_x, weighted_p, weighted_c) = (weight * x, weight * p, weight * c);
-        (count, loads) = (count + chosen, loads + chosen * (row.last + c));
-        exposure += latent.from.is(from) * latent.exposure * row.factors[usize::from(to < from)];
+        (count, loads) = (count + chosen, loads + chosen * (row.last + row.change));
+        exposure += latent.from.is(from) * latent.exposure * row.factor(from, to);
         (w, wx, wp, wc) = (w + weight, wx + weighted_x, wp + weighted_p, wc + weighted_c);
         (wxx, wxp, wxc) = (wxx + weighted_x * x, wxp + weighted_x * p, wxc + weighted_x * c);
         (wpp, wpc, wcc) = (wpp + weighted_p * p, wpc + weighted_p * c, wcc + weighted_c * c);
@@ -250,4 +295,21 @@ fn tally(sweep: &Sweep, from: usize, to: usize, centre: f32) -> Tally {
     let [w, wx, wp, wc, wxx, wxp, wxc, wpp, wpc, wcc] = [w, wx, wp, wc, wxx, wxp, wxc, wpp, wpc, wcc].map(Lanes::sum);
     let products = [[w, wx, wp, wc], [wx, wxx, wxp, wxc], [wp, wxp, wpp, wpc], [wc, wxc, wpc, wcc]].into();
     Tally { count: count.sum(), loads: loads.sum(), exposure: exposure.sum(), products }
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+fn chances(sweep: &Sweep, from: usize, others: [usize; 2], odds: [f32; 2]) -> Chances {
+    let [mut logs, mut p, mut q, mut pp, mut pq, mut qq] = [Lanes::ZERO; 6];
+    for (row, latent) in sweep.rows.iter().zip(&sweep.latents) {
+        let here = latent.from.is(from);
+        let (first, second) =
+            (here * row.factor(from, others[0]) * odds[0], here * row.factor(from, others[1]) * odds[1]);
+        let total = first + second + 1.0;
+        let inverse = Lanes::from(1.0) / total;
+        let (first, second) = (first * inverse, second * inverse);
+        (logs, p, q) = (logs + total.ln(), p + first, q + second);
+        (pp, pq, qq) = (pp + first * first, pq + first * second, qq + second * second);
+    }
+    let [log_totals, p, q, pp, pq, qq] = [logs, p, q, pp, pq, qq].map(Lanes::sum);
+    Chances { log_totals, sums: [p, q].into(), products: [[pp, pq], [pq, qq]].into() }
 }

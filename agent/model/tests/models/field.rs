@@ -3,7 +3,8 @@
 use plimsoll_core::model::Model;
 use plimsoll_core::sampler::{Cohort, Event, Guest, Query};
 use plimsoll_core::units::{Cores, Moment};
-use plimsoll_model::{Kind, Outcome, Tracker, cohorts, vector};
+use plimsoll_model::simulate::office_worker;
+use plimsoll_model::{Fitted, Kind, Outcome, Tracker, cohorts, vector};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 use rayon::prelude::*;
@@ -73,6 +74,40 @@ fn office_hours_follow_the_clock_change_and_the_weekend() {
     let risks =
         [risk_at(monday, 7, 45), risk_at(monday, 6, 45), risk_at(saturday, 7, 45), risk_at(next_saturday, 7, 45)];
     assert!(risks[0] > 0.5 && risks[1..].iter().all(|risk| *risk < 0.05), "{risks:?}");
+}
+
+#[test]
+fn a_cycle_of_no_whole_number_of_steps_is_foreseen_with_its_height() {
+    let (moments, mut random) = (moments(8), Xoshiro256PlusPlus::seed_from_u64(3));
+    // Every 12.7 steps a job takes 2 cores for one step, so two samples share it in ever different parts.
+    let busy_until = |time: f32| (time / 12.7).floor() + (time % 12.7).min(1.0);
+    let load = |at: usize| 0.1 + 2.0 * (busy_until(at as f32 + 1.0) - busy_until(at as f32));
+    let samples: Vec<f32> = (0..8 * DAY).map(|at| load(at) * random.random_range(0.97..1.03)).collect();
+    let model = fitted(history(&samples, &moments, 6 * DAY), Kind::Default).model;
+    let errors = |model: &Model| {
+        let (mut tracker, mut errors) = (Tracker::new("vm", model), [0.0; 3]);
+        for at in 6 * DAY..8 * DAY - 3 {
+            tracker.follow(&history(&samples, &moments, at + 1));
+            for (step, forecast) in tracker.forecast(1, moments[at], 3, Cores::ZERO).iter().enumerate() {
+                errors[step] += (forecast.p50.get() - samples[at + 1 + step]).abs() / (2 * DAY) as f32;
+            }
+        }
+        errors
+    };
+    let (ours, plain) = (errors(&model), errors(&model.plain()));
+    // The last value is off by 0.26 core on average.
+    assert!(ours.iter().zip(plain).all(|(&ours, plain)| ours < 0.03 && ours < 0.6 * plain), "{ours:?} {plain:?}");
+}
+
+#[test]
+fn an_unconverged_fit_is_warned_of_only_if_its_forecasts_suffer() {
+    let moments = moments(3);
+    let samples: Vec<f32> = (0..3 * DAY).map(|at| 0.5 + (at % 50) as f32 / 100.0).collect();
+    let history = history(&samples, &moments, 3 * DAY);
+    let sound = Fitted { outcome: Outcome::Unconverged, ..fitted(history, Kind::Default) };
+    let poor = Fitted { model: office_worker(), ..sound.clone() };
+    assert_eq!(sound.warning(&history), None);
+    assert!(poor.warning(&history).unwrap().contains("did not converge"));
 }
 
 #[test]

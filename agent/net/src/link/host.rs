@@ -73,6 +73,8 @@ pub struct Host {
     pub(crate) settings: Settings,
     pub(crate) predictor: Option<Predictor>,
     pub(crate) committed: Option<Slot>,
+    /// Whether every model is installed without its response.
+    pub(crate) is_plain: bool,
 }
 
 impl Host {
@@ -83,7 +85,7 @@ impl Host {
     pub fn new(settings: Settings) -> Self {
         let controller = Controller::new(vec![Entry::VACANT; Self::MAX_VMS.into()], Box::default());
         let (ids, indices) = Default::default();
-        let mut host = Self { controller, ids, indices, settings, predictor: None, committed: None };
+        let mut host = Self { controller, ids, indices, settings, predictor: None, committed: None, is_plain: false };
         host.configure(settings);
         host
     }
@@ -125,8 +127,17 @@ impl Host {
         }
         let recent = self.controller.vm(index.into()).map(|vm| vm.recent).unwrap_or_default();
         let Vm { model, filter, cohort, vcpus } = vm;
-        self.apply(&Request::Install { index, vm: Resident { key: vm_key(id), vcpus, cohort, model, filter, recent } });
+        let vm = Resident { key: vm_key(id), vcpus, cohort, model, filter, recent };
+        self.apply(&Request::Install { index, vm: if self.is_plain { vm.plain() } else { vm } });
         Ok(())
+    }
+
+    /// Uses plain models from now on, so that a controller that knows no others gives the same answers as this host.
+    pub(crate) fn keep_to_plain_models(&mut self) {
+        self.is_plain = true;
+        for (index, vm) in (0..).zip(self.residents().map(Resident::plain).collect::<Vec<_>>()) {
+            self.apply(&Request::Install { index, vm });
+        }
     }
 
     /// Removes a VM that has stopped or left, if it is there.

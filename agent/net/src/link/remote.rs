@@ -3,7 +3,7 @@
 
 use plimsoll_core::contention::Predictor;
 use plimsoll_core::correction::Correction;
-use plimsoll_core::link::{Request, Resident, Settings};
+use plimsoll_core::link::{Refusal, Request, Resident, Settings};
 use plimsoll_core::units::Slot;
 
 use crate::link::client::Client;
@@ -42,7 +42,7 @@ impl Held {
         ];
         let installs = (0..self.capacity).zip(host.residents());
         let installs = installs.filter(|&(index, vm)| self.vms.get(usize::from(index)) != Some(vm));
-        changes.into_iter().flatten().chain(installs.map(|(index, &vm)| Request::Install { index, vm })).collect()
+        changes.into_iter().flatten().chain(installs.flat_map(|(index, vm)| vm.requests(index))).collect()
     }
 }
 
@@ -61,9 +61,16 @@ impl<W: Wire> Remote<W> {
     pub(crate) async fn step(&mut self, host: &mut Host, batch: &Batch) -> (Outlook, Result<Outlook, LinkError>) {
         let mut result = self.try_step(host, batch).await;
         for _ in 1..ATTEMPTS {
-            if result.as_ref().is_err_and(LinkError::is_restart) {
-                result = self.try_step(host, batch).await;
+            match &result {
+                // Of the requests in a step, only `Extend` is newer than the first controllers.
+                Err(LinkError::Refused(Refusal::UnknownRequest)) if !host.is_plain => {
+                    tracing::warn!("the controller knows only plain models, which forecast less well; update it");
+                    host.keep_to_plain_models();
+                }
+                Err(error) if error.is_restart() => {}
+                _ => break,
             }
+            result = self.try_step(host, batch).await;
         }
         let ours = host.take(batch);
         let theirs = result.and_then(|(theirs, capacity)| {

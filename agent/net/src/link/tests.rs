@@ -8,7 +8,7 @@ use plimsoll_bmc::{Backend, EXAMPLE_ENTERPRISE, Frames, Protocol, ipmi, mctp};
 use plimsoll_core::contention::{Predictor, Ready, Regressor};
 use plimsoll_core::filter::Filter;
 use plimsoll_core::link::{Controller, Entry, Header, MAX_MESSAGE, Power, Reading, Reply};
-use plimsoll_core::model::Model;
+use plimsoll_core::model::{Model, Reaction, Response, Span};
 use plimsoll_core::sampler::{Cohort, Overflow};
 use plimsoll_core::units::{Cores, Moment, Slot};
 use rand::rngs::Xoshiro256PlusPlus;
@@ -48,6 +48,23 @@ impl Backend for Impostor {
     fn count_bad_frame(&mut self) {}
 }
 
+/// A controller that knows only requests 0 to 11.
+struct FirstRelease<'a>(&'a mut Controller<Vec<Entry>, Box<Overflow>>);
+
+impl Backend for FirstRelease<'_> {
+    fn handle<'a>(&mut self, message: &[u8], reply: &'a mut [u8; MAX_MESSAGE]) -> Option<&'a [u8]> {
+        let mut message = message.to_vec();
+        message.iter_mut().skip(9).take(1).for_each(|kind| *kind = (*kind).min(12));
+        Controller::handle(self.0, &message, reply)
+    }
+
+    fn reading(&mut self) -> Reading {
+        Reading::default()
+    }
+
+    fn count_bad_frame(&mut self) {}
+}
+
 struct BadWire {
     controller: Controller<Vec<Entry>, Box<Overflow>>,
     capacity: usize,
@@ -68,6 +85,8 @@ struct BadWire {
     reset_at: Option<usize>,
     impostor: Option<Impostor>,
     stuck: bool,
+    /// Whether the controller is a [`FirstRelease`].
+    is_first_release: bool,
 }
 
 impl BadWire {
@@ -92,6 +111,7 @@ impl BadWire {
             reset_at: None,
             impostor: None,
             stuck: false,
+            is_first_release: false,
         }
     }
 
@@ -147,6 +167,7 @@ impl BadWire {
             }
             match &mut self.impostor {
                 Some(impostor) => self.protocol.push(byte, impostor),
+                None if self.is_first_release => self.protocol.push(byte, &mut FirstRelease(&mut self.controller)),
                 None => self.protocol.push(byte, &mut self.controller),
             };
             let mut reply = Vec::new();
@@ -350,6 +371,36 @@ async fn only_what_has_changed_is_sent() {
     assert_eq!(installs(|host| host.remove("d")).await, 0);
     assert_eq!(rig.host.ids().collect::<Vec<_>>(), ["e", "b", "c"]);
     assert_eq!(rig.host.vm("c").unwrap().vcpus, 8);
+}
+
+fn responding_vm() -> Vm {
+    let reaction = Reaction { log_odds: -2.0, centre: [9; _], odds: [3; _], ..Reaction::UNUSED };
+    let response = Response { span: Span { low: -0.7, top: 1.5, unit: 0.5, period: 7 }, reactions: [[reaction; _]; _] };
+    Vm { model: vm(4).model.with_response(response).unwrap(), ..vm(4) }
+}
+
+#[tokio::test]
+async fn a_response_reaches_the_controller_and_is_restored_after_a_reset() {
+    let mut rig = Rig::new(2, BadWire::clean(2));
+    rig.host.install("b", responding_vm()).unwrap();
+    for step in 0..12 {
+        if step == 9 {
+            rig.wire().reset();
+        }
+        rig.step().await.unwrap();
+    }
+    assert_eq!(rig.wire().controller.vm(1).unwrap().model, responding_vm().model);
+}
+
+#[tokio::test]
+async fn a_controller_of_the_first_release_gets_plain_models_and_still_agrees() {
+    let mut rig = Rig::new(2, BadWire { is_first_release: true, ..BadWire::clean(2) });
+    for id in ["b", "a"] {
+        rig.host.install(id, responding_vm()).unwrap();
+        rig.step().await.unwrap();
+        assert_eq!(rig.host.vm(id).unwrap().model, vm(4).model);
+    }
+    assert_eq!((rig.remote.client.counters.resyncs, rig.remote.client.counters.disagreements), (2, 0));
 }
 
 #[tokio::test]

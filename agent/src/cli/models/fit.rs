@@ -1,5 +1,6 @@
 //! `plimsoll fit`: learns every VM's model, saves them, and says how far each can be trusted.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -7,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 use plimsoll_data::{Trace, printable};
-use plimsoll_model::{Kind, Models, Outcome, fit_trace};
+use plimsoll_model::{History, Kind, Models, Outcome, fit_trace};
 
 use super::report::ReportArgs;
 use crate::cli::destination;
@@ -72,15 +73,15 @@ impl Args {
 /// Fits with a progress bar, and names the VMs whose models fall short.
 pub(super) fn fit(trace: &Trace, indices: Range<usize>, zone: &TimeZone, kind: Kind, seed: u64) -> Models {
     let bar = progress("fitting", trace.vms().len());
-    let models = fit_trace(trace, indices, zone, kind, seed, &|| bar.inc(1));
+    let models = fit_trace(trace, indices.clone(), zone, kind, seed, &|| bar.inc(1));
     bar.finish_and_clear();
-    for outcome in [Outcome::Unconverged, Outcome::TooLittleData, Outcome::Failed] {
-        let affected = trace.vms().iter().filter(|vm| models.vms[&vm.id].outcome == outcome);
-        let names: Vec<_> = affected.map(|vm| printable(&vm.name)).collect();
-        if let (Some(warning), false) = (outcome.warning(), names.is_empty()) {
-            tracing::warn!("{} {warning}", names.join(", "));
+    let (moments, mut warned) = (trace.grid().moments(zone), BTreeMap::<_, Vec<_>>::new());
+    for vm in trace.vms() {
+        if let Some(warning) = models.vms[&vm.id].warning(&History::of(vm, &moments, indices.clone())) {
+            warned.entry(warning).or_default().push(printable(&vm.name));
         }
     }
+    warned.iter().for_each(|(warning, names)| tracing::warn!("{} {warning}", names.join(", ")));
     models
 }
 

@@ -2,6 +2,7 @@
 //! Each module is one benchmark, and `peers/` holds the other side. The exit code says whether every target was met.
 
 mod fitting;
+mod forecasts;
 mod growth;
 mod loading;
 mod measure;
@@ -48,6 +49,12 @@ enum Benchmark {
     Paper,
     /// Fitting the default model to real VMs
     Fitting,
+    /// Forecasts of real fleets, beside LightGBM
+    Forecasts {
+        /// Folders with trace.csv.gz, of 12 days or more, and risk.toml
+        #[arg(default_values = forecasts::FLEETS)]
+        fleets: Vec<PathBuf>,
+    },
     /// Time and memory of fit, plan and backtest as the fleet grows
     Growth,
     // Peak memory is a process's, so these parts run in one of their own.
@@ -60,7 +67,17 @@ enum Benchmark {
 fn main() -> Result<()> {
     let Args { only, fleet, large, vms } = Args::parse();
     measure::use_one_core()?;
-    let all = || vec![Benchmark::Loading, Benchmark::Overflow, Benchmark::Paper, Benchmark::Fitting, Benchmark::Growth];
+    let forecasts = Benchmark::Forecasts { fleets: forecasts::FLEETS.map(PathBuf::from).into() };
+    let all = || {
+        vec![
+            Benchmark::Loading,
+            Benchmark::Overflow,
+            Benchmark::Paper,
+            Benchmark::Fitting,
+            forecasts,
+            Benchmark::Growth,
+        ]
+    };
     let mut targets = Targets::default();
     for benchmark in only.map_or_else(all, |only| vec![only]) {
         let outcome = match benchmark {
@@ -68,6 +85,7 @@ fn main() -> Result<()> {
             Benchmark::Overflow => overflow::run(&mut targets),
             Benchmark::Paper => paper::run(&mut targets),
             Benchmark::Fitting => fitting::run(&fleet, &mut targets),
+            Benchmark::Forecasts { fleets } => fleets.iter().try_for_each(|fleet| forecasts::run(fleet, &mut targets)),
             Benchmark::Growth => growth::run(&fleet, &vms),
             Benchmark::LoadOnce { path } => return loading::once(&path),
             Benchmark::GrowthStage { stage, size, models } => return growth::stage(&fleet, stage, size, &models),
@@ -82,7 +100,12 @@ fn main() -> Result<()> {
 
 /// The trace and the cluster in a folder.
 fn load_fleet(folder: &Path) -> Result<(Trace, Cluster)> {
-    let cluster = Cluster::load(&folder.join("packing.toml"))?;
+    load_fleet_with(folder, "packing.toml")
+}
+
+/// The same, with the cluster file of this name.
+fn load_fleet_with(folder: &Path, cluster: &str) -> Result<(Trace, Cluster)> {
+    let cluster = Cluster::load(&folder.join(cluster))?;
     let trace =
         read(&folder.join("trace.csv.gz"), &ReadOptions { cluster: Some(&cluster), ..ReadOptions::default() })?.trace;
     let grid = trace.grid();

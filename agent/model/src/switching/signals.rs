@@ -1,0 +1,55 @@
+//! A VM's signals at each move of its history, as core's filter will see them, and the span that they are measured by.
+
+use nalgebra::{Matrix6, Vector6};
+use plimsoll_core::model::{Cues, PERIODS, SIGNAL_SCALE, SIGNALS, Span, Standing, Trail};
+
+use crate::history::Move;
+
+/// The share of distances from the level that count in full toward the period, so that no single burst decides it.
+const UNCLIPPED: f32 = 0.97;
+
+/// A period must explain this much more for each step of its length, since a multiple of it does nearly as well.
+const LENGTH_COST: f64 = 0.002;
+
+/// The weight of the correlation at the period itself, which centres the three lags on it.
+const CENTRING: f64 = 0.02;
+
+/// The span of a VM whose `y` rests at `low`, usually stays within `range` of that, and has reached `top`.
+pub(super) fn span(moves: &[Move], low: f32, range: f32, top: f32) -> Span {
+    Span { low, top, unit: 0.25 * range + 0.005, period: period(moves) }
+}
+
+/// The period whose three lags, with the three shortest, best predict the distance from the level (Yule-Walker).
+fn period(moves: &[Move]) -> u8 {
+    let mut sizes: Vec<f32> = moves.iter().map(|step| (step.y - step.level).abs()).collect();
+    let most = *sizes.select_nth_unstable_by((UNCLIPPED * moves.len() as f32) as usize, f32::total_cmp).1 + 0.001;
+    let mut distances = Vec::new();
+    for step in moves {
+        distances.extend(std::iter::repeat_n(0.0, step.elapsed as usize - 1));
+        distances.push(f64::from((step.y - step.level).clamp(-most, most)));
+    }
+    let covariance = |lag| distances.iter().skip(lag).zip(&distances).map(|(later, earlier)| later * earlier).sum();
+    let covariances: Vec<f64> = (0..=usize::from(*PERIODS.end()) + 1).map(covariance).collect();
+    let merit = |period: usize| {
+        let lags = [1, 2, 3, period - 1, period, period + 1];
+        let toward = Vector6::from(lags.map(|lag| covariances[lag]));
+        let among = Matrix6::from_fn(|row, column| covariances[lags[row].abs_diff(lags[column])]);
+        let explained = among.cholesky().map_or(0.0, |root| root.solve(&toward).dot(&toward));
+        explained * (1.0 - LENGTH_COST * period as f64) + CENTRING * covariances[period]
+    };
+    let merits = PERIODS.map(|period| (merit(period.into()), period));
+    merits.max_by(|a, b| a.0.total_cmp(&b.0)).expect("there are periods").1
+}
+
+/// The signals before each of `moves`.
+pub(super) fn of(moves: &[Move], span: &Span) -> Vec<[f32; SIGNALS]> {
+    let (mut trail, mut cues) = (Trail::new(moves[0].last), Cues::NONE);
+    let before = |&Move { moment, seen, elapsed, y, last, level }: &Move| {
+        let precedent = trail.precedent(span, seen, moment.slot(), moment.into());
+        let signals = precedent.signals(span, &trail.lately, Standing { last, level, unrest: cues.unrest });
+        cues = cues.after(f32::MAX, last, y, elapsed as u16);
+        trail.push(span, (seen, last), (moment.slot(), y), moment.into(), cues.unrest);
+        signals.map(|signal| f32::from(signal) / SIGNAL_SCALE)
+    };
+    moves.iter().map(before).collect()
+}
