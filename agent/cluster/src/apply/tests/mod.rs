@@ -160,7 +160,7 @@ fn a_run_resumed_the_next_day_settles_its_move_and_begins_no_other() {
 fn the_rules_are_checked_again_before_each_step() {
     let mut rig = Rig::new();
     rig.site.cluster.hosts[0].memory_gib = Some(12.0);
-    rig.fails(&rig.plan("a>h1 b>h1"), "b cannot go to h1: it needs 8 GiB of memory, and 4.0 GiB are free");
+    rig.fails(&rig.plan("a>h1 b>h1"), "b from h2 to h1: it needs 8 GiB of memory, and 4.0 GiB are free");
     rig.site.cluster.hosts[0].memory_gib = None;
     rig.site.cluster.spare_hosts = 3;
     rig.fails(&rig.plan("-h3 -h4"), "it is needed for N+3");
