@@ -84,7 +84,7 @@ pub(crate) struct Guest {
     /// The hosts that it cannot move to, each with the reason.
     pub(crate) barred: BTreeMap<String, String>,
     /// The hosts on which it could not even be started once its own has failed.
-    pub(crate) cannot_run: BTreeSet<String>,
+    pub(crate) cannot_restart: BTreeSet<String>,
     /// Its Proxmox tags.
     pub(crate) tags: Vec<String>,
     /// Its Proxmox pool.

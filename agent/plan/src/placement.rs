@@ -60,7 +60,9 @@ impl<'a> Placement<'a> {
     pub fn put(&mut self, guest: GuestId, host: Option<HostId>) {
         let need = self.snapshot.needs[guest];
         if let Some(old) = std::mem::replace(&mut self.host_of[guest], host) {
-            self.guests[old].retain(|&other| other != guest);
+            // The latest to come is usually the first to go.
+            let place = self.guests[old].iter().rposition(|&other| other == guest);
+            self.guests[old].remove(place.expect("a host lists its guests"));
             self.free[old] = self.free[old] + need;
             self.measured_free[old] += self.memory_taken(guest, old);
         }
@@ -157,7 +159,8 @@ impl<'a> Placement<'a> {
     pub(crate) fn misplaced(&self, guest: GuestId) -> Option<Refusal> {
         let host = self.host_of[guest]?;
         let has_memory = self.snapshot.needs[guest].allocated > 0;
-        constraint::may_stay(self, guest, host).err().or_else(|| {
+        let is_hopeless = |refusal: &Refusal| matches!(refusal, Refusal::AntiAffinity(it) if it.is_spread);
+        constraint::all_may_stay(self, guest, host).find(|refusal| !is_hopeless(refusal)).or_else(|| {
             constraint::all_hold(self, host).find(|overfull| match overfull {
                 // A drain is all or nothing, and a guess causes no move.
                 Refusal::Maintenance(_) | Refusal::Memory(Memory::Unmeasured(_)) => false,

@@ -137,7 +137,8 @@ fn check_metrics_rules_and_dashboard(agent: &Agent, prometheus: &Prometheus) {
         ["alerts.yml", "dashboard.json"].map(|name| fs::read_to_string(root().join("packaging").join(name)).unwrap());
     let words =
         [&rules, &dashboard].into_iter().flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'));
-    for name in words.filter(|word| word.starts_with("plimsoll_")) {
+    // The pilot's suite holds the pilot's metrics.
+    for name in words.filter(|word| word.starts_with("plimsoll_") && !word.starts_with("plimsoll_pilot_")) {
         assert!(page.contains(&format!("\n{name}{{")), "the agent exports no {name}");
     }
     let dashboard: serde_json::Value = serde_json::from_str(&dashboard).unwrap();

@@ -88,13 +88,13 @@ impl<'a> Bmc<'a> {
     }
 }
 
-/// Each host lets its VMs use 1.6 cores: room for two idle guests, but not for two that spin.
+/// Each host lets its VMs use 1.5 cores: room for two idle guests, but not for two that spin.
 fn describe(sandbox: &Sandbox, lab: &Lab, agents: &[Agent], bmc: &Bmc) {
     let mut file = "spare_hosts = 0\nrules.cooldown_minutes = 0\n".to_owned();
     // Both daemons report this machine's name. The guests' only disk is a read-only floppy, which both can see.
     file += "acting.runs_on = 'h1'\nlibvirt = { shared_storage = ['/tmp'], migrate_flags = ['--unsafe'] }\n";
     for (host, agent) in lab.hosts.iter().zip(agents) {
-        writeln!(file, "[[host]]\nname = '{}'\ncores = 1.6\nboot_minutes = 0.1", host.name()).unwrap();
+        writeln!(file, "[[host]]\nname = '{}'\ncores = 1.5\nboot_minutes = 0.1", host.name()).unwrap();
         writeln!(file, "libvirt = {{ uri = '{}', migrate_uri = '{}' }}", host.uri(), host.migration_uri()).unwrap();
         writeln!(file, "agent = {{ url = '{}', token_file = {:?} }}", agent.url(), agent.token_file()).unwrap();
     }
@@ -113,11 +113,8 @@ fn plan_until(sandbox: &Sandbox, step: &str) -> String {
 }
 
 /// An agent that starts with twenty idle minutes of its guest's past, so that it has a model at once.
-///
-/// With so few cores, any spinning guest saturates them, and its waiting counts as demand. A guest that spins thus
-/// demands one core however busy the machine is.
 fn seeded_agent(host: &Host, guest: &str) -> Agent {
-    let keys = "step = '1s'\nhorizon = '3s'\nfit_after = '5m'\ncores = 0.1\nown_load = 0";
+    let keys = "step = '1s'\nhorizon = '3s'\nfit_after = '5m'\ncores = 1.5\nown_load = 0";
     let mut agent = Agent::configure(&host.pid_dir(), keys);
     let now = Timestamp::now().as_second();
     let row = |ago: i64| {

@@ -159,7 +159,7 @@ impl Live<'_> {
             location: moving.or(at_home).unwrap_or(Location::Absent),
             stuck: guest.stuck.clone(),
             barred: guest.barred.iter().filter_map(|(host, why)| Some((fleet.host(host)?, why.clone()))).collect(),
-            cannot_run: guest.cannot_run.iter().filter_map(|host| fleet.host(host)).collect(),
+            cannot_restart: guest.cannot_restart.iter().filter_map(|host| fleet.host(host)).collect(),
             moved: self.state.moved.get(&guest.id).copied(),
             uptime_seconds: guest.uptime_seconds,
             glimpse: is_hosts_own.then_some(Glimpse::HostsOwn).or(minute).or(guest.cores.map(Glimpse::Instant)),

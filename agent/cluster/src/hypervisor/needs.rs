@@ -115,7 +115,7 @@ impl Guest {
     /// Notes that it can neither move to `host` nor be started there.
     pub(super) fn rule_out(&mut self, host: &str, reason: &str) {
         self.bar(host, reason);
-        self.cannot_run.extend((host != self.host).then(|| host.to_owned()));
+        self.cannot_restart.extend((host != self.host).then(|| host.to_owned()));
     }
 
     /// Keeps it from the hosts that lack something.

@@ -13,13 +13,16 @@ use crate::{Apart, Goal, GuestId, HostId, Location, Placement, Snapshot};
 pub struct AntiAffinity {
     pub(super) rival: GuestId,
     by: Domain,
+    /// The group is too large to be kept apart, and no move of this guest would spread it more evenly.
+    pub(crate) is_spread: bool,
 }
 
 /// The other members of a group that share a host's domain, also those that are still migrating away from it.
 fn beside(at: &Placement<'_>, group: &Apart, guest: GuestId, host: HostId) -> impl Iterator<Item = GuestId> {
     let is_near = move |other: HostId| at.fleet.domain(other, group.by) == at.fleet.domain(host, group.by);
     group.members.iter().copied().filter(move |&member| {
-        let is_leaving = matches!(at.snapshot.status.guests[member].location, Location::Moving { from, .. } if is_near(from));
+        let is_leaving =
+            matches!(at.snapshot.status.guests[member].location, Location::Moving { from, .. } if is_near(from));
         member != guest && (is_leaving || at.host_of[member].is_some_and(is_near))
     })
 }
@@ -52,7 +55,10 @@ fn evens_out(at: &Placement<'_>, group: &Apart, guest: GuestId, rivals: usize) -
     let is_too_large = is_too_large(at, group) && rivals < members(at, group).div_ceil(in_service);
     match at.host_of[guest].filter(|&home| at.serves(home)) {
         // The look before a move may cover only its two ends, and so cannot count the group.
-        Some(home) => (is_too_large || at.snapshot.status.goal == Goal::Confirm) && rivals < beside(at, group, guest, home).count(),
+        Some(home) => {
+            (is_too_large || at.snapshot.status.goal == Goal::Confirm)
+                && rivals < beside(at, group, guest, home).count()
+        }
         None => is_too_large,
     }
 }
@@ -60,7 +66,12 @@ fn evens_out(at: &Placement<'_>, group: &Apart, guest: GuestId, rivals: usize) -
 /// Whether a guest has as few rivals on its host as it would have on any other, in a group too large to be kept apart.
 fn is_spread(at: &Placement<'_>, group: &Apart, guest: GuestId, host: HostId) -> bool {
     let here = beside(at, group, guest, host).count();
-    here > 0 && is_too_large(at, group) && at.power.ids().filter(|&other| !at.in_maintenance(other)).all(|other| here <= beside(at, group, guest, other).count())
+    is_too_large(at, group)
+        && at
+            .power
+            .ids()
+            .filter(|&other| !at.in_maintenance(other))
+            .all(|other| here <= beside(at, group, guest, other).count())
 }
 
 impl Constraint for AntiAffinity {
@@ -73,7 +84,7 @@ impl Constraint for AntiAffinity {
                 let rival = beside(at, group, guest, host).next();
                 let rival = rival.filter(|_| !evens_out(at, group, guest, beside(at, group, guest, host).count()));
                 if let Some(rival) = companion.copied().or(rival) {
-                    return Err(Self { rival, by: group.by });
+                    return Err(Self { rival, by: group.by, is_spread: false });
                 }
             }
         }
@@ -81,11 +92,14 @@ impl Constraint for AntiAffinity {
     }
 
     fn may_stay(at: &Placement<'_>, guest: GuestId, host: HostId) -> Result<(), Self> {
-        groups(at, guest).filter(|group| !group.soft && !is_spread(at, group, guest, host)).try_for_each(|group| {
+        let broken = |group: &Apart| {
             let home = at.fleet.domain(host, group.by);
             let stays = |rival: &GuestId| at.host_of[*rival].is_some_and(|its| at.fleet.domain(its, group.by) == home);
-            beside(at, group, guest, host).find(stays).map_or(Ok(()), |rival| Err(Self { rival, by: group.by }))
-        })
+            let rival = beside(at, group, guest, host).find(stays)?;
+            Some(Self { rival, by: group.by, is_spread: is_spread(at, group, guest, host) })
+        };
+        let faults = groups(at, guest).filter(|group| !group.soft).filter_map(broken);
+        faults.min_by_key(|fault| fault.is_spread).map_or(Ok(()), Err)
     }
 
     fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {

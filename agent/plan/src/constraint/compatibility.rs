@@ -13,9 +13,13 @@ pub struct Compatibility {
 impl Constraint for Compatibility {
     const NAME: &'static str = "compatibility";
 
-    fn may_run(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
-        let lacking = guests.iter().find(|&&guest| at.snapshot.status.guests[guest].cannot_run.contains(&host));
-        lacking.map_or(Ok(()), |&guest| Err(Self { guest, host }))
+    /// Local disks move with a guest, and are lost with its host.
+    fn may_restart(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
+        let is_lacking = |guest: GuestId| {
+            let is_out = |host| at.snapshot.status.guests[guest].cannot_restart.contains(&host);
+            is_out(host) || at.host_of[guest].is_some_and(is_out)
+        };
+        guests.iter().try_for_each(|&guest| require(!is_lacking(guest), Self { guest, host }))
     }
 
     fn may_arrive(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {

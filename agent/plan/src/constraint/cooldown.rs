@@ -16,7 +16,8 @@ impl Constraint for Cooldown {
     const NAME: &'static str = "cool-down";
 
     fn may_leave(at: &Placement<'_>, guest: GuestId, host: HostId) -> Result<(), Self> {
-        let cannot_wait = at.in_maintenance(host) || at.snapshot.status.hosts[host].memory_free_gib.is_some_and(|free| free < 0.0);
+        let cannot_wait =
+            at.in_maintenance(host) || at.snapshot.status.hosts[host].memory_free_gib.is_some_and(|free| free < 0.0);
         require(is_over(at, at.snapshot.status.guests[guest].moved) || cannot_wait, Self)
     }
 

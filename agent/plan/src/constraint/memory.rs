@@ -77,7 +77,9 @@ impl Constraint for Memory {
             }
             (Self::Full { needed, .. }, _) => format!("no other host has {} GiB of memory free", size(needed)),
             (Self::Allocated(excess), _) => format!("{host} has {:.1} GiB too much memory allocated", size(excess)),
-            (Self::Peak(excess), _) => format!("the VMs on {host} may come to use {:.1} GiB more memory than it has", size(excess)),
+            (Self::Peak(excess), _) => {
+                format!("the VMs on {host} may come to use {:.1} GiB more memory than it has", size(excess))
+            }
             (Self::Unmeasured(excess), _) => format!(
                 "{host} takes no VM: with too little known of their used memory, its VMs count as {:.1} GiB more than it has",
                 size(excess)

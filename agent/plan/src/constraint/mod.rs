@@ -15,13 +15,18 @@ pub trait Constraint: Copy + Into<Refusal> {
         Ok(())
     }
 
-    /// Could these guests run on this host? N+1 asks this too, for a restart after a failure.
+    /// Could these guests run on this host? It is asked before either of the next two.
     fn may_run(_: &Placement<'_>, _guests: &[GuestId], _host: HostId) -> Result<(), Self> {
         Ok(())
     }
 
     /// And may they be sent there now?
     fn may_arrive(_: &Placement<'_>, _guests: &[GuestId], _host: HostId) -> Result<(), Self> {
+        Ok(())
+    }
+
+    /// Or could they be started there, if their own host had failed?
+    fn may_restart(_: &Placement<'_>, _guests: &[GuestId], _host: HostId) -> Result<(), Self> {
         Ok(())
     }
 
@@ -97,7 +102,7 @@ macro_rules! constraints {
         constraints!(@first [$($name)*] may_leave(guest: GuestId, host: HostId));
         constraints!(@first [$($name)*] may_run(guests: &[GuestId], host: HostId));
         constraints!(@first [$($name)*] may_arrive(guests: &[GuestId], host: HostId));
-        constraints!(@first [$($name)*] may_stay(guest: GuestId, host: HostId));
+        constraints!(@first [$($name)*] may_restart(guests: &[GuestId], host: HostId));
         constraints!(@first [$($name)*] may_rest(host: HostId));
         constraints!(@first [$($name)*] could_suffice(hosts: &[HostId], cores: f64));
         constraints!(@first [$($name)*] suffice(hosts: &[HostId]));

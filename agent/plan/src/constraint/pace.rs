@@ -73,7 +73,9 @@ impl Constraint for Pace {
             Self::Closed(Activity::Packing) => "the schedule allows no packing now",
             Self::Closed(Activity::Power) => "the schedule allows no shutdown now",
             Self::Pause => "packing empties one host at a time, and pauses in between",
-            Self::UnderWay => "it is being emptied, and the limit on moves or the schedule leaves the rest to later plans",
+            Self::UnderWay => {
+                "it is being emptied, and the limit on moves or the schedule leaves the rest to later plans"
+            }
             Self::NotAsked => "this plan switches nothing off",
         }
         .into()

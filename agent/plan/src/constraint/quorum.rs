@@ -16,8 +16,12 @@ fn survives(voters: &[Voter], is_present: impl Fn(&Voter) -> bool) -> bool {
 
 /// How many of `hosts` quorum needs, the weightiest first; one more than all if it cannot be had.
 pub(crate) fn fewest_voting_hosts(voters: &[Voter], mut hosts: Vec<HostId>) -> usize {
-    hosts.sort_by_key(|&host| std::cmp::Reverse(voters.iter().find(|voter| voter.host == Some(host)).map(|voter| voter.votes)));
-    let suffice = |count: &usize| survives(voters, |voter| voter.host.map_or(voter.present, |host| hosts[..*count].contains(&host)));
+    hosts.sort_by_key(|&host| {
+        std::cmp::Reverse(voters.iter().find(|voter| voter.host == Some(host)).map(|voter| voter.votes))
+    });
+    let suffice = |count: &usize| {
+        survives(voters, |voter| voter.host.map_or(voter.present, |host| hosts[..*count].contains(&host)))
+    };
     (0..=hosts.len()).find(suffice).unwrap_or(hosts.len() + 1)
 }
 
@@ -28,7 +32,9 @@ impl Constraint for Quorum {
         let status = at.snapshot.status;
         // A host that the plan wakes will vote, but one that runs without voting will not start to.
         let is_present = |voter: &Voter| match voter.host {
-            Some(host) => hosts.binary_search(&host).is_ok() && (voter.present || status.hosts[host].power != PowerState::On),
+            Some(host) => {
+                hosts.binary_search(&host).is_ok() && (voter.present || status.hosts[host].power != PowerState::On)
+            }
             None => voter.present,
         };
         require(survives(&status.voters, is_present), Self)

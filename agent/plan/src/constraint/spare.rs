@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Constraint, Refusal, Subject, may_run, require};
+use super::{Constraint, Refusal, Subject, may_restart, may_run, require};
 use crate::snapshot::{UNLIMITED, gib};
 use crate::{GuestId, HostId, PerHost, Placement, Resources, Snapshot};
 
@@ -42,9 +42,14 @@ pub(crate) fn lacks_room(refusal: Refusal) -> bool {
     matches!(refusal, Refusal::Memory(_) | Refusal::Crowding(_))
 }
 
+/// Whether a host could start these guests after a failure. A lack of room is named only if nothing else is in the way.
+fn takes_over(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Refusal> {
+    may_restart(at, guests, host).and_then(|()| may_run(at, guests, host))
+}
+
 /// Whether no other host could take these guests, even if it were woken and rid of all that may leave.
 fn is_exempt(at: &Placement<'_>, guests: &[GuestId], home: HostId) -> bool {
-    let could_take = |host| match may_run(at, guests, host) {
+    let could_take = |host| match takes_over(at, guests, host) {
         Ok(()) => true,
         Err(refusal) => lacks_room(refusal) && at.snapshot.offers[host].covers(at.need(guests)),
     };
@@ -78,7 +83,12 @@ pub(crate) fn stranded<'a>(at: &'a Placement<'a>, hosts: &'a [HostId]) -> impl I
 
 /// Restarts the `lost` guests on `trial`, the most demanding first and each where it fits most tightly. Leaves `trial`
 /// as it was, which is as `at` is.
-fn restart(at: &Placement<'_>, trial: &mut Placement<'_>, mut lost: Vec<GuestId>, survivors: &[HostId]) -> Vec<Stranded> {
+fn restart(
+    at: &Placement<'_>,
+    trial: &mut Placement<'_>,
+    mut lost: Vec<GuestId>,
+    survivors: &[HostId],
+) -> Vec<Stranded> {
     let group = |guest: &GuestId| (at.fleet.guests[*guest].together.ok_or(*guest), at.host_of[*guest]);
     lost.sort_by_key(group);
     let mut bundles: Vec<&[GuestId]> = lost.chunk_by(|a, b| group(a) == group(b)).collect();
@@ -89,13 +99,13 @@ fn restart(at: &Placement<'_>, trial: &mut Placement<'_>, mut lost: Vec<GuestId>
         let (need, mut best) = (at.need(guests), None::<HostId>);
         for &host in survivors {
             let is_tighter = best.is_none_or(|best| trial.free[host].peak < trial.free[best].peak);
-            if is_tighter && trial.free[host].covers(need) && may_run(trial, guests, host).is_ok() {
+            if is_tighter && trial.free[host].covers(need) && takes_over(trial, guests, host).is_ok() {
                 best = Some(host);
             }
         }
         guests.iter().for_each(|&guest| trial.put(guest, best));
         if let Some(failed) = at.host_of[guests[0]].filter(|&home| best.is_none() && !is_exempt(at, guests, home)) {
-            let nearly = survivors.iter().filter(|&&host| may_run(trial, guests, host).is_err_and(lacks_room));
+            let nearly = survivors.iter().filter(|&&host| takes_over(trial, guests, host).is_err_and(lacks_room));
             let mut nearly: Vec<_> = nearly.map(|&host| (host, trial.free[host])).collect();
             nearly.sort_by_key(|(_, free)| Reverse(free.peak.min(free.allocated)));
             stranded.push(Stranded { guests: guests.to_vec(), failed, nearly });
@@ -109,7 +119,7 @@ fn restart(at: &Placement<'_>, trial: &mut Placement<'_>, mut lost: Vec<GuestId>
 fn is_choosy(at: &Placement<'_>, guest: GuestId) -> bool {
     let spec = &at.fleet.guests[guest];
     let has_rules = spec.together.is_some() || !spec.apart.is_empty() || !spec.forbidden.is_empty();
-    has_rules || !at.snapshot.status.guests[guest].cannot_run.is_empty()
+    has_rules || !at.snapshot.status.guests[guest].cannot_restart.is_empty()
 }
 
 /// A quick proof that guests fit, which spares most clusters the trial. A host refuses a guest only once it has less
@@ -180,10 +190,15 @@ impl Constraint for Spare {
             Self::Cores(cores) => format!("a failure would leave the rest {cores:.1} cores short"),
             Self::Memory(mib) => format!("a failure would leave the rest {:.1} GiB of memory short", gib(mib)),
             Self::Room { guest, failed, most_free } => {
-                let (name, host, need) = (&fleet.guests[guest].name, &fleet.hosts[failed].name, snapshot.needs[guest].peak);
+                let (name, host, need) =
+                    (&fleet.guests[guest].name, &fleet.hosts[failed].name, snapshot.needs[guest].peak);
                 let what = match most_free {
                     Some(free) if free < need => {
-                        format!("needs {:.1} GiB of memory, and no host that may run it would have more than {:.1} free", gib(need), gib(free.max(0)))
+                        format!(
+                            "needs {:.1} GiB of memory, and no host that may run it would have more than {:.1} free",
+                            gib(need),
+                            gib(free.max(0))
+                        )
                     }
                     Some(_) => "would find no other host with room".into(),
                     None => "would find no other host that may run it".into(),

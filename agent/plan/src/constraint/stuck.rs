@@ -23,7 +23,9 @@ impl Constraint for Stuck {
     fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
         match self {
             Self::Pinned => "it is pinned".into(),
-            Self::Tied => subject.guest().and_then(|guest| snapshot.status.guests[guest].stuck.clone()).unwrap_or_default(),
+            Self::Tied => {
+                subject.guest().and_then(|guest| snapshot.status.guests[guest].stuck.clone()).unwrap_or_default()
+            }
         }
     }
 }

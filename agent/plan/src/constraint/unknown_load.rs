@@ -13,7 +13,7 @@ impl Constraint for UnknownLoad {
 
     fn may_leave(at: &Placement<'_>, _: GuestId, host: HostId) -> Result<(), Self> {
         let is_decided = at.in_maintenance(host) || at.snapshot.status.goal == Goal::Confirm;
-require(at.snapshot.doubts[host].is_none() || is_decided, Self(host))
+        require(at.snapshot.doubts[host].is_none() || is_decided, Self(host))
     }
 
     fn may_arrive(at: &Placement<'_>, _: &[GuestId], host: HostId) -> Result<(), Self> {
@@ -27,7 +27,9 @@ require(at.snapshot.doubts[host].is_none() || is_decided, Self(host))
     fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
         let unknown = format!("the load on {} is unknown", snapshot.fleet.hosts[self.0].name);
         match (subject, snapshot.doubts[self.0]) {
-            (Subject::Arrival(..) | Subject::Departure(_), Some(doubt)) => format!("{unknown}: {}", doubt.words(snapshot, self.0)),
+            (Subject::Arrival(..) | Subject::Departure(_), Some(doubt)) => {
+                format!("{unknown}: {}", doubt.words(snapshot, self.0))
+            }
             _ => unknown,
         }
     }

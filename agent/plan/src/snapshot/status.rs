@@ -140,8 +140,8 @@ pub struct GuestStatus {
     pub stuck: Option<String>,
     /// The hosts that it cannot migrate to, each with the reason.
     pub barred: Vec<(HostId, String)>,
-    /// The hosts on which it could not even be started.
-    pub cannot_run: Vec<HostId>,
+    /// The hosts on which it could not be started if its own failed. Unless they are `barred`, it may still move there.
+    pub cannot_restart: Vec<HostId>,
     /// When it last moved. It stays put for the cool-down.
     pub moved: Option<Timestamp>,
     /// How long it has run.

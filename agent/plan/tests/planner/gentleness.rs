@@ -115,10 +115,10 @@ fn a_group_with_more_vms_than_hosts_is_spread_evenly() {
 fn frugal_hosts_are_kept_whatever_their_order_and_wherever_the_vms_start() {
     for (frugal, starts) in [([0, 1], [0, 1, 2, 3]), ([2, 3], [0, 1, 2, 3]), ([2, 3], [0, 0, 1, 1])] {
         let mut scene = Scene::of_days(4);
-        for host in 0..4 {
+        for (host, start) in starts.into_iter().enumerate() {
             let idle = if frugal.contains(&host) { 100.0 } else { 400.0 };
             scene.host(16.0).watts = Some(Watts { idle, full: idle, off: 0.0 });
-            (0..2).for_each(|_| _ = scene.steady(starts[host], 3.0));
+            (0..2).for_each(|_| _ = scene.steady(start, 3.0));
         }
         let watts = 1000.0 * replayed(&scene).0.kwh / 60.0;
         assert!((200.0..210.0).contains(&watts), "{watts} W with {frugal:?} frugal, from {starts:?}");

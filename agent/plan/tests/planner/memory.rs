@@ -109,8 +109,8 @@ fn a_guests_last_refuge_stays_on_and_one_that_has_none_is_exempt() {
     let mut scene = holding(2, &[&[8.0, 8.0], &[8.0], &[], &[]]);
     scene.cluster.spare_hosts = 1;
     let mut status = scene.status();
-    status.guests[GuestId(0)].cannot_run = vec![HostId(1), HostId(2)];
-    status.guests[GuestId(1)].cannot_run = vec![HostId(1), HostId(2), HostId(3)];
+    status.guests[GuestId(0)].cannot_restart = vec![HostId(1), HostId(2)];
+    status.guests[GuestId(1)].cannot_restart = vec![HostId(1), HostId(2), HostId(3)];
     let plan = scene.plan_for(&status, &Settings::default());
     assert!(sleepers(&plan).contains(&2) && !sleepers(&plan).contains(&3), "{plan:?}");
     assert_eq!((plan.exempt, plan.unmet), (vec![GuestId(1)], vec![]));

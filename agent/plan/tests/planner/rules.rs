@@ -105,7 +105,7 @@ fn random_cluster(seed: usize, hosts: usize, vms: usize) -> (Scene, Status) {
             (0, _) => guest.location = Location::Absent,
             (1, _) => guest.moved = Some(status.now),
             (2, _) => guest.barred.push((other, "another CPU model".into())),
-            (3, _) => guest.cannot_run.push(other),
+            (3, _) => guest.cannot_restart.push(other),
             (4, Location::On(from)) if from != other && status.hosts[other].power == PowerState::On => {
                 guest.location = Location::Moving { from, to: other };
             }
@@ -208,7 +208,6 @@ impl Checker<'_> {
     fn may_run(&self, vm: usize, host: usize) -> bool {
         self.is_wide_enough(vm, host)
             && self.host_rules_allow(vm, host)
-            && !self.status.guests[GuestId(vm)].cannot_run.contains(&HostId(host))
             && self.hard_groups(vm).all(|group| self.rivals(group, vm, host) == 0 || self.is_too_large(group))
     }
 
@@ -224,10 +223,14 @@ impl Checker<'_> {
     fn has_spares(&self) -> bool {
         let (spares, serving) = (self.scene.cluster.spare_hosts as usize, self.serving());
         let has_refuge = |vm: usize| {
+            // A VM that moved to where it cannot restart took its disks along.
+            let is_out = |host: usize| self.status.guests[GuestId(vm)].cannot_restart.contains(&HostId(host));
             let takes = |host: usize, beside: Vec<usize>| {
                 let vms = [beside, vec![vm]].concat();
                 Some(host) != self.host_of(vm)
                     && self.may_run(vm, host)
+                    && !is_out(host)
+                    && !self.host_of(vm).is_some_and(is_out)
                     && self.memory_fits(host, &vms)
                     && self.within_limits(host, &vms)
             };
@@ -318,9 +321,7 @@ fn check(scene: &Scene, start: &Status, plan: &Plan) {
         (Rule::Maintenance, placed().any(|(_, host)| cluster.hosts[host].maintenance)),
         (
             Rule::AntiAffinity,
-            placed().any(|(vm, host)| {
-                after.hard_groups(vm).any(|group| after.rivals(group, vm, host) > 0 && !after.is_too_large(group))
-            }),
+            placed().any(|(vm, host)| after.hard_groups(vm).any(|group| after.rivals(group, vm, host) > 0)),
         ),
         (Rule::Affinity, cluster.affinity.iter().any(|group| !after.is_together(group))),
         (Rule::Quorum, !after.keeps_quorum()),

@@ -98,7 +98,7 @@ impl Libvirt {
             }
         }
         if domain.is_rooted {
-            guest.cannot_run.extend(hosts.keys().filter(|host| **host != home).cloned());
+            guest.cannot_restart.extend(hosts.keys().filter(|host| **host != home).cloned());
         }
     }
 

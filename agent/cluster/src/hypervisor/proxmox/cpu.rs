@@ -139,7 +139,7 @@ mod tests {
             let verdict = |target| {
                 let mut guest = Guest::default();
                 judge(&mut guest, setting, &source, ("b", target));
-                ['M', 's', '-'][guest.barred.len() + guest.cannot_run.len()]
+                ['M', 's', '-'][guest.barred.len() + guest.cannot_restart.len()]
             };
             assert_eq!(targets.iter().map(verdict).collect::<String>(), expected, "{setting}");
         }

@@ -118,7 +118,7 @@ impl Volumes {
                 _ => {}
             }
             // A copy needs its source alive.
-            guest.cannot_run.extend((is_alone && *host != guest.host).then(|| host.clone()));
+            guest.cannot_restart.extend((is_alone && *host != guest.host).then(|| host.clone()));
         }
         let need = |(name, gib)| {
             let storage = Need::new(Facility::Storage, name);

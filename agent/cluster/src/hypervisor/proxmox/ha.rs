@@ -153,7 +153,7 @@ mod tests {
         let ha = Ha::of(vec![from_value(service).unwrap()], groups, rules);
         let mut guest = Guest { id: "qemu/1".into(), host: "a".into(), ..Guest::default() };
         ha.judge(&mut guest, ["a", "b", "c", "d"].map(String::from).iter(), &usable.split(' ').collect());
-        (guest.barred.into_keys().collect(), guest.cannot_run.into_iter().collect())
+        (guest.barred.into_keys().collect(), guest.cannot_restart.into_iter().collect())
     }
 
     #[test]

@@ -96,7 +96,7 @@ impl Meter for ProxmoxMeter {
         // steps are too long for what is asked.
         let (wanted, longest_step, shorter) = match span.as_secs() {
             ..=HOUR => return self.rows(guest, "hour"),
-            ..=86_400 => ("day", 300, "hour"),
+            seconds if seconds <= 24 * HOUR => ("day", 300, "hour"),
             _ => ("month", 3 * HOUR as u32, "week"),
         };
         let past = self.rows(guest, wanted)?;

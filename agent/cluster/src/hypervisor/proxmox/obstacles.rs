@@ -125,7 +125,7 @@ impl Court<'_> {
         for (key, can_start_elsewhere) in devices {
             guest.hold(&format!("it has a passed-through device, {key}"));
             let others = self.hosts.keys().filter(|host| !can_start_elsewhere && **host != guest.host);
-            guest.cannot_run.extend(others.cloned().collect::<Vec<_>>());
+            guest.cannot_restart.extend(others.cloned().collect::<Vec<_>>());
         }
         if let Some(partner) = found.and_then(|found| found.dependent_ha_resources.first()) {
             guest.hold(&format!("an HA rule would move {partner} with it"));

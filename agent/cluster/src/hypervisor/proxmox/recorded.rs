@@ -114,7 +114,7 @@ fn digits<'a>(nodes: impl IntoIterator<Item = &'a String>) -> String {
 fn verdicts(inventory: &Inventory) -> Vec<String> {
     let verdict = |guest: &Guest| {
         let (stuck, barred) = (guest.stuck.as_deref().unwrap_or("free"), digits(guest.barred.keys()));
-        format!("{} on {}: {stuck} | {barred} | {}", guest.name, guest.host, digits(&guest.cannot_run))
+        format!("{} on {}: {stuck} | {barred} | {}", guest.name, guest.host, digits(&guest.cannot_restart))
     };
     inventory.guests.iter().map(verdict).collect()
 }
@@ -275,7 +275,7 @@ fn what_a_vm_needs_of_a_node_is_foreseen() {
         [&web1.barred["pve3"], &web1.barred["pve4"]],
         ["pve3 has no storage nfs", "pve4 has no machine type pc-i440fx-10.1"]
     );
-    assert_eq!(digits(&web1.cannot_run), "3");
+    assert_eq!(digits(&web1.cannot_restart), "3");
 }
 
 #[test]
