@@ -53,6 +53,6 @@ pub fn largest_model() -> Model {
     }
     let reaction = |emission| Reaction { emission, log_odds: -2.0, centre: [3; _], odds: [-2; _] };
     let span = Span { low: -0.5, top: 1.5, unit: 0.5, period: 13 };
-    let response = Response { span, reactions: raw.emissions.map(|row| row.map(reaction)) };
+    let response = Response { span, drift: 0.7, reactions: raw.emissions.map(|row| row.map(reaction)) };
     Model::try_from(raw).and_then(|plain| plain.with_response(response)).expect("the model is valid")
 }

@@ -117,7 +117,7 @@ fn fits_its_instructions_and_stack(image: Image) {
     let timings = peer.status().timings;
 
     // The start-up code paints the stack, so the lowest word of another colour is as deep as it has been.
-    let below_top = 16 * STACK;
+    let below_top = 8 * STACK;
     let stack = board.memory(number(&symbols(image.path()), "_stack_start", 0) - below_top, below_top);
     let untouched = stack.chunks(4).take_while(|word| *word == [0xCC; 4]).count() as u64 * 4;
 

@@ -2,10 +2,10 @@
 //! forecast and the sampler all take it from here.
 
 use super::Filter;
-use crate::model::{Cues, DRIFT, Emission, Lately, Model, PerState, STATES, Standing, TABLE_POWER};
+use crate::model::{Cues, DRIFT, Emission, Lately, Model, PerState, STATES, Standing};
 use crate::units::Moment;
 
-/// The scale of the noise in [`DRIFT`]: this much, and this share of the recent size of changes.
+/// The scale of the noise in [`DRIFT`]: this much, and in a plain model this share of the recent size of changes.
 const DRIFT_SCALE: (f32, f32) = (0.002, 0.7);
 
 /// How far each step in [`DRIFT`] is drawn to the level, so that noise around a new level is not taken for a trend.
@@ -64,9 +64,9 @@ impl Law {
             }
             _ => None,
         };
-        let power = if responding.is_some() { TABLE_POWER } else { 1.0 };
 
-        let s = DRIFT_SCALE.0 + DRIFT_SCALE.1 * memory.cues.unrest;
+        let s = DRIFT_SCALE.0
+            + responding.as_ref().map_or(DRIFT_SCALE.1, |(response, _)| response.drift) * memory.cues.unrest;
         let drift = Emission { c: 0.0, a: 1.0 - DRIFT_PULL, b: DRIFT_PULL, s };
         let mut law = Self { transitions: [model.row(DRIFT, None, [0.0; 2]); _], emissions: Emissions([drift; _]) };
         let Self { transitions, emissions: Emissions(emissions) } = &mut law;
@@ -77,7 +77,7 @@ impl Law {
         let rows = transitions.iter_mut().zip(emissions.as_chunks_mut::<STATES>().0);
         for (from, (chances, emissions)) in rows.enumerate().take(parameters.states.into()) {
             if let Some(&Past { last, level, ref cues, ref lately }) = pasts.get(from) {
-                factors = memory.tuning.factors(parameters.rhythm.factors(calendar, cues, elapsed, power));
+                factors = memory.tuning.factors(parameters.rhythm.factors(calendar, cues, elapsed));
                 if let Some((response, precedent)) = &responding {
                     signals = precedent.signals(&response.span, lately, Standing { last, level, unrest: cues.unrest });
                 }

@@ -79,7 +79,9 @@ fn responding(plain: Model, centre: [i8; SIGNALS], odds: [i8; SIGNALS]) -> Model
         Reaction { emission: plain.parameters().emissions[from][to], log_odds, centre, odds }
     };
     let reactions = [0, 1, 2].map(|from| [0, 1, 2].map(|to| reaction(from, to)));
-    plain.with_response(Response { span: Span { low: -0.7, top: 2.0, unit: 0.5, period: 6 }, reactions }).unwrap()
+    plain
+        .with_response(Response { span: Span { low: -0.7, top: 2.0, unit: 0.5, period: 6 }, drift: 0.7, reactions })
+        .unwrap()
 }
 
 const LOADS: [f32; 9] = [0.1, 0.3, 1.2, f32::NAN, 0.8, 3.0, 2.1, 0.6, 0.9];

@@ -71,7 +71,7 @@ impl Resident {
     #[inline(never)]
     pub(super) fn read_extension(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
         let mut input = Input(bytes);
-        let response = Response { span: input.next()?, reactions: [[Reaction::UNUSED; _]; _] };
+        let response = Response { span: input.next()?, drift: input.next()?, reactions: [[Reaction::UNUSED; _]; _] };
         let mut parts = Parts { response, trail: None };
         for Reaction { emission, log_odds, centre, odds } in parts.response.reactions.as_flattened_mut() {
             (*emission, *log_odds) = (input.next()?, input.next()?);

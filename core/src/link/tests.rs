@@ -32,7 +32,11 @@ fn vm(key: u64) -> Resident {
 /// A VM with a response, whose trail is full of numbers that are long on the wire.
 fn responding_vm() -> Resident {
     let reaction = Reaction { log_odds: -2.0, centre: [9; _], odds: [-3; _], ..Reaction::UNUSED };
-    let response = Response { span: Span { low: -0.7, top: 8.0, unit: 9.0, period: 7 }, reactions: [[reaction; _]; _] };
+    let response = Response {
+        span: Span { low: -0.7, top: 8.0, unit: 9.0, period: 7 },
+        drift: 0.7,
+        reactions: [[reaction; _]; _],
+    };
     let mut vm = Resident { model: vm(0).model.with_response(response).unwrap(), ..vm(0) };
     (0..400).for_each(|slot| vm.filter.step(&vm.model, at(slot), Some(cores(2000.0 + slot as f32))));
     vm.filter.trail.as_mut().unwrap().hourly = [i16::MIN; _];

@@ -21,7 +21,7 @@ pub use self::noise::Noise;
 pub(crate) use self::noise::QUANTILES;
 pub(crate) use self::response::Leaning;
 #[doc(hidden)]
-pub use self::response::{CENTRE_SCALE, LOG_ODDS_BOUND, ODDS_SCALE, Reaction, Response, TABLE_POWER};
+pub use self::response::{CENTRE_SCALE, LOG_ODDS_BOUND, ODDS_SCALE, Reaction, Response};
 #[doc(hidden)]
 pub use self::rhythm::LOG_FACTOR_BOUND;
 pub use self::rhythm::Rhythm;

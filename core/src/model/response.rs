@@ -10,11 +10,7 @@ pub const CENTRE_SCALE: f32 = 128.0;
 /// See [`CENTRE_SCALE`].
 pub const ODDS_SCALE: f32 = 16.0;
 
-/// The power to which a response raises the factors of the tables. They were learned without the signals, which say
-/// some of the same things.
-pub const TABLE_POWER: f32 = 0.6;
-
-/// No logarithm of the odds before those factors is further from 0.
+/// No logarithm of the odds before the tables' factors is further from 0.
 pub const LOG_ODDS_BOUND: f32 = 16.0;
 
 /// How one move between states follows the signals.
@@ -40,6 +36,8 @@ impl Reaction {
 pub struct Response {
     /// What the signals are measured by.
     pub span: Span,
+    /// The share of the recent size of changes that is the scale of the noise in [`DRIFT`](super::DRIFT).
+    pub drift: f32,
     /// Each move's.
     pub reactions: PerPair<Reaction>,
 }
@@ -68,7 +66,7 @@ impl Response {
                 return Err(ModelError::Rhythm);
             }
         }
-        if self.span.is_valid() { Ok(()) } else { Err(ModelError::Span) }
+        if self.span.is_valid() && (0.0..=10.0).contains(&self.drift) { Ok(()) } else { Err(ModelError::Span) }
     }
 
     /// The moves from state `from` to each of the first `states`.

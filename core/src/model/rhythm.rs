@@ -40,9 +40,8 @@ impl Rhythm {
         }
     }
 
-    /// The factors on the odds of switching up and down, into a sample `elapsed` steps after the last. Those of
-    /// the tables are raised to `power`.
-    pub(crate) fn factors(&self, calendar: Calendar, cues: &Cues, elapsed: u16, power: f32) -> [f32; 2] {
+    /// The factors on the odds of switching up and down, into a sample `elapsed` steps after the last.
+    pub(crate) fn factors(&self, calendar: Calendar, cues: &Cues, elapsed: u16) -> [f32; 2] {
         let logs = match self {
             Self::Constant(_) => return [f32::from(elapsed); 2],
             Self::Quadratic(gamma) => {
@@ -52,7 +51,7 @@ impl Rhythm {
             Self::Learned { up, down, .. } => {
                 let [rising, falling] = cues.cells(calendar, elapsed);
                 [up.log_product(rising), down.log_product(falling)]
-                    .map(|log| power * bound(log, -LOG_FACTOR_BOUND, LOG_FACTOR_BOUND))
+                    .map(|log| bound(log, -LOG_FACTOR_BOUND, LOG_FACTOR_BOUND))
             }
         };
         logs.map(|log| exp(log) * f32::from(elapsed))

@@ -84,17 +84,16 @@ impl Lanes {
         [(low + 0.5) * (1.0 / 65_536.0), (high + 0.5) * (1.0 / 65_536.0)]
     }
 
+    /// `e` to the power of each lane, which is first held within `bound` of 0.
     #[inline(always)]
-    pub(super) fn dot(self, other: Self) -> f32 {
-        let products = (self * other).0;
-        let [a, b, c, d] =
-            std::array::from_fn(|at| (products[at] + products[at + 4]) + (products[at + 8] + products[at + 12]));
-        (a + c) + (b + d)
+    pub(super) fn exp(self, bound: f32) -> Self {
+        let held = self.zip(bound, |x, most| if x < most { x } else { most });
+        held.zip(-bound, |x, least| plimsoll_core::math::exp(if x > least { x } else { least }))
     }
 
-    #[inline(always)]
-    pub(super) fn sum(self) -> f64 {
-        self.0.iter().map(|&lane| f64::from(lane)).sum()
+    pub(super) fn sum(&self) -> f64 {
+        let quarter = |at: usize| (self.0[at] + self.0[at + 4]) + (self.0[at + 8] + self.0[at + 12]);
+        (f64::from(quarter(0)) + f64::from(quarter(2))) + (f64::from(quarter(1)) + f64::from(quarter(3)))
     }
 }
 

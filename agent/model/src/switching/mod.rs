@@ -11,7 +11,7 @@ mod sweep;
 mod tables;
 mod weights;
 
-use plimsoll_core::model::{Emission, Factors, Noise, Parameters, Reaction, Response, Rhythm, TABLE_POWER};
+use plimsoll_core::model::{Emission, Factors, Noise, Parameters, Reaction, Response, Rhythm};
 
 use self::chains::Sampled;
 use self::point::Point;
@@ -45,6 +45,12 @@ const RESPONSE_SWEEPS: usize = 24;
 /// A VM whose `y` never strays further than this has one state, and no response.
 const LEAST_EXTENT: f32 = 0.03;
 
+/// A response's states are narrower than a plain model's, and leave more of a restless spell to drift, so that is wider.
+const DRIFT: f32 = 0.8;
+
+/// A response must raise the log likelihood by this much for each kind of move. Weights that only fit noise give less.
+const LEAST_GAIN: f64 = 7.0;
+
 /// The searches for a response after which chains that still disagree are given up on.
 const ATTEMPTS: usize = 3;
 
@@ -54,8 +60,6 @@ struct Mode {
     point: Point,
     sweep: Sweep,
     factors: [Factors; 2],
-    /// Each move's factor from the tables, up and down.
-    products: [Vec<f32>; 2],
     log_likelihood: f64,
 }
 
@@ -98,46 +102,50 @@ fn search(moves: &[Move], cells: &Cells, cuts: &[f32], range: f32, random: &mut 
     let (factors, tables) = Tables::mean(&estimates);
     products = tables.products(cells);
     sweep.set_factors([&products[0], &products[1]]);
-    Mode { point, sweep, factors, products, log_likelihood: mean(&heights) }
+    Mode { point, sweep, factors, log_likelihood: mean(&heights) }
 }
 
 /// Moves `mode` and `weights` on together, by stochastic EM.
 fn respond(mode: &mut Mode, weights: &mut Weights, moves: &[Move], design: &Design, random: &mut Random) {
-    let (Mode { point, sweep, products, .. }, mut estimates) = (mode, Vec::new());
+    let (Mode { point, sweep, log_likelihood, .. }, mut estimates, mut heights) = (mode, Vec::new(), Vec::new());
     for _ in 0..RESPONSE_SWEEPS {
         let path = sweep.path();
         weights.update_centres(design, moves, &path, point, sweep);
-        weights.update_odds(design, products, &path, point);
+        weights.update_odds(design, &path, point, sweep);
         weights.apply(design, point, sweep);
         point.update_emissions(&sweep.tallies(point), random);
-        sweep.draw(point, random);
+        heights.push(sweep.draw(point, random));
         estimates.push(*weights);
     }
+    *log_likelihood = mean(&heights[RESPONSE_SWEEPS / 2..]);
     *weights = Weights::mean(&estimates[RESPONSE_SWEEPS / 2..]);
     weights.apply(design, point, sweep);
     point.update_emissions(&sweep.tallies(point), random);
     point.anchor_odds();
 }
 
-/// Learns a response from the plain model's `mode`, and samples the other parameters.
+/// Learns a response from the plain model's `mode`, and samples the other parameters. None if it does not pay.
 ///
 /// Chains that part have found another way to share the load among the states than the one that the weights were learned
 /// for. The search then goes on from the most probable chain, and new chains start where it ends.
-fn sample_responding(mut mode: Mode, moves: &[Move], design: &Design, random: &mut Random) -> (Sampled, Response) {
-    for products in &mut mode.products {
-        for (product, step) in products.iter_mut().zip(moves) {
-            *product = (*product / step.elapsed).powf(TABLE_POWER) * step.elapsed;
-        }
-    }
-    mode.sweep.set_factors([&mode.products[0], &mode.products[1]]);
+fn sample_responding(
+    mut mode: Mode,
+    moves: &[Move],
+    design: &Design,
+    random: &mut Random,
+) -> Option<(Sampled, Response)> {
+    let plain = mode.log_likelihood;
     let (mut weights, mut attempts) = (Weights::default(), 0);
     loop {
         respond(&mut mode, &mut weights, moves, design, random);
+        if attempts == 0 && mode.log_likelihood - plain < LEAST_GAIN * mode.point.pairs().count() as f64 {
+            return None;
+        }
         let sampled = chains::sample(&mut mode.point, &mut mode.sweep, random);
         attempts += 1;
         if sampled.convergence.is_reached() || attempts == ATTEMPTS {
             let response = response(&mode.point, &sampled.means, design, &weights);
-            return (sampled, response);
+            return Some((sampled, response));
         }
     }
 }
@@ -152,7 +160,7 @@ fn response(point: &Point, means: &[f64], design: &Design, weights: &Weights) ->
         let log_odds = if from == to { 0.0 } else { base_odds[from][to].ln() - mean_leaning };
         reactions[from][to] = Reaction { emission, log_odds, centre, odds };
     }
-    Response { span: design.span, reactions }
+    Response { span: design.span, drift: DRIFT, reactions }
 }
 
 pub(crate) fn fit(history: &History, random: &mut Random) -> Posterior {
@@ -182,10 +190,12 @@ pub(crate) fn fit(history: &History, random: &mut Random) -> Posterior {
         |mode: &Mode| mode.point.states == best.point.states && mode.log_likelihood < best.log_likelihood - MODE_GAP;
     let starts_disagree = modes.iter().any(elsewhere);
 
-    let (sampled, plain_means, response) = if varies && moves.len() >= LEAST_RESPONSE_MOVES {
+    let responding = (varies && moves.len() >= LEAST_RESPONSE_MOVES).then(|| {
         let span = signals::span(moves, low, range, quantile(1.0));
         let design = Design::new(&signals::of(&all, &span)[first..], span);
-        let (sampled, response) = sample_responding(best.clone(), moves, &design, random);
+        sample_responding(best.clone(), moves, &design, random)
+    });
+    let (sampled, plain_means, response) = if let Some((sampled, response)) = responding.flatten() {
         (sampled, chains::settle(best.point, best.sweep.clone(), random), Some(response))
     } else {
         let sampled = chains::sample(&mut { best.point }, &mut best.sweep.clone(), random);

@@ -3,6 +3,11 @@
 //!
 //! The history is cut into sixteen stretches that run side by side. Each starts from what the filter held at the end of
 //! the stretch before it, one sweep ago; only the backward pass does not cross the cuts.
+//!
+//! The vector loops hand back whole lanes. One that added them up itself would be compiled lane by lane. And
+//! `black_box` keeps the compiler from vectorising across rows instead, by slow gathers.
+
+use std::hint::black_box;
 
 use multiversion::multiversion;
 use nalgebra::{Matrix2, Vector2};
@@ -85,24 +90,22 @@ impl Sweep {
     /// Sets the factors on the odds of switching up and down, for each move.
     pub(super) fn set_factors(&mut self, factors: [&[f32]; 2]) {
         for (direction, factors) in factors.iter().enumerate() {
-            self.set(factors.iter().copied(), |row| &mut row.factors[direction]);
+            for (lane, stretch) in factors.chunks(self.rows.len()).enumerate() {
+                self.rows.iter_mut().zip(stretch).for_each(|(row, &factor)| row.factors[direction].0[lane] = factor);
+            }
         }
     }
 
-    /// Sets what the signals add to the centre of one kind of move, for each move.
-    pub(super) fn set_shifts(&mut self, from: usize, to: usize, shifts: impl Iterator<Item = f32>) {
-        self.set(shifts, |row| &mut row.shifts[from][to]);
+    /// Sets what the signals add to the centre of one kind of move, and their factor on its odds, for each row.
+    #[inline(always)]
+    pub(super) fn set_response(&mut self, row: usize, from: usize, to: usize, shift: Lanes, leaning: Lanes) {
+        (self.rows[row].shifts[from][to], self.rows[row].leanings[from][to]) = (shift, leaning);
     }
 
-    /// Sets the signals' factor on the odds of one switch, for each move.
-    pub(super) fn set_leanings(&mut self, from: usize, to: usize, leanings: impl Iterator<Item = f32>) {
-        self.set(leanings, |row| &mut row.leanings[from][to]);
-    }
-
-    fn set(&mut self, mut values: impl Iterator<Item = f32>, field: impl Fn(&mut Row) -> &mut Lanes) {
-        for lane in 0..WIDTH {
-            self.rows.iter_mut().zip(&mut values).for_each(|(row, value)| field(row).0[lane] = value);
-        }
+    /// The factors on the base odds of the switches out of `from`, at one move.
+    pub(super) fn factors(&self, at: usize, from: usize) -> [f32; STATES] {
+        let (row, lane) = (&self.rows[at % self.rows.len()], at / self.rows.len());
+        std::array::from_fn(|to| row.factors[usize::from(to < from)].0[lane] * row.leanings[from][to].0[lane])
     }
 
     /// The weight of each move in a regression.
@@ -112,9 +115,14 @@ impl Sweep {
 
     /// The states before and after each move.
     pub(super) fn path(&self) -> Vec<[u8; 2]> {
-        let stretch =
-            |lane| self.latents.iter().map(move |latent| [latent.from.0[lane] as u8, latent.to.0[lane] as u8]);
-        (0..WIDTH).flat_map(stretch).collect()
+        let mut path = vec![[0; 2]; WIDTH * self.rows.len()];
+        for (lane, stretch) in path.chunks_mut(self.rows.len()).enumerate() {
+            for (states, latent) in stretch.iter_mut().zip(&self.latents) {
+                *states =
+                    [latent.from.0[lane], latent.to.0[lane]].map(|state| u8::from(state > 0.5) + u8::from(state > 1.5));
+            }
+        }
+        path
     }
 
     /// Starts over from a guess at the path.
@@ -130,26 +138,34 @@ impl Sweep {
 
     /// Draws a path and its latent numbers, and returns the log likelihood of `point`, up to a constant.
     pub(super) fn draw(&mut self, point: &Point, random: &mut Random) -> f64 {
-        random.fill(self.words.as_flattened_mut().as_flattened_mut());
+        fill(&mut self.words, random.random());
+        let mut height = Lanes::ZERO;
         match point.states {
-            1 => draw::<1>(self, point),
-            2 => draw::<2>(self, point),
-            _ => draw::<3>(self, point),
+            1 => draw::<1>(self, point, &mut height),
+            2 => draw::<2>(self, point, &mut height),
+            _ => draw::<3>(self, point, &mut height),
         }
+        height.sum()
     }
 
     /// The sums over each kind of move on the path.
     pub(super) fn tallies(&self, point: &Point) -> PerPair<Tally> {
-        let mut tallies = PerPair::<Tally>::default();
+        let (mut tallies, mut sums) = (PerPair::<Tally>::default(), [Lanes::ZERO; _]);
         for (from, to) in point.pairs() {
-            tallies[from][to] = tally(self, from, to, point.centres[to] as f32);
+            tally(self, from, to, point.centres[to] as f32, &mut sums);
+            let [count, loads, exposure, w, wx, wp, wc, wxx, wxp, wxc, wpp, wpc, wcc] = sums.each_ref().map(Lanes::sum);
+            let products = [[w, wx, wp, wc], [wx, wxx, wxp, wxc], [wp, wxp, wpp, wpc], [wc, wxc, wpc, wcc]].into();
+            tallies[from][to] = Tally { count, loads, exposure, products };
         }
         tallies
     }
 
     /// The chances of switching from one state to each of two `others` along the path, with these base `odds`.
     pub(super) fn chances(&self, from: usize, others: [usize; 2], odds: [f32; 2]) -> Chances {
-        chances(self, from, others, odds)
+        let mut sums = [Lanes::ZERO; _];
+        chances(self, from, others, odds, black_box(&mut sums));
+        let [log_totals, p, q, pp, pq, qq] = sums.each_ref().map(Lanes::sum);
+        Chances { log_totals, sums: [p, q].into(), products: [[pp, pq], [pq, qq]].into() }
     }
 }
 
@@ -160,6 +176,20 @@ pub(super) struct Chances {
     /// Of the probability of each of two switches, and of their products.
     pub(super) sums: Vector2<f64>,
     pub(super) products: Matrix2<f64>,
+}
+
+/// Random bits, from one xoshiro128++ generator in each lane.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+fn fill(words: &mut [[[u32; WIDTH]; 2]], mut state: [[u32; WIDTH]; 4]) {
+    for words in words.as_flattened_mut() {
+        let [s0, s1, s2, s3] = black_box(&mut state);
+        for lane in 0..WIDTH {
+            let (a, b) = (s0[lane], s1[lane]);
+            let (c, d) = (s2[lane] ^ a, s3[lane] ^ b);
+            words[lane] = a.wrapping_add(s3[lane]).rotate_left(7).wrapping_add(a);
+            (s0[lane], s1[lane], s2[lane], s3[lane]) = (a ^ d, b ^ c, c ^ (b << 9), d.rotate_left(11));
+        }
+    }
 }
 
 /// One kind of move, in single precision.
@@ -224,7 +254,7 @@ fn choose<const K: usize>(weights: &[Lanes; STATES], uniform: Lanes) -> Lanes {
 
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 #[allow(clippy::needless_range_loop, reason = "states index several arrays")]
-fn draw<const K: usize>(sweep: &mut Sweep, point: &Point) -> f64 {
+fn draw<const K: usize>(sweep: &mut Sweep, point: &Point, height: &mut Lanes) {
     let mut kernels = PerPair::<Kernel>::default();
     point.pairs().for_each(|(from, to)| kernels[from][to] = Kernel::of(point, from, to));
 
@@ -274,11 +304,11 @@ fn draw<const K: usize>(sweep: &mut Sweep, point: &Point) -> f64 {
         *latent = Latent { from, to, weight, exposure: exposure.ln() * -1.0 / odds };
         to = from;
     }
-    log_likelihood.sum()
+    *height = log_likelihood;
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
-fn tally(sweep: &Sweep, from: usize, to: usize, centre: f32) -> Tally {
+fn tally(sweep: &Sweep, from: usize, to: usize, centre: f32, sums: &mut [Lanes; 13]) {
     let [mut count, mut loads, mut exposure] = [Lanes::ZERO; 3];
     let [mut w, mut wx, mut wp, mut wc, mut wxx, mut wxp, mut wxc, mut wpp, mut wpc, mut wcc] = [Lanes::ZERO; 10];
     for (row, latent) in sweep.rows.iter().zip(&sweep.latents) {
@@ -292,24 +322,20 @@ fn tally(sweep: &Sweep, from: usize, to: usize, centre: f32) -> Tally {
         (wxx, wxp, wxc) = (wxx + weighted_x * x, wxp + weighted_x * p, wxc + weighted_x * c);
         (wpp, wpc, wcc) = (wpp + weighted_p * p, wpc + weighted_p * c, wcc + weighted_c * c);
     }
-    let [w, wx, wp, wc, wxx, wxp, wxc, wpp, wpc, wcc] = [w, wx, wp, wc, wxx, wxp, wxc, wpp, wpc, wcc].map(Lanes::sum);
-    let products = [[w, wx, wp, wc], [wx, wxx, wxp, wxc], [wp, wxp, wpp, wpc], [wc, wxc, wpc, wcc]].into();
-    Tally { count: count.sum(), loads: loads.sum(), exposure: exposure.sum(), products }
+    *sums = [count, loads, exposure, w, wx, wp, wc, wxx, wxp, wxc, wpp, wpc, wcc];
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
-fn chances(sweep: &Sweep, from: usize, others: [usize; 2], odds: [f32; 2]) -> Chances {
-    let [mut logs, mut p, mut q, mut pp, mut pq, mut qq] = [Lanes::ZERO; 6];
+fn chances(sweep: &Sweep, from: usize, others: [usize; 2], odds: [f32; 2], sums: &mut [Lanes; 6]) {
+    let [logs, p, q, pp, pq, qq] = sums;
     for (row, latent) in sweep.rows.iter().zip(&sweep.latents) {
         let here = latent.from.is(from);
-        let (first, second) =
-            (here * row.factor(from, others[0]) * odds[0], here * row.factor(from, others[1]) * odds[1]);
+        let [first, second] =
+            *black_box(&[here * row.factor(from, others[0]) * odds[0], here * row.factor(from, others[1]) * odds[1]]);
         let total = first + second + 1.0;
         let inverse = Lanes::from(1.0) / total;
         let (first, second) = (first * inverse, second * inverse);
-        (logs, p, q) = (logs + total.ln(), p + first, q + second);
-        (pp, pq, qq) = (pp + first * first, pq + first * second, qq + second * second);
+        (*logs, *p, *q) = (*logs + total.ln(), *p + first, *q + second);
+        (*pp, *pq, *qq) = (*pp + first * first, *pq + first * second, *qq + second * second);
     }
-    let [log_totals, p, q, pp, pq, qq] = [logs, p, q, pp, pq, qq].map(Lanes::sum);
-    Chances { log_totals, sums: [p, q].into(), products: [[pp, pq], [pq, qq]].into() }
 }

@@ -1,6 +1,8 @@
 //! Learns the factors on the odds of switching from a path. Each table's factors share a gamma prior with a mean of 1,
 //! whose strength is the one that makes the path most likely: so a table that explains nothing stays flat.
 
+use std::sync::LazyLock;
+
 use plimsoll_core::model::{Cues, FACTOR_SCALE, Factors, LOG_FACTOR_BOUND, TABLES};
 
 use super::point::Point;
@@ -76,9 +78,8 @@ impl Tables {
             let switched = |&at: &usize| path[at][direction] < path[at][1 - direction];
             let switches: Vec<usize> = (0..path.len()).filter(switched).collect();
             for ((table, cells), widths) in tables.iter_mut().zip(&cells.cells[direction]).zip(WIDTHS) {
-                let (mut seen, mut expected) = ([0.0; CELLS], [0.0; CELLS]);
+                let (mut seen, mut expected) = ([0.0; CELLS], sums_by_cell(cells, &chances));
                 switches.iter().for_each(|&at| seen[usize::from(cells[at])] += 1.0);
-                cells.iter().zip(&chances).for_each(|(&cell, chance)| expected[usize::from(cell)] += chance);
                 expected.iter_mut().zip(&*table).for_each(|(expected, factor)| *expected /= factor);
                 let before = std::mem::replace(table, estimate(&seen, &expected, widths));
                 let gains: [f32; CELLS] = std::array::from_fn(|at| table[at] / before[at]);
@@ -103,14 +104,23 @@ impl Tables {
     }
 }
 
+/// Neighbouring moves often share a cell, so they go to different sums, which the CPU can add at once. The number of
+/// moves is a multiple of four.
+fn sums_by_cell(cells: &[u8], values: &[f32]) -> [f32; CELLS] {
+    let mut sums = [[0.0; 4]; CELLS];
+    for (cells, values) in cells.as_chunks::<4>().0.iter().zip(values.as_chunks::<4>().0) {
+        (0..4).for_each(|at| sums[usize::from(cells[at])][at] += values[at]);
+    }
+    sums.map(|sums| sums.iter().sum())
+}
+
 /// The posterior mean of each factor, under the width and strength that make the switches `seen` most likely.
 fn estimate(seen: &[f32; CELLS], expected: &[f32; CELLS], widths: &[usize]) -> [f32; CELLS] {
     let mut best = (f32::MIN, [1.0; CELLS]);
     for &width in widths {
         let sums = seen.chunks(width).zip(expected.chunks(width));
         let blocks: Vec<[f32; 2]> = sums.map(|(seen, expected)| [seen.iter().sum(), expected.iter().sum()]).collect();
-        for strength in STRENGTHS {
-            let evidence = evidence(&blocks, strength);
+        for (strength, evidence) in STRENGTHS.into_iter().zip(evidence(&blocks)) {
             if evidence > best.0 {
                 let factor = |[seen, expected]: [f32; 2]| (strength + seen) / (strength + expected);
                 best = (evidence, std::array::from_fn(|cell| factor(blocks[cell / width])));
@@ -120,12 +130,26 @@ fn estimate(seen: &[f32; CELLS], expected: &[f32; CELLS], widths: &[usize]) -> [
     best.1
 }
 
-/// With its factor integrated out, the switches seen in a block are negative binomial.
-fn evidence(blocks: &[[f32; 2]], strength: f32) -> f32 {
-    let (log, log_gamma) = (strength.ln(), libm::lgammaf(strength));
-    let block = |&[seen, expected]: &[f32; 2]| {
-        let rising = if seen > 0.0 { libm::lgammaf(strength + seen) - log_gamma - seen * log } else { 0.0 };
-        rising - (strength + seen) * (expected / strength).ln_1p()
-    };
-    blocks.iter().filter(|[_, expected]| *expected > 0.0).map(block).sum()
+/// For each of the [`STRENGTHS`]. With its factor integrated out, the switches seen in a block are negative binomial.
+fn evidence(blocks: &[[f32; 2]]) -> [f32; STRENGTHS.len()] {
+    let mut evidence = [0.0; _];
+    for &[seen, expected] in blocks.iter().filter(|[_, expected]| *expected > 0.0) {
+        let known = RISING.get(seen as usize).copied().unwrap_or_else(|| rising(seen));
+        for ((sum, strength), rising) in evidence.iter_mut().zip(STRENGTHS).zip(known) {
+            let share = expected / strength;
+            // The series is right to a part in 4,000 there, and most cells expect next to nothing.
+            let log = if share < 0.1 { share * (1.0 - share * (0.5 - share / 3.0)) } else { (1.0 + share).ln() };
+            *sum += rising - (strength + seen) * log;
+        }
+    }
+    evidence
 }
+
+/// `ln Γ(strength + seen) − ln Γ(strength) − seen × ln strength`
+fn rising(seen: f32) -> [f32; STRENGTHS.len()] {
+    STRENGTHS.map(|strength| libm::lgammaf(strength + seen) - libm::lgammaf(strength) - seen * strength.ln())
+}
+
+/// [`rising`] for the usual counts.
+static RISING: LazyLock<Vec<[f32; STRENGTHS.len()]>> =
+    LazyLock::new(|| (0..1024).map(|seen| rising(seen as f32)).collect());

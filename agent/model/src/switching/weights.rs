@@ -2,7 +2,9 @@
 //! of Newton's method on a ridge logistic regression for the odds.
 
 use std::array::from_fn;
+use std::hint::black_box;
 
+use multiversion::multiversion;
 use nalgebra::{DMatrix, DVector};
 use plimsoll_core::model::{CENTRE_SCALE, LOG_ODDS_BOUND, ODDS_SCALE, PerPair, SIGNALS, STATES, Span};
 
@@ -41,6 +43,8 @@ pub(super) struct Design {
     pub(super) means: [f32; SIGNALS],
     /// Lane 0 is 1, and the signals follow.
     rows: Vec<Lanes>,
+    /// The same signals, with the moves in lanes as a [`Sweep`] has them.
+    columns: Vec<[Lanes; SIGNALS]>,
     /// The prior precision of each unknown of the odds.
     odds_precisions: [f64; UNKNOWNS],
 }
@@ -55,8 +59,10 @@ impl Design {
             (typical / ODDS_DEVIATION).powi(2)
         };
         let odds_precisions = from_fn(|at| at.checked_sub(1).map_or(BASE_ODDS.1, precision));
-        let rows = signals.iter().map(|row| lanes(1.0, from_fn(|at| row[at] - means[at]))).collect();
-        Self { span, means, rows, odds_precisions }
+        let rows: Vec<Lanes> = signals.iter().map(|row| lanes(1.0, from_fn(|at| row[at] - means[at]))).collect();
+        let length = rows.len() / WIDTH;
+        let column = |row: usize| from_fn(|signal| Lanes(from_fn(|lane| rows[lane * length + row].0[signal + 1])));
+        Self { span, means, columns: (0..length).map(column).collect(), rows, odds_precisions }
     }
 }
 
@@ -75,12 +81,8 @@ struct Equations {
 }
 
 impl Equations {
-    fn add(&mut self, row: Lanes, weight: f32, weighted_target: f32) {
-        // Most moves say next to nothing about a switch that was never near.
-        if weight > 1e-4 {
-            self.products.iter_mut().zip(row.0).for_each(|(sums, factor)| *sums += row * (factor * weight));
-        }
-        self.targets += row * weighted_target;
+    fn add(&mut self, row: &Lanes, weight: f32, weighted_target: f32) {
+        add(self, row, weight, weighted_target);
     }
 
     /// The posterior mean, under independent normal priors with these means and precisions.
@@ -95,6 +97,31 @@ impl Equations {
     }
 }
 
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+fn add(equations: &mut Equations, row: &Lanes, weight: f32, weighted_target: f32) {
+    // Most moves say next to nothing about a switch that was never near.
+    if weight > 1e-4 {
+        let weighted = *row * weight;
+        for at in 0..UNKNOWNS {
+            *black_box(&mut equations.products[at]) += weighted * row.0[at];
+        }
+    }
+    equations.targets += *row * weighted_target;
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+fn apply(weights: &Weights, design: &Design, from: usize, to: usize, sweep: &mut Sweep) {
+    let (centre, odds) = (&weights.centres[from][to].0, &weights.odds[from][to].0);
+    for (row, signals) in design.columns.iter().enumerate() {
+        let (mut shift, mut log_odds) = (Lanes::ZERO, Lanes::ZERO);
+        for at in 0..SIGNALS {
+            shift += signals[at] * centre[at + 1];
+            log_odds += signals[at] * odds[at + 1];
+        }
+        sweep.set_response(row, from, to, shift * design.span.unit, log_odds.exp(LOG_ODDS_BOUND));
+    }
+}
+
 /// Each move's weights, laid out as a row of a [`Design`] whose lane 0 is unused.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Weights {
@@ -105,18 +132,7 @@ pub(super) struct Weights {
 impl Weights {
     /// Makes `sweep` follow these weights.
     pub(super) fn apply(&self, design: &Design, point: &Point, sweep: &mut Sweep) {
-        for (from, to) in point.pairs() {
-            let shifts = design.rows.iter().map(|row| design.span.unit * row.dot(self.centres[from][to]));
-            sweep.set_shifts(from, to, shifts);
-            if from != to {
-                sweep.set_leanings(from, to, design.rows.iter().map(|row| self.leaning(from, to, *row)));
-            }
-        }
-    }
-
-    /// The factor on the odds of a switch.
-    fn leaning(&self, from: usize, to: usize, row: Lanes) -> f32 {
-        plimsoll_core::math::exp(row.dot(self.odds[from][to]).clamp(-LOG_ODDS_BOUND, LOG_ODDS_BOUND))
+        point.pairs().for_each(|(from, to)| apply(self, design, from, to, sweep));
     }
 
     /// Regresses each kind of move on `path`, which `sweep` last drew.
@@ -134,7 +150,7 @@ impl Weights {
             let mut row = *row * design.span.unit;
             row.0[..=RESTATED].copy_from_slice(&[1.0, step.last - point.centres[to] as f32, step.level - step.last]);
             let weight = weight / point.pairs[from][to].scale.powi(2) as f32;
-            equations[from][to].add(row, weight, weight * (step.y - step.last));
+            equations[from][to].add(&row, weight, weight * (step.y - step.last));
         }
         for (from, to) in point.pairs() {
             let Prior { means, deviations, .. } = point.prior(from, to);
@@ -149,23 +165,14 @@ impl Weights {
         }
     }
 
-    /// Improves the weights on the odds, and `point`'s base odds, for `path`. `factors` are the tables', up and down.
-    pub(super) fn update_odds(
-        &mut self,
-        design: &Design,
-        factors: &[Vec<f32>; 2],
-        path: &[[u8; 2]],
-        point: &mut Point,
-    ) {
+    /// Improves the weights on the odds, and `point`'s base odds, for `path`. `sweep` follows the weights as they are.
+    pub(super) fn update_odds(&mut self, design: &Design, path: &[[u8; 2]], point: &mut Point, sweep: &Sweep) {
         let mut equations = PerPair::<Equations>::default();
-        for (at, (&row, &[from, reached])) in design.rows.iter().zip(path).enumerate() {
+        for (at, (row, &[from, reached])) in design.rows.iter().zip(path).enumerate() {
             let from = usize::from(from);
             let others = || (0..point.states).filter(|&to| to != from);
-            let mut odds = [0.0; STATES];
-            for to in others() {
-                let base = point.pairs[from][to].odds as f32;
-                odds[to] = base * factors[usize::from(to < from)][at] * self.leaning(from, to, row);
-            }
+            let (mut odds, factors) = ([0.0; STATES], sweep.factors(at, from));
+            others().for_each(|to| odds[to] = point.pairs[from][to].odds as f32 * factors[to]);
             let total = 1.0 + odds.iter().sum::<f32>();
             for to in others() {
                 let chance = odds[to] / total;
@@ -200,8 +207,8 @@ impl Weights {
     pub(super) fn for_core(&self, design: &Design, from: usize, to: usize) -> [([i8; SIGNALS], f32); 2] {
         let (centre, odds, means) = (self.centres[from][to], self.odds[from][to], lanes(0.0, design.means));
         [
-            (stored(centre, CENTRE_SCALE), design.span.unit * centre.dot(means)),
-            (stored(odds, ODDS_SCALE), odds.dot(means)),
+            (stored(centre, CENTRE_SCALE), design.span.unit * (centre * means).sum() as f32),
+            (stored(odds, ODDS_SCALE), (odds * means).sum() as f32),
         ]
     }
 }

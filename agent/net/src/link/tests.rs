@@ -375,7 +375,11 @@ async fn only_what_has_changed_is_sent() {
 
 fn responding_vm() -> Vm {
     let reaction = Reaction { log_odds: -2.0, centre: [9; _], odds: [3; _], ..Reaction::UNUSED };
-    let response = Response { span: Span { low: -0.7, top: 1.5, unit: 0.5, period: 7 }, reactions: [[reaction; _]; _] };
+    let response = Response {
+        span: Span { low: -0.7, top: 1.5, unit: 0.5, period: 7 },
+        drift: 0.7,
+        reactions: [[reaction; _]; _],
+    };
     Vm { model: vm(4).model.with_response(response).unwrap(), ..vm(4) }
 }
 
