@@ -34,11 +34,6 @@ impl<'a> Delta<'a> {
     pub(crate) fn within(self, block: Block) -> Self {
         Self { loads: &self.loads[block.columns()], ..self }
     }
-
-    /// What it adds to one column.
-    pub(crate) fn at(self, column: usize) -> i32 {
-        self.sign * self.loads[column]
-    }
 }
 
 /// What weighted scenarios say of a host.
@@ -57,6 +52,22 @@ pub(crate) fn add(sum: &mut [i32], row: Delta<'_>) {
     }
 }
 
+/// Rows come from main memory, which serves four at once about as fast as one.
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn add_four(sum: &mut [i32], [a, b, c, d]: [&[i32]; 4]) {
+    for ((((sum, a), b), c), d) in sum.iter_mut().zip(a).zip(b).zip(c).zip(d) {
+        *sum = sum.wrapping_add(a.wrapping_add(*b)).wrapping_add(c.wrapping_add(*d));
+    }
+}
+
+/// Writes each column of `sum`, with `row` and `extra`, as a share of `capacity`.
+#[multiversion(targets("x86_64+avx2"))]
+pub(crate) fn find_shares(sum: &[i32], row: Delta<'_>, extra: i32, capacity: i32, shares: &mut [f32]) {
+    for ((share, sum), load) in shares.iter_mut().zip(sum).zip(row.loads) {
+        *share = sum.wrapping_add(row.sign.wrapping_mul(*load)).wrapping_add(extra) as f32 / capacity as f32;
+    }
+}
+
 #[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn highest(loads: &[i32]) -> i32 {
     let mut most = 0;
@@ -70,7 +81,7 @@ pub(crate) fn highest(loads: &[i32]) -> i32 {
 pub(crate) fn root_mean_square(loads: &[i32]) -> f32 {
     let mut squares = 0i64;
     for &load in loads {
-        squares += i64::from(load) * i64::from(load);
+        squares = squares.wrapping_add(i64::from(load).wrapping_mul(load.into()));
     }
     (squares as f32 / loads.len() as f32).sqrt()
 }

@@ -8,9 +8,13 @@ use super::HISTORY_DAYS;
 use super::origin::{Origin, origins, precedents};
 use super::paths::LANES;
 use super::spans::Spans;
+use crate::kernel;
 
 /// Scenarios come in multiples of this, which the kernel takes at once.
 pub(crate) const CHUNK: usize = 16;
+
+/// The blocks of a [`Layout`].
+pub(super) const BLOCKS: usize = 10;
 
 const RISE_DAYS: usize = 7;
 /// How far ahead habits and the oracle look: a quarter of a day.
@@ -41,6 +45,8 @@ pub enum Scenarios {
 /// Adjacent columns: `lanes` scenarios for each of `steps` moments, one moment after the other.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Block {
+    /// Which of a layout's [`BLOCKS`] it is.
+    pub(super) number: usize,
     pub(crate) start: usize,
     pub(crate) lanes: usize,
     pub(crate) steps: usize,
@@ -51,6 +57,11 @@ pub(crate) struct Block {
 impl Block {
     pub(crate) fn columns(self) -> Range<usize> {
         self.start..self.start + self.lanes * self.steps
+    }
+
+    /// The root mean square of a row's first step, in millicores.
+    pub(crate) fn size(self, row: &[i32]) -> f32 {
+        kernel::root_mean_square(&row[self.step(0)])
     }
 
     /// The columns of one of its steps.
@@ -105,11 +116,11 @@ impl Layout {
         let looks = (spans.checkpoints.len(), spans.checkpoints.partition_point(|&step| step <= horizon));
         let (once, whole_paths) = ((1, 1), (path_steps, horizon.min(path_steps)));
 
-        let mut len = 0;
+        let (mut len, mut number) = (0, 0);
         let mut block = |kind: Option<Scenarios>, lanes: usize, (steps, within): (usize, usize)| {
             let is_read = kind.is_none_or(|kind| kinds.contains(&kind));
-            let block = Block { start: len, lanes: if is_read { lanes } else { 0 }, steps, within };
-            len = block.columns().end;
+            let block = Block { number, start: len, lanes: if is_read { lanes } else { 0 }, steps, within };
+            (len, number) = (block.columns().end, number + 1);
             block
         };
         let peaks = block(Some(Scenarios::Peaks), lanes_of(HISTORY_DAYS), once);
@@ -146,8 +157,13 @@ impl Layout {
         }
     }
 
+    /// Whether any column comes from the models.
+    pub(super) fn has_paths(&self) -> bool {
+        self.paths.lanes + self.rounded.lanes > 0
+    }
+
     /// The present load alone.
     pub(super) fn bare() -> Self {
-        Self { len: 1, present: Block { start: 0, lanes: 1, steps: 1, within: 1 }, ..Self::default() }
+        Self { len: 1, present: Block { number: 0, start: 0, lanes: 1, steps: 1, within: 1 }, ..Self::default() }
     }
 }

@@ -10,9 +10,13 @@ mod origin;
 mod past;
 mod paths;
 mod spans;
+mod strides;
+
+use std::sync::OnceLock;
 
 use plimsoll_model::contention::Placements;
 
+use self::layout::BLOCKS;
 pub use self::layout::Scenarios;
 pub(crate) use self::layout::{Block, CHUNK, Layout};
 pub(crate) use self::observer::pasts;
@@ -72,6 +76,10 @@ pub struct Outlook {
     pub loads: PerGuest<Load>,
     pub(crate) layout: Layout,
     rows: Vec<i32>,
+    /// The present column, close together.
+    present: PerGuest<i32>,
+    /// [`Block::size`] for each guest and block, once some policy has asked.
+    sizes: PerGuest<[OnceLock<f32>; BLOCKS]>,
     /// The highest column of each row.
     pub(crate) highest: PerGuest<i32>,
     /// Each guest's probability of being active at the horizon, by its model.
@@ -110,13 +118,14 @@ impl Outlook {
     }
 
     fn of_loads(loads: PerGuest<Load>) -> Self {
-        let (rows, highest, active) = (vec![0; loads.len()], loads.map(|_| 0), loads.map(|_| 0.0));
         Self {
-            loads,
             layout: Layout::bare(),
-            rows,
-            highest,
-            active,
+            rows: vec![0; loads.len()],
+            present: loads.map(|_| 0),
+            sizes: loads.map(|_| Default::default()),
+            highest: loads.map(|_| 0),
+            active: loads.map(|_| 0.0),
+            loads,
             sources: Vec::new().into(),
             ready: Placements::default(),
         }
@@ -142,6 +151,10 @@ impl Outlook {
 
     /// A guest's latest load, in millicores; zero if it is unknown.
     pub(crate) fn present(&self, guest: GuestId) -> i32 {
-        self.row(guest)[self.layout.present.start]
+        self.present[guest]
+    }
+
+    pub(crate) fn size(&self, guest: GuestId, block: Block) -> f32 {
+        *self.sizes[guest][block.number].get_or_init(|| block.size(self.row(guest)))
     }
 }

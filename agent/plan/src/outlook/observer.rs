@@ -70,6 +70,8 @@ pub struct Observer<'a> {
     trackers: Option<Trackers>,
     seed: u32,
     ready: Placements,
+    /// The memory of an outlook that is done with.
+    spare_rows: Vec<i32>,
 }
 
 impl<'a> Observer<'a> {
@@ -97,6 +99,7 @@ impl<'a> Observer<'a> {
             trackers: None,
             seed: settings[0].seed,
             ready: Placements::default(),
+            spare_rows: Vec::new(),
         }
     }
 
@@ -131,15 +134,27 @@ impl<'a> Observer<'a> {
     /// # Errors
     /// If the trace starts later.
     pub fn outlook(&mut self, status: &Status) -> Result<Outlook, OutlookError> {
+        self.outlook_of(status, &self.kinds.clone())
+    }
+
+    /// Takes an outlook back, so that the next one need not ask the system for as much memory again.
+    pub(crate) fn recycle(&mut self, outlook: Outlook) {
+        self.spare_rows = outlook.rows;
+    }
+
+    /// The same with only these kinds of scenario.
+    pub(crate) fn outlook_of(&mut self, status: &Status, kinds: &[Scenarios]) -> Result<Outlook, OutlookError> {
         let grid = self.trace.grid();
         let elapsed = usize::try_from(status.now.as_second() - grid.time(0).as_second()).ok();
         let at = elapsed.filter(|_| !grid.is_empty()).ok_or(OutlookError::NoHistory)? / grid.step_seconds() as usize;
         let moment = |index: usize| grid.moment(index, &self.zone);
-        let (layout, now) = (Layout::new(&self.kinds, &self.spans, at, moment), moment(at));
-        if let Some(trackers) = &mut self.trackers {
+        let (layout, now) = (Layout::new(kinds, &self.spans, at, moment), moment(at));
+        if let Some(trackers) = self.trackers.as_mut().filter(|_| layout.has_paths()) {
             trackers.advance(self.trace, &self.zone, &self.pasts, at, self.spans.day);
         }
-        let mut rows = vec![0; layout.len * self.fleet.guests.len()];
+        // Every column is written below.
+        let mut rows = std::mem::take(&mut self.spare_rows);
+        rows.resize(layout.len * self.fleet.guests.len(), 0);
         let ((loads, sources), (active, highest)): ((Vec<_>, Vec<_>), (Vec<_>, Vec<_>)) =
             (rows.par_chunks_mut(layout.len).enumerate().with_min_len(32))
                 .map(|(guest, row)| {
@@ -149,7 +164,9 @@ impl<'a> Observer<'a> {
                 })
                 .unzip();
         let (loads, sources, active, highest) = (loads.into(), sources.into(), active.into(), highest.into());
-        Ok(Outlook { loads, layout, rows, highest, active, sources, ready: self.ready.clone() })
+        let present = rows.chunks(layout.len).map(|row| row[layout.present.start]).collect();
+        let sizes = self.pasts.map(|_| Default::default());
+        Ok(Outlook { loads, layout, rows, present, sizes, highest, active, sources, ready: self.ready.clone() })
     }
 
     /// Decides how a guest's load is known, and fills the columns of its `row` that need no paths.
@@ -186,11 +203,11 @@ impl<'a> Observer<'a> {
                 let present = news.unwrap_or(past.load(at));
                 past.describe(at, present, &self.spans, layout, row);
                 // A model has not seen the last minute.
-                let trackers = self.trackers.as_ref().filter(|_| news.is_none());
+                let trackers = self.trackers.as_ref().filter(|_| news.is_none() && layout.has_paths());
                 let source =
                     trackers.and_then(|trackers| trackers.source(guest, self.seed, now)).unwrap_or_else(|| {
                         let Spans { day, path_steps, .. } = self.spans;
-                        let day = self.modelled.map(|_| past.window(at, day + path_steps, day).into_owned());
+                        let day = layout.has_paths().then(|| past.window(at, day + path_steps, day).into_owned());
                         day.map_or(PathSource::Steady(present), |day| PathSource::Repeats { present, day })
                     });
                 let (evidence, unseen) = (Evidence::Measured { age_seconds }, past.unseen(at, self.spans.day).min(cap));

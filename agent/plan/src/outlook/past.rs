@@ -8,6 +8,7 @@ use plimsoll_data::{Trace, recent_seconds};
 
 use super::layout::Layout;
 use super::spans::Spans;
+use super::strides;
 use crate::{Guest, kernel};
 
 /// One guest's history, with each gap filled by the sample before it.
@@ -84,13 +85,8 @@ impl Past {
         let window = self.window(at, len, spans.day);
         row[layout.recent.columns()].copy_from_slice(&window[len - layout.recent.lanes..]);
 
-        // The loop runs faster with the usual horizon known at compile time.
         let peaks = &mut row[layout.peaks.columns()];
-        if spans.horizon == 3 {
-            find_peaks(&window, 3, peaks)
-        } else {
-            find_peaks(&window, spans.horizon, peaks)
-        }
+        strides::find_peaks(&window, spans.horizon, peaks);
         let cap = kernel::highest(peaks).max(self.width);
         let origin = |lane: usize| len - 1 - (lane + 1) * spans.horizon;
         let mut days = Vec::new();
@@ -100,8 +96,11 @@ impl Past {
         }
         for (look, &ahead) in spans.checkpoints.iter().enumerate() {
             let risen = |rise: i32| (present + rise).max(0).min(cap);
-            for (lane, load) in (layout.unfinished..).zip(&mut row[layout.rises.step(look)]) {
-                *load = risen(window[origin(lane) + ahead] - window[origin(lane)]);
+            let rises = &mut row[layout.rises.step(look)];
+            if !rises.is_empty() {
+                let (before, after) =
+                    (&window[..=origin(layout.unfinished)], &window[..=origin(layout.unfinished) + ahead]);
+                strides::find_rises(before, after, spans.horizon, (present, cap), rises);
             }
             let today = layout.precedents.first().into_iter().flatten().filter(|&&lane| lane >= layout.unfinished);
             days.extend(today.map(|&lane| window[origin(lane) + ahead] - window[origin(lane)]));
@@ -110,18 +109,6 @@ impl Past {
         }
         for (load, index) in row[layout.later.columns()].iter_mut().zip(at + spans.horizon + 1..) {
             *load = self.load(index);
-        }
-    }
-}
-
-/// Writes the highest of every `horizon` loads to `peaks`, latest first.
-#[inline(always)]
-fn find_peaks(loads: &[i32], horizon: usize, peaks: &mut [i32]) {
-    for (lane, peak) in peaks.iter_mut().enumerate() {
-        let end = loads.len() - lane * horizon;
-        *peak = 0;
-        for &load in &loads[end - horizon..end] {
-            *peak = if load > *peak { load } else { *peak };
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The scenarios that come from the guests' models: core's sampler, run on trackers that follow the trace.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use plimsoll_core::sampler;
@@ -23,7 +24,7 @@ const COHORT_DAYS: usize = 7;
 
 /// The tracker of every guest that has a model.
 pub(super) struct Trackers {
-    trackers: PerGuest<Option<Tracker>>,
+    trackers: PerGuest<Option<Arc<Tracker>>>,
     /// The first index that they have not seen.
     next: usize,
     /// The index at which cohorts were last looked for. That is done once a day.
@@ -34,7 +35,7 @@ impl Trackers {
     pub(super) fn new(models: &Models, trace: &Trace, pasts: &PerGuest<Past>) -> Self {
         let tracker = |past: &Past| {
             let id = &trace.vms()[past.position?].id;
-            Some(Tracker::new(id, &models.vms.get(id)?.model))
+            Some(Arc::new(Tracker::new(id, &models.vms.get(id)?.model)))
         };
         Self { trackers: pasts.map(tracker), next: 0, grouped: None }
     }
@@ -46,7 +47,7 @@ impl Trackers {
         let moments: Vec<Moment> = unseen.clone().map(|index| trace.grid().moment(index, zone)).collect();
         self.trackers.par_iter_mut().zip(pasts).with_min_len(32).for_each(|(tracker, past)| {
             let (Some(tracker), Some(position)) = (tracker, past.position) else { return };
-            let history = &trace.vms()[position];
+            let (tracker, history) = (Arc::make_mut(tracker), &trace.vms()[position]);
             unseen.clone().zip(&moments).for_each(|(index, &moment)| tracker.observe(moment, history.sample(index)));
         });
         self.next = end;
@@ -59,12 +60,14 @@ impl Trackers {
             let loads =
                 |past: &Past| past.position.map_or(&[][..], |position| &trace.vms()[position].usage[days.clone()]);
             let found = self.trackers.iter_mut().zip(cohorts(&pasts.iter().map(loads).collect::<Vec<_>>()));
-            found.for_each(|(tracker, cohort)| tracker.iter_mut().for_each(|tracker| tracker.cohort = cohort));
+            found.for_each(|(tracker, cohort)| {
+                tracker.iter_mut().for_each(|tracker| Arc::make_mut(tracker).cohort = cohort)
+            });
         }
     }
 
     pub(super) fn source(&self, guest: GuestId, seed: u32, now: Moment) -> Option<PathSource> {
-        Some(PathSource::Model { tracker: Box::new(self.trackers[guest].clone()?), seed, now })
+        Some(PathSource::Model { tracker: self.trackers[guest].clone()?, seed, now })
     }
 }
 
@@ -78,7 +81,7 @@ pub(crate) enum PathSource {
         day: Vec<i32>,
     },
     Model {
-        tracker: Box<Tracker>,
+        tracker: Arc<Tracker>,
         seed: u32,
         now: Moment,
     },
@@ -108,7 +111,7 @@ impl PathSource {
 
     /// Fills the columns of `row` that need paths, and returns the probability of being active at the horizon.
     pub(super) fn describe(&self, spans: &Spans, layout: &Layout, row: &mut [i32]) -> f32 {
-        if layout.paths.lanes + layout.rounded.lanes == 0 {
+        if !layout.has_paths() {
             return 0.0;
         }
         let paths = self.draw(0..LANES, spans.path_steps);

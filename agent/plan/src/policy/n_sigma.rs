@@ -32,8 +32,14 @@ impl Policy for NSigma {
 
 impl NSigma {
     pub(super) fn level(self, loads: &[f32]) -> f32 {
-        let (count, mean) = (loads.len() as f32, loads.iter().sum::<f32>() / loads.len() as f32);
-        let variance = loads.iter().map(|load| load * load).sum::<f32>() / count - mean * mean;
+        // In eight lanes, which the CPU adds at once.
+        let mean_of = |term: fn(f32) -> f32| {
+            let (chunks, rest) = loads.as_chunks::<8>();
+            let sums = chunks.iter().fold([0.0; 8], |sums, chunk| std::array::from_fn(|at| sums[at] + term(chunk[at])));
+            sums.into_iter().chain(rest.iter().copied().map(term)).sum::<f32>() / loads.len() as f32
+        };
+        let mean = mean_of(|load| load);
+        let variance = mean_of(|load| load * load) - mean * mean;
         // A host that overflows right now is overloaded, however calm its last hours were.
         loads[loads.len() - 1].max(mean + self.0 * variance.max(0.0).sqrt())
     }

@@ -1,6 +1,8 @@
 //! Scores a host: from the summed scenarios of its guests to how full it is, and what that is expected to cost. The
 //! search knows hosts only through a scorer, so every policy gets the same search.
 
+use smallvec::{SmallVec, smallvec};
+
 use super::Algorithm;
 use crate::kernel::{self, Delta, Episodes, Overflow};
 use crate::objective::{SPANS, UnmetRates};
@@ -159,7 +161,14 @@ impl<'a> Scorer<'a> {
     /// The sum of these guests, not yet settled.
     pub(crate) fn sum(&self, outlook: &Outlook, guests: &[GuestId]) -> Sum {
         let mut sum = Sum { columns: vec![0; outlook.layout.len], tops: vec![0; outlook.layout.len / CHUNK] };
-        guests.iter().for_each(|&guest| self.add(&mut sum, outlook.joining(guest)));
+        let (fours, rest) = guests.as_chunks::<4>();
+        for (guests, block) in fours.iter().flat_map(|guests| self.blocks.iter().map(move |block| (guests, block))) {
+            kernel::add_four(
+                &mut sum.columns[block.columns()],
+                guests.map(|guest| &outlook.row(guest)[block.columns()]),
+            );
+        }
+        rest.iter().for_each(|&guest| self.add(&mut sum, outlook.joining(guest)));
         sum
     }
 
@@ -168,9 +177,9 @@ impl<'a> Scorer<'a> {
         self.blocks.iter().for_each(|&block| kernel::add(&mut sum.columns[block.columns()], delta.within(block)));
     }
 
-    /// How much room a guest takes, in cores: the root mean square of its scenarios, added over their kinds.
-    pub(crate) fn size(&self, row: &[i32]) -> f32 {
-        self.blocks.iter().map(|block| kernel::root_mean_square(&row[block.start..][..block.lanes]) / 1000.0).sum()
+    /// How much room a guest takes, in cores, from its size in each kind of scenario.
+    pub(crate) fn size(&self, of: impl Fn(Block) -> f32) -> f32 {
+        self.blocks.iter().map(|&block| of(block) / 1000.0).sum()
     }
 
     /// Scores a host whose sum has changed, and prepares the sum for [`Scorer::score`].
@@ -178,6 +187,11 @@ impl<'a> Scorer<'a> {
         for block in self.blocks.iter().filter(|_| self.foresees()) {
             kernel::find_tops(&sum.columns[block.columns()], &mut sum.tops[block.chunks()]);
         }
+        self.read(capacity, extra, sum)
+    }
+
+    /// Scores a host with a settled sum as it is.
+    pub(crate) fn read(&self, capacity: i32, extra: i32, sum: &Sum) -> HostScore {
         self.score(capacity, extra, sum, Delta::nothing(&sum.columns))
     }
 
@@ -186,8 +200,10 @@ impl<'a> Scorer<'a> {
         match &self.method {
             Method::Expectation(terms) => self.expect(terms, capacity - extra, sum, delta),
             Method::Statistic(level) => {
-                let share = |column: usize| (sum.columns[column] + delta.at(column) + extra) as f32 / capacity as f32;
-                let level = level(&Vec::from_iter(self.blocks[0].columns().map(share)));
+                let block = self.blocks[0];
+                let mut shares: SmallVec<[f32; 128]> = smallvec![0.0; block.lanes];
+                kernel::find_shares(&sum.columns[block.columns()], delta.within(block), extra, capacity, &mut shares);
+                let level = level(&shares);
                 let near = (level - self.limit).max(0.0) * capacity as f32 * self.rates.near;
                 // With no forecast to price, a steep curve stands in: it makes a tight packing wait until it pays.
                 let far = self.settings.tuning.lookahead_hours * 0.5 * (level / self.limit).min(1.0).powi(8);

@@ -156,7 +156,9 @@ impl<'a> Replay<'a> {
             let latest = loads(&self.pasts, present, at);
             let goals: Vec<Option<Goal>> =
                 runs.iter_mut().map(|run| run.begin(at, is_full.then_some(present), &latest)).collect();
-            let outlook = goals.iter().any(Option::is_some).then(|| observer.outlook(&runs[0].status)).transpose()?;
+            let planning = || settings.iter().zip(&goals).filter(|(_, goal)| goal.is_some());
+            let kinds: Vec<_> = planning().flat_map(|(settings, _)| settings.policy.reads()).copied().collect();
+            let outlook = planning().next().map(|_| observer.outlook_of(&runs[0].status, &kinds)).transpose()?;
             let sample = Sample {
                 loads: loads(&self.pasts, present, at + 1),
                 memory_used: self.memory_used(present, at + 1),
@@ -164,6 +166,7 @@ impl<'a> Replay<'a> {
                 ready: observer.ready(),
             };
             runs.par_iter_mut().zip(goals).for_each(|(run, goal)| run.advance(at, goal.zip(outlook.as_ref()), &sample));
+            outlook.into_iter().for_each(|outlook| observer.recycle(outlook));
         }
         Ok(runs.into_iter().map(Run::into_score).collect())
     }

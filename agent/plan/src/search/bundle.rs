@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use smallvec::SmallVec;
+
 use crate::constraint::Pace;
 use crate::ids::{Table, id};
 use crate::objective::Objective;
@@ -14,7 +16,7 @@ id!(BundleId);
 
 /// Guests that change host together.
 pub(super) struct Bundle {
-    pub(super) guests: Vec<GuestId>,
+    pub(super) guests: SmallVec<[GuestId; 2]>,
     /// The cost of moving them, in host-hours.
     pub(super) price: f32,
     /// Their memory, as a share of an average host's.
@@ -48,7 +50,7 @@ pub(super) fn bundles(placement: &Placement<'_>, objective: &Objective<'_>) -> T
         let is_split = placement.host_of(group[0]) != placement.host_of(group[group.len() - 1]);
         let held = |&guest: &GuestId| Some(placement.may_leave(guest).err()?.of(Subject::Departure(guest)));
         bundles.extend(group.chunk_by(|&a, &b| placement.host_of(a) == placement.host_of(b)).map(|guests| Bundle {
-            guests: guests.to_vec(),
+            guests: SmallVec::from_slice(guests),
             price: guests.iter().map(|&guest| objective.move_price(guest)).sum(),
             memory_share: (placement.need(guests).peak as f64 * per_mib) as f32,
             held: guests.iter().find_map(held).or_else(|| too_many(guests)),

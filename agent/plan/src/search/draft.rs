@@ -166,10 +166,21 @@ impl<'a> Draft<'a> {
         row
     }
 
+    /// How much room a bundle takes, in cores.
+    fn size(&self, bundle: BundleId) -> f32 {
+        match *self.guests(bundle) {
+            [guest] => self.scorer.size(|block| self.outlook.size(guest, block)),
+            _ => {
+                let row = self.row(bundle);
+                self.scorer.size(|block| block.size(&row))
+            }
+        }
+    }
+
     /// `bundles`, by how much of an average host they take in CPU and memory together, largest first.
     pub(super) fn by_size(&self, mut bundles: Vec<BundleId>) -> Vec<BundleId> {
         let mean_cores = self.snapshot.fleet.mean_cores();
-        let cores = |bundle| self.scorer.size(&self.row(bundle)) + self.guessed(self.guests(bundle)) as f32 / 1000.0;
+        let cores = |bundle| self.size(bundle) + self.guessed(self.guests(bundle)) as f32 / 1000.0;
         // The bits of floats that are not negative sort as the floats do.
         bundles.sort_by_cached_key(|&bundle| {
             std::cmp::Reverse((cores(bundle) / mean_cores + self.bundles[bundle].memory_share).to_bits())
@@ -181,6 +192,15 @@ impl<'a> Draft<'a> {
     pub(super) fn score_with(&self, host: HostId, bundle: BundleId, extra: i32) -> HostScore {
         let highest = self.guests(bundle).iter().map(|&guest| self.outlook.highest[guest]).sum();
         self.scorer.score(self.capacity(host), extra, &self.sums[host], Delta::joining(&self.row(bundle), highest))
+    }
+
+    /// A host's level with `extra` millicores of steady load.
+    pub(super) fn level(&self, host: HostId, extra: i32) -> f32 {
+        if extra == 0 {
+            self.scores[host].level
+        } else {
+            self.scorer.read(self.capacity(host), extra, &self.sums[host]).level
+        }
     }
 
     /// A host's score with a bundle taken away.

@@ -9,6 +9,9 @@ use crate::{HostId, PowerState, Reason, Refusal, Violation};
 /// A new guest's first host is free to choose, but for this token, which ends the search.
 const PLACING_PRICE: f32 = 0.02;
 
+/// How little a policy likes a target, with a second number for ties.
+type Rank = (f32, i64);
+
 /// Where a bundle could go.
 #[derive(Clone, Copy)]
 pub(super) struct Target {
@@ -46,8 +49,14 @@ impl Search<'_> {
     /// The serving host that the policy would put a bundle on. If there is none, the refusal of the nearest miss.
     pub(super) fn target(&self, bundle: BundleId) -> Result<Target, Violation> {
         let (draft, algorithm) = (&self.draft, self.snapshot.settings.policy.algorithm());
-        let (mut best, mut nearest_miss) = (None::<((f32, i64), Target)>, Refusal::from(State::NoOtherHost));
-        for host in self.candidates(bundle) {
+        let (mut best, mut nearest_miss) = (None::<(Rank, Target)>, Refusal::from(State::NoOtherHost));
+        let mut hosts: Vec<(Rank, HostId)> =
+            self.candidates(bundle).map(|host| (self.best_rank(algorithm, bundle, host), host)).collect();
+        hosts.sort_unstable_by(|(a, first), (b, second)| a.0.total_cmp(&b.0).then((a.1, first).cmp(&(b.1, second))));
+        for (at_best, host) in hosts {
+            if best.is_some_and(|(least, _)| at_best >= least) {
+                break;
+            }
             let score = match draft.entry(host, bundle) {
                 Ok(score) => score,
                 Err(refusal) => {
@@ -57,12 +66,11 @@ impl Search<'_> {
             };
             let target = Target { host, score, cost: self.change(host, draft.guests(bundle).len() as isize, score) };
             let rank = match algorithm {
-                Algorithm::Classic { fit: Fit::First, .. } => return Ok(target),
+                Algorithm::Classic { fit: Fit::First, .. } | Algorithm::Balance(_) => at_best,
                 // Many hosts have no risk at all, and of those the fullest fits best.
                 Algorithm::Classic { fit: Fit::Best, .. } => {
                     (-score.level, -draft.present(&draft.placement.guests[host]))
                 }
-                Algorithm::Balance(_) => (self.share(host), draft.placement.guests[host].len() as i64),
                 Algorithm::Priced | Algorithm::PlaceOnly => {
                     (target.cost + self.objective.reluctance(host, self.rivals(bundle, host)), 0)
                 }
@@ -72,6 +80,19 @@ impl Search<'_> {
             }
         }
         best.map(|(_, target)| target).ok_or_else(|| draft.holds(bundle, nearest_miss))
+    }
+
+    /// The best that a host could rank as a bundle's target, without scoring it: a guest never lowers a host's risk.
+    fn best_rank(&self, algorithm: Algorithm, bundle: BundleId, host: HostId) -> Rank {
+        let (guests, gained) = (self.draft.placement.guests[host].len(), self.draft.guests(bundle).len());
+        match algorithm {
+            Algorithm::Classic { .. } => (f32::MIN, 0),
+            Algorithm::Balance(_) => (self.share(host), guests as i64),
+            Algorithm::Priced | Algorithm::PlaceOnly => {
+                let reluctance = self.objective.reluctance(host, self.rivals(bundle, host));
+                (self.objective.crowding(guests, guests + gained) + reluctance, 0)
+            }
+        }
     }
 
     /// Opens the first closed host that takes a bundle, and puts the bundle there.

@@ -87,7 +87,7 @@ impl Search<'_> {
 
 impl Draft<'_> {
     fn risk(&self, host: HostId) -> Option<f32> {
-        self.snapshot.stated_risk(host, &self.placement.guests[host], self.scores[host].level)
+        self.snapshot.stated_risk(host, &self.placement.guests[host], |extra| self.level(host, extra))
     }
 
     /// Makes a shift again, guest by guest, and notes each step.

@@ -87,11 +87,11 @@ impl<'a> Snapshot<'a> {
     ///
     /// While no guest has left the host, it is never less than what its agent says.
     pub fn risk(&self, host: HostId, guests: &[GuestId]) -> Option<f32> {
-        self.stated_risk(host, guests, self.level(guests, self.cores[host], 0))
+        self.stated_risk(host, guests, |extra| self.level(guests, self.cores[host], extra))
     }
 
-    /// The same, where the `level` of the measured loads is at hand.
-    pub(crate) fn stated_risk(&self, host: HostId, guests: &[GuestId], level: f32) -> Option<f32> {
+    /// The same, where `level` quickly gives that of the measured loads with so many millicores more.
+    pub(crate) fn stated_risk(&self, host: HostId, guests: &[GuestId], level: impl Fn(i32) -> f32) -> Option<f32> {
         if !self.weighs_risk() || self.status.hosts[host].power == PowerState::Unknown {
             return None;
         }
@@ -104,8 +104,8 @@ impl<'a> Snapshot<'a> {
             return agents.filter(|_| matches!(doubt, Doubt::Riskier | Doubt::Guessed));
         }
         let assumed: i32 = guests.iter().map(|&guest| self.outlook.loads[guest].assumed).fold(0, i32::saturating_add);
-        let at_worst = if assumed > 0 { self.level(guests, self.cores[host], assumed) } else { level };
-        let is_known = at_worst <= self.scorer.limit || level > self.scorer.limit;
+        let at_worst = level(assumed);
+        let is_known = at_worst <= self.scorer.limit || assumed == 0 || level(0) > self.scorer.limit;
         is_known.then(|| at_worst.max(agents.unwrap_or(0.0)))
     }
 
