@@ -145,5 +145,5 @@ pub fn stored_trace(site: &Site, from: Option<Timestamp>, until: Option<Timestam
             }
         }
     };
-    Ok(store.span()?.map(|_| store.trace(STEP, [from, until], site.now(), place)).transpose()?)
+    store.span()?.map(|_| store.trace(STEP, [from, until], site.now(), place)).transpose()
 }

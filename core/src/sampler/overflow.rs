@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Guest, LANES, Launch, MAX_STEPS, Paths};
+use super::{Guest, LANES, Launch, LookUp, MAX_STEPS, Paths};
 use crate::units::{Cores, Moment, Probability};
 
 /// What counts as an overflow.
@@ -107,6 +107,12 @@ impl Overflow {
             block: 0,
             overflows: 0,
         }
+    }
+
+    /// See [`Paths::use_look_up`].
+    #[doc(hidden)]
+    pub const fn use_look_up(&mut self, look_up: LookUp) {
+        self.paths.use_look_up(look_up);
     }
 
     /// Drops the work done so far. Call it whenever the query or a guest changes.

@@ -6,7 +6,7 @@ use super::stream::{Keys, Streams};
 use super::{Guest, LANES, MAX_STEPS};
 use crate::filter::{Ahead, EMISSIONS, emission_index};
 use crate::math::{bound, exp_of_bounded};
-use crate::model::{Emission, Noise, PerState, QUANTILES, STATES};
+use crate::model::{Emission, Noise, Parameters, PerState, QUANTILES, STATES};
 use crate::units::Moment;
 
 /// The low 10 bits of a draw pick the noise, and the other 22 the state.
@@ -39,11 +39,8 @@ pub struct Launch {
     start: Edges,
     last: f32,
     level: f32,
-    level_rate: f32,
-    offset: f32,
-    range: (f32, f32),
     widening: f32,
-    noise: Noise,
+    shape: Shape,
     /// By [`emission_index`], with the last step's intercepts.
     emissions: [Emission; EMISSIONS],
     /// By step and [`emission_index`].
@@ -58,11 +55,8 @@ impl Launch {
         start: [0; STATES],
         last: 0.0,
         level: 0.0,
-        level_rate: 0.0,
-        offset: 0.0,
-        range: (0.0, 0.0),
         widening: 0.0,
-        noise: Noise::Normal,
+        shape: Shape { level_rate: 0.0, offset: 0.0, range: (0.0, 0.0), noise: Noise::Normal },
         emissions: [NO_EMISSION; EMISSIONS],
         intercepts: [[0.0; EMISSIONS]; MAX_STEPS],
         edges: [[[0; STATES]; STATES + 1]; MAX_STEPS],
@@ -78,13 +72,12 @@ impl Launch {
 
     pub(super) fn prepare(&mut self, guest: Guest<'_>, seed: u32, now: Moment, steps: usize) {
         let Guest { model, filter, id, cohort } = guest;
-        let parameters = model.parameters();
+        let Parameters { level_rate, offset, noise, .. } = *model.parameters();
         let (mut ahead, widening) = (Ahead::new(model, filter, now), filter.widening(now.ahead(1).slot()));
         self.keys = Keys::new(seed, now.slot(), id, cohort);
         self.start = edges(filter.memory.weights);
         (self.last, self.level, self.widening) = (filter.memory.last, filter.memory.level, widening);
-        (self.level_rate, self.offset, self.noise) = (parameters.level_rate, parameters.offset, parameters.noise);
-        self.range = ahead.range;
+        self.shape = Shape { level_rate, offset, range: ahead.range, noise };
         for (table, intercepts) in self.edges.iter_mut().zip(&mut self.intercepts).take(steps) {
             let law = ahead.step(filter);
             *table = law.transitions.map(edges);
@@ -98,7 +91,18 @@ impl Launch {
     fn emissions(&self, step: usize) -> [Emission; EMISSIONS] {
         array::from_fn(|at| Emission { c: self.intercepts[step % MAX_STEPS][at], ..self.emissions[at] })
     }
+}
 
+/// What is the same for every move of a VM.
+#[derive(Clone, Copy, Debug)]
+struct Shape {
+    level_rate: f32,
+    offset: f32,
+    range: (f32, f32),
+    noise: Noise,
+}
+
+impl Shape {
     /// The load at `y`, in millicores.
     #[inline(always)]
     fn load(&self, y: f32) -> i32 {
@@ -108,6 +112,20 @@ impl Launch {
     #[inline(always)]
     fn noise(&self, draw: u32) -> f32 {
         self.noise.quantiles()[draw as usize % QUANTILES]
+    }
+}
+
+/// The `c`, `a`, `b` and `s` of an emission, each with so many values.
+pub type Coefficients<const N: usize> = [[f32; N]; 4];
+
+/// Copies to each lane the coefficients at its index. No compiler turns that into the one instruction that a vector
+/// unit has for it, so a host may bring its own.
+pub type LookUp = fn(&Coefficients<16>, &[u32; LANES], &mut Coefficients<LANES>);
+
+/// The plain [`LookUp`].
+pub fn look_up(tables: &Coefficients<16>, indices: &[u32; LANES], found: &mut Coefficients<LANES>) {
+    for (table, found) in tables.iter().zip(found) {
+        found.iter_mut().zip(indices).for_each(|(place, &index)| *place = table[index as usize % table.len()]);
     }
 }
 
@@ -121,6 +139,7 @@ pub struct Paths {
     last: [f32; LANES],
     level: [f32; LANES],
     steps_taken: usize,
+    look_up: Option<LookUp>,
 }
 
 impl Default for Paths {
@@ -133,16 +152,24 @@ impl Paths {
     /// Room for a block; [`Paths::start`] fills it.
     #[must_use]
     pub const fn new() -> Self {
-        Self { streams: Streams::ZERO, state: [0; LANES], last: [0.0; LANES], level: [0.0; LANES], steps_taken: 0 }
+        let (last, level) = ([0.0; LANES], [0.0; LANES]);
+        Self { streams: Streams::ZERO, state: [0; LANES], last, level, steps_taken: 0, look_up: None }
+    }
+
+    /// Makes the wide kernel use `look_up` in place of the plain one.
+    pub const fn use_look_up(&mut self, look_up: LookUp) {
+        self.look_up = Some(look_up);
     }
 
     /// Puts the paths numbered from `block × LANES` at the launch's last sample.
     #[inline(always)]
     pub fn start(&mut self, launch: &Launch, block: u32) {
+        // Copies, which the compiler knows that no lane overwrites. Otherwise the loop may stay scalar.
+        let Launch { keys, start, last, level, .. } = *launch;
         for lane in 0..LANES {
-            self.streams.seed(lane, launch.keys, block);
-            self.state[lane] = state_of(self.streams.draw(lane), launch.start);
-            (self.last[lane], self.level[lane]) = (launch.last, launch.level);
+            self.streams.seed(lane, keys, block);
+            self.state[lane] = state_of(self.streams.draw(lane), start);
+            (self.last[lane], self.level[lane]) = (last, level);
         }
         self.steps_taken = 0;
     }
@@ -169,17 +196,17 @@ impl Paths {
     // Not inlined, for the reason that `start_apart` gives.
     #[inline(never)]
     fn step_by_lane(&mut self, launch: &Launch, edges: &PerState<Edges>, widening: f32, sums: &mut [i32; LANES]) {
-        let emissions = launch.emissions(self.steps_taken);
+        let (emissions, shape) = (launch.emissions(self.steps_taken), &launch.shape);
         for (lane, sum) in sums.iter_mut().enumerate() {
             let (draw, from) = (self.streams.draw(lane), self.state[lane]);
             let to = state_of(draw, edges[from as usize % edges.len()]);
             self.state[lane] = to;
             let emission = *emissions.get(emission_index(from, to) as usize).unwrap_or(&emissions[0]);
-            *sum = sum.wrapping_add(launch.load(self.emit(lane, launch, emission, widening, launch.noise(draw))));
+            *sum = sum.wrapping_add(shape.load(self.emit(lane, shape, emission, widening, shape.noise(draw))));
         }
     }
 
-    /// The same in three short loops, which the compiler vectorises and whose rounds the CPU overlaps.
+    /// The same in short loops, which the compiler vectorises and whose rounds the CPU overlaps.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "one index runs over several arrays")]
     fn step_by_stage(&mut self, launch: &Launch, edges: &PerState<Edges>, widening: f32, sums: &mut [i32; LANES]) {
@@ -194,27 +221,31 @@ impl Paths {
             self.state[lane] = state_of(draw, edges);
             (draws[lane], moves[lane]) = (draw, emission_index(from, self.state[lane]));
         }
-        // Fields in pairs take half as many loads, and a length that is a power of two needs no check of the index.
-        let mut table = [[0; 2]; EMISSIONS.next_power_of_two()];
-        for (entry, Emission { c, a, b, s }) in table.iter_mut().zip(launch.emissions(self.steps_taken)) {
-            *entry = [(c, a), (b, s)].map(|(low, high)| u64::from(low.to_bits()) | u64::from(high.to_bits()) << 32);
+        let (mut tables, mut found, shape) = ([[0.0; 16]; 4], [[0.0; LANES]; _], launch.shape);
+        for (at, Emission { a, b, s, .. }) in launch.emissions.iter().enumerate() {
+            (tables[1][at], tables[2][at], tables[3][at]) = (*a, *b, *s);
+        }
+        tables[0][..EMISSIONS].copy_from_slice(&launch.intercepts[self.steps_taken % MAX_STEPS]);
+        self.look_up.unwrap_or(look_up)(&tables, &moves, &mut found);
+        let ([c, a, b, s], mut noises) = (&found, [0.0; LANES]);
+        for lane in 0..LANES {
+            noises[lane] = shape.noise(draws[lane]);
         }
         for lane in 0..LANES {
-            let halves = |pair: u64| (f32::from_bits(pair as u32), f32::from_bits((pair >> 32) as u32));
-            let [(c, a), (b, s)] = table[moves[lane] as usize % table.len()].map(halves);
-            self.emit(lane, launch, Emission { c, a, b, s }, widening, launch.noise(draws[lane]));
+            let emission = Emission { c: c[lane], a: a[lane], b: b[lane], s: s[lane] };
+            self.emit(lane, &shape, emission, widening, noises[lane]);
         }
         for lane in 0..LANES {
-            sums[lane] = sums[lane].wrapping_add(launch.load(self.last[lane]));
+            sums[lane] = sums[lane].wrapping_add(shape.load(self.last[lane]));
         }
     }
 
     /// Moves one path's load and level on, and returns its `y`.
     #[inline(always)]
-    fn emit(&mut self, lane: usize, launch: &Launch, emission: Emission, widening: f32, noise: f32) -> f32 {
+    fn emit(&mut self, lane: usize, shape: &Shape, emission: Emission, widening: f32, noise: f32) -> f32 {
         let (last, level) = (self.last[lane % LANES], self.level[lane % LANES]);
-        let y = bound(emission.centre(last, level) + emission.s * widening * noise, launch.range.0, launch.range.1);
-        (self.last[lane % LANES], self.level[lane % LANES]) = (y, level + launch.level_rate * (last - level));
+        let y = bound(emission.centre(last, level) + emission.s * widening * noise, shape.range.0, shape.range.1);
+        (self.last[lane % LANES], self.level[lane % LANES]) = (y, level + shape.level_rate * (last - level));
         y
     }
 }

@@ -204,7 +204,7 @@ fn common_clock(agents: &BTreeMap<String, Result<HostState, String>>) -> Result<
 /// A VM's sample in its host's last step. An agent of the first release that cannot store it serves it nowhere else.
 fn last_step(state: &HostState, id: &str) -> Option<Sample> {
     let vm = state.vms.iter().find(|vm| vm.id == id)?;
-    let (slot, memory_gib) = (Slot(slot_at(state.time?, state.step_seconds)), vm.memory_used_gib.map(|gib| gib as f32));
+    let (slot, memory_gib) = (Slot(slot_at(state.time?, state.step_seconds)), vm.memory_used_gib);
     Some(Sample { slot, usage: vm.usage?, demand: vm.demand?, ready: vm.ready, memory_gib })
 }
 

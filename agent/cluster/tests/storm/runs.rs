@@ -23,11 +23,11 @@ const QUIET_CYCLES: usize = 8;
 
 /// Six hosts of 8 cores and 64 GiB, and seven VMs. The seed picks a quorum or none, and how many moves run at once.
 fn cluster_file(seed: u64, bug: Option<Bug>) -> (String, Checker) {
-    let at_once = if seed % 2 == 0 { (1, 1) } else { (3, 2) };
+    let at_once = if seed.is_multiple_of(2) { (1, 1) } else { (3, 2) };
     let mut file = format!(
         "rules = {{ quorum = {}, cooldown_minutes = 10 }}\n\
          acting = {{ quarantine_hours = 0.5, parallel_moves = {}, parallel_moves_per_host = {} }}\n",
-        seed % 3 == 0,
+        seed.is_multiple_of(3),
         at_once.0,
         at_once.1
     );

@@ -54,9 +54,8 @@ fn mended(text: &str) -> Option<Table> {
 
 fn host(keys: &Value) -> Option<HostSpec> {
     // However it is misspelt, somebody may have their hands in this host.
-    let marks = |(name, value): (&String, &Value)| {
-        nearest(name, ["maintenance"].into_iter()).is_some() && value.as_bool() != Some(false)
-    };
+    let marks =
+        |(name, value): (&String, &Value)| nearest(name, ["maintenance"]).is_some() && value.as_bool() != Some(false);
     Some(HostSpec {
         maintenance: keys.as_table()?.iter().any(marks),
         boot_minutes: key(keys, "boot_minutes").filter(|minutes| (0.0..=1440.0).contains(minutes)),

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use multiversion::multiversion;
 use plimsoll_core::contention::{Predictor, Ready};
 use plimsoll_core::correction::Correction;
 use plimsoll_core::filter::Filter;
@@ -10,10 +9,9 @@ use plimsoll_core::link::{Answer, Controller, Entry, Measurement, Page, Reply, R
 use plimsoll_core::model::Model;
 use plimsoll_core::sampler::{Cohort, Overflow, vm_key};
 use plimsoll_core::units::{Cores, Moment, Slot};
+use plimsoll_model::vector;
 
 use crate::link::{Full, OldSlot};
-
-type Owned = Controller<Vec<Entry>, Box<Overflow>>;
 
 /// A VM to install, or as it now stands.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,7 +64,7 @@ impl Batch {
 
 /// One host's controller, in process.
 pub struct Host {
-    controller: Owned,
+    controller: Controller<Vec<Entry>, Box<Overflow>>,
     /// In the order of the controller's table.
     ids: Vec<String>,
     indices: HashMap<String, u16>,
@@ -83,7 +81,7 @@ impl Host {
 
     /// A host with no VMs.
     pub fn new(settings: Settings) -> Self {
-        let controller = Controller::new(vec![Entry::VACANT; Self::MAX_VMS.into()], Box::default());
+        let controller = Controller::new(vec![Entry::VACANT; Self::MAX_VMS.into()], Box::new(vector::sampler()));
         let (ids, indices) = Default::default();
         let mut host = Self { controller, ids, indices, settings, predictor: None, committed: None, is_plain: false };
         host.configure(settings);
@@ -198,19 +196,12 @@ impl Host {
             self.apply(&request);
         }
         self.committed = Some(batch.moment.slot());
-        finish(&mut self.controller);
+        vector::finish(&mut self.controller);
         let mut pages = ReadyPages::new(self, self.controller.answer(), batch);
         while let Some(request) = pages.next_request() {
             pages.take(&self.apply(&request));
         }
         pages.into_outlook(self)
-    }
-}
-
-#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
-fn finish(controller: &mut Owned) {
-    while controller.has_work() {
-        controller.work_for::<true>(u32::MAX);
     }
 }
 

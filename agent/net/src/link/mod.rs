@@ -9,8 +9,8 @@ mod courier;
 mod error;
 mod host;
 mod ipmi_driver;
-mod link;
 mod remote;
+mod session;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -21,4 +21,4 @@ pub use self::address::Address;
 pub use self::client::Counters;
 pub use self::error::{Full, LinkError, OldSlot};
 pub use self::host::{Host, Outlook, Sample, Vm};
-pub use self::link::{Link, Source, Step, status};
+pub use self::session::{Link, Source, Step, status};

@@ -194,7 +194,8 @@ impl Sampler {
                     }
                 }
                 Some(answer) => {
-                    if self.silent.remove(name).is_some_and(|(_, is_logged)| is_logged) && answer.is_ok() {
+                    let was_logged = self.silent.remove(name).is_some_and(|(_, is_logged)| is_logged);
+                    if was_logged && answer.is_ok() {
                         self.shared.desk().note("found", "the pilot", &format!("{name} answers again"));
                     }
                 }

@@ -12,7 +12,8 @@ use plimsoll_plan::Settings;
 
 use crate::cli::input::{ClusterArg, ReadArgs, SeedArg};
 use crate::cli::models::ModelsFile;
-use crate::cli::planning::{ceiling, fit_before};
+use crate::cli::models::fit_before;
+use crate::cli::planning::ceiling;
 
 #[derive(clap::Args)]
 pub(super) struct RequestArgs {

@@ -6,11 +6,13 @@ mod file;
 mod fit;
 mod forecast;
 mod office;
+mod recent;
 mod report;
 mod simulate;
 mod states;
 
 pub(crate) use file::ModelsFile;
+pub(crate) use recent::fit_before;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {

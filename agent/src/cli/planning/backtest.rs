@@ -4,9 +4,8 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use jiff::tz::TimeZone;
 use plimsoll_data::{AtomicFile, Cluster, Grid, Trace, printable, some_of};
-use plimsoll_model::{Kind, Models, fit_trace};
+use plimsoll_model::{Kind, Models};
 use plimsoll_pages::backtest::BacktestReport;
 use plimsoll_pages::backtest::figures::{blockers, energy, problems};
 use plimsoll_plan::{Replay, Score, Settings};
@@ -15,13 +14,11 @@ use super::policies::PolicyArgs;
 use super::{between, figures};
 use crate::cli::destination;
 use crate::cli::input::{ClusterArg, Period, SeedArg, Time, TraceArgs};
-use crate::cli::models::ModelsFile;
+use crate::cli::models::{ModelsFile, fit_before};
 use crate::cli::output::{Format, FormatArg, progress};
 
 /// Unless told otherwise, the replay starts after this many days.
 const TRAINING_DAYS: usize = 11;
-/// A fit uses at most this many days.
-const FITTED_DAYS: usize = 28;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -113,14 +110,6 @@ fn start(grid: Grid, from: Option<usize>, models: Option<&Models>) -> Result<usi
         grid.time(from)
     );
     Ok(from)
-}
-
-/// Models for planning, fitted to the weeks of a trace of demand before the index `end`.
-pub(crate) fn fit_before(demand: &Trace, end: usize, zone: &TimeZone, kind: Kind, seed: u64) -> Models {
-    let bar = progress("Fitting", demand.vms().len());
-    fit_trace(demand, end.saturating_sub(FITTED_DAYS * steps_a_day(demand.grid()))..end, zone, kind, seed, &|| {
-        bar.inc(1)
-    })
 }
 
 fn steps_a_day(grid: Grid) -> usize {

@@ -4,8 +4,6 @@ mod backtest;
 mod figures;
 mod policies;
 
-pub(super) use self::backtest::fit_before;
-
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Replay a history, to see what consolidation would have saved and what it would have cost

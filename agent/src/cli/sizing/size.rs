@@ -16,8 +16,8 @@ use super::{CaseArgs, results, warn};
 use crate::cli::destination;
 use crate::cli::input::SeedArg;
 use crate::cli::models::ModelsFile;
+use crate::cli::models::fit_before;
 use crate::cli::output::{FormatArg, progress};
-use crate::cli::planning::fit_before;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Policy {

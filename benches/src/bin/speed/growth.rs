@@ -81,7 +81,8 @@ pub(crate) fn stage(folder: &Path, stage: Stage, size: usize, models: &Path) -> 
     Ok(())
 }
 
-fn copies(folder: &Path, size: usize, steps: usize) -> Result<(Trace, Cluster)> {
+/// So many VMs for so many steps. The copies of `vm` are `vm-0`, `vm-1` and so on.
+pub(crate) fn copies(folder: &Path, size: usize, steps: usize) -> Result<(Trace, Cluster)> {
     let (trace, cluster) = load_fleet(folder)?;
     let (originals, days) = (trace.vms(), trace.grid().len() / DAY);
     let host = cluster.hosts.first().context("the cluster has no host")?;

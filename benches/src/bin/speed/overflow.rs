@@ -3,6 +3,7 @@
 
 use anyhow::{Context, Result, bail};
 use jiff::tz::TimeZone;
+use multiversion::multiversion;
 use plimsoll_core::model::{Emission, Rhythm};
 use plimsoll_core::sampler::{Estimate, Event, Guest, Overflow, Query};
 use plimsoll_core::units::Cores;
@@ -19,7 +20,7 @@ const VMS: usize = 64;
 const PATHS: u16 = 1024;
 const STEPS: u8 = 3;
 const REPEATS: u32 = 300;
-const LEAST_RATIO: f64 = 10.0;
+const LEAST_RATIO: f64 = 15.0;
 
 #[derive(Deserialize)]
 struct Peer {
@@ -45,6 +46,7 @@ pub(crate) fn run(targets: &mut Targets) -> Result<()> {
     let query = |seed| Query { seed, now, steps: STEPS, paths: PATHS, capacity, event: Event::AnyStep };
 
     let ours: Vec<_> = (0..REPEATS).map(|seed| timed(|| vector::overflow(&query(seed), &guests))).collect();
+    let narrow: Vec<_> = (0..REPEATS).map(|seed| timed(|| without_avx_512(&query(seed), &guests))).collect();
     let plain: Vec<_> = (0..REPEATS).map(|seed| timed(|| as_firmware(&query(seed), &guests))).collect();
     let numpy: Peer = peer("overflow.py", &job(&query(0), &guests)?)?;
 
@@ -53,21 +55,32 @@ pub(crate) fn run(targets: &mut Targets) -> Result<()> {
         (median(runs.iter().map(|run| run.1)), risks.sum::<f64>() / f64::from(REPEATS))
     };
     let (fast, theirs) =
-        (summary(&ours), (median(numpy.seconds), numpy.risks.iter().sum::<f64>() / f64::from(REPEATS)));
-    for (name, (seconds, risk)) in
-        [("Plimsoll", fast), ("Plimsoll, the firmware's form", summary(&plain)), (&numpy.name, theirs)]
-    {
+        (summary(&narrow), (median(numpy.seconds), numpy.risks.iter().sum::<f64>() / f64::from(REPEATS)));
+    for (name, (seconds, risk)) in [
+        ("Plimsoll", summary(&ours)),
+        ("Plimsoll, with AVX2 alone", fast),
+        ("Plimsoll, the firmware's form", summary(&plain)),
+        (&numpy.name, theirs),
+    ] {
         println!("  {name:32} {:8.0} µs, mean risk {risk:.4}", seconds * 1e6);
     }
     let ratio = theirs.0 / fast.0;
-    targets
-        .check(ratio >= LEAST_RATIO, format!("overflow sampling is {LEAST_RATIO} times as fast as NumPy: {ratio:.1}"));
+    targets.check(
+        ratio >= LEAST_RATIO,
+        format!("sampling with AVX2 alone is {LEAST_RATIO} times as fast as NumPy: {ratio:.1}"),
+    );
     let error = (2.0 * theirs.1 * (1.0 - theirs.1) / f64::from(REPEATS * u32::from(PATHS))).sqrt();
     let apart = (fast.1 - theirs.1).abs() / error;
     targets.check(apart < 4.0, format!("the risks are within 4 standard errors: {apart:.1}"));
-    let is_same = ours.iter().zip(&plain).all(|(fast, plain)| fast.0 == plain.0);
+    let is_same = [ours, narrow].iter().flat_map(|runs| runs.iter().zip(&plain)).all(|(fast, plain)| fast.0 == plain.0);
     targets.check(is_same, format!("all {REPEATS} estimates have the bits of the firmware's form"));
     Ok(())
+}
+
+/// As on the many hosts that have no AVX-512. NumPy keeps it.
+#[multiversion(targets("x86_64+avx2"))]
+fn without_avx_512(query: &Query, guests: &[Guest]) -> Estimate {
+    vector::overflow_inline(query, guests)
 }
 
 /// The form of the kernel that the firmware runs, in slices as there.

@@ -9,9 +9,10 @@ use plimsoll_core::units::Moment;
 use plimsoll_daemon::replay::PlacedHistory;
 use plimsoll_data::{Grid, Occupancy, Trace};
 use plimsoll_model::evaluate::{Forecasts, Risks, Trial, Verdict, default_split};
-use plimsoll_model::{Kind, LEAST_SAMPLES, fit_trace};
+use plimsoll_model::{Kind, LEAST_SAMPLES};
 
 use crate::cli::input::{OptionalClusterArg, SeedArg, TraceArgs};
+use crate::cli::models::fit_before;
 use crate::cli::output::{Format, FormatArg, progress};
 use crate::cli::schedule::{Schedule, ScheduleArgs};
 
@@ -78,9 +79,7 @@ impl Args {
         let mut risks = record.as_ref().map(|record| Risks::by_rules(&record.loads(), trial));
         for kind in Kind::ALL.into_iter().filter(|kind| self.kinds.contains(kind)) {
             tracing::info!("fitting and scoring {kind}");
-            let bar = progress(&format!("fit {kind}"), trace.vms().len());
-            let models = fit_trace(&trace, 0..trial.from, &zone, kind, self.seed.seed, &|| bar.inc(1));
-            drop(bar);
+            let models = fit_before(&trace, trial.from, &zone, kind, self.seed.seed);
             let bar = progress("forecast", forecasts.vms.len());
             forecasts.add_models(&models, &|| bar.inc(1))?;
             drop(bar);
@@ -141,6 +140,6 @@ fn scored_vms(trace: &Trace, from: usize) -> Result<Vec<usize>> {
         );
     }
     let days = |steps: usize| grid.days() * steps as f64 / grid.len() as f64;
-    tracing::info!("fitting on {:.1} days, and scoring {:.1} from {split}", days(from), days(grid.len() - from));
+    tracing::info!("learning from {:.1} days, and scoring {:.1} from {split}", days(from), days(grid.len() - from));
     Ok(scored)
 }

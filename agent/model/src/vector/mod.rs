@@ -1,12 +1,17 @@
 //! Core's sampling kernel, compiled for several instruction sets and chosen at run time. Every version gives the bits
 //! that the firmware gives.
 
+mod look_up;
+
 use std::ops::Range;
 
 use multiversion::multiversion;
 use plimsoll_core::forecast::{Forecast, Forecaster};
+use plimsoll_core::link::{Controller, Entry};
 use plimsoll_core::sampler::{Estimate, Guest, LANES, Launch, Overflow, Paths, Query};
 use plimsoll_core::units::{Cores, Moment};
+
+use self::look_up::fastest;
 
 /// The load above which a VM counts as active, unless the user says otherwise.
 pub const ACTIVE_CORES: f32 = 0.25;
@@ -16,6 +21,7 @@ pub const ACTIVE_CORES: f32 = 0.25;
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 pub fn paths(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, blocks: Range<u32>) -> Vec<i32> {
     let (launch, mut paths) = (Launch::new(guest, seed, now, steps), Paths::new());
+    paths.use_look_up(fastest());
     let mut loads = vec![[0; LANES]; steps * blocks.len()];
     for (at, block) in blocks.clone().enumerate() {
         paths.start(&launch, block);
@@ -26,10 +32,23 @@ pub fn paths(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, blocks: Ran
     loads.into_flattened()
 }
 
+/// An overflow job that suits this processor.
+pub fn sampler() -> Overflow {
+    let mut job = Overflow::new();
+    job.use_look_up(fastest());
+    job
+}
+
 /// The risk that a host with these VMs overflows.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 pub fn overflow(query: &Query, guests: &[Guest<'_>]) -> Estimate {
-    let mut job = Overflow::new();
+    overflow_inline(query, guests)
+}
+
+/// [`overflow`], in the instruction set of its caller.
+#[inline(always)]
+pub fn overflow_inline(query: &Query, guests: &[Guest<'_>]) -> Estimate {
+    let mut job = sampler();
     loop {
         if let Some(estimate) = job.advance::<true>(query, |at| guests.get(at).copied(), u32::MAX) {
             return estimate;
@@ -37,10 +56,19 @@ pub fn overflow(query: &Query, guests: &[Guest<'_>]) -> Estimate {
     }
 }
 
+/// Does all the work of a controller that has a [`sampler`].
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+pub fn finish(controller: &mut Controller<Vec<Entry>, Box<Overflow>>) {
+    while controller.has_work() {
+        controller.work_for::<true>(u32::MAX);
+    }
+}
+
 /// The forecasts of the `steps` samples after `now`, from 1,024 paths. A load above `active` counts as active.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 pub fn forecast(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, active: Cores) -> Vec<Forecast> {
-    let mut horizon = vec![Forecast::default(); steps];
-    Forecaster::<16>::new().forecast::<true>(guest, seed, now, active, &mut horizon);
+    let (mut horizon, mut forecaster) = (vec![Forecast::default(); steps], Forecaster::<16>::new());
+    forecaster.use_look_up(fastest());
+    forecaster.forecast::<true>(guest, seed, now, active, &mut horizon);
     horizon
 }
