@@ -1,28 +1,42 @@
 //! Which moves may run at once. Any of them may fail, so each must be safe whatever becomes of the others.
 
-use super::{Numbered, Session};
-use crate::hypervisor::Route;
+use super::{ApplyError, Numbered, Session};
+use crate::hypervisor::{Examine, Route};
 use crate::inventory::Inventory;
 use crate::plan::{HostState, Plan, Step};
 
 impl Session<'_> {
     /// The first step of `to_do`, a move that has passed its checks, and the moves after it that may run beside it.
     /// One that may not is left for its own turn, as is all that follows it.
-    pub(super) fn abreast<'p>(&mut self, plan: &'p Plan, to_do: &Numbered<'p>) -> Vec<(usize, &'p Route)> {
+    pub(super) fn abreast<'p>(
+        &mut self,
+        plan: &'p Plan,
+        to_do: &Numbered<'p>,
+    ) -> Result<Vec<(usize, &'p Route)>, ApplyError> {
         let acting = &self.site.cluster.acting;
-        let mut moves: Vec<(usize, &Route)> = Vec::new();
+        let (mut moves, mut has_looked) = (Vec::<(usize, &Route)>::new(), false);
         for &(index, step) in to_do.iter().take(acting.parallel_moves as usize) {
             let Step::Move { route, .. } = step else { break };
             let others: Vec<&Route> = moves.iter().map(|(_, other)| *other).collect();
-            let may_join = others.is_empty()
-                || (is_apart(route, &others, acting.parallel_moves_per_host as usize)
-                    && self.is_safe_beside(plan, step, route, &others));
+            let is_candidate = !others.is_empty() && is_apart(route, &others, acting.parallel_moves_per_host as usize);
+            has_looked |= is_candidate;
+            let may_join = others.is_empty() || is_candidate && self.is_safe_beside(plan, step, route, &others);
             if !may_join {
                 break;
             }
             moves.push((index, route));
         }
-        moves
+        if has_looked {
+            self.look_again(plan, &moves)?;
+        }
+        Ok(moves)
+    }
+
+    /// Each check has aged while the later ones were made, so one last look covers all the moves.
+    fn look_again(&mut self, plan: &Plan, moves: &[(usize, &Route)]) -> Result<(), ApplyError> {
+        let hosts: Vec<&str> = moves.iter().flat_map(|(_, route)| [&*route.from, &*route.to]).collect();
+        let inventory = self.survey(Examine::Only(&hosts))?;
+        moves.iter().try_for_each(|&(index, _)| self.check_against(plan, &plan.steps[index], &inventory))
     }
 
     /// Whether a move is safe both if none of the others lands and if all do.
@@ -35,7 +49,7 @@ impl Session<'_> {
         }
         let hosts: Vec<&str> = others.iter().chain([&route]).flat_map(|it| [&*it.from, &*it.to]).collect();
         self.check(plan, step).is_ok()
-            && self.survey(crate::hypervisor::Examine::Only(&hosts)).is_ok_and(|inventory| {
+            && self.survey(Examine::Only(&hosts)).is_ok_and(|inventory| {
                 crate::advice::judge(self.site, &landed(inventory, others), self.state(), plan, step).is_ok()
             })
     }

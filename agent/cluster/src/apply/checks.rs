@@ -31,20 +31,26 @@ impl Session<'_> {
             Step::Sleep { host, .. } => Examine::Host(host),
         };
         let inventory = self.survey(examine)?;
+        self.check_against(plan, step, &inventory).map(|()| inventory)
+    }
+
+    /// Refuses a move or a shutdown unless everything holds in this survey.
+    pub(super) fn check_against(&self, plan: &Plan, step: &Step, inventory: &Inventory) -> Result<(), ApplyError> {
+        let refuse = |reason| ApplyError::Unsafe { step: step.title(), reason };
         if self.obeys_pause && self.state().orders.paused.is_some() {
             return Err(ApplyError::Paused);
         }
-        self.still_fits(plan, &inventory)?;
+        self.still_fits(plan, inventory)?;
         let obstacle = inventory.hold.clone().or_else(|| match step {
-            Step::Move { route, .. } => self.against_move(route, &inventory),
-            Step::Sleep { host, .. } => self.against_sleep(host, &inventory),
+            Step::Move { route, .. } => self.against_move(route, inventory),
+            Step::Sleep { host, .. } => self.against_sleep(host, inventory),
             Step::Wake { .. } => None,
         });
-        obstacle.map_or_else(|| judge(self.site, &inventory, self.state(), plan, step), Err).map_err(refuse)?;
+        obstacle.map_or_else(|| judge(self.site, inventory, self.state(), plan, step), Err).map_err(refuse)?;
         if self.site.folder.wake_is_waiting()? {
             return Err(refuse("`plimsoll wake` has been run".into()));
         }
-        Ok(inventory)
+        Ok(())
     }
 
     /// Waits for a host that the plan has woken, and for its agent, which starts a little after the hypervisor.

@@ -160,7 +160,7 @@ impl<'a> Session<'a> {
                     self.ledger.save_if_possible();
                 }
                 Step::Move { .. } => {
-                    let moves = self.abreast(plan, &to_do);
+                    let moves = self.abreast(plan, &to_do).inspect_err(|error| self.log("refused", step, error))?;
                     self.carry_moves(plan, &moves)?;
                 }
                 Step::Sleep { host, .. } => {

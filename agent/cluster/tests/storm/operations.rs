@@ -289,6 +289,40 @@ fn two_moves_that_only_fit_one_at_a_time_do_not_start_together() {
     assert_eq!(lab.guests_on("h3"), 1);
 }
 
+/// Switches a host off just before the survey with this number.
+struct Outage(&'static str, usize, Scripted);
+
+impl Weather for Outage {
+    fn befall(&mut self, world: &mut World, call: Call) -> Option<Mishap> {
+        self.1 = self.1.wrapping_sub(usize::from(matches!(call, Call::Survey)));
+        world.machines.get_mut(self.0).filter(|_| self.1 == 0)?.power = Supply::Off;
+        None
+    }
+
+    fn witness(&mut self, world: &World, call: Call) {
+        if let Call::Start(route) = call {
+            assert_eq!(world.machines[&route.to].power, Supply::On, "{route:?}");
+        }
+        self.2.witness(world, call);
+    }
+}
+
+#[test]
+fn a_move_is_not_begun_on_a_check_that_aged_while_the_next_was_checked() {
+    let at_once = (1..8).map(|survey| {
+        let mut lab = Lab::new("acting = { parallel_moves = 2, parallel_moves_per_host = 2 }");
+        let mut plan = lab.drain("h2");
+        for (step, to) in plan.steps.iter_mut().zip(["h3", "h4"]) {
+            let Step::Move { route, .. } = step else { panic!("a drain moves VMs") };
+            route.to = to.into();
+        }
+        lab.simulated = lab.simulated.under(Outage("h3", survey, lab.script.clone()));
+        lab.apply(&plan).ok();
+        lab.script.0.lock().unwrap().most_at_once
+    });
+    assert_eq!(at_once.fold((9, 0), |(least, most), moves| (moves.min(least), moves.max(most))), (0, 2));
+}
+
 #[test]
 fn a_plan_that_names_another_vm_than_it_moves_is_refused() {
     let lab = Lab::new("");
