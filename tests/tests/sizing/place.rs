@@ -34,3 +34,14 @@ fn it_says_why_no_host_will_do() {
     place(&sandbox, "--memory-gib 10").fails_with("N+1");
     place(&sandbox, "--memory-gib 1 --name vm1").fails_with("already a VM");
 }
+
+#[test]
+fn it_takes_no_cluster_for_empty_whose_placement_it_does_not_know() {
+    let (sandbox, host) = (Sandbox::new(), "[[host]]\nname = 'h0'\ncores = 8\n");
+    sandbox.write("cluster.toml", format!("spare_hosts = 0\n{host}"));
+    assert_eq!(place(&sandbox, "--memory-gib 4").succeeds(), "h0\n");
+    for unknown in ["libvirt.uri = 'test:///default'", "[[vm]]\nname = 'a'\nvcpus = 1"] {
+        sandbox.write("cluster.toml", format!("spare_hosts = 0\n{host}{unknown}"));
+        place(&sandbox, "--memory-gib 4 --offline").fails_with("it is unknown how full the hosts are");
+    }
+}

@@ -132,7 +132,7 @@ fn rules_hold_and_name_the_hosts_that_stay() {
     edit(&sandbox, "host = 'h5'", "host = 'h5'\npinned = true");
     let result = fixed(&sandbox, "--write-cluster new.toml");
     let cluster = written(&sandbox);
-    assert!(matches!(verdict(&result), (4 | 5, "rules")), "{result}");
+    assert!(matches!(verdict(&result), (5, "rules")), "{result}");
     let apart = std::collections::BTreeSet::from(["vm0", "vm1", "vm2", "vm3"].map(|vm| host_of(&cluster, vm)));
     assert!(
         apart.len() == 4 && host_of(&cluster, "vm3") == host_of(&cluster, "vm4") && host_of(&cluster, "vm5") == "h5"

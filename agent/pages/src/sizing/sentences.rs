@@ -195,10 +195,16 @@ impl SizeReport<'_> {
     fn failure(&self) -> Option<String> {
         let failure = self.proposal.failure.as_ref()?;
         let outcome = failure.unmet_percent.map_or_else(
-            || "only a careful choice of hosts would have fitted its VMs in".into(),
+            || "a quick search finds no other host for some of its VMs".into(),
             |unmet| format!("with its VMs restarted elsewhere and no other move, {} would be unmet", percent(unmet)),
         );
-        Some(format!("Had the busiest host, {}, been down for all the later days, {outcome}.", failure.host))
+        let is_over = failure.unmet_percent.is_some_and(|unmet| unmet > self.request.limit_percent);
+        let advice = if is_over {
+            " The limit is not held during a failure; a higher `spare_hosts` leaves more room."
+        } else {
+            ""
+        };
+        Some(format!("Had the busiest host, {}, been down for all the later days, {outcome}.{advice}", failure.host))
     }
 
     /// How many more VMs fit, and for how long that lasts.

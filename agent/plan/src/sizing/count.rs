@@ -168,12 +168,20 @@ impl Counter<'_> {
             (self.request.progress)(&format!("placing the VMs on {hosts} hosts"));
             let cluster = self.shelf.cluster(hosts);
             let inputs = Inputs::new(self.case, &cluster);
-            let placement = Puzzle::new(&inputs.picture(), &self.profiles, &self.floor).solve();
+            let picture = inputs.picture();
+            // N+1 exempts VMs that no other host may run, but retiring must not be what makes them so.
+            let apart = picture.most_apart();
+            let placement = if (apart..self.shelf.len().min(apart + picture.spares())).contains(&hosts) {
+                Err(Obstacle::Broken(format!("{apart} VMs that must stay apart would have no spare host")))
+            } else {
+                Puzzle::new(&picture, &self.profiles, &self.floor).solve()
+            };
             let words = |obstacle| match obstacle {
                 Obstacle::Homeless(vm, rule) => format!("no host can take {} ({rule})", cluster.vms[vm].name),
                 Obstacle::Broken(words) => words,
             };
             let placement = placement.map_err(words);
+            drop(picture);
             (cluster, placement)
         })
     }
@@ -227,7 +235,12 @@ fn shortfall(result: &Result<Check, String>) -> String {
     let worst = check.later.worst.iter().chain(&check.earlier.worst).max_by(|a, b| a.total.total_cmp(&b.total));
     let culprit =
         worst.and_then(|worst| Some(format!(", most of all beside {} on {}", worst.vms.first()?.0, worst.host)));
-    format!("{:.3} % of the demand is unmet{}", check.worst_percent(), culprit.unwrap_or_default())
+    format!(
+        "{:.3} % of the demand is unmet{}. A VM, or a group that must share a host, needs more cores than one host \
+         has: allow more with --unmet, or try larger hosts with --buy",
+        check.worst_percent(),
+        culprit.unwrap_or_default()
+    )
 }
 
 /// Replays the pilot on a case.

@@ -2,6 +2,7 @@
 //! rule itself.
 
 use plimsoll_data::Cluster;
+use plimsoll_data::cluster::Domain;
 use plimsoll_data::cluster::rules::Watts;
 
 use super::{Case, SizingError};
@@ -96,6 +97,12 @@ impl Picture<'_> {
         let alone = fleet.guests.entries().filter(|(_, guest)| guest.together.is_none()).map(|(id, _)| vec![id.0]);
         let together = fleet.together.iter().filter(|group| !group.is_empty());
         alone.chain(together.map(|group| group.iter().map(|guest| guest.0).collect())).collect()
+    }
+
+    /// The most VMs of one group that need a host each.
+    pub(super) fn most_apart(&self) -> usize {
+        let groups = self.snapshot.fleet.apart.iter().filter(|group| !group.soft && group.by == Domain::Host);
+        groups.map(|group| group.members.len()).max().unwrap_or(0)
     }
 
     /// The hosts with no VM on them.

@@ -57,7 +57,7 @@ impl Args {
             let ask = |snapshot: &Snapshot| place(snapshot, GuestId(snapshot.fleet.guests.len() - 1));
             Site::open(&self.cluster.cluster)?.consult(Request::default(), &[vm], ask)?
         } else {
-            self.offline(cluster, vm)?
+            self.offline(cluster, vm, is_live)?
         };
         let refused = |reasons: Vec<String>| {
             let lines: String = reasons.iter().map(|reason| format!("\n  {}", printable(reason))).collect();
@@ -78,7 +78,7 @@ impl Args {
         Ok(())
     }
 
-    fn offline(&self, mut cluster: Cluster, vm: VmSpec) -> Result<Answer> {
+    fn offline(&self, mut cluster: Cluster, vm: VmSpec, is_live: bool) -> Result<Answer> {
         let options = ReadOptions { cluster: Some(&cluster), ..ReadOptions::default() };
         let reading = self.trace.as_deref().map(|path| plimsoll_import::read(path, &options)).transpose()?;
         reading.iter().for_each(|reading| warn(&reading.summary));
@@ -106,6 +106,17 @@ impl Args {
             let outlook = Outlook::unasked(&fleet);
             (fleet, Status::new(&cluster, &cluster.vms, jiff::Timestamp::now()), outlook)
         };
+        // Only a cluster with no hypervisor and no VM yet is known to be empty.
+        let is_known = status.guests.iter().any(|other| other.location.host().is_some());
+        ensure!(
+            is_known || !is_live && fleet.guests.len() == 1,
+            "the files give no VM a host, so it is unknown how full the hosts are; {}",
+            if is_live {
+                "leave out --offline and --trace to ask the hypervisor"
+            } else {
+                "give each [[vm]] its `host`"
+            }
+        );
         let nowhere =
             status.guests.entries().filter(|(id, other)| *id != guest && other.location == Location::Unplaced);
         if let Some(names) = some_of(nowhere.map(|(id, _)| fleet.guests[id].name.as_str())) {
