@@ -339,7 +339,7 @@ fn open<'a>(site: &'a Site, memory: Option<&State>) -> Result<Session<'a>, Apply
 
 fn log(site: &Site, plan: &Plan, acts: bool) {
     plan.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
-    plan.steps.iter().for_each(|step| tracing::info!("{} {step}", if acts { "will" } else { "would" }));
+    plan.steps.iter().for_each(|step| tracing::info!("{} {step}", if acts { "plans to" } else { "would" }));
     if plan.steps.is_empty() {
         tracing::info!("nothing to do");
     }

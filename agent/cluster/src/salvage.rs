@@ -1,4 +1,4 @@
-//! A [`Site`] for `wake` and `check` when the cluster file, or the way to the hypervisor, is broken.
+//! A [`Site`] for `wake`, `pause` and `check` when the cluster file, or the way to the hypervisor, is broken.
 
 use std::collections::BTreeMap;
 use std::path::{self, Path};
@@ -21,7 +21,7 @@ impl Site {
         Ok(Self::anyway(&path, Cluster::load(&path)?))
     }
 
-    /// Good for waking alone. A broken file gives way to its last good copy, or else to what can be read of it;
+    /// Good only for waking, and for the state folder. A broken file gives way to its last good copy, or else to what can be read of it;
     /// what is wrong with it is returned too.
     pub fn open_for_waking(path: &Path) -> Result<(Self, Option<SiteError>), SiteError> {
         let error = match Self::open_anyway(path) {

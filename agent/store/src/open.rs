@@ -28,7 +28,7 @@ pub struct OpenError {
 
 #[derive(Debug, thiserror::Error)]
 enum Problem {
-    #[error("another agent is using this folder; stop it, or set another `state_dir`")]
+    #[error("another agent or pilot is using this folder; stop it first")]
     Locked,
     #[error("there is no history here; has the agent run with this `state_dir`?")]
     Missing,

@@ -48,7 +48,7 @@ fn sigkill_at_random_moments_loses_no_stored_sample() {
         let kept = client.vm(&told.id, None).unwrap().unwrap_or_else(|| panic!("{} is lost", told.id));
         assert!(kept.samples.starts_with(&told.samples), "{told:?} became {kept:?}");
     }
-    agent.run("agent").fails_with("another agent is using this folder");
+    agent.run("agent").fails_with("another agent or pilot is using this folder");
 }
 
 #[test]

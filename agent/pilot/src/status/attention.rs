@@ -120,7 +120,8 @@ impl Facts<'_> {
 }
 
 fn about_hosts(status: &Status) -> impl Iterator<Item = Notice> {
-    status.hosts.iter().filter_map(|host| {
+    let is_acting = status.plan.as_ref().is_some_and(|plan| matches!(plan.stage, Stage::Waiting | Stage::Running));
+    status.hosts.iter().filter_map(move |host| {
         let name = &host.name;
         let found = if host.state == HostState::Unknown && !host.in_maintenance {
             notice(Tone::Bad, format!("{name} does not answer"), &host.why)
@@ -130,6 +131,8 @@ fn about_hosts(status: &Status) -> impl Iterator<Item = Notice> {
         } else if status.is_above_limit(host.risk) {
             let detail = format!("its risk is {}, and the limit is {}", percent(host.risk), percent(status.risk_limit));
             notice(Tone::Warn, format!("{name} may soon run out of CPU"), &detail)
+        } else if host.in_maintenance && host.vms != Some(0) && host.state == HostState::On && !is_acting {
+            notice(Tone::Warn, format!("{name} is not empty yet"), &host.why)
         } else if host.in_maintenance {
             notice(Tone::Info, format!("{name} is in maintenance"), &host.why)
         } else {

@@ -22,6 +22,9 @@ impl Facts<'_> {
                 match (&sleeper.fault, sleeper.phase) {
                     (Some(fault), _) => (HostState::Unknown, format!("it could not be woken: {fault}")),
                     (None, Phase::Stopping) => (HostState::Asleep, format!("it is shutting down, since {since}")),
+                    (None, Phase::Asleep) if self.standing.maintenance.contains_key(name) => {
+                        (HostState::Asleep, format!("it has been off since {since}, and stays off for maintenance"))
+                    }
                     (None, Phase::Asleep) => (HostState::Asleep, format!("it is not needed, and off since {since}")),
                     (None, Phase::Waking) if view.is_some_and(|view| view.state == HostState::Unknown) => {
                         (HostState::Unknown, format!("it has not come up since it was switched on at {since}"))

@@ -41,6 +41,7 @@ impl Constraint for Quorum {
     }
 
     fn explain(self, _: &Snapshot<'_>, subject: Subject) -> String {
-        format!("{}quorum would not survive a failure", if subject == Subject::Cluster { "" } else { "without it, " })
+        let when = if subject == Subject::Cluster { "counting only the hosts in service" } else { "without it" };
+        format!("{when}, quorum would not survive a failure")
     }
 }

@@ -57,7 +57,7 @@ pub enum Evidence {
     Unasked,
 }
 
-/// What goes with a guest's scenarios. The two guesses may bar an arrival or a shutdown, and never cause a move.
+/// What goes with a guest's scenarios. The guesses may bar an arrival or a shutdown, and never cause a move.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Load {
     /// How it is known.
@@ -66,6 +66,8 @@ pub struct Load {
     pub assumed: i32,
     /// The millicores that packing keeps free for it because its history is short.
     pub unseen: i32,
+    /// The millicores by which it may well exceed its scenarios, because they only repeat one reading.
+    pub unsure: i32,
     /// The most memory that it has used, if overcommit may rest on that.
     pub memory_peak_gib: Option<f32>,
 }

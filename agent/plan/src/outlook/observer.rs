@@ -19,6 +19,9 @@ use crate::{Fleet, Glimpse, Guest, GuestId, Location, PerGuest, Settings, Status
 /// A container is often as wide as its host, which says nothing of its load. This is the most that is guessed for one.
 const CONTAINER_MILLICORES: i32 = 1000;
 
+/// A single reading is soon off by one part in so many.
+const UNSURE_ONE_IN: i32 = 4;
+
 /// A guest has finished starting after this long.
 const SETTLED_SECONDS: u64 = 3600;
 
@@ -184,7 +187,13 @@ impl<'a> Observer<'a> {
         let mut steady = |evidence, load: i32, assumed, expected: i32| {
             row.fill(load);
             (
-                Load { evidence, assumed, unseen: (expected - load).max(0), memory_peak_gib: None },
+                Load {
+                    evidence,
+                    assumed,
+                    unseen: (expected - load).max(0),
+                    unsure: load / UNSURE_ONE_IN,
+                    memory_peak_gib: None,
+                },
                 PathSource::Steady(load),
             )
         };
@@ -216,6 +225,7 @@ impl<'a> Observer<'a> {
                         evidence,
                         assumed: 0,
                         unseen,
+                        unsure: 0,
                         memory_peak_gib: self.memory_peak(guest, at, state.uptime_seconds),
                     },
                     source,

@@ -17,7 +17,7 @@ pub use self::status::{
 };
 pub use self::trust::Doubt;
 use crate::policy::{Scorer, millicores};
-use crate::{Evidence, GuestId, HostId, Outlook, PerGuest, PerHost, Placement, Settings, Step, Violation};
+use crate::{Evidence, GuestId, HostId, Load, Outlook, PerGuest, PerHost, Placement, Settings, Step, Violation};
 
 /// A cluster at one moment, as one policy sees it.
 pub struct Snapshot<'a> {
@@ -103,10 +103,12 @@ impl<'a> Snapshot<'a> {
         if let Some(doubt) = self.doubts[host] {
             return agents.filter(|_| matches!(doubt, Doubt::Riskier | Doubt::Guessed));
         }
-        let assumed: i32 = guests.iter().map(|&guest| self.outlook.loads[guest].assumed).fold(0, i32::saturating_add);
-        let at_worst = level(assumed);
-        let is_known = at_worst <= self.scorer.limit || assumed == 0 || level(0) > self.scorer.limit;
-        is_known.then(|| at_worst.max(agents.unwrap_or(0.0)))
+        let sum = |of: fn(&Load) -> i32| {
+            guests.iter().map(|&guest| of(&self.outlook.loads[guest])).fold(0, i32::saturating_add)
+        };
+        let (assumed, guessed) = (sum(|load| load.assumed), sum(|load| load.assumed + load.unsure));
+        let is_known = guessed == 0 || level(guessed) <= self.scorer.limit || level(0) > self.scorer.limit;
+        is_known.then(|| level(assumed).max(agents.unwrap_or(0.0)))
     }
 
     fn weighs_risk(&self) -> bool {

@@ -119,3 +119,16 @@ fn one_reading_of_a_booting_vm_drives_no_neighbour_away() {
         assert_eq!(scene.plan_for(&status, &Settings::default()).moves().count(), expected);
     }
 }
+
+#[test]
+fn one_reading_near_a_hosts_cores_is_no_ground_for_a_risk_of_zero() {
+    let mut scene = Scene::of_days(2);
+    scene.host(16.0);
+    scene.vm(Some(0), 16, |_| f32::NAN);
+    let mut status = scene.status();
+    for (cores, risk) in [(8.0, Some(0.0)), (15.0, None), (17.0, Some(1.0))] {
+        status.guests[GuestId(0)].glimpse = Some(Glimpse::Minute(cores));
+        let stated = scene.plan_for(&status, &Settings::default()).risks[HostId(0)].before;
+        assert_eq!(stated.map(f32::round), risk, "{cores}");
+    }
+}

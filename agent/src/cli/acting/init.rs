@@ -72,7 +72,7 @@ impl Args {
         let failed = findings.iter().filter(|finding| finding.is_fatal()).count();
         ensure!(failed == 0, "{failed} checks failed; mend them, and run `plimsoll check --cluster {shown}`");
         if draft.proxmox.is_some() {
-            writeln!(out, "\nTo move VMs later, the token needs more rights. These commands make such a one:\n")?;
+            writeln!(out, "\nTo move VMs later, a token needs the rights that these commands give it:\n")?;
             writeln!(out, "{}", init::ACTING_TOKEN)?;
         }
         Ok(writeln!(out, "\nNext, watch it, which changes nothing: plimsoll pilot --cluster {shown}")?)

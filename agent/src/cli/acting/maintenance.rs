@@ -80,7 +80,10 @@ fn empty(site: &Site, host: &String, args: &RequestArgs) -> Result<()> {
             }
             (HostState::On, _) if plan.problems.is_empty() => bail!("it still has {} guests", view.vms.len()),
             (HostState::Booting, _) => bail!("it is booting"),
-            _ => bail!("{}", plan.problems.join("; ")),
+            _ => {
+                let cause = plan.problems.iter().find(|problem| problem.starts_with(&format!("{host} is not emptied")));
+                bail!("{}", cause.cloned().unwrap_or_else(|| plan.problems.join("; ")))
+            }
         }
         return Ok(());
     }

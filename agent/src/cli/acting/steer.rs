@@ -38,9 +38,11 @@ impl Target {
         self.pilot.as_deref().map(connect).transpose()
     }
 
-    /// It needs no hypervisor, and so no token of one.
+    /// It needs no hypervisor, and so no token of one. A typo in the cluster file must not keep anyone from pausing.
     fn site(&self) -> Result<Site> {
-        Ok(Site::open_anyway(self.cluster.as_deref().context("give --cluster or --pilot")?)?)
+        let (site, broken) = Site::open_for_waking(self.cluster.as_deref().context("give --cluster or --pilot")?)?;
+        broken.iter().for_each(|error| tracing::warn!("{error}; going on with {}", site.state_dir().display()));
+        Ok(site)
     }
 }
 
