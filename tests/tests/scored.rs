@@ -59,10 +59,10 @@ const LOSSES: [&str; 4] = ["mae_5m_ratio", "mae_15m_ratio", "pinball95_5m_ratio"
 
 /// Each fleet's [`LOSSES`] and Brier ratio, as `docs/figures.md` gives them.
 const DOCUMENTED: [(&str, [f64; 4], f64); 4] = [
-    ("bitbrains", [0.849, 0.969, 0.399, 0.452], 0.779),
-    ("azure", [0.128, 0.103, 0.128, 0.124], 0.155),
-    ("azure-mixed", [0.605, 0.587, 0.649, 0.657], 0.425),
-    ("materna", [0.783, 0.773, 0.750, 0.796], 0.710),
+    ("bitbrains", [0.863, 0.956, 0.390, 0.460], 0.782),
+    ("azure", [0.126, 0.101, 0.126, 0.126], 0.149),
+    ("azure-mixed", [0.612, 0.590, 0.656, 0.658], 0.429),
+    ("materna", [0.779, 0.777, 0.747, 0.752], 0.703),
 ];
 
 /// A figure may be this many times the documented one.

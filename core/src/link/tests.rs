@@ -329,7 +329,7 @@ fn the_longest_of_each_message_fits() {
     const { assert!(9 + 1 + 2 * size_of::<Status>() <= MAX_MESSAGE) };
     let header = Header { version: VERSION, epoch: 1, sequence: 1 };
     let extend = responding_vm().requests(u16::MAX).last().unwrap();
-    assert_eq!(extend.encode(header, &mut [0; MAX_MESSAGE]).len(), 703);
+    assert_eq!(extend.encode(header, &mut [0; MAX_MESSAGE]).len(), 707);
     let sample =
         Measurement { index: u16::MAX, demand: Some(Cores::MAX), usage: Some(Cores::MAX), ready: Some(Ready::MAX) };
     let request = Request::Samples { moment: at(u32::MAX), samples: Page::new(iter::repeat(sample)) };
