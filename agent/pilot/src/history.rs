@@ -52,7 +52,7 @@ fn window(now: Slot, steps: u32) -> Result<(Grid, RangeInclusive<Slot>)> {
 
 impl Curves {
     pub(crate) fn of_vm(shared: &Shared, id: &str, days: u32) -> Result<Self> {
-        Self::read(shared, days, &[id.to_owned()], |_, _| true, &[id])
+        Self::read(shared, days, &[id.to_owned()], |_| |_| true, &[id])
     }
 
     pub(crate) fn of_host(shared: &Shared, host: &str, days: u32) -> Result<Self> {
@@ -62,22 +62,27 @@ impl Curves {
         };
         let visitors: Vec<String> = tally.visitors(host).cloned().collect();
         let residents: Vec<&str> = guests.iter().filter(|it| it.load.host == host).map(|it| &*it.load.id).collect();
-        Self::read(shared, days, &visitors, |id, slot| tally.host(id, slot) == Some(host), &residents)
+        let was_here = |id: &str| {
+            let host_at = tally.hosts(id);
+            move |slot| host_at(slot) == Some(host)
+        };
+        Self::read(shared, days, &visitors, was_here, &residents)
     }
 
     /// Sums the samples of `past` that `count`, and forecasts the sum of `present`.
-    fn read(
+    fn read<F: Fn(Slot) -> bool>(
         shared: &Shared,
         days: u32,
         past: &[String],
-        counts: impl Fn(&str, Slot) -> bool,
+        counts: impl Fn(&str) -> F,
         present: &[&str],
     ) -> Result<Self> {
         let (store, now) = (Store::open(&shared.history_folder, STEP)?, slot_at(shared.world.now()));
         let (grid, slots) = window(now, days * STEPS_A_DAY)?;
         let [mut demand_cores, mut ready_percent, mut used_gib] = [(); 3].map(|()| vec![f32::NAN; grid.len()]);
         for id in past {
-            for sample in store.samples(id, slots.clone())?.iter().filter(|sample| counts(id, sample.slot)) {
+            let counts = counts(id);
+            for sample in store.samples(id, slots.clone())?.iter().filter(|sample| counts(sample.slot)) {
                 let Some(at) = grid.index(sample.slot) else { continue };
                 // The greater of NaN and a number is the number.
                 demand_cores[at] = demand_cores[at].max(0.0) + sample.demand.get();

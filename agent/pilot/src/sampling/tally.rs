@@ -117,8 +117,15 @@ impl Tally {
 
     /// Where a guest ran in a step. Before it was first seen, that is taken to be where it was then.
     pub(crate) fn host(&self, id: &str, slot: Slot) -> Option<&str> {
+        self.hosts(id)(slot)
+    }
+
+    /// The same for many steps of one guest.
+    pub(crate) fn hosts<'a>(&'a self, id: &str) -> impl Fn(Slot) -> Option<&'a str> + use<'a> {
         let stays = self.stays(id);
-        stays.get(stays.partition_point(|(first, _)| *first <= slot).saturating_sub(1)).map(|(_, host)| &**host)
+        move |slot| {
+            stays.get(stays.partition_point(|(first, _)| *first <= slot).saturating_sub(1)).map(|(_, host)| &**host)
+        }
     }
 }
 
