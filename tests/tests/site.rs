@@ -18,8 +18,13 @@ struct Week {
 impl Week {
     /// Of the site's cluster file `name`, with `keys` added to its `[rules]`, which may go on to other tables.
     fn of(sandbox: &Sandbox, name: &str, keys: &str) -> Self {
+        let text = std::fs::read_to_string(shared(&format!("bench/site/{name}.toml")).unwrap()).unwrap();
+        Self::on(sandbox, name, text.replacen("[[host]]", &format!("{keys}\n[[host]]"), 1))
+    }
+
+    /// Of another `text` for that file, with the same hosts and VMs.
+    fn on(sandbox: &Sandbox, name: &str, text: String) -> Self {
         let file = shared(&format!("bench/site/{name}.toml")).unwrap();
-        let text = std::fs::read_to_string(&file).unwrap().replacen("[[host]]", &format!("{keys}\n[[host]]"), 1);
         sandbox.write("cluster.toml", text);
         let flags = format!("--models models.json --from {SPLIT} --move-minutes 0.5 --placements p.csv");
         sandbox.run(&format!("backtest trace.csv.gz --cluster cluster.toml {flags}")).succeeds();
@@ -84,6 +89,16 @@ fn the_planner_keeps_its_targets_on_the_site() {
     Week::of(&sandbox, "memory", "memory_overcommit = 2").at_most(&limits);
     Week::of(&sandbox, "cpu", "").at_most(&[("hosts", 13.5), ("unmet_percent", 0.01)]);
     Week::of(&sandbox, "balance", "").at_most(&[("unmet_percent", 0.005), ("later_moves_per_day", 3.0)]);
+
+    // With the hungry hosts listed first, all nine frugal ones stay, and they do not fill so far that a fourteenth must.
+    let mut mixed = std::fs::read_to_string(shared("bench/site/cpu.toml").unwrap()).unwrap();
+    for host in 1..=18 {
+        let (name, (idle, full)) = (format!("name = \"h{host:02}\""), if host > 9 { (80, 200) } else { (250, 450) });
+        mixed = mixed.replace(&name, &format!("{name}\nwatts = {{ idle = {idle}, full = {full} }}"));
+    }
+    let week = Week::on(&sandbox, "cpu", mixed);
+    let hosts = week.hosts_at("2013-08-26");
+    assert_eq!((hosts.len(), hosts.range("h10"..).count()), (13, 9));
 
     // The replay starts at 02:00 local time, so the third night ends two days and four hours later.
     let week = Week::of(&sandbox, "cpu", "max_moves_per_hour = 10\n[schedule]\npacking = ['22:00-06:00']");

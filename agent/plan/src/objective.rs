@@ -23,6 +23,9 @@ const RETURN_WEIGHT: f32 = 3.0;
 const SPREADING: f32 = 0.005;
 /// What a guest costs a host for each unit of hourly cost above the most frugal host's. It will have to move again.
 const HUNGER: f32 = 0.5;
+/// The same where there are spares. Like [`SPREADING`] it only breaks ties, or the frugal hosts would fill until no
+/// other could be emptied.
+const HUNGER_WITH_SPARES: f32 = 2.0 * SPREADING;
 
 /// The spans for which an emptied host may be expected to stay off: for good, a short night, and a long one.
 pub(crate) const SPANS: usize = 3;
@@ -127,7 +130,8 @@ impl<'a> Objective<'a> {
     /// What tips the choice of a target: a hungry host, one that is being emptied, and `rivals` that a guest should stay apart from.
     pub(crate) fn reluctance(&self, host: HostId, rivals: usize) -> f32 {
         let later_moves = rivals + usize::from(self.snapshot.status.is_being_emptied(host));
-        HUNGER * (self.hourly[host] - self.least_hourly) + self.snapshot.settings.prices.moving * later_moves as f32
+        let hunger = if self.snapshot.fleet.spare_hosts > 0 { HUNGER_WITH_SPARES } else { HUNGER };
+        hunger * (self.hourly[host] - self.least_hourly) + self.snapshot.settings.prices.moving * later_moves as f32
     }
 
     /// What emptying a host gains:
