@@ -62,6 +62,30 @@ impl Lanes {
         self.zip(state as f32, |a, b| if a == b { 1.0 } else { 0.0 })
     }
 
+    /// In each lane, which holds one of `K` states, the value of that state.
+    #[inline(always)]
+    pub(super) fn pick<const K: usize>(self, of: impl Fn(usize) -> Self) -> Self {
+        let mut picked = of(0);
+        for state in 1..K {
+            let other = of(state);
+            for lane in 0..WIDTH {
+                picked.0[lane] = if self.0[lane] == state as f32 { other.0[lane] } else { picked.0[lane] };
+            }
+        }
+        picked
+    }
+
+    /// Lanes that hold small whole numbers, as integers. Adding 2²³ leaves each in the low bits, where `as` would not
+    /// vectorise.
+    #[inline(always)]
+    pub(super) fn whole(self) -> [u32; WIDTH] {
+        let mut numbers = [0; WIDTH];
+        for (number, lane) in numbers.iter_mut().zip(self.0) {
+            *number = (lane + 8_388_608.0).to_bits() & 0xFF;
+        }
+        numbers
+    }
+
     /// The logarithm of positive normal numbers, within 0.00001.
     #[inline(always)]
     pub(super) fn ln(self) -> Self {

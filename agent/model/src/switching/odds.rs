@@ -5,11 +5,11 @@
 //! from the normal distribution that a step of Newton's method suggests.
 
 use nalgebra::{Matrix2, Vector2};
-use plimsoll_core::model::{PerPair, STATES};
+use plimsoll_core::model::PerPair;
 use rand::RngExt;
 
 use super::point::{ODDS, PRIOR_SWITCHES, Point, Tally};
-use super::sweep::Sweep;
+use super::sweep::{Sweep, others};
 use crate::mcmc::{Random, normal};
 
 /// Added to the curvature, so that a proposal from a flat tail stays near.
@@ -33,7 +33,7 @@ impl Neighbourhood {
 
 pub(super) fn step(point: &mut Point, sweep: &Sweep, tallies: &PerPair<Tally>, random: &mut Random) {
     for from in (0..point.states).filter(|_| point.states > 1) {
-        let others = [1, 2].map(|ahead| (from + ahead) % STATES);
+        let others = others(from);
         // A state that the model lacks counts for nothing, and its place never moves.
         let each =
             |of: &dyn Fn(usize) -> f64| Vector2::from(others.map(|to| if to < point.states { of(to) } else { 0.0 }));
@@ -42,7 +42,7 @@ pub(super) fn step(point: &mut Point, sweep: &Sweep, tallies: &PerPair<Tally>, r
         let prior_steps = each(&|to| point.pairs[from][to].prior_steps);
         let around = |logs: Vector2<f64>| {
             let odds = logs.map(f64::exp).component_mul(&used);
-            let (chances, prior) = (sweep.chances(from, others, odds.cast().into()), prior_steps.component_mul(&odds));
+            let (chances, prior) = (sweep.chances(from, odds.cast().into()), prior_steps.component_mul(&odds));
             let expected = chances.sums + prior;
             let curvature = Matrix2::from_diagonal(&expected.add_scalar(LEAST_CURVATURE)) - chances.products;
             let root = curvature.cholesky()?;

@@ -9,10 +9,12 @@
 
 use std::hint::black_box;
 
+use bytemuck::must_cast_ref;
 use multiversion::multiversion;
 use nalgebra::{Matrix2, Vector2};
 use plimsoll_core::model::{PerPair, STATES};
 use rand::RngExt;
+use wide::f32x4;
 
 use super::RESOLUTION;
 use super::lanes::{Lanes, WIDTH};
@@ -32,19 +34,33 @@ struct Row {
     pull: Lanes,
     /// One over the steps elapsed.
     weight: Lanes,
-    /// The factors on the odds of switching up and down.
-    factors: [Lanes; 2],
-    /// What the signals add to each move's centre, and their factor on its odds.
+    /// What the signals add to each move's centre.
     shifts: PerPair<Lanes>,
-    leanings: PerPair<Lanes>,
 }
 
-impl Row {
-    /// The factor on the base odds of a switch.
-    #[inline(always)]
-    fn factor(&self, from: usize, to: usize) -> Lanes {
-        self.factors[usize::from(to < from)] * self.leanings[from][to]
-    }
+/// For one row, the factors on the base odds of the switches out of a state, in the order of [`others`].
+type Switches = [Lanes; STATES - 1];
+
+/// The states that `from` can switch to.
+#[inline(always)]
+pub(super) const fn others(from: usize) -> [usize; STATES - 1] {
+    [(from + 1) % STATES, (from + 2) % STATES]
+}
+
+/// The place of `to` among the [`others`].
+#[inline(always)]
+const fn place(from: usize, to: usize) -> usize {
+    (to + STATES - 1 - from) % STATES
+}
+
+/// What the forward pass leaves of a row, for each state that its move may end in.
+#[derive(Clone, Copy, Default)]
+struct Ending {
+    /// The state that it then came from.
+    from: Lanes,
+    misfit: Lanes,
+    /// The summed odds out of that state.
+    odds: Lanes,
 }
 
 /// What was drawn for one row.
@@ -61,8 +77,12 @@ struct Latent {
 #[derive(Clone)]
 pub(super) struct Sweep {
     rows: Vec<Row>,
+    /// The tables' factors on the odds of switching up and down.
+    rhythm: Vec<[Lanes; 2]>,
+    /// Those times the signals' factors, by the state that is left and then by row.
+    switches: [Vec<Switches>; STATES],
     latents: Vec<Latent>,
-    joints: Vec<PerPair<Lanes>>,
+    endings: Vec<[Ending; STATES]>,
     /// Random bits for each row, and for the last state.
     words: Vec<[[u32; WIDTH]; 2]>,
     starts: [Lanes; STATES],
@@ -72,7 +92,7 @@ impl Sweep {
     /// The number of moves must be a multiple of [`WIDTH`].
     pub(super) fn new(moves: &[Move]) -> Self {
         let length = moves.len() / WIDTH;
-        let mut rows = vec![Row { leanings: [[1.0.into(); STATES]; STATES], ..Row::default() }; length];
+        let mut rows = vec![Row::default(); length];
         for (at, step) in moves.iter().enumerate() {
             let (row, lane) = (&mut rows[at % length], at / length);
             (row.change.0[lane], row.last.0[lane]) = (step.y - step.last, step.last);
@@ -80,32 +100,43 @@ impl Sweep {
         }
         Self {
             rows,
+            rhythm: vec![Default::default(); length],
+            switches: std::array::from_fn(|_| vec![Switches::default(); length]),
             latents: vec![Latent::default(); length],
-            joints: vec![Default::default(); length],
+            endings: vec![Default::default(); length],
             words: vec![Default::default(); length + 1],
             starts: [1.0.into(); STATES],
         }
     }
 
-    /// Sets the factors on the odds of switching up and down, for each move.
+    /// Sets the factors on the odds of switching up and down, for each move. The signals then add none.
     pub(super) fn set_factors(&mut self, factors: [&[f32]; 2]) {
         for (direction, factors) in factors.iter().enumerate() {
             for (lane, stretch) in factors.chunks(self.rows.len()).enumerate() {
-                self.rows.iter_mut().zip(stretch).for_each(|(row, &factor)| row.factors[direction].0[lane] = factor);
+                self.rhythm.iter_mut().zip(stretch).for_each(|(row, &factor)| row[direction].0[lane] = factor);
             }
+        }
+        for (from, switches) in self.switches.iter_mut().enumerate() {
+            let [first, second] = others(from).map(|to| usize::from(to < from));
+            switches.iter_mut().zip(&self.rhythm).for_each(|(row, rhythm)| *row = [rhythm[first], rhythm[second]]);
         }
     }
 
-    /// Sets what the signals add to the centre of one kind of move, and their factor on its odds, for each row.
+    /// Sets what the signals add to the centre of one kind of move in one row.
     #[inline(always)]
-    pub(super) fn set_response(&mut self, row: usize, from: usize, to: usize, shift: Lanes, leaning: Lanes) {
-        (self.rows[row].shifts[from][to], self.rows[row].leanings[from][to]) = (shift, leaning);
+    pub(super) fn set_shift(&mut self, row: usize, from: usize, to: usize, shift: Lanes) {
+        self.rows[row].shifts[from][to] = shift;
     }
 
-    /// The factors on the base odds of the switches out of `from`, at one move.
-    pub(super) fn factors(&self, at: usize, from: usize) -> [f32; STATES] {
-        let (row, lane) = (&self.rows[at % self.rows.len()], at / self.rows.len());
-        std::array::from_fn(|to| row.factors[usize::from(to < from)].0[lane] * row.leanings[from][to].0[lane])
+    /// Sets the signals' factor on the odds of one kind of switch in one row.
+    #[inline(always)]
+    pub(super) fn set_leaning(&mut self, row: usize, from: usize, to: usize, leaning: Lanes) {
+        self.switches[from][row][place(from, to)] = self.rhythm[row][usize::from(to < from)] * leaning;
+    }
+
+    /// The factor on the base odds of a switch, at one move.
+    pub(super) fn factor(&self, at: usize, from: usize, to: usize) -> f32 {
+        self.switches[from][at % self.rows.len()][place(from, to)].0[at / self.rows.len()]
     }
 
     /// The weight of each move in a regression.
@@ -150,20 +181,25 @@ impl Sweep {
 
     /// The sums over each kind of move on the path.
     pub(super) fn tallies(&self, point: &Point) -> PerPair<Tally> {
-        let (mut tallies, mut sums) = (PerPair::<Tally>::default(), [Lanes::ZERO; _]);
+        let (mut tallies, mut sums) = (PerPair::<Tally>::default(), Sums::default());
+        match point.states {
+            1 => tally::<1>(self, point, &mut sums),
+            2 => tally::<2>(self, point, &mut sums),
+            _ => tally::<3>(self, point, &mut sums),
+        }
         for (from, to) in point.pairs() {
-            tally(self, from, to, point.centres[to] as f32, &mut sums);
-            let [count, loads, exposure, w, wx, wp, wc, wxx, wxp, wxc, wpp, wpc, wcc] = sums.each_ref().map(Lanes::sum);
+            let [count, loads, w, wx, wp, wc, wxx, wxp, wxc, wpp, wpc, wcc] = sums.totals(from, to);
             let products = [[w, wx, wp, wc], [wx, wxx, wxp, wxc], [wp, wxp, wpp, wpc], [wc, wxc, wpc, wcc]].into();
+            let exposure = if from == to { 0.0 } else { sums.exposures[from][place(from, to)].sum() };
             tallies[from][to] = Tally { count, loads, exposure, products };
         }
         tallies
     }
 
-    /// The chances of switching from one state to each of two `others` along the path, with these base `odds`.
-    pub(super) fn chances(&self, from: usize, others: [usize; 2], odds: [f32; 2]) -> Chances {
+    /// The chances of switching from one state to each of its [`others`] along the path, with these base `odds`.
+    pub(super) fn chances(&self, from: usize, odds: [f32; 2]) -> Chances {
         let mut sums = [Lanes::ZERO; _];
-        chances(self, from, others, odds, black_box(&mut sums));
+        chances(self, from, odds, black_box(&mut sums));
         let [log_totals, p, q, pp, pq, qq] = sums.each_ref().map(Lanes::sum);
         Chances { log_totals, sums: [p, q].into(), products: [[pp, pq], [pq, qq]].into() }
     }
@@ -222,20 +258,6 @@ impl Kernel {
         let error = row.change - row.shifts[from][to] - self.intercept - row.last * self.last - row.pull * self.pull;
         (error * error + RESOLUTION * RESOLUTION) * row.weight * (self.precision * self.precision) + 3.0
     }
-
-    #[inline(always)]
-    fn odds(&self, row: &Row, from: usize, to: usize) -> Lanes {
-        if from == to { 1.0.into() } else { row.factor(from, to) * self.odds }
-    }
-}
-
-#[inline(always)]
-fn summed_odds<const K: usize>(kernels: &PerPair<Kernel>, row: &Row, from: usize) -> Lanes {
-    let mut sum = Lanes::ZERO;
-    for (to, kernel) in kernels[from][..K].iter().enumerate() {
-        sum += kernel.odds(row, from, to);
-    }
-    sum
 }
 
 /// The state whose share of the summed `weights` holds `uniform`.
@@ -259,18 +281,30 @@ fn draw<const K: usize>(sweep: &mut Sweep, point: &Point, height: &mut Lanes) {
     point.pairs().for_each(|(from, to)| kernels[from][to] = Kernel::of(point, from, to));
 
     let (mut shares, mut log_likelihood) = (sweep.starts, Lanes::ZERO);
-    for (row, joint) in sweep.rows.iter().zip(&mut sweep.joints) {
-        let (mut next, mut total) = ([Lanes::ZERO; STATES], Lanes::ZERO);
+    // By the state that is entered, and then the one that is left.
+    let (mut joints, mut misfits) = (PerPair::<Lanes>::default(), PerPair::<Lanes>::default());
+    for (at, ((row, words), endings)) in sweep.rows.iter().zip(&sweep.words).zip(&mut sweep.endings).enumerate() {
+        let (mut next, mut summed, mut total) = ([Lanes::ZERO; STATES], [Lanes::ZERO; STATES], Lanes::ZERO);
         for from in 0..K {
-            let share = (shares[from] + LEAST_SHARE) / summed_odds::<K>(&kernels, row, from);
+            let (switches, mut odds) = (&sweep.switches[from][at], [Lanes::from(1.0); STATES]);
             for to in 0..K {
-                let kernel = &kernels[from][to];
-                let misfit = kernel.misfit(row, from, to);
-                joint[from][to] = share * kernel.odds(row, from, to) * kernel.precision / (misfit * misfit);
-                next[to] += joint[from][to];
+                if to != from {
+                    odds[to] = switches[place(from, to)] * kernels[from][to].odds;
+                }
+                summed[from] += odds[to];
+            }
+            let share = (shares[from] + LEAST_SHARE) / summed[from];
+            for to in 0..K {
+                let misfit = kernels[from][to].misfit(row, from, to);
+                joints[to][from] = share * odds[to] * kernels[from][to].precision / (misfit * misfit);
+                misfits[to][from] = misfit;
+                next[to] += joints[to][from];
             }
         }
+        let [choice, _] = Lanes::uniforms(&words[0]);
         for to in 0..K {
+            let from = choose::<K>(&joints[to], choice);
+            endings[to] = Ending { from, misfit: from.pick::<K>(|it| misfits[to][it]), odds: from.pick::<K>(|it| summed[it]) };
             total += next[to];
         }
         let inverse = Lanes::from(1.0) / total;
@@ -284,54 +318,66 @@ fn draw<const K: usize>(sweep: &mut Sweep, point: &Point, height: &mut Lanes) {
     }
 
     let mut to = choose::<K>(&shares, Lanes::uniforms(&sweep.words[sweep.rows.len()][0])[0]);
-    let rows = sweep.rows.iter().zip(&sweep.joints).zip(&sweep.words).zip(&mut sweep.latents);
-    for (((row, joint), [first, second]), latent) in rows.rev() {
-        let ([choice, exposure], [one, other]) = (Lanes::uniforms(first), Lanes::uniforms(second));
-        let (mut weights, mut misfits) = ([Lanes::ZERO; STATES], [Lanes::ZERO; STATES]);
-        for from in 0..K {
-            for state in 0..K {
-                weights[from] += to.is(state) * joint[from][state];
-                misfits[from] += to.is(state) * kernels[from][state].misfit(row, from, state);
-            }
-        }
-        let from = choose::<K>(&weights, choice);
-        let (mut misfit, mut odds) = (Lanes::ZERO, Lanes::ZERO);
-        for state in 0..K {
-            misfit += from.is(state) * misfits[state];
-            odds += from.is(state) * summed_odds::<K>(&kernels, row, state);
-        }
-        let weight = (one * other).ln() * -2.0 / misfit * row.weight;
-        *latent = Latent { from, to, weight, exposure: exposure.ln() * -1.0 / odds };
+    let rows = sweep.rows.iter().zip(&sweep.endings).zip(&sweep.words).zip(&mut sweep.latents);
+    for (((row, endings), [first, second]), latent) in rows.rev() {
+        let ([_, exposure], [one, other]) = (Lanes::uniforms(first), Lanes::uniforms(second));
+        let from = to.pick::<K>(|it| endings[it].from);
+        let weight = (one * other).ln() * -2.0 / to.pick::<K>(|it| endings[it].misfit) * row.weight;
+        *latent = Latent { from, to, weight, exposure: exposure.ln() * -1.0 / to.pick::<K>(|it| endings[it].odds) };
         to = from;
     }
     *height = log_likelihood;
 }
 
-#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
-fn tally(sweep: &Sweep, from: usize, to: usize, centre: f32, sums: &mut [Lanes; 13]) {
-    let [mut count, mut loads, mut exposure] = [Lanes::ZERO; 3];
-    let [mut w, mut wx, mut wp, mut wc, mut wxx, mut wxp, mut wxc, mut wpp, mut wpc, mut wcc] = [Lanes::ZERO; 10];
-    for (row, latent) in sweep.rows.iter().zip(&sweep.latents) {
-        let chosen = latent.from.is(from) * latent.to.is(to);
-        let (x, p, c) = (row.last - centre, row.pull, row.change - row.shifts[from][to]);
-        let weight = chosen * latent.weight;
-        let (weighted_x, weighted_p, weighted_c) = (weight * x, weight * p, weight * c);
-        (count, loads) = (count + chosen, loads + chosen * (row.last + row.change));
-        exposure += latent.from.is(from) * latent.exposure * row.factor(from, to);
-        (w, wx, wp, wc) = (w + weight, wx + weighted_x, wp + weighted_p, wc + weighted_c);
-        (wxx, wxp, wxc) = (wxx + weighted_x * x, wxp + weighted_x * p, wxc + weighted_x * c);
-        (wpp, wpc, wcc) = (wpp + weighted_p * p, wpc + weighted_p * c, wcc + weighted_c * c);
+/// The terms that one move adds to its [`Tally`].
+const TERMS: usize = 12;
+
+#[derive(Default)]
+struct Sums {
+    /// By kind of move and by lane. A move adds to its own kind alone, four terms at a time.
+    terms: [[[f32x4; TERMS / 4]; WIDTH]; STATES * STATES],
+    exposures: [Switches; STATES],
+}
+
+impl Sums {
+    fn totals(&self, from: usize, to: usize) -> [f64; TERMS] {
+        let lanes: &[[f32; TERMS]; WIDTH] = must_cast_ref(&self.terms[from * STATES + to]);
+        std::array::from_fn(|term| Lanes(std::array::from_fn(|lane| lanes[lane][term])).sum())
     }
-    *sums = [count, loads, exposure, w, wx, wp, wc, wxx, wxp, wxc, wpp, wpc, wcc];
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
-fn chances(sweep: &Sweep, from: usize, others: [usize; 2], odds: [f32; 2], sums: &mut [Lanes; 6]) {
+fn tally<const K: usize>(sweep: &Sweep, point: &Point, sums: &mut Sums) {
+    let centres = point.centres.map(|centre| centre as f32);
+    for (at, (row, &Latent { from, to, weight, exposure })) in sweep.rows.iter().zip(&sweep.latents).enumerate() {
+        let shift = from.pick::<K>(|from| to.pick::<K>(|to| row.shifts[from][to]));
+        let (x, p, c) = (row.last - to.pick::<K>(|to| centres[to].into()), row.pull, row.change - shift);
+        let (wx, wp, wc) = (weight * x, weight * p, weight * c);
+        let terms = [1.0.into(), row.last + row.change, weight, wx, wp, wc, wx * x, wx * p, wx * c, wp * p, wp * c, wc * c];
+        let (terms, kinds) = (black_box(&terms), (from * STATES as f32 + to).whole());
+        let kinds = black_box(&kinds);
+        for quarter in 0..WIDTH / 4 {
+            for group in 0..TERMS / 4 {
+                let of = |term: usize| f32x4::from(terms[4 * group + term].0.as_chunks::<4>().0[quarter]);
+                for (lane, terms) in (4 * quarter..).zip(f32x4::transpose([of(0), of(1), of(2), of(3)])) {
+                    sums.terms[kinds[lane] as usize][lane][group] += terms;
+                }
+            }
+        }
+        for state in 0..if K > 1 { K } else { 0 } {
+            let ([first, second], here) = (black_box(&mut sums.exposures[state]), from.is(state) * exposure);
+            *first += here * sweep.switches[state][at][0];
+            *second += here * sweep.switches[state][at][1];
+        }
+    }
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+fn chances(sweep: &Sweep, from: usize, odds: [f32; 2], sums: &mut [Lanes; 6]) {
     let [logs, p, q, pp, pq, qq] = sums;
-    for (row, latent) in sweep.rows.iter().zip(&sweep.latents) {
+    for (factors, latent) in sweep.switches[from].iter().zip(&sweep.latents) {
         let here = latent.from.is(from);
-        let [first, second] =
-            *black_box(&[here * row.factor(from, others[0]) * odds[0], here * row.factor(from, others[1]) * odds[1]]);
+        let [first, second] = *black_box(&[here * factors[0] * odds[0], here * factors[1] * odds[1]]);
         let total = first + second + 1.0;
         let inverse = Lanes::from(1.0) / total;
         let (first, second) = (first * inverse, second * inverse);

@@ -111,15 +111,21 @@ fn add(equations: &mut Equations, row: &Lanes, weight: f32, weighted_target: f32
 
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 fn apply(weights: &Weights, design: &Design, from: usize, to: usize, sweep: &mut Sweep) {
-    let (centre, odds) = (&weights.centres[from][to].0, &weights.odds[from][to].0);
     for (row, signals) in design.columns.iter().enumerate() {
-        let (mut shift, mut log_odds) = (Lanes::ZERO, Lanes::ZERO);
-        for at in 0..SIGNALS {
-            shift += signals[at] * centre[at + 1];
-            log_odds += signals[at] * odds[at + 1];
+        sweep.set_shift(row, from, to, weigh(signals, &weights.centres[from][to]) * design.span.unit);
+        if from != to {
+            sweep.set_leaning(row, from, to, weigh(signals, &weights.odds[from][to]).exp(LOG_ODDS_BOUND));
         }
-        sweep.set_response(row, from, to, shift * design.span.unit, log_odds.exp(LOG_ODDS_BOUND));
     }
+}
+
+#[inline(always)]
+fn weigh(signals: &[Lanes; SIGNALS], weights: &Lanes) -> Lanes {
+    let mut sum = Lanes::ZERO;
+    for (&signal, &weight) in signals.iter().zip(&weights.0[1..]) {
+        sum += signal * weight;
+    }
+    sum
 }
 
 /// Each move's weights, laid out as a row of a [`Design`] whose lane 0 is unused.
@@ -171,8 +177,8 @@ impl Weights {
         for (at, (row, &[from, reached])) in design.rows.iter().zip(path).enumerate() {
             let from = usize::from(from);
             let others = || (0..point.states).filter(|&to| to != from);
-            let (mut odds, factors) = ([0.0; STATES], sweep.factors(at, from));
-            others().for_each(|to| odds[to] = point.pairs[from][to].odds as f32 * factors[to]);
+            let mut odds = [0.0; STATES];
+            others().for_each(|to| odds[to] = point.pairs[from][to].odds as f32 * sweep.factor(at, from, to));
             let total = 1.0 + odds.iter().sum::<f32>();
             for to in others() {
                 let chance = odds[to] / total;
