@@ -34,15 +34,17 @@ impl<'a> Placement<'a> {
             snapshot,
             fleet,
             power: status.hosts.map(|host| host.power),
-            host_of: fleet.guests.map(|_| None),
-            guests: fleet.hosts.map(|_| Vec::new()),
+            host_of: status.guests.map(|guest| guest.location.host()),
+            guests: snapshot.residents.clone(),
             leaving: fleet.hosts.map(|_| Vec::new()),
             adrift: Vec::new(),
             free: snapshot.offers.clone(),
-            measured_free: fleet.hosts.map(|_| 0),
+            measured_free: status.hosts.map(|host| host.memory_free_gib.map_or(UNLIMITED, mib)),
         };
+        for (host, guests) in snapshot.residents.entries() {
+            placement.free[host] = placement.free[host] - placement.need(guests);
+        }
         for (guest, status) in status.guests.entries() {
-            placement.put(guest, status.location.host());
             match status.location {
                 Location::Moving { from, .. } => {
                     placement.leaving[from].push(guest);
@@ -52,7 +54,6 @@ impl<'a> Placement<'a> {
                 _ => {}
             }
         }
-        placement.measured_free = status.hosts.map(|host| host.memory_free_gib.map_or(UNLIMITED, mib));
         placement
     }
 

@@ -91,7 +91,11 @@ impl Constraint for AntiAffinity {
         Ok(())
     }
 
+    #[inline]
     fn may_stay(at: &Placement<'_>, guest: GuestId, host: HostId) -> Result<(), Self> {
+        if at.fleet.apart.is_empty() {
+            return Ok(());
+        }
         let broken = |group: &Apart| {
             let home = at.fleet.domain(host, group.by);
             let stays = |rival: &GuestId| at.host_of[*rival].is_some_and(|its| at.fleet.domain(its, group.by) == home);

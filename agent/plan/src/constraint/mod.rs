@@ -107,13 +107,8 @@ macro_rules! constraints {
         constraints!(@first [$($name)*] could_suffice(hosts: &[HostId], cores: f64));
         constraints!(@first [$($name)*] suffice(hosts: &[HostId]));
 
-        pub(crate) fn all_may_stay(at: &Placement<'_>, guest: GuestId, host: HostId) -> impl Iterator<Item = Refusal> {
-            [$($name::may_stay(at, guest, host).err().map(Refusal::from)),*].into_iter().flatten()
-        }
-
-        pub(crate) fn all_hold(at: &Placement<'_>, host: HostId) -> impl Iterator<Item = Refusal> {
-            [$($name::holds(at, host).err().map(Refusal::from)),*].into_iter().flatten()
-        }
+        constraints!(@all [$($name)*] all_may_stay = may_stay(guest: GuestId, host: HostId));
+        constraints!(@all [$($name)*] all_hold = holds(host: HostId));
 
         pub(crate) fn all_suffice(at: &Placement<'_>, hosts: &[HostId], cores: f64) -> impl Iterator<Item = Refusal> {
             let refusals = [$($name::suffice(at, hosts).and($name::could_suffice(at, hosts, cores)).err().map(Refusal::from)),*];
@@ -125,6 +120,17 @@ macro_rules! constraints {
             macro_rules! ask { ($one:ident) => { $one::$question(at, $($argument),*) } }
             $(ask!($name)?;)*
             Ok(())
+        }
+    };
+    (@all [$($name:ident)*] $all:ident = $question:ident($($argument:ident: $kind:ty),*)) => {
+        #[inline]
+        pub(crate) fn $all(at: &Placement<'_>, $($argument: $kind),*) -> impl Iterator<Item = Refusal> {
+            macro_rules! ask { ($one:ident) => { $one::$question(at, $($argument),*) } }
+            let mut refusals = Vec::new();
+            $(if let Err(refusal) = ask!($name) {
+                refusals.push(refusal.into());
+            })*
+            refusals.into_iter()
         }
     };
 }

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use super::{Constraint, Refusal, Subject, may_restart, may_run, require};
 use crate::snapshot::{UNLIMITED, gib};
-use crate::{GuestId, HostId, PerHost, Placement, Resources, Snapshot};
+use crate::{GuestId, HostId, Placement, Resources, Snapshot};
 
 /// What a failure would find lacking.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -122,32 +122,47 @@ fn is_choosy(at: &Placement<'_>, guest: GuestId) -> bool {
     has_rules || !at.snapshot.status.guests[guest].cannot_restart.is_empty()
 }
 
-/// A quick proof that guests fit, which spares most clusters the trial. A host refuses a guest only once it has less
-/// than that guest left, so it surely takes in its free room less the largest guest.
+/// A quick proof that [`restart`] would strand nobody, which spares most clusters the trial.
+///
+/// Guests go largest first. One finds no host only if each that had room for it has since taken so much that it has
+/// none. So it finds one if the guests before it are too few to fill them all that far.
 struct Slack {
-    sure: PerHost<Resources>,
-    total: Resources,
-    /// Whether every host is wide enough for every guest, and memory is the only room that can run out.
-    is_uniform: bool,
+    /// Each host and its free MiB, the roomiest first. Empty unless every host is wide enough for every guest, and memory
+    /// is the only room that can run out.
+    free: Vec<(HostId, i64)>,
 }
 
 impl Slack {
     fn new(at: &Placement<'_>, hosts: &[HostId]) -> Self {
-        let largest = at.snapshot.needs.iter().fold(Resources::default(), |most, &need| most.zip(need, i64::max));
-        let sure = at.free.map(|&free| if free.covers(largest) { free - largest } else { Resources::default() });
-        let widest = at.host_of.ids().max_by_key(|&guest| at.fleet.guests[guest].vcpus).unwrap_or(GuestId(0));
-        let is_wide_enough = |&host: &HostId| at.host_of.is_empty() || super::Width::may_stay(at, widest, host).is_ok();
+        let widest = at.host_of.ids().max_by_key(|&guest| at.snapshot.needs[guest].vcpus);
         let is_plain = |&host: &HostId| {
             let offer = at.snapshot.offers[host];
-            offer.vcpus == UNLIMITED && offer.guests == UNLIMITED && at.fleet.rules.memory_overcommit == 1.0
+            widest.is_none_or(|widest| super::Width::may_stay(at, widest, host).is_ok())
+                && (offer.vcpus, offer.guests) == (UNLIMITED, UNLIMITED)
         };
-        let is_uniform = hosts.iter().all(|host| is_wide_enough(host) && is_plain(host));
-        Self { total: hosts.iter().map(|&host| sure[host]).sum(), sure, is_uniform }
+        let mut free = Vec::new();
+        if at.fleet.rules.memory_overcommit == 1.0 && hosts.iter().all(is_plain) {
+            free.extend(hosts.iter().map(|&host| (host, at.free[host].peak)));
+            free.sort_unstable_by_key(|&(_, free)| Reverse(free));
+        }
+        Self { free }
     }
 
     fn surely_takes(&self, at: &Placement<'_>, lost: &[GuestId], failed: &[HostId]) -> bool {
-        let room = self.total - failed.iter().map(|&host| self.sure[host]).sum();
-        self.is_uniform && room.covers(at.need(lost)) && !lost.iter().any(|&guest| is_choosy(at, guest))
+        let mut sizes: Vec<i64> = lost.iter().map(|&guest| at.snapshot.needs[guest].peak).collect();
+        sizes.sort_unstable_by_key(|&size| Reverse(size));
+        let mut so_far = 0;
+        let all_fit = sizes.chunk_by(i64::eq).all(|alike| {
+            let size = alike[0];
+            so_far += size * alike.len() as i64;
+            let survivors = self.free.iter().filter(|(host, _)| !failed.contains(host));
+            let mut filling = 0;
+            survivors.take_while(|&&(_, free)| free >= size).any(|&(_, free)| {
+                filling += size.max(free - size + 1);
+                filling > so_far - size
+            })
+        });
+        all_fit && !lost.iter().any(|&guest| is_choosy(at, guest))
     }
 }
 
@@ -167,10 +182,14 @@ impl Constraint for Spare {
         };
         let missing = cores - after_failures(&|host| at.snapshot.cores[host]);
         require(missing <= 0.0, Self::Cores(missing))?;
+        let offered = after_failures(&|host| at.snapshot.offers[host].peak as f64);
+        let taken: i64 = at.free.entries().map(|(host, free)| at.snapshot.offers[host].peak - free.peak).sum();
+        if taken as f64 <= offered {
+            return Ok(());
+        }
         let placed = at.guests.entries().flat_map(|(home, guests)| guests.iter().map(move |&guest| (guest, home)));
         let protected = placed.filter(|&(guest, home)| !is_choosy(at, guest) || !is_exempt(at, &[guest], home));
-        let needed: i64 = protected.map(|(guest, _)| at.snapshot.needs[guest].peak).sum();
-        let missing = needed as f64 - after_failures(&|host| at.snapshot.offers[host].peak as f64);
+        let missing = protected.map(|(guest, _)| at.snapshot.needs[guest].peak).sum::<i64>() as f64 - offered;
         // Hosts of different sizes may hold a guest that no other could, which only the trial tells.
         let is_uniform = hosts.iter().all(|&host| at.snapshot.offers[host].peak == at.snapshot.offers[hosts[0]].peak);
         require(missing <= 0.0 || !is_uniform, Self::Memory(missing as i64))

@@ -18,8 +18,7 @@ impl Constraint for Width {
     }
 
     fn may_stay(at: &Placement<'_>, guest: GuestId, host: HostId) -> Result<(), Self> {
-        let cpus = at.snapshot.status.hosts[host].cpus.unwrap_or_else(|| at.fleet.hosts[host].cores.ceil() as u32);
-        let vcpus = at.fleet.guests[guest].vcpus;
+        let (vcpus, cpus) = (at.snapshot.needs[guest].vcpus as u32, at.snapshot.cpus[host]);
         require(vcpus <= cpus, Self { vcpus, cpus })
     }
 

@@ -120,21 +120,21 @@ impl Layout {
         let mut block = |kind: Option<Scenarios>, lanes: usize, (steps, within): (usize, usize)| {
             let is_read = kind.is_none_or(|kind| kinds.contains(&kind));
             let block = Block { number, start: len, lanes: if is_read { lanes } else { 0 }, steps, within };
-            (len, number) = (block.columns().end, number + 1);
+            (len, number) = (block.columns().end.next_multiple_of(CHUNK), number + 1);
             block
         };
+        // The small blocks come first, since a host's sum ends with the last block that its policy reads.
+        let present = block(None, 1, once);
+        let recent = block(Some(Scenarios::Recent), (day * RECENT_HOURS / 24).max(LEAST_RECENT), once);
+        let next = block(Some(Scenarios::Future), CHUNK, looks);
+        let later = block(Some(Scenarios::Future), day.div_ceil(PARTS_OF_A_DAY).next_multiple_of(CHUNK), once);
+        let rounded = block(Some(Scenarios::Rounded), LANES, once);
         let peaks = block(Some(Scenarios::Peaks), lanes_of(HISTORY_DAYS), once);
         let rises = block(Some(Scenarios::Rises), lanes_of(RISE_DAYS), looks);
         let paths = block(Some(Scenarios::Paths), LANES, whole_paths);
         let usual =
             block(Some(Scenarios::Habits), day.div_ceil(PARTS_OF_A_DAY * horizon).next_multiple_of(CHUNK), once);
         let usual_rise = block(Some(Scenarios::Habits), CHUNK, looks);
-        let rounded = block(Some(Scenarios::Rounded), LANES, once);
-        let next = block(Some(Scenarios::Future), CHUNK, looks);
-        let later = block(Some(Scenarios::Future), day.div_ceil(PARTS_OF_A_DAY).next_multiple_of(CHUNK), once);
-        // These two come last, since they are no multiple of a chunk.
-        let recent = block(Some(Scenarios::Recent), (day * RECENT_HOURS / 24).max(LEAST_RECENT), once);
-        let present = block(None, 1, once);
 
         let unfinished = (spans.reach() - 1) / horizon;
         let origins = if peaks.lanes > 0 { origins(peaks.lanes + unfinished, spans, at, moment) } else { Vec::new() };

@@ -8,7 +8,7 @@ use plimsoll_data::{Trace, recent_seconds};
 
 use super::layout::Layout;
 use super::spans::Spans;
-use super::strides;
+use super::{HISTORY_DAYS, strides};
 use crate::{Guest, kernel};
 
 /// One guest's history, with each gap filled by the sample before it.
@@ -80,7 +80,8 @@ impl Past {
 
     /// Fills the columns of `row` that need no model.
     pub(super) fn describe(&self, at: usize, present: i32, spans: &Spans, layout: &Layout, row: &mut [i32]) {
-        row[layout.present.start] = present;
+        // With the columns that only pad the first two blocks.
+        row[layout.present.start..layout.next.start].fill(present);
         let len = (layout.origins.len() * spans.horizon + 1).max(layout.recent.lanes).max(spans.day + 1);
         let window = self.window(at, len, spans.day);
         row[layout.recent.columns()].copy_from_slice(&window[len - layout.recent.lanes..]);
@@ -89,13 +90,10 @@ impl Past {
         strides::find_peaks(&window, spans.horizon, peaks);
         let cap = kernel::highest(peaks).max(self.width);
         let origin = |lane: usize| len - 1 - (lane + 1) * spans.horizon;
-        let mut days = Vec::new();
         for (lane, precedents) in layout.precedents.iter().enumerate() {
-            days.extend(precedents.iter().map(|&lane| row[layout.peaks.start + lane]));
-            row[layout.usual.start + lane] = on_most(&mut days);
+            row[layout.usual.start + lane] = on_most(precedents.iter().map(|&lane| row[layout.peaks.start + lane]));
         }
         for (look, &ahead) in spans.checkpoints.iter().enumerate() {
-            let risen = |rise: i32| (present + rise).max(0).min(cap);
             let rises = &mut row[layout.rises.step(look)];
             if !rises.is_empty() {
                 let (before, after) =
@@ -103,8 +101,8 @@ impl Past {
                 strides::find_rises(before, after, spans.horizon, (present, cap), rises);
             }
             let today = layout.precedents.first().into_iter().flatten().filter(|&&lane| lane >= layout.unfinished);
-            days.extend(today.map(|&lane| window[origin(lane) + ahead] - window[origin(lane)]));
-            row[layout.usual_rise.step(look)].fill(risen(on_most(&mut days)));
+            let usual = on_most(today.map(|&lane| window[origin(lane) + ahead] - window[origin(lane)]));
+            row[layout.usual_rise.step(look)].fill(strides::risen((present, cap), usual));
             row[layout.next.step(look)].fill(self.load(at + ahead));
         }
         for (load, index) in row[layout.later.columns()].iter_mut().zip(at + spans.horizon + 1..) {
@@ -113,10 +111,14 @@ impl Past {
     }
 }
 
-/// Empties `days`, and returns the value that three in four of them reached. One day alone shows no habit.
-fn on_most(days: &mut Vec<i32>) -> i32 {
-    days.sort_unstable();
-    let value = if days.len() > 1 { days[days.len() / 4] } else { 0 };
-    days.clear();
-    value
+/// The value that three in four of some days reached. One day alone shows no habit.
+fn on_most(days: impl Iterator<Item = i32>) -> i32 {
+    let (mut lowest, mut count) = ([i32::MAX; HISTORY_DAYS / 4 + 1], 0);
+    for mut day in days {
+        for low in &mut lowest {
+            (*low, day) = (day.min(*low), day.max(*low));
+        }
+        count += 1;
+    }
+    if count > 1 { lowest[(count / 4).min(lowest.len() - 1)] } else { 0 }
 }

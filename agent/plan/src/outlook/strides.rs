@@ -21,10 +21,16 @@ pub(super) fn find_peaks(loads: &[i32], horizon: usize, peaks: &mut [i32]) {
     peaks.reverse();
 }
 
+/// The `present` load plus a `change`, held between nothing and `cap`.
+#[inline(always)]
+pub(super) fn risen((present, cap): (i32, i32), change: i32) -> i32 {
+    present.wrapping_add(change).max(0).min(cap)
+}
+
 /// Writes the `present` load plus the change from `before` to `after`, at their ends and every `horizon` loads earlier.
 #[multiversion(targets("x86_64+avx2"))]
 pub(super) fn find_rises(before: &[i32], after: &[i32], horizon: usize, (present, cap): (i32, i32), rises: &mut [i32]) {
-    let risen = |before: i32, after: i32| present.wrapping_add(after).wrapping_sub(before).max(0).min(cap);
+    let risen = |before: i32, after: i32| risen((present, cap), after.wrapping_sub(before));
     let Some((latest, earlier)) = rises.split_last_mut() else { return };
     let [before, after] = [before, after].map(|loads| &loads[loads.len() - 1 - earlier.len() * horizon..]);
     *latest = risen(before[before.len() - 1], after[after.len() - 1]);

@@ -158,17 +158,22 @@ impl<'a> Scorer<'a> {
         matches!(self.method, Method::Expectation(_))
     }
 
-    /// The sum of these guests, not yet settled.
+    /// The settled sum of these guests.
     pub(crate) fn sum(&self, outlook: &Outlook, guests: &[GuestId]) -> Sum {
-        let mut sum = Sum { columns: vec![0; outlook.layout.len], tops: vec![0; outlook.layout.len / CHUNK] };
+        let len = self.blocks.iter().map(|block| block.columns().end).max().unwrap_or(0);
+        let mut sum = Sum { columns: vec![0; len], tops: vec![0; len / CHUNK] };
+        let guests: SmallVec<[GuestId; 128]> = guests.iter().copied().filter(|&guest| outlook.highest[guest] > 0).collect();
         let (fours, rest) = guests.as_chunks::<4>();
-        for (guests, block) in fours.iter().flat_map(|guests| self.blocks.iter().map(move |block| (guests, block))) {
-            kernel::add_four(
-                &mut sum.columns[block.columns()],
-                guests.map(|guest| &outlook.row(guest)[block.columns()]),
-            );
+        for guests in fours {
+            let rows = guests.map(|guest| outlook.row(guest));
+            for block in &self.blocks {
+                kernel::add_four(&mut sum.columns[block.columns()], rows.map(|row| &row[block.columns()]));
+            }
         }
         rest.iter().for_each(|&guest| self.add(&mut sum, outlook.joining(guest)));
+        if !guests.is_empty() {
+            self.settle(&mut sum);
+        }
         sum
     }
 
@@ -182,12 +187,11 @@ impl<'a> Scorer<'a> {
         self.blocks.iter().map(|&block| of(block) / 1000.0).sum()
     }
 
-    /// Scores a host whose sum has changed, and prepares the sum for [`Scorer::score`].
-    pub(crate) fn settle(&self, capacity: i32, extra: i32, sum: &mut Sum) -> HostScore {
+    /// Prepares a sum that has changed for [`Scorer::score`].
+    pub(crate) fn settle(&self, sum: &mut Sum) {
         for block in self.blocks.iter().filter(|_| self.foresees()) {
             kernel::find_tops(&sum.columns[block.columns()], &mut sum.tops[block.chunks()]);
         }
-        self.read(capacity, extra, sum)
     }
 
     /// Scores a host with a settled sum as it is.

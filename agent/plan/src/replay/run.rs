@@ -63,10 +63,13 @@ impl<'a> Run<'a> {
     ) -> Option<Goal> {
         self.status.now = self.grid.time(at);
         let Some(present) = present else {
+            if !self.pending.is_empty() {
+                return None;
+            }
             let alarm = f64::from(self.settings.policy.alarm()) * 1000.0;
             let loads = host_loads(&self.status, latest);
             let is_alarmed = self.fleet.hosts.entries().any(|(id, host)| loads[id] as f64 > alarm * host.cores);
-            return (is_alarmed && self.pending.is_empty()).then_some(Goal::Relieve);
+            return is_alarmed.then_some(Goal::Relieve);
         };
         self.judge_forecasts();
         for (guest, &exists) in self.status.guests.iter_mut().zip(present.iter()) {

@@ -96,7 +96,7 @@ impl<'a> Draft<'a> {
         };
         for host in draft.scores.ids() {
             if !draft.placement.guests[host].is_empty() {
-                draft.rescore(host);
+                draft.scores[host] = scorer.read(draft.capacity(host), 0, &draft.sums[host]);
             }
         }
         draft
@@ -278,7 +278,8 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn rescore(&mut self, host: HostId) {
-        self.scores[host] = self.scorer.settle(self.capacity(host), 0, &mut self.sums[host]);
+        self.scorer.settle(&mut self.sums[host]);
+        self.scores[host] = self.scorer.read(self.capacity(host), 0, &self.sums[host]);
     }
 
     pub(super) fn switch(&mut self, host: HostId, to: PowerState, reason: Reason) {

@@ -6,6 +6,8 @@ mod resources;
 mod status;
 mod trust;
 
+use std::cell::LazyCell;
+
 use jiff::SignedDuration;
 use plimsoll_data::cluster::Activity;
 
@@ -30,10 +32,14 @@ pub struct Snapshot<'a> {
     /// The policy and the prices.
     pub settings: &'a Settings,
     pub(crate) scorer: Scorer<'a>,
+    /// The guests whose load each host carries.
+    pub(crate) residents: PerHost<Vec<GuestId>>,
     /// What each guest needs.
     pub(crate) needs: PerGuest<Resources>,
     /// What each host offers.
     pub(crate) offers: PerHost<Resources>,
+    /// The most vCPUs that one guest may have on each host.
+    pub(crate) cpus: PerHost<u32>,
     /// The cores that guests can count on.
     pub(crate) cores: PerHost<f64>,
     pub(crate) doubts: PerHost<Option<Doubt>>,
@@ -42,12 +48,12 @@ pub struct Snapshot<'a> {
 impl<'a> Snapshot<'a> {
     /// `outlook` must have been made for this fleet and for these settings.
     pub fn new(fleet: &'a Fleet, status: &'a Status, outlook: &'a Outlook, settings: &'a Settings) -> Self {
-        let mut guests_on: PerHost<Vec<GuestId>> = fleet.hosts.map(|_| Vec::new());
+        let mut residents: PerHost<Vec<GuestId>> = fleet.hosts.map(|_| Vec::new());
         for (guest, status) in status.guests.entries() {
-            status.location.host().into_iter().for_each(|host| guests_on[host].push(guest));
+            status.location.host().into_iter().for_each(|host| residents[host].push(guest));
         }
         let used =
-            |host: HostId| guests_on[host].iter().filter_map(|&guest| status.guests[guest].memory_used_gib).sum();
+            |host: HostId| residents[host].iter().filter_map(|&guest| status.guests[guest].memory_used_gib).sum();
         let mut snapshot = Self {
             fleet,
             status,
@@ -56,12 +62,14 @@ impl<'a> Snapshot<'a> {
             scorer: Scorer::new(fleet, outlook, settings),
             needs: outlook.loads.entries().map(|(guest, load)| Resources::need(fleet, guest, load)).collect(),
             offers: fleet.hosts.ids().map(|host| Resources::offer(fleet, status, host, used(host))).collect(),
+            cpus: fleet.hosts.entries().map(|(id, host)| status.hosts[id].cpus.unwrap_or(host.cores.ceil() as u32)).collect(),
             cores: fleet.hosts.map(|host| host.cores),
             doubts: fleet.hosts.map(|_| None),
+            residents,
         };
         let any_measured = outlook.loads.iter().any(|load| matches!(load.evidence, Evidence::Measured { .. }));
         for host in fleet.hosts.ids().filter(|&host| status.hosts[host].power == PowerState::On) {
-            let trusted = snapshot.trusted_cores(host, &guests_on[host], any_measured);
+            let trusted = snapshot.trusted_cores(host, &snapshot.residents[host], any_measured);
             (snapshot.cores[host], snapshot.doubts[host]) =
                 (trusted.unwrap_or(snapshot.nominal_cores(host)), trusted.err());
         }
@@ -87,7 +95,8 @@ impl<'a> Snapshot<'a> {
     ///
     /// While no guest has left the host, it is never less than what its agent says.
     pub fn risk(&self, host: HostId, guests: &[GuestId]) -> Option<f32> {
-        self.stated_risk(host, guests, |extra| self.level(guests, self.cores[host], extra))
+        let sum = LazyCell::new(|| self.scorer.sum(self.outlook, guests));
+        self.stated_risk(host, guests, |extra| self.scorer.read(millicores(self.cores[host]), extra, &sum).level)
     }
 
     /// The same, where `level` quickly gives that of the measured loads with so many millicores more.
@@ -96,9 +105,8 @@ impl<'a> Snapshot<'a> {
             return None;
         }
         let agents = self.status.hosts[host].risk.map(|risk| risk.probability).filter(|_| {
-            let is_here = |status: &GuestStatus| status.location.host() == Some(host);
-            let stayed = guests.iter().filter(|&&guest| is_here(&self.status.guests[guest])).count();
-            stayed == self.status.guests.iter().filter(|status| is_here(status)).count()
+            let has_stayed = |guest: &&GuestId| self.status.guests[**guest].location.host() == Some(host);
+            guests.iter().filter(has_stayed).count() == self.residents[host].len()
         });
         if let Some(doubt) = self.doubts[host] {
             return agents.filter(|_| matches!(doubt, Doubt::Riskier | Doubt::Guessed));
@@ -115,12 +123,12 @@ impl<'a> Snapshot<'a> {
         self.settings.policy.states_risk() && self.outlook.has_scenarios()
     }
 
-    /// The policy's level for these guests on so many cores, with `extra` millicores of load beside theirs.
-    fn level(&self, guests: &[GuestId], cores: f64, extra: i32) -> f32 {
+    /// The policy's level for these guests on so many cores.
+    fn level(&self, guests: &[GuestId], cores: f64) -> f32 {
         if !self.outlook.has_scenarios() {
             return 0.0;
         }
-        self.scorer.settle(millicores(cores), extra, &mut self.scorer.sum(self.outlook, guests)).level
+        self.scorer.read(millicores(cores), 0, &self.scorer.sum(self.outlook, guests)).level
     }
 
     /// Whether the schedule allows an activity so many minutes from now. It does not bind what a person asks for.

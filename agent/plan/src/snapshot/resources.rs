@@ -27,7 +27,8 @@ pub struct Resources {
 }
 
 pub(crate) fn mib(gib: f64) -> i64 {
-    (gib * 1024.0).round() as i64
+    // `round` is a call on most processors, and every plan asks this of every guest.
+    (gib * 1024.0 + 0.5_f64.copysign(gib)) as i64
 }
 
 pub(crate) fn gib(mib: i64) -> f64 {

@@ -66,13 +66,13 @@ impl Snapshot<'_> {
         };
         let seen: f64 = guests.iter().map(seen).sum();
         if seen - sampled > CONTRADICTION * self.fleet.hosts[host].cores
-            && self.level(guests, cores, 0) <= self.scorer.limit
+            && self.level(guests, cores) <= self.scorer.limit
         {
             return Err(Doubt::Busier(seen));
         }
         match status.risk {
             Some(risk) if risk.probability <= self.scorer.limit || !self.weighs_risk() => Ok(cores),
-            Some(risk) if risk.is_guess && self.level(guests, cores, 0) <= self.scorer.limit => Err(Doubt::Guessed),
+            Some(risk) if risk.is_guess && self.level(guests, cores) <= self.scorer.limit => Err(Doubt::Guessed),
             Some(risk) if !risk.is_guess => {
                 // The models' paths may not show yet what the agent has seen, so history alone must be able to reach it.
                 let reachable = NEAR_CERTAIN * (1.0 - self.scorer.sampled_share);
@@ -104,8 +104,8 @@ impl Snapshot<'_> {
 
     /// The most cores at which the planning risk of these guests reaches `risk`. The search then acts on the agent's word.
     fn derated(&self, guests: &[GuestId], cores: f64, risk: f32) -> Result<f64, Doubt> {
-        let mut sum = self.scorer.sum(self.outlook, guests);
-        let mut reaches = |cores| self.scorer.settle(millicores(cores), 0, &mut sum).level >= risk;
+        let sum = self.scorer.sum(self.outlook, guests);
+        let reaches = |cores| self.scorer.read(millicores(cores), 0, &sum).level >= risk;
         let (mut low, mut high) = (LEAST_DERATING * cores, cores);
         if reaches(high) {
             return Ok(high);
