@@ -3,7 +3,7 @@
 use crate::filter::{Ahead, Filter};
 use crate::math::bound;
 use crate::model::{Model, PerState};
-use crate::sampler::{Guest, LANES, Launch, LookUp, MAX_STEPS, Paths};
+use crate::sampler::{Guest, LANES, Launch, MAX_STEPS, Paths, WideStep};
 use crate::units::{Cores, Moment, Probability};
 
 /// The distribution of the next sample: one component for each move between states (Hammer et al., section 3.2).
@@ -99,10 +99,10 @@ impl<const BLOCKS: usize> Forecaster<BLOCKS> {
         Self { paths: [const { Paths::new() }; BLOCKS], loads: [[0; LANES]; BLOCKS] }
     }
 
-    /// See [`Paths::use_look_up`].
+    /// See [`Paths::use_wide_step`].
     #[doc(hidden)]
-    pub fn use_look_up(&mut self, look_up: LookUp) {
-        self.paths.iter_mut().for_each(|paths| paths.use_look_up(look_up));
+    pub fn use_wide_step(&mut self, step: WideStep) {
+        self.paths.iter_mut().for_each(|paths| paths.use_wide_step(step));
     }
 
     /// Fills `horizon`, up to [`MAX_STEPS`] entries, with the forecasts of the samples after `now`. A load above

@@ -11,16 +11,39 @@ pub const fn exp(x: f32) -> f32 {
 /// [`exp`] for a caller that has already bounded `x`.
 #[inline(always)]
 pub(crate) const fn exp_of_bounded(x: f32) -> f32 {
-    // Adding 1.5 × 2²³ rounds to a whole number, and leaves that number in the low bits.
-    const ROUND: f32 = 12_582_912.0;
-    // ln 2 in two parts, the first short enough that its product with `n` is exact.
-    const LN_2: (f32, f32) = (355.0 / 512.0, -2.121_944_4e-4);
-    let shifted = x * core::f32::consts::LOG2_E + ROUND;
-    let n = shifted - ROUND;
-    let r = x - n * LN_2.0 - n * LN_2.1;
-    let tail = 1.0 / 6.0 + r * (1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0)));
-    let series = 1.0 + r * (1.0 + r * (0.5 + r * tail));
-    f32::from_bits(series.to_bits().wrapping_add(shifted.to_bits() << 23))
+    HalfExp::of(x).finish()
+}
+
+/// [`exp_of_bounded`] halfway through. A CPU overlaps the rounds of two short loops better than those of a long one.
+pub(crate) struct HalfExp {
+    /// `x` less the nearest multiple of ln 2.
+    pub(crate) rest: f32,
+    /// The series from its fourth term on, over the cube of `rest`.
+    pub(crate) tail: f32,
+    /// That multiple, in the place of a float's exponent.
+    pub(crate) power: u32,
+}
+
+impl HalfExp {
+    #[inline(always)]
+    pub(crate) const fn of(x: f32) -> Self {
+        // Adding 1.5 × 2²³ rounds to a whole number, and leaves that number in the low bits.
+        const ROUND: f32 = 12_582_912.0;
+        // ln 2 in two parts, the first short enough that its product with `n` is exact.
+        const LN_2: (f32, f32) = (355.0 / 512.0, -2.121_944_4e-4);
+        let shifted = x * core::f32::consts::LOG2_E + ROUND;
+        let n = shifted - ROUND;
+        let rest = x - n * LN_2.0 - n * LN_2.1;
+        let tail = 1.0 / 6.0 + rest * (1.0 / 24.0 + rest * (1.0 / 120.0 + rest * (1.0 / 720.0)));
+        Self { rest, tail, power: shifted.to_bits() << 23 }
+    }
+
+    #[inline(always)]
+    pub(crate) const fn finish(self) -> f32 {
+        let Self { rest, tail, power } = self;
+        let series = 1.0 + rest * (1.0 + rest * (0.5 + rest * tail));
+        f32::from_bits(series.to_bits().wrapping_add(power))
+    }
 }
 
 /// `x` held between `low` and `high`. Unlike `f32::clamp` it cannot panic, and NaN becomes `high`.

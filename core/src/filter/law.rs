@@ -17,8 +17,11 @@ pub(crate) const EMISSIONS: usize = STATES * STATES + 1;
 /// The place of a move among the emissions. Leaving [`DRIFT`] for a state is like staying in that state.
 #[inline(always)]
 pub(crate) const fn emission_index(from: u32, to: u32) -> u32 {
-    let from = if from == DRIFT as u32 { to } else { from };
-    if to == DRIFT as u32 { EMISSIONS as u32 - 1 } else { from.wrapping_mul(STATES as u32).wrapping_add(to) }
+    // By masks, since a branch would keep the sampler from being vectorised.
+    let (leaves, enters) =
+        (((from == DRIFT as u32) as u32).wrapping_neg(), ((to == DRIFT as u32) as u32).wrapping_neg());
+    let index = (from & !leaves | to & leaves).wrapping_mul(STATES as u32).wrapping_add(to);
+    index & !enters | (EMISSIONS as u32 - 1) & enters
 }
 
 /// The emissions of one step, by [`emission_index`].

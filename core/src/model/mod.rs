@@ -115,7 +115,7 @@ pub enum ModelError {
     Coefficients { from: u8, to: u8 },
     #[error("the odds of switching state are out of range")]
     Rhythm,
-    #[error("the span or the period of the response is out of range")]
+    #[error("the span, the period or the drift of the response is out of range")]
     Span,
 }
 

@@ -10,7 +10,7 @@ mod tests;
 pub use self::overflow::{Estimate, Event, Overflow, Query};
 // The kernel, for the fitter's vector builds and the link-time check. No part of the stable interface.
 #[doc(hidden)]
-pub use self::paths::{Coefficients, Launch, LookUp, Paths, look_up};
+pub use self::paths::{Launch, Octet, Paths, WideStep, look_up};
 pub use self::stream::Cohort;
 use crate::filter::Filter;
 use crate::model::Model;

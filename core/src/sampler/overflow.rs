@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Guest, LANES, Launch, LookUp, MAX_STEPS, Paths};
+use super::{Guest, LANES, Launch, MAX_STEPS, Paths, WideStep};
 use crate::units::{Cores, Moment, Probability};
 
 /// What counts as an overflow.
@@ -109,10 +109,10 @@ impl Overflow {
         }
     }
 
-    /// See [`Paths::use_look_up`].
+    /// See [`Paths::use_wide_step`].
     #[doc(hidden)]
-    pub const fn use_look_up(&mut self, look_up: LookUp) {
-        self.paths.use_look_up(look_up);
+    pub const fn use_wide_step(&mut self, step: WideStep) {
+        self.paths.use_wide_step(step);
     }
 
     /// Drops the work done so far. Call it whenever the query or a guest changes.

@@ -1,11 +1,12 @@
 //! The sampling kernel: 64 possible futures of one VM, advanced one step at a time.
 
 use core::array;
+use core::hint::black_box;
 
 use super::stream::{Keys, Streams};
 use super::{Guest, LANES, MAX_STEPS};
 use crate::filter::{Ahead, EMISSIONS, emission_index};
-use crate::math::{bound, exp_of_bounded};
+use crate::math::{HalfExp, bound};
 use crate::model::{Emission, Noise, Parameters, PerState, QUANTILES, STATES};
 use crate::units::Moment;
 
@@ -18,8 +19,8 @@ type Edges = [u32; STATES];
 /// Counts down from the top, so that rounding never opens a state that the model does not have.
 fn edges([_, first, second, third]: PerState<f32>) -> Edges {
     const DRAWS: u32 = 1 << (32 - STATE_SHIFT);
-    [first + second + third, second + third, third]
-        .map(|share| DRAWS.saturating_sub((share * DRAWS as f32 + 0.5) as u32))
+    let edge = |share: f32| DRAWS.saturating_sub((share * DRAWS as f32 + 0.5) as u32);
+    [edge(first + second + third), edge(second + third), edge(third)]
 }
 
 /// The number of edges that `draw` passes. A high draw gives a high state, so a cohort rises together.
@@ -30,8 +31,6 @@ fn state_of(draw: u32, [first, second, third]: Edges) -> u32 {
     passes(first) + passes(second) + passes(third)
 }
 
-const NO_EMISSION: Emission = Emission { c: 0.0, a: 0.0, b: 0.0, s: 0.0 };
-
 /// All that the paths of one VM from one moment have in common, worked out once.
 #[derive(Clone, Copy, Debug)]
 pub struct Launch {
@@ -41,8 +40,8 @@ pub struct Launch {
     level: f32,
     widening: f32,
     shape: Shape,
-    /// By [`emission_index`], with the last step's intercepts.
-    emissions: [Emission; EMISSIONS],
+    /// The `a`, `b` and `s` of each emission, by [`emission_index`].
+    slopes: [[f32; EMISSIONS]; 3],
     /// By step and [`emission_index`].
     intercepts: [[f32; EMISSIONS]; MAX_STEPS],
     /// By step and present state.
@@ -57,7 +56,7 @@ impl Launch {
         level: 0.0,
         widening: 0.0,
         shape: Shape { level_rate: 0.0, offset: 0.0, range: (0.0, 0.0), noise: Noise::Normal },
-        emissions: [NO_EMISSION; EMISSIONS],
+        slopes: [[0.0; EMISSIONS]; 3],
         intercepts: [[0.0; EMISSIONS]; MAX_STEPS],
         edges: [[[0; STATES]; STATES + 1]; MAX_STEPS],
     };
@@ -80,16 +79,25 @@ impl Launch {
         self.shape = Shape { level_rate, offset, range: ahead.range, noise };
         for (table, intercepts) in self.edges.iter_mut().zip(&mut self.intercepts).take(steps) {
             let law = ahead.step(filter);
-            *table = law.transitions.map(edges);
-            *intercepts = law.emissions.0.map(|emission| emission.c);
-            self.emissions = law.emissions.0;
+            table.iter_mut().zip(law.transitions).for_each(|(place, chances)| *place = edges(chances));
+            let [a, b, s] = &mut self.slopes;
+            for ((((emission, c), a), b), s) in law.emissions.0.iter().zip(intercepts).zip(a).zip(b).zip(s) {
+                (*c, *a, *b, *s) = (emission.c, emission.a, emission.b, emission.s);
+            }
         }
     }
 
-    /// The emissions of one step.
+    /// The `c`, `a`, `b` and `s` of one step's emissions.
     #[inline(always)]
-    fn emissions(&self, step: usize) -> [Emission; EMISSIONS] {
-        array::from_fn(|at| Emission { c: self.intercepts[step % MAX_STEPS][at], ..self.emissions[at] })
+    fn coefficients(&self, step: usize) -> [&[f32; EMISSIONS]; 4] {
+        let [a, b, s] = &self.slopes;
+        [&self.intercepts[step % MAX_STEPS], a, b, s]
+    }
+
+    /// The factor on one step's noise.
+    #[inline(always)]
+    fn widening(&self, step: usize) -> f32 {
+        if step == 0 { self.widening } else { 1.0 }
     }
 }
 
@@ -103,10 +111,10 @@ struct Shape {
 }
 
 impl Shape {
-    /// The load at `y`, in millicores.
+    /// The load in millicores, from the exponential of `y`.
     #[inline(always)]
-    fn load(&self, y: f32) -> i32 {
-        millicores(exp_of_bounded(y) - self.offset)
+    fn load(&self, exp: HalfExp) -> i32 {
+        millicores(exp.finish() - self.offset)
     }
 
     #[inline(always)]
@@ -115,18 +123,21 @@ impl Shape {
     }
 }
 
-/// The `c`, `a`, `b` and `s` of an emission, each with so many values.
-pub type Coefficients<const N: usize> = [[f32; N]; 4];
+/// The lanes of one look-up.
+const OCTET: usize = 8;
 
-/// Copies to each lane the coefficients at its index. No compiler turns that into the one instruction that a vector
-/// unit has for it, so a host may bring its own.
-pub type LookUp = fn(&Coefficients<16>, &[u32; LANES], &mut Coefficients<LANES>);
+/// One number for each of them.
+pub type Octet<T> = [T; OCTET];
 
-/// The plain [`LookUp`].
-pub fn look_up(tables: &Coefficients<16>, indices: &[u32; LANES], found: &mut Coefficients<LANES>) {
-    for (table, found) in tables.iter().zip(found) {
-        found.iter_mut().zip(indices).for_each(|(place, &index)| *place = table[index as usize % table.len()]);
-    }
+/// [`Paths::step_by_stage`] with some look-up.
+pub type WideStep = fn(&mut Paths, &Launch, &mut [i32; LANES]);
+
+/// Copies to each lane the entry at its index, from a table by state or by emission. No compiler turns that into the
+/// instructions that a vector unit has for it, so a host may bring its own.
+#[inline(always)]
+#[must_use]
+pub fn look_up<const N: usize>(table: &[f32; N], indices: Octet<u32>) -> Octet<f32> {
+    array::from_fn(|lane| table.get(indices[lane] as usize).copied().unwrap_or(0.0))
 }
 
 /// One block of [`LANES`] paths.
@@ -139,7 +150,7 @@ pub struct Paths {
     last: [f32; LANES],
     level: [f32; LANES],
     steps_taken: usize,
-    look_up: Option<LookUp>,
+    wide_step: Option<WideStep>,
 }
 
 impl Default for Paths {
@@ -153,21 +164,21 @@ impl Paths {
     #[must_use]
     pub const fn new() -> Self {
         let (last, level) = ([0.0; LANES], [0.0; LANES]);
-        Self { streams: Streams::ZERO, state: [0; LANES], last, level, steps_taken: 0, look_up: None }
+        Self { streams: Streams::ZERO, state: [0; LANES], last, level, steps_taken: 0, wide_step: None }
     }
 
-    /// Makes the wide kernel use `look_up` in place of the plain one.
-    pub const fn use_look_up(&mut self, look_up: LookUp) {
-        self.look_up = Some(look_up);
+    /// Makes the wide kernel take its steps by `step`.
+    pub const fn use_wide_step(&mut self, step: WideStep) {
+        self.wide_step = Some(step);
     }
 
     /// Puts the paths numbered from `block × LANES` at the launch's last sample.
     #[inline(always)]
     pub fn start(&mut self, launch: &Launch, block: u32) {
+        self.streams.seed(launch.keys, block);
         // Copies, which the compiler knows that no lane overwrites. Otherwise the loop may stay scalar.
-        let Launch { keys, start, last, level, .. } = *launch;
+        let Launch { start, last, level, .. } = *launch;
         for lane in 0..LANES {
-            self.streams.seed(lane, keys, block);
             self.state[lane] = state_of(self.streams.draw(lane), start);
             (self.last[lane], self.level[lane]) = (last, level);
         }
@@ -183,60 +194,74 @@ impl Paths {
     /// Takes every path one step on, and adds its load in millicores to `sums`.
     #[inline(always)]
     pub fn add_step<const WIDE: bool>(&mut self, launch: &Launch, sums: &mut [i32; LANES]) {
-        let edges = &launch.edges[self.steps_taken % MAX_STEPS];
-        let widening = if self.steps_taken == 0 { launch.widening } else { 1.0 };
-        if WIDE {
-            self.step_by_stage(launch, edges, widening, sums)
-        } else {
-            self.step_by_lane(launch, edges, widening, sums)
+        match self.wide_step {
+            _ if !WIDE => self.step_by_lane(launch, sums),
+            Some(step) => step(self, launch, sums),
+            None => self.step_by_stage(launch, sums, look_up, look_up),
         }
         self.steps_taken = self.steps_taken.wrapping_add(1);
     }
 
     // Not inlined, for the reason that `start_apart` gives.
     #[inline(never)]
-    fn step_by_lane(&mut self, launch: &Launch, edges: &PerState<Edges>, widening: f32, sums: &mut [i32; LANES]) {
-        let (emissions, shape) = (launch.emissions(self.steps_taken), &launch.shape);
+    fn step_by_lane(&mut self, launch: &Launch, sums: &mut [i32; LANES]) {
+        let (edges, [c, a, b, s]) =
+            (&launch.edges[self.steps_taken % MAX_STEPS], launch.coefficients(self.steps_taken));
+        let emissions: [_; EMISSIONS] = array::from_fn(|at| Emission { c: c[at], a: a[at], b: b[at], s: s[at] });
+        let (shape, widening) = (&launch.shape, launch.widening(self.steps_taken));
         for (lane, sum) in sums.iter_mut().enumerate() {
             let (draw, from) = (self.streams.draw(lane), self.state[lane]);
             let to = state_of(draw, edges[from as usize % edges.len()]);
             self.state[lane] = to;
             let emission = *emissions.get(emission_index(from, to) as usize).unwrap_or(&emissions[0]);
-            *sum = sum.wrapping_add(shape.load(self.emit(lane, shape, emission, widening, shape.noise(draw))));
+            let y = self.emit(lane, shape, emission, widening, shape.noise(draw));
+            *sum = sum.wrapping_add(shape.load(HalfExp::of(y)));
         }
     }
 
     /// The same in short loops, which the compiler vectorises and whose rounds the CPU overlaps.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "one index runs over several arrays")]
-    fn step_by_stage(&mut self, launch: &Launch, edges: &PerState<Edges>, widening: f32, sums: &mut [i32; LANES]) {
-        let (mut draws, mut moves, [lowest, higher @ ..]) = ([0; LANES], [0; LANES], *edges);
+    pub fn step_by_stage(
+        &mut self,
+        launch: &Launch,
+        sums: &mut [i32; LANES],
+        by_state: impl Fn(&PerState<f32>, Octet<u32>) -> Octet<f32>,
+        by_emission: impl Fn(&[f32; EMISSIONS], Octet<u32>) -> Octet<f32>,
+    ) {
+        let (mut draws, mut moves, mut edges) = ([0; LANES], [0; LANES], [[0.0; LANES]; STATES]);
+        let (shape, widening) = (launch.shape, launch.widening(self.steps_taken));
         for lane in 0..LANES {
-            let (draw, from, mut edges) = (self.streams.draw(lane), self.state[lane], lowest);
-            // By masks, since the compiler turns a choice among the edges into a scalar load.
-            for (state, others) in (1..).zip(higher) {
-                let mask = u32::from(from == state).wrapping_neg();
-                edges = array::from_fn(|edge| edges[edge] ^ mask & (others[edge] ^ lowest[edge]));
+            draws[lane] = self.streams.draw(lane);
+        }
+        for (edge, edges) in edges.iter_mut().enumerate() {
+            let table = array::from_fn(|from| f32::from_bits(launch.edges[self.steps_taken % MAX_STEPS][from][edge]));
+            for (edges, &from) in edges.as_chunks_mut().0.iter_mut().zip(self.state.as_chunks().0) {
+                *edges = by_state(&table, from);
             }
-            self.state[lane] = state_of(draw, edges);
-            (draws[lane], moves[lane]) = (draw, emission_index(from, self.state[lane]));
-        }
-        let (mut tables, mut found, shape) = ([[0.0; 16]; 4], [[0.0; LANES]; _], launch.shape);
-        for (at, Emission { a, b, s, .. }) in launch.emissions.iter().enumerate() {
-            (tables[1][at], tables[2][at], tables[3][at]) = (*a, *b, *s);
-        }
-        tables[0][..EMISSIONS].copy_from_slice(&launch.intercepts[self.steps_taken % MAX_STEPS]);
-        self.look_up.unwrap_or(look_up)(&tables, &moves, &mut found);
-        let ([c, a, b, s], mut noises) = (&found, [0.0; LANES]);
-        for lane in 0..LANES {
-            noises[lane] = shape.noise(draws[lane]);
         }
         for lane in 0..LANES {
-            let emission = Emission { c: c[lane], a: a[lane], b: b[lane], s: s[lane] };
-            self.emit(lane, &shape, emission, widening, noises[lane]);
+            let to =
+                state_of(draws[lane], [edges[0][lane].to_bits(), edges[1][lane].to_bits(), edges[2][lane].to_bits()]);
+            (moves[lane], self.state[lane]) = (emission_index(self.state[lane], to), to);
         }
+        let [c, a, b, s] = launch.coefficients(self.steps_taken);
+        for (octet, &moves) in moves.as_chunks().0.iter().enumerate() {
+            let [c, a, b, s] =
+                [by_emission(c, moves), by_emission(a, moves), by_emission(b, moves), by_emission(s, moves)];
+            for (at, lane) in (octet * OCTET..).take(OCTET).enumerate() {
+                let emission = Emission { c: c[at], a: a[at], b: b[at], s: s[at] };
+                self.emit(lane, &shape, emission, widening, shape.noise(draws[lane]));
+            }
+        }
+        let (mut rests, mut tails, mut powers) = ([0.0; LANES], [0.0; LANES], [0; LANES]);
         for lane in 0..LANES {
-            sums[lane] = sums[lane].wrapping_add(shape.load(self.last[lane]));
+            HalfExp { rest: rests[lane], tail: tails[lane], power: powers[lane] } = HalfExp::of(self.last[lane]);
+        }
+        let (rests, tails, powers) = black_box((&rests, &tails, &powers));
+        for lane in 0..LANES {
+            let half = HalfExp { rest: rests[lane], tail: tails[lane], power: powers[lane] };
+            sums[lane] = sums[lane].wrapping_add(shape.load(half));
         }
     }
 

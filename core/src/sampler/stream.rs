@@ -66,18 +66,23 @@ impl Keys {
         }
     }
 
+    /// The first two words of a path's state.
     #[inline(always)]
-    fn state(self, path: u32) -> [u32; 4] {
+    fn head(self, path: u32) -> [u32; 2] {
         let path = path.wrapping_add(1).wrapping_mul(GOLDEN);
         // The choice is the cohort's, so that members follow on the same paths and all of them can rise at once.
         let follows = mix(self.common.wrapping_sub(path)) >> 16 < self.share;
         let key = if follows { self.common } else { self.own };
         let first = mix(key.wrapping_add(path));
-        let second = mix(first ^ key);
-        let third = mix(second.wrapping_add(GOLDEN));
-        // `second` and `third` are never both zero, which is the one state that xoshiro cannot leave.
-        [first, second, third, mix(third ^ first)]
+        [first, mix(first ^ key)]
     }
+}
+
+/// The other two. `second` and `third` are never both zero, which is the one state that xoshiro cannot leave.
+#[inline(always)]
+fn tail([first, second]: [u32; 2]) -> [u32; 2] {
+    let third = mix(second.wrapping_add(GOLDEN));
+    [third, mix(third ^ first)]
 }
 
 pub(super) struct Streams([[u32; LANES]; 4]);
@@ -85,11 +90,27 @@ pub(super) struct Streams([[u32; LANES]; 4]);
 impl Streams {
     pub(super) const ZERO: Self = Self([[0; LANES]; 4]);
 
+    /// Starts the streams of one block, in two short loops whose rounds the CPU overlaps.
     #[inline(always)]
-    pub(super) fn seed(&mut self, lane: usize, keys: Keys, block: u32) {
-        let lane = lane % LANES;
+    pub(super) fn seed(&mut self, keys: Keys, block: u32) {
+        // Most VMs have no cohort, and the compiler then leaves the choice out.
+        if keys.share == 0 {
+            self.seed_heads(Keys { share: 0, ..keys }, block)
+        } else {
+            self.seed_heads(keys, block)
+        }
         let [s0, s1, s2, s3] = &mut self.0;
-        [s0[lane], s1[lane], s2[lane], s3[lane]] = keys.state(block.wrapping_mul(LANES as u32) | lane as u32);
+        for lane in 0..LANES {
+            [s2[lane], s3[lane]] = tail([s0[lane], s1[lane]]);
+        }
+    }
+
+    #[inline(always)]
+    fn seed_heads(&mut self, keys: Keys, block: u32) {
+        let [s0, s1, ..] = &mut self.0;
+        for lane in 0..LANES {
+            [s0[lane], s1[lane]] = keys.head(block.wrapping_mul(LANES as u32) | lane as u32);
+        }
     }
 
     #[inline(always)]
@@ -115,10 +136,11 @@ mod tests {
     fn every_lane_is_xoshiro128_plus_plus() {
         let keys = Keys::new(7, Slot(99), 12_345, Cohort::new(3, 0.5));
         let mut streams = Streams::ZERO;
+        streams.seed(keys, 2);
         for lane in 0..LANES {
-            streams.seed(lane, keys, 2);
-            let seed = keys.state(128 + lane as u32).map(u32::to_le_bytes);
-            let mut reference = Xoshiro128PlusPlus::from_seed(seed.as_flattened().try_into().unwrap());
+            let head = keys.head(128 + lane as u32);
+            let seed = [head, tail(head)].map(|words| words.map(u32::to_le_bytes));
+            let mut reference = Xoshiro128PlusPlus::from_seed(seed.as_flattened().as_flattened().try_into().unwrap());
             for _ in 0..20 {
                 assert_eq!(streams.draw(lane), reference.next_u32());
             }

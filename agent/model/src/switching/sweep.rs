@@ -304,7 +304,8 @@ fn draw<const K: usize>(sweep: &mut Sweep, point: &Point, height: &mut Lanes) {
         let [choice, _] = Lanes::uniforms(&words[0]);
         for to in 0..K {
             let from = choose::<K>(&joints[to], choice);
-            endings[to] = Ending { from, misfit: from.pick::<K>(|it| misfits[to][it]), odds: from.pick::<K>(|it| summed[it]) };
+            endings[to] =
+                Ending { from, misfit: from.pick::<K>(|it| misfits[to][it]), odds: from.pick::<K>(|it| summed[it]) };
             total += next[to];
         }
         let inverse = Lanes::from(1.0) / total;
@@ -353,7 +354,8 @@ fn tally<const K: usize>(sweep: &Sweep, point: &Point, sums: &mut Sums) {
         let shift = from.pick::<K>(|from| to.pick::<K>(|to| row.shifts[from][to]));
         let (x, p, c) = (row.last - to.pick::<K>(|to| centres[to].into()), row.pull, row.change - shift);
         let (wx, wp, wc) = (weight * x, weight * p, weight * c);
-        let terms = [1.0.into(), row.last + row.change, weight, wx, wp, wc, wx * x, wx * p, wx * c, wp * p, wp * c, wc * c];
+        let terms =
+            [1.0.into(), row.last + row.change, weight, wx, wp, wc, wx * x, wx * p, wx * c, wp * p, wp * c, wc * c];
         let (terms, kinds) = (black_box(&terms), (from * STATES as f32 + to).whole());
         let kinds = black_box(&kinds);
         for quarter in 0..WIDTH / 4 {

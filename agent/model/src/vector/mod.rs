@@ -1,7 +1,7 @@
 //! Core's sampling kernel, compiled for several instruction sets and chosen at run time. Every version gives the bits
 //! that the firmware gives.
 
-mod look_up;
+mod step;
 
 use std::ops::Range;
 
@@ -11,7 +11,7 @@ use plimsoll_core::link::{Controller, Entry};
 use plimsoll_core::sampler::{Estimate, Guest, LANES, Launch, Overflow, Paths, Query};
 use plimsoll_core::units::{Cores, Moment};
 
-use self::look_up::fastest;
+use self::step::fastest;
 
 /// The load above which a VM counts as active, unless the user says otherwise.
 pub const ACTIVE_CORES: f32 = 0.25;
@@ -21,7 +21,7 @@ pub const ACTIVE_CORES: f32 = 0.25;
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 pub fn paths(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, blocks: Range<u32>) -> Vec<i32> {
     let (launch, mut paths) = (Launch::new(guest, seed, now, steps), Paths::new());
-    paths.use_look_up(fastest());
+    paths.use_wide_step(fastest());
     let mut loads = vec![[0; LANES]; steps * blocks.len()];
     for (at, block) in blocks.clone().enumerate() {
         paths.start(&launch, block);
@@ -35,7 +35,7 @@ pub fn paths(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, blocks: Ran
 /// An overflow job that suits this processor.
 pub fn sampler() -> Overflow {
     let mut job = Overflow::new();
-    job.use_look_up(fastest());
+    job.use_wide_step(fastest());
     job
 }
 
@@ -68,7 +68,7 @@ pub fn finish(controller: &mut Controller<Vec<Entry>, Box<Overflow>>) {
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 pub fn forecast(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, active: Cores) -> Vec<Forecast> {
     let (mut horizon, mut forecaster) = (vec![Forecast::default(); steps], Forecaster::<16>::new());
-    forecaster.use_look_up(fastest());
+    forecaster.use_wide_step(fastest());
     forecaster.forecast::<true>(guest, seed, now, active, &mut horizon);
     horizon
 }
