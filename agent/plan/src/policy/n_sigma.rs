@@ -33,13 +33,16 @@ impl Policy for NSigma {
 impl NSigma {
     pub(super) fn level(self, loads: &[f32]) -> f32 {
         // In eight lanes, which the CPU adds at once.
-        let mean_of = |term: fn(f32) -> f32| {
-            let (chunks, rest) = loads.as_chunks::<8>();
-            let sums = chunks.iter().fold([0.0; 8], |sums, chunk| std::array::from_fn(|at| sums[at] + term(chunk[at])));
-            sums.into_iter().chain(rest.iter().copied().map(term)).sum::<f32>() / loads.len() as f32
-        };
-        let mean = mean_of(|load| load);
-        let variance = mean_of(|load| load * load) - mean * mean;
+        let ((chunks, rest), mut sums, mut squares) = (loads.as_chunks::<8>(), [0.0; 8], [0.0; 8]);
+        for chunk in chunks {
+            for lane in 0..8 {
+                sums[lane] += chunk[lane];
+                squares[lane] += chunk[lane] * chunk[lane];
+            }
+        }
+        let mean = sums.iter().chain(rest).sum::<f32>() / loads.len() as f32;
+        let squares = squares.into_iter().chain(rest.iter().map(|load| load * load)).sum::<f32>();
+        let variance = squares / loads.len() as f32 - mean * mean;
         // A host that overflows right now is overloaded, however calm its last hours were.
         loads[loads.len() - 1].max(mean + self.0 * variance.max(0.0).sqrt())
     }

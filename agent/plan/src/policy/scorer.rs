@@ -162,7 +162,8 @@ impl<'a> Scorer<'a> {
     pub(crate) fn sum(&self, outlook: &Outlook, guests: &[GuestId]) -> Sum {
         let len = self.blocks.iter().map(|block| block.columns().end).max().unwrap_or(0);
         let mut sum = Sum { columns: vec![0; len], tops: vec![0; len / CHUNK] };
-        let guests: SmallVec<[GuestId; 128]> = guests.iter().copied().filter(|&guest| outlook.highest[guest] > 0).collect();
+        let guests: SmallVec<[GuestId; 128]> =
+            guests.iter().copied().filter(|&guest| outlook.highest[guest] > 0).collect();
         let (fours, rest) = guests.as_chunks::<4>();
         for guests in fours {
             let rows = guests.map(|guest| outlook.row(guest));

@@ -50,10 +50,9 @@ impl Search<'_> {
     pub(super) fn target(&self, bundle: BundleId) -> Result<Target, Violation> {
         let (draft, algorithm) = (&self.draft, self.snapshot.settings.policy.algorithm());
         let (mut best, mut nearest_miss) = (None::<(Rank, Target)>, Refusal::from(State::NoOtherHost));
-        let mut hosts: Vec<(Rank, HostId)> =
-            self.candidates(bundle).map(|host| (self.best_rank(algorithm, bundle, host), host)).collect();
-        hosts.sort_unstable_by(|(a, first), (b, second)| a.0.total_cmp(&b.0).then((a.1, first).cmp(&(b.1, second))));
-        for (at_best, host) in hosts {
+        let mut hosts = Vec::with_capacity(draft.scores.len());
+        hosts.extend(self.candidates(bundle).map(|host| (self.best_rank(algorithm, bundle, host), host)));
+        for (at_best, host) in best_first(hosts) {
             if best.is_some_and(|(least, _)| at_best >= least) {
                 break;
             }
@@ -117,4 +116,21 @@ impl Search<'_> {
         self.draft.shift(bundle, target.host, reason);
         Ok(())
     }
+}
+
+/// The hosts by rank. The first few usually settle the matter, so the rest are sorted only when they are asked for.
+fn best_first(mut hosts: Vec<(Rank, HostId)>) -> impl Iterator<Item = (Rank, HostId)> {
+    const FEW: usize = 2;
+    let order = |(a, first): &(Rank, HostId), (b, second): &(Rank, HostId)| {
+        a.0.total_cmp(&b.0).then((a.1, first).cmp(&(b.1, second)))
+    };
+    (0..hosts.len()).map(move |next| {
+        if next < FEW {
+            let best = (next..hosts.len()).min_by(|&a, &b| order(&hosts[a], &hosts[b]));
+            hosts.swap(next, best.unwrap_or(next));
+        } else if next == FEW {
+            hosts[next..].sort_unstable_by(order);
+        }
+        hosts[next]
+    })
 }
