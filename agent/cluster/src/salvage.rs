@@ -21,9 +21,9 @@ impl Site {
         Ok(Self::anyway(&path, Cluster::load(&path)?))
     }
 
-    /// Good only for waking, and for the state folder. A broken file gives way to its last good copy, or else to what can be read of it;
-    /// what is wrong with it is returned too.
-    pub fn open_for_waking(path: &Path) -> Result<(Self, Option<SiteError>), SiteError> {
+    /// Good only for waking, and for the state folder. A broken file gives way to its last good copy, or else to what
+    /// can be read of it. What is wrong with it is returned too.
+    pub fn open_salvaged(path: &Path) -> Result<(Self, Option<SiteError>), SiteError> {
         let error = match Self::open_anyway(path) {
             Ok(site) => return Ok((site, None)),
             Err(error) => error,

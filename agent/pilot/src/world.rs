@@ -43,7 +43,7 @@ impl World for Live {
     }
 
     fn site_to_wake(&self) -> Result<Site, SiteError> {
-        Ok(Site::open_for_waking(&self.0)?.0)
+        Ok(Site::open_salvaged(&self.0)?.0)
     }
 
     fn meter(&self, cluster: &Cluster) -> Result<Box<dyn Meter>, SiteError> {

@@ -12,6 +12,8 @@ pub use self::overflow::{Estimate, Event, Overflow, Query};
 #[doc(hidden)]
 pub use self::paths::{Launch, Octet, Paths, WideStep, look_up};
 pub use self::stream::Cohort;
+#[doc(hidden)]
+pub use self::stream::xoshiro;
 use crate::filter::Filter;
 use crate::model::Model;
 

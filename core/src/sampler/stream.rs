@@ -85,6 +85,14 @@ fn tail([first, second]: [u32; 2]) -> [u32; 2] {
     [third, mix(third ^ first)]
 }
 
+/// One step of xoshiro128++: its draw, and its next state.
+#[inline(always)]
+#[must_use]
+pub const fn xoshiro([a, b, third, fourth]: [u32; 4]) -> (u32, [u32; 4]) {
+    let (c, d) = (third ^ a, fourth ^ b);
+    (a.wrapping_add(fourth).rotate_left(7).wrapping_add(a), [a ^ d, b ^ c, c ^ (b << 9), d.rotate_left(11)])
+}
+
 pub(super) struct Streams([[u32; LANES]; 4]);
 
 impl Streams {
@@ -117,10 +125,8 @@ impl Streams {
     pub(super) fn draw(&mut self, lane: usize) -> u32 {
         let lane = lane % LANES;
         let [s0, s1, s2, s3] = &mut self.0;
-        let (a, b) = (s0[lane], s1[lane]);
-        let (c, d) = (s2[lane] ^ a, s3[lane] ^ b);
-        let draw = a.wrapping_add(s3[lane]).rotate_left(7).wrapping_add(a);
-        [s0[lane], s1[lane], s2[lane], s3[lane]] = [a ^ d, b ^ c, c ^ (b << 9), d.rotate_left(11)];
+        let draw;
+        (draw, [s0[lane], s1[lane], s2[lane], s3[lane]]) = xoshiro([s0[lane], s1[lane], s2[lane], s3[lane]]);
         draw
     }
 }

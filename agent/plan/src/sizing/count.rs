@@ -236,8 +236,8 @@ fn shortfall(result: &Result<Check, String>) -> String {
     let culprit =
         worst.and_then(|worst| Some(format!(", most of all beside {} on {}", worst.vms.first()?.0, worst.host)));
     format!(
-        "{:.3} % of the demand is unmet{}. A VM, or a group that must share a host, needs more cores than one host \
-         has: allow more with --unmet, or try larger hosts with --buy",
+        "{:.3} % of the demand is unmet{}. More hosts do not help where one VM, or a group that must share a host, \
+         needs more cores than a host has. Allow more with --unmet, or try larger hosts with --buy",
         check.worst_percent(),
         culprit.unwrap_or_default()
     )

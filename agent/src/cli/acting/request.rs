@@ -11,8 +11,7 @@ use plimsoll_pilot::Forecasts;
 use plimsoll_plan::Settings;
 
 use crate::cli::input::{ClusterArg, ReadArgs, SeedArg};
-use crate::cli::models::ModelsFile;
-use crate::cli::models::fit_before;
+use crate::cli::models::{ModelsFile, fit_before};
 use crate::cli::planning::ceiling;
 
 #[derive(clap::Args)]

@@ -40,7 +40,7 @@ impl Target {
 
     /// It needs no hypervisor, and so no token of one. A typo in the cluster file must not keep anyone from pausing.
     fn site(&self) -> Result<Site> {
-        let (site, broken) = Site::open_for_waking(self.cluster.as_deref().context("give --cluster or --pilot")?)?;
+        let (site, broken) = Site::open_salvaged(self.cluster.as_deref().context("give --cluster or --pilot")?)?;
         broken.iter().for_each(|error| tracing::warn!("{error}; going on with {}", site.state_dir().display()));
         Ok(site)
     }

@@ -23,7 +23,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let (site, broken) = Site::open_for_waking(&self.cluster.cluster)?;
+        let (site, broken) = Site::open_salvaged(&self.cluster.cluster)?;
         if let Some(error) = broken {
             tracing::warn!("{error}; waking goes on with what is known of the hosts");
         }

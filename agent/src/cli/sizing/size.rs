@@ -15,8 +15,7 @@ use super::what_if::{WhatIfArgs, percentage};
 use super::{CaseArgs, results, warn};
 use crate::cli::destination;
 use crate::cli::input::SeedArg;
-use crate::cli::models::ModelsFile;
-use crate::cli::models::fit_before;
+use crate::cli::models::{ModelsFile, fit_before};
 use crate::cli::output::{FormatArg, progress};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
