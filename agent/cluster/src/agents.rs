@@ -59,7 +59,7 @@ impl LiveAgents {
 /// A client of the agent that these keys describe.
 pub fn client(keys: &drivers::Agent) -> Result<Client, DriverError> {
     let token = Secret::find(keys.token_file.as_deref(), keys.token_env.as_deref())?;
-    let pins = crate::site::pins(&keys.fingerprint)?;
+    let pins = crate::drivers::pins(&keys.fingerprint)?;
     Ok(Client::trusting(&keys.url, token, Trust { ca_file: keys.ca_file.as_deref(), pins: &pins })?)
 }
 
@@ -68,7 +68,8 @@ impl Agents for LiveAgents {
         let read = |keys| {
             let client = client(keys)?;
             let state = client.host()?;
-            let oldest = Slot(slot_at(now, state.step_seconds).saturating_sub(window(state.step_seconds)));
+            let oldest =
+                Slot(plimsoll_data::slot_at(now, state.step_seconds).0.saturating_sub(window(state.step_seconds)));
             let records = vms.iter().filter_map(|(id, since)| client.vm(id, (*since).max(Some(oldest))).transpose());
             let records = records.collect::<Result<_, _>>()?;
             Ok(Report { state, records })
@@ -91,10 +92,6 @@ impl Agents for LiveAgents {
     fn accepts_changes(&self, host: &str) -> Result<(), DriverError> {
         self.keys.get(host).map_or(Ok(()), |keys| Ok(client(keys)?.try_token()?))
     }
-}
-
-pub(crate) fn slot_at(time: Timestamp, step_seconds: u32) -> u32 {
-    u32::try_from(time.as_second() / i64::from(step_seconds.max(1))).unwrap_or(0)
 }
 
 /// The steps of history that planning reads.

@@ -3,9 +3,10 @@
 use plimsoll_data::Cluster;
 
 use crate::SiteError;
+use crate::drivers::{libvirt, proxmox_api};
 use crate::hypervisor::{Examine, Hypervisor, proxmox};
 use crate::inventory::Host;
-use crate::site::{Limits, libvirt, proxmox_api};
+use crate::site::Limits;
 
 /// A cluster as its hypervisor describes it.
 #[derive(Clone, Debug, Default, PartialEq)]

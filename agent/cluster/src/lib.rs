@@ -6,8 +6,9 @@
 //! - `advice` asks the planner about the live cluster, and words its answer as a [`Plan`].
 //! - `apply` carries a plan out, and survives being killed. `state` is what it remembers, and `ledger` where.
 //!   `orders` are what a person asked for, and `status` shows all three.
-//! - `check` tries the drivers and changes nothing.
-//! - `site` turns the cluster file into drivers, `salvage` a broken one, and [`simulated`] stands in for them all.
+//! - `check` tries the drivers, [`discover`] finds the hosts for [`init`], and [`meter`] reads their load.
+//! - `site` puts a cluster file to work, and `salvage` a broken one. `drivers` makes the drivers from its keys, and
+//!   [`simulated`] stands in for them all.
 //! - `hypervisor`, `power` and `agents` are those drivers. They take no decisions.
 
 mod advice;
@@ -15,8 +16,10 @@ mod agents;
 mod apply;
 mod check;
 pub mod discover;
+mod drivers;
 mod error;
 mod hypervisor;
+pub mod init;
 mod inventory;
 mod ledger;
 pub mod meter;
@@ -35,11 +38,11 @@ mod stored;
 
 pub use advice::{PlanError, Recorded, Request, plan_offline};
 pub use agents::client as agent_client;
-pub use apply::{ApplyError, Session, WakeRequest, Woken};
+pub use apply::{ApplyError, DrainError, Session, WakeRequest, Woken};
 pub use error::DriverError;
 pub use hypervisor::{Fault, Finding, Route};
 pub use orders::Order;
-pub use pilot::{Pilot, PilotError, Record};
+pub use pilot::{PILOT, Pilot, PilotError, Record};
 pub use plan::{Change, Files, HostState, HostView, Plan, Resident, Step, Wait, percent};
 pub use site::{Site, SiteError};
 pub use state::{Hold, Phase, Progress};

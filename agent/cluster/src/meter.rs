@@ -6,9 +6,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use plimsoll_data::Cluster;
 
+use crate::drivers::{libvirt, proxmox_api};
 use crate::hypervisor::libvirt::load::LibvirtMeter;
 use crate::hypervisor::proxmox::load::ProxmoxMeter;
-use crate::site::{Limits, libvirt, proxmox_api};
+use crate::site::Limits;
 use crate::{DriverError, SiteError};
 
 /// A host that hangs delays the reading of all the others by this much.

@@ -174,6 +174,14 @@ impl Plan {
         Self { steps, drain: Vec::new(), emptying: None, ..self.clone() }
     }
 
+    /// Whether it leaves a drained host empty, or on its way there.
+    #[must_use]
+    pub fn empties(&self, host: &HostView) -> bool {
+        let leaves = |step: &Step| matches!(step, Step::Move { route, .. } if route.from == host.name);
+        // The planner starts on a host only if all its guests can leave, though `max_moves` may put some off.
+        host.state != HostState::Unknown && (host.vms.is_empty() || self.steps.iter().any(leaves))
+    }
+
     /// Writes a plan file, atomically. It replaces an earlier plan, but no file that holds anything else.
     pub fn save(&self, path: &Path) -> Result<(), FileError> {
         if path.metadata().is_ok_and(|file| file.len() > 0) && Self::load(path).is_err() {

@@ -45,7 +45,7 @@ impl Site {
     }
 
     fn anyway(path: &Path, cluster: Cluster) -> Self {
-        match site::hypervisor(&cluster) {
+        match crate::drivers::hypervisor(&cluster) {
             Ok(hypervisor) => Self::live(path, cluster, hypervisor),
             Err(error) => {
                 let stand_in = Box::new(Unreachable(DriverError::Refused(error.to_string())));

@@ -15,6 +15,11 @@ pub const DEFAULT_STEP_SECONDS: u32 = 300;
 /// The last second of 2099. At a step of one second, slots run out in 2106.
 pub const LATEST_SECOND: i64 = 4_102_444_799;
 
+/// The last step that has ended at `time`. A time that no grid can hold counts as the nearest that one can.
+pub fn slot_at(time: Timestamp, step_seconds: u32) -> Slot {
+    Slot((time.as_second().clamp(0, LATEST_SECOND) / i64::from(step_seconds.max(1))) as u32)
+}
+
 /// A grid that cannot exist, or a duration that does not fit one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GridError {
@@ -62,6 +67,12 @@ impl Grid {
         let second = u64::try_from(start.as_second()).map_err(|_| GridError::Range)?;
         let slot = u32::try_from(second.div_ceil(step_seconds.max(1).into())).map_err(|_| GridError::Range)?;
         Self::new(Slot(slot), step_seconds, len)
+    }
+
+    /// The `len` slots that end with `last`, or as many as there have been.
+    pub fn ending(last: Slot, step_seconds: u32, len: u32) -> Result<Self, GridError> {
+        let first = (last.0 + 1).saturating_sub(len);
+        Self::new(Slot(first), step_seconds, (last.0 + 1 - first) as usize)
     }
 
     /// The slot of index 0.

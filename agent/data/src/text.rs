@@ -32,6 +32,11 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
+/// The end of a message about an unknown `word`: the [`nearest`] as a question, if there is one.
+pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(word, known).map(|name| format!("; did you mean {name:?}?")).unwrap_or_default()
+}
+
 /// The first few names and the number of the rest; none if there is no name.
 pub fn some_of<'a>(mut names: impl Iterator<Item = &'a str>) -> Option<String> {
     let shown = names.by_ref().take(5).collect::<Vec<_>>().join(", ");

@@ -13,6 +13,7 @@ mod fitting;
 mod history;
 mod mcmc;
 mod models;
+pub mod office;
 mod paper;
 pub mod simulate;
 pub mod smooth;

@@ -1,4 +1,4 @@
-//! What a person can ask of the pilot. The API and the commands both come here.
+//! What a person can ask of the pilot. The API comes here, and so do `pause` and `resume`.
 
 use std::sync::Arc;
 use std::thread;
@@ -14,8 +14,6 @@ use crate::board::{Shared, lock};
 use crate::proposal::{self, Proposal, Verdict};
 use crate::words::{count, sentence};
 
-/// As `plimsoll wake` does by default.
-const WAKE_HOLD: SignedDuration = SignedDuration::from_hours(24);
 const LONGEST_NAME: usize = 100;
 const LONGEST_REASON: usize = 500;
 
@@ -64,20 +62,24 @@ impl Asker {
 }
 
 impl Action {
-    /// Where it is posted.
-    pub(crate) fn path(&self) -> String {
-        let named = |kind, name, verb| format!("/v1/{kind}/{}/{verb}", crate::console::segment(name));
+    /// Where it is posted: the segments after `/v1`.
+    pub(crate) fn route(&self) -> Vec<&str> {
         match self {
-            Self::Pause => "/v1/pause".into(),
-            Self::Resume => "/v1/resume".into(),
-            Self::Wake => "/v1/wake".into(),
-            Self::Plan => "/v1/plans".into(),
-            Self::EnterMaintenance(host) => named("hosts", host, "maintenance/enter"),
-            Self::ExitMaintenance(host) => named("hosts", host, "maintenance/exit"),
-            Self::Release(name) => named("holds", name, "release"),
-            Self::Approve(id) => named("plans", id, "approve"),
-            Self::Reject(id) => named("plans", id, "reject"),
+            Self::Pause => vec!["pause"],
+            Self::Resume => vec!["resume"],
+            Self::Wake => vec!["wake"],
+            Self::Plan => vec!["plans"],
+            Self::EnterMaintenance(host) => vec!["hosts", host, "maintenance", "enter"],
+            Self::ExitMaintenance(host) => vec!["hosts", host, "maintenance", "exit"],
+            Self::Release(name) => vec!["holds", name, "release"],
+            Self::Approve(id) => vec!["plans", id, "approve"],
+            Self::Reject(id) => vec!["plans", id, "reject"],
         }
+    }
+
+    /// The same as a path.
+    pub(crate) fn path(&self) -> String {
+        self.route().into_iter().fold("/v1".into(), |path, part| format!("{path}/{}", crate::console::segment(part)))
     }
 
     /// Does what needs only the state folder, whether a pilot runs or not. Returns what to tell the person.
@@ -152,12 +154,12 @@ fn judge(shared: &Shared, id: &str, verdict: Verdict) -> Result<String> {
 fn wake(shared: &Arc<Shared>, by: &str) -> Result<String> {
     let (site, shared, by) = (shared.world.site_to_wake()?, Arc::clone(shared), by.to_owned());
     thread::Builder::new().name("wake".into()).spawn(move || {
-        let request = WakeRequest { hold: WAKE_HOLD, also: &[], by: &by };
+        let request = WakeRequest { hold: SignedDuration::from_hours(WakeRequest::USUAL_HOURS), also: &[], by: &by };
         let problems = site.wake(&request, &|done| tracing::info!("{done}"));
         for problem in problems.map_or_else(|error| vec![error.to_string()], |woken| woken.problems) {
             site.note("error", &by, &sentence(&problem));
         }
         shared.board().wants_plan = true;
     })?;
-    Ok("Every sleeping host is being woken. None will be switched off for 24 hours.".into())
+    Ok(format!("Every sleeping host is being woken. None will be switched off for {} hours.", WakeRequest::USUAL_HOURS))
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use plimsoll_data::cluster::drivers;
-use plimsoll_data::patience_seconds;
 use plimsoll_net::api::{Client, HostState};
 
 use crate::board::Shared;
@@ -22,7 +21,7 @@ pub(crate) fn client(keys: &drivers::Agent) -> Result<Client> {
 pub(crate) struct Agents(BTreeMap<String, (drivers::Agent, Client)>);
 
 impl Agents {
-    /// An agent that is silent or behind counts as having said nothing. The next plan names it.
+    /// An agent that is silent or cannot be believed counts as having said nothing. The next plan names it.
     pub(crate) fn tick(&mut self, shared: &Shared) -> Duration {
         let (cluster, hosts, mut kept) =
             (shared.cluster(), shared.board().seen.hosts.clone(), std::mem::take(&mut self.0));
@@ -41,8 +40,7 @@ impl Agents {
         let (now, mut risks, mut ready) = (shared.world.now(), BTreeMap::new(), BTreeMap::new());
         for (name, keys, client, state) in answers {
             self.0.insert(name.clone(), (keys.clone(), client));
-            let patience = i64::from(patience_seconds(state.step_seconds));
-            if state.time.is_some_and(|time| now.as_second() - time.as_second() <= patience) {
+            if state.believable(now).is_ok() {
                 risks.extend(state.risk.map(|risk| (name.clone(), risk.probability)));
                 ready.extend(state.vms.into_iter().filter_map(|vm| Some((vm.id, vm.ready?.get()))));
             }

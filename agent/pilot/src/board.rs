@@ -24,7 +24,7 @@ pub(crate) const STEPS_A_DAY: u32 = 86_400 / STEP;
 
 /// The last step that has ended.
 pub(crate) fn slot_at(time: Timestamp) -> Slot {
-    Slot(u32::try_from(time.as_second() / i64::from(STEP)).unwrap_or(0))
+    plimsoll_data::slot_at(time, STEP)
 }
 
 pub(crate) struct Shared {

@@ -46,8 +46,8 @@ pub(crate) struct Ahead {
 }
 
 fn window(now: Slot, steps: u32) -> Result<(Grid, RangeInclusive<Slot>)> {
-    let first = Slot((now.0 + 1).saturating_sub(steps));
-    Ok((Grid::new(first, STEP, (now.0 + 1 - first.0) as usize)?, first..=now))
+    let grid = Grid::ending(now, STEP, steps)?;
+    Ok((grid, grid.first()..=now))
 }
 
 impl Curves {

@@ -18,7 +18,6 @@ mod client;
 mod console;
 pub mod demo;
 mod history;
-pub mod init;
 mod learning;
 mod log;
 mod metrics;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_cluster::{ApplyError, HostView, Pilot, PilotError, Plan, Request, Step};
+use plimsoll_cluster::{ApplyError, HostView, PILOT, Pilot, PilotError, Plan, Request, Step};
 
 use crate::board::{Course, Outlook, Shared, lock};
 use crate::proposal::{self, Proposal, Verdict};
@@ -98,7 +98,7 @@ impl Steering {
         if !fresh.is_empty() {
             let detail = format!("{} must be relieved, so a plan is made at once", list(&fresh));
             tracing::warn!("{detail}");
-            self.shared.desk().note("urgent", "the pilot", &detail);
+            self.shared.desk().note("urgent", PILOT, &detail);
         }
         let outcome = self.propose().and_then(|plan| self.dispose(plan, &urgent));
 
@@ -191,7 +191,7 @@ impl Steering {
             let found = self.shared.board().urgent.difference(&known).next().cloned();
             found.map(|host| newcomer.set(host)).is_none()
         };
-        let outcome = self.pilot.carry_out_while(plan, by.unwrap_or("the pilot"), &go_on);
+        let outcome = self.pilot.carry_out(plan, by.unwrap_or(PILOT), &go_on);
         match &outcome {
             Ok(()) => match newcomer.get() {
                 Some(host) => self.show(plan, Stage::Stopped, Some(format!("{host} needs relief first"))),
@@ -235,7 +235,7 @@ impl Steering {
                 let titles = list(&titles.iter().map(String::as_str).collect::<Vec<_>>());
                 let detail = format!("a plan of {} waits for approval: {titles}", count(plan.steps.len(), "step"));
                 tracing::info!("{detail}");
-                shared.desk().note("proposed", "the pilot", &detail);
+                shared.desk().note("proposed", PILOT, &detail);
             }
             let new = (!plan.steps.is_empty()).then(|| Proposal::new(plan, verdict.filter(|_| is_same)));
             let failure = Proposal::replace(&mut place, new, &shared.state_folder).err();

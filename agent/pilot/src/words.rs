@@ -2,22 +2,13 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-
-/// `1 VM`, `2 VMs`
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{} {noun}{}", figure(number as f64), if number == 1 { "" } else { "s" })
-}
+pub(crate) use plimsoll_pages::wording::counted as count;
+use plimsoll_pages::wording::{listed, rough};
 
 /// Thousands apart, and a decimal or two only where the number is small.
 pub(crate) fn figure(number: impl Into<f64>) -> String {
     let number: f64 = number.into();
-    if number.abs() < 100.0 {
-        let scale = if number.abs() < 1.0 { 100.0 } else { 10.0 };
-        return ((number * scale).round() / scale + 0.0).to_string();
-    }
-    let digits = format!("{:.0}", number.abs());
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    format!("{}{}", if number < 0.0 { "-" } else { "" }, groups.join(","))
+    if number.abs() < 1.0 { ((number * 100.0).round() / 100.0 + 0.0).to_string() } else { rough(number) }
 }
 
 /// A figure with its unit, or `unknown`.
@@ -46,12 +37,7 @@ pub(crate) fn sentence(text: &str) -> String {
 
 /// `a`, `a and b`, `a, b and 7 more`
 pub(crate) fn list(names: &[&str]) -> String {
-    match names {
-        [] => String::new(),
-        [only] => (*only).into(),
-        [first @ .., last] if first.len() < 3 => format!("{} and {last}", first.join(", ")),
-        _ => format!("{} and {} more", names[..2].join(", "), names.len() - 2),
-    }
+    listed(names, if names.len() > 3 { 2 } else { 3 })
 }
 
 #[cfg(test)]

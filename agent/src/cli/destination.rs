@@ -29,6 +29,13 @@ pub(crate) fn create(path: &Path, others: &[Option<&Path>]) -> Result<AtomicFile
     Ok(AtomicFile::create(path)?)
 }
 
+/// A cluster file is edited by hand, so no command replaces one.
+pub(crate) fn require_new(path: &Path) -> Result<()> {
+    let shown = path.display();
+    ensure!(is_stdout(path) || !path.exists(), "{shown} exists, and may hold your edits; remove it or name another");
+    Ok(())
+}
+
 /// A file that was started, and is not in place yet.
 pub(crate) fn unwritten() -> Option<PathBuf> {
     let started = STARTED.lock().expect("nothing panics with this lock");

@@ -28,6 +28,11 @@ impl TraceArgs {
         self.read.load(&self.trace, cluster)
     }
 
+    /// The same, with demand in place of usage if there is a cluster file to tell it by.
+    pub(crate) fn demand(&self, cluster: Option<&Cluster>) -> Result<Trace> {
+        Ok(cluster.into_iter().fold(self.load(cluster)?, Trace::into_demand))
+    }
+
     /// `--timezone`, else the cluster's, else UTC.
     pub(crate) fn zone(&self, cluster: Option<&Cluster>) -> TimeZone {
         self.read.zone(cluster)

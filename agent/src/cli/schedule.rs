@@ -1,4 +1,4 @@
-//! When a replay answers, and how far ahead: the flags that `forecast` and `risk` share.
+//! When a replay answers, and how far ahead: the flags that `forecast`, `risk` and `evaluate` share.
 
 use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;

@@ -1,4 +1,4 @@
-//! The store as the running agent writes it. What cannot be written, as on a full disk, is held in memory and
+//! The store as a running agent or pilot writes it. What cannot be written, as on a full disk, is held in memory and
 //! written when it can be.
 
 use std::collections::{BTreeMap, VecDeque};

@@ -1,4 +1,4 @@
-//! The host's history in SQLite: every VM's samples and model, and what the host has learned of itself.
+//! An agent's or a pilot's history in SQLite: every VM's samples and model, and what it has learned of its hosts.
 //! A write is on the disk when it returns, and a stored sample is never overwritten.
 
 mod journal;

@@ -65,9 +65,8 @@ impl Refit {
 
     /// A VM's demand in the window that ends at `now`.
     pub fn demand(&self, store: &Store, id: &str, now: Slot) -> Result<(Grid, Vec<f32>), String> {
-        let first = Slot((now.0 + 1).saturating_sub(self.window_steps));
-        let grid = Grid::new(first, self.step_seconds, (now.0 + 1 - first.0) as usize).map_err(|no| no.to_string())?;
-        let samples = store.samples(id, first..=now).map_err(|error| error.to_string())?;
+        let grid = Grid::ending(now, self.step_seconds, self.window_steps).map_err(|no| no.to_string())?;
+        let samples = store.samples(id, grid.first()..=now).map_err(|error| error.to_string())?;
         Ok((grid, series(grid, &samples, |sample| Some(sample.demand.get()))))
     }
 
@@ -115,6 +114,6 @@ impl Refit {
 
     /// Never after `now`, whatever clock stamped the model.
     fn fitted_at(&self, fitted: &Fitted, now: Slot) -> u32 {
-        (fitted.time.as_second() / i64::from(self.step_seconds)).clamp(0, now.0.into()) as u32
+        plimsoll_data::slot_at(fitted.time, self.step_seconds).0.min(now.0)
     }
 }

@@ -8,9 +8,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Slot;
-use plimsoll_data::{
-    self as data, Cluster, DEFAULT_STEP_SECONDS, Grid, MEMORY_USED, Period, Sample, Timeline, Trace, Vm,
-};
+use plimsoll_data::{self as data, Cluster, DEFAULT_STEP_SECONDS, Grid, MEMORY_USED, Sample, Timeline, Trace, Vm};
 use plimsoll_model::contention::Placements;
 use plimsoll_model::{Fitted, Kind, Models, Outcome};
 use plimsoll_net::api::{HostState, VmRecord};
@@ -18,7 +16,7 @@ use plimsoll_plan::History;
 use plimsoll_store::Store;
 
 use super::{PlanError, Recorded, Request};
-use crate::agents::{slot_at, window};
+use crate::agents::window;
 use crate::hypervisor::in_parallel;
 use crate::inventory::{Guest, Inventory, one_line};
 use crate::site::Site;
@@ -146,7 +144,7 @@ impl Site {
         }
         let answered = questions.into_iter().zip(answers).filter_map(|((host, _), answer)| {
             let state = answer?.map_err(|error| error.to_string()).and_then(|report| {
-                believable(&report.state, now)?;
+                report.state.believable(now)?;
                 report.records.into_iter().for_each(|record| memory.add(&host, record));
                 Ok(report.state)
             });
@@ -170,21 +168,6 @@ impl Site {
     }
 }
 
-/// Whether an agent speaks of the present, and of all its VMs.
-fn believable(state: &HostState, now: Timestamp) -> Result<(), String> {
-    let Some(last) = state.time else { return Ok(()) };
-    let (ahead, patience) = (last.as_second() - now.as_second(), i64::from(data::patience_seconds(state.step_seconds)));
-    match ahead {
-        _ if ahead < -patience => Err(format!("its agent has measured nothing since {last}, or its clock is behind")),
-        _ if ahead > patience => Err(format!(
-            "its agent's clock is {} ahead",
-            Period::from_seconds(u32::try_from(ahead).unwrap_or(u32::MAX))
-        )),
-        _ if !state.complete => Err("its agent cannot see all its VMs".into()),
-        _ => Ok(()),
-    }
-}
-
 /// The step and the zone that all agents share, if there is any agent.
 fn common_clock(agents: &BTreeMap<String, Result<HostState, String>>) -> Result<Option<(u32, TimeZone)>, PlanError> {
     let mut clocks = agents.iter().filter_map(|(host, state)| {
@@ -204,7 +187,7 @@ fn common_clock(agents: &BTreeMap<String, Result<HostState, String>>) -> Result<
 /// A VM's sample in its host's last step. An agent of the first release that cannot store it serves it nowhere else.
 fn last_step(state: &HostState, id: &str) -> Option<Sample> {
     let vm = state.vms.iter().find(|vm| vm.id == id)?;
-    let (slot, memory_gib) = (Slot(slot_at(state.time?, state.step_seconds)), vm.memory_used_gib);
+    let (slot, memory_gib) = (data::slot_at(state.time?, state.step_seconds), vm.memory_used_gib);
     Some(Sample { slot, usage: vm.usage?, demand: vm.demand?, ready: vm.ready, memory_gib })
 }
 
@@ -221,7 +204,7 @@ struct Series {
 
 impl Series {
     fn new(step: u32, zone: &TimeZone, now: Timestamp, cluster: &Cluster) -> Result<Self, PlanError> {
-        let (last, with_memory) = (slot_at(now, step), cluster.rules.memory_overcommit > 1.0);
+        let (last, with_memory) = (data::slot_at(now, step).0, cluster.rules.memory_overcommit > 1.0);
         let first = last.saturating_sub(window(step));
         let grid = Grid::new(Slot(first), step, (last - first + 1) as usize)
             .map_err(|error| PlanError::Forecasts(error.to_string()))?;

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 
 use plimsoll_core::units::Probability;
 use plimsoll_data::cluster::VmSpec;
-use plimsoll_data::{Cluster, Trace, nearest};
+use plimsoll_data::{Cluster, Trace};
 use plimsoll_model::Models;
 use plimsoll_plan::{self as planner, Goal, OutlookError, ReplayError, Settings, Snapshot};
 
@@ -124,10 +124,8 @@ impl Request<'_> {
     fn check(self, cluster: &Cluster) -> Result<(), PlanError> {
         let refuse = |problem| Err(PlanError::Request(problem));
         let (hosts, switched) = (&cluster.hosts, self.power.unwrap_or_default());
-        if let Some(name) = self.drain.iter().chain(switched).find(|name| cluster.host(name).is_none()) {
-            let hint =
-                nearest(name, hosts.iter().map(|host| &*host.name)).map(|near| format!("; did you mean {near:?}?"));
-            return refuse(format!("the cluster file has no host {name:?}{}", hint.unwrap_or_default()));
+        for name in self.drain.iter().chain(switched) {
+            cluster.require_host(name).map_err(PlanError::Request)?;
         }
         if let Some(host) = hosts.iter().find(|host| host.power.is_none() && switched.contains(&host.name)) {
             return refuse(format!("the cluster file has no [host.power] for {}", host.name));

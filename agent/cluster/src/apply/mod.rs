@@ -5,6 +5,7 @@
 
 mod abreast;
 mod checks;
+mod drain;
 mod moving;
 mod release;
 mod rescue;
@@ -16,6 +17,7 @@ mod waking;
 use jiff::Timestamp;
 use serde_json::json;
 
+pub use self::drain::DrainError;
 pub use self::rescue::{WakeRequest, Woken};
 use crate::hypervisor::{Examine, Finding};
 use crate::inventory::Inventory;

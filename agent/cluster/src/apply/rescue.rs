@@ -27,6 +27,11 @@ pub struct WakeRequest<'a> {
     pub by: &'a str,
 }
 
+impl WakeRequest<'_> {
+    /// The hold, unless a person names another.
+    pub const USUAL_HOURS: i64 = 24;
+}
+
 /// What came of [`Site::wake`].
 #[derive(Clone, Debug, Default)]
 pub struct Woken {

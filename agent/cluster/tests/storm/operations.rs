@@ -169,7 +169,7 @@ fn a_running_pilot_restores_a_deleted_state_folder() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state");
     let (lab, mut pilot) = Lab::asleep(|simulated| simulated.site(&path));
-    pilot.site().enter_maintenance("h4", "ada").unwrap();
+    lab.simulated.site(&path).enter_maintenance("h4", "ada").unwrap();
     lab.cycle(&mut pilot).unwrap();
     fs::remove_dir_all(&path).unwrap();
     lab.cycle(&mut pilot).unwrap();
@@ -219,10 +219,7 @@ fn a_pause_stops_a_running_plan_outlives_the_pilot_and_blocks_no_wake() {
     let (mut pilot, asked) = (lab.pilot(), Cell::new(0));
     let plan = pilot.propose(Ok(request(&lab.power))).unwrap();
     let pause_after_one = || asked.replace(1) == 0 || lab.site().pause("grace").unwrap();
-    assert!(matches!(
-        pilot.carry_out_while(&plan, "ada", &pause_after_one),
-        Err(PilotError::Apply(ApplyError::Paused))
-    ));
+    assert!(matches!(pilot.carry_out(&plan, "ada", &pause_after_one), Err(PilotError::Apply(ApplyError::Paused))));
     drop(pilot);
     lab.cycle(&mut lab.pilot()).unwrap();
     assert_eq!(lab.guests_on("h2"), 1);

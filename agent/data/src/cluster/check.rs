@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use super::{Cluster, HostSpec, VmSpec, costs, drivers, groups, rules};
-use crate::{limits, nearest};
+use crate::{limits, suggestion};
 
 impl Cluster {
     /// Says what is wrong with the first host, VM or rule that makes no sense.
@@ -69,8 +69,4 @@ pub(super) fn within(key: &str, value: impl Into<Option<f64>>, range: RangeInclu
         }
         _ => Ok(()),
     }
-}
-
-pub(super) fn suggestion<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
-    nearest(word, known).map(|name| format!("; did you mean {name:?}?")).unwrap_or_default()
 }

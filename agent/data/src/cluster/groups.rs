@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::check::suggestion;
 use super::{Cluster, VmSpec, is_default};
+use crate::suggestion;
 use crate::{Directory, folded};
 
 /// One rule about some VMs. A VM belongs to it if any of `vms`, `patterns`, `tags` or `pools` selects it.
@@ -138,7 +138,7 @@ pub(super) fn check(cluster: &Cluster) -> Result<(), String> {
         return Err(format!("a rule keeps VMs in different racks, but host {:?} has no `rack`", host.name));
     }
     // A file for live use may list no VMs at all: they come from the hypervisor, and so does this check.
-    if !cluster.vms.is_empty() && cluster.proxmox.is_none() && cluster.hosts.iter().all(|host| host.libvirt.is_none()) {
+    if !cluster.vms.is_empty() && !cluster.is_live() {
         let directory = Directory::new(cluster.vms.iter().map(VmSpec::key));
         if let Some(word) = cluster.groups().flat_map(|group| &group.vms).find(|word| directory.find(word).is_empty()) {
             let hint = suggestion(word, cluster.vms.iter().map(|vm| vm.name.as_str()));

@@ -100,6 +100,20 @@ impl Cluster {
         self.hosts.iter().find(|host| host.name == name)
     }
 
+    /// The same for a name that a person gave.
+    ///
+    /// # Errors
+    /// A message that suggests the nearest name.
+    pub fn require_host(&self, name: &str) -> Result<&HostSpec, String> {
+        let hint = || crate::suggestion(name, self.hosts.iter().map(|host| &*host.name));
+        self.host(name).ok_or_else(|| format!("the cluster file has no host {name:?}{}", hint()))
+    }
+
+    /// Whether the file names a hypervisor.
+    pub fn is_live(&self) -> bool {
+        self.proxmox.is_some() || self.hosts.iter().any(|host| host.libvirt.is_some())
+    }
+
     /// The VM with this id, else the first with this name. This searches the list.
     pub fn vm(&self, id_or_name: &str) -> Option<&VmSpec> {
         self.vms.iter().find(|vm| vm.id() == id_or_name).or_else(|| self.vms.iter().find(|vm| vm.name == id_or_name))

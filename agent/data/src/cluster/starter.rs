@@ -116,7 +116,7 @@ fn reserve_memory(cluster: &mut Cluster) -> bool {
 /// Says whether there was a container to pin.
 fn pin_containers(cluster: &mut Cluster) -> bool {
     let mut is_any = false;
-    for vm in cluster.vms.iter_mut().filter(|vm| vm.id().starts_with("lxc/") && vm.host.is_some()) {
+    for vm in cluster.vms.iter_mut().filter(|vm| crate::is_container(vm.id()) && vm.host.is_some()) {
         (vm.pinned, is_any) = (true, true);
     }
     is_any

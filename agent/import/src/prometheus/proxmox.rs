@@ -110,7 +110,7 @@ impl Chunk<'_> {
 }
 
 pub(super) fn is_guest(id: &str) -> bool {
-    id.starts_with("qemu/") || id.starts_with("lxc/")
+    id.starts_with("qemu/") || plimsoll_data::is_container(id)
 }
 
 /// One target of each cluster. Targets that report a node in common are one cluster.

@@ -46,7 +46,7 @@ impl History<'_> {
         for vm in vms.iter().filter(|vm| vm.lifetime().is_none()) {
             summary.remark("VMs with no usage at all", Cases::one(&vm.name));
         }
-        for vm in vms.iter().filter(|vm| vm.id.starts_with("lxc/")) {
+        for vm in vms.iter().filter(|vm| plimsoll_data::is_container(&vm.id)) {
             summary.remark("containers, which are kept; a cluster file must pin them", Cases::one(&vm.name));
         }
         let trace = Trace::new(grid, vms).and_then(|trace| inventory.place(trace));

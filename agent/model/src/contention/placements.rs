@@ -90,11 +90,6 @@ impl Curve {
         let within = seen(Regressor::HostUsage, self.highest.host_usage) && seen(Regressor::Queue, self.highest.queue);
         within.then(|| self.predictor.apply(&regressors))
     }
-
-    /// The highest host load that was seen, in cores.
-    pub fn highest_load(&self) -> f32 {
-        self.highest.host_usage
-    }
 }
 
 #[derive(Default)]

@@ -5,13 +5,15 @@
 
 mod client;
 mod guard;
+mod json;
 mod metrics;
 mod record;
 mod server;
 mod state;
 
-pub use client::{Client, ClientError};
+pub use client::Client;
 pub use guard::{Guard, Refusal};
+pub use json::{ClientError, JsonClient};
 pub use metrics::Metrics;
 pub use record::{Accepted, HostModels, VmRecord, Wake};
 pub use server::{Access, Server, ServerError, Tls};

@@ -3,9 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_core::contention::Ready;
-use plimsoll_core::units::Cores;
-use plimsoll_data::{Fitted, Grid, MEMORY_USED, Sample, Vm, optional_series, series};
+use plimsoll_data::{Fitted, Sample};
 use serde::{Deserialize, Serialize};
 
 /// `GET /v1/models`
@@ -32,19 +30,6 @@ pub struct VmRecord {
     pub fitted: Option<Fitted>,
     /// Oldest first.
     pub samples: Vec<Sample>,
-}
-
-impl VmRecord {
-    /// The samples that lie on `grid`, which must have the record's step, as a VM of a trace. `load` picks usage or
-    /// demand.
-    pub fn to_vm(&self, grid: Grid, load: impl Fn(&Sample) -> Cores) -> Vm {
-        let usage = series(grid, &self.samples, |sample| Some(load(sample).get()));
-        let ready = optional_series(grid, &self.samples, |sample| sample.ready.map(Ready::get));
-        let used = optional_series(grid, &self.samples, |sample| sample.memory_gib);
-        let extra = used.into_iter().map(|used| (MEMORY_USED.to_owned(), used)).collect();
-        let Self { vcpus, memory_gib, .. } = *self;
-        Vm { id: self.id.clone(), vcpus, memory_gib, ready, extra, ..Vm::new(&self.name, usage) }
-    }
 }
 
 /// The answer to `PUT /v1/vms/{id}`. The same record a second time adds nothing.

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::{Cores, Probability};
+use plimsoll_data::{Period, patience_seconds};
 use serde::{Deserialize, Serialize};
 
 /// `GET /v1/host`
@@ -43,6 +44,25 @@ pub struct HostState {
     pub store: StoreState,
     /// What needs an operator. Empty on a healthy host.
     pub problems: Vec<String>,
+}
+
+impl HostState {
+    /// Whether the agent speaks of the present, and of all its VMs. If not, why.
+    pub fn believable(&self, now: Timestamp) -> Result<(), String> {
+        let Some(last) = self.time else { return Ok(()) };
+        let (ahead, patience) = (last.as_second() - now.as_second(), i64::from(patience_seconds(self.step_seconds)));
+        match ahead {
+            _ if ahead < -patience => {
+                Err(format!("its agent has measured nothing since {last}, or its clock is behind"))
+            }
+            _ if ahead > patience => Err(format!(
+                "its agent's clock is {} ahead",
+                Period::from_seconds(u32::try_from(ahead).unwrap_or(u32::MAX))
+            )),
+            _ if !self.complete => Err("its agent cannot see all its VMs".into()),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// The probability that demand exceeds capacity within the horizon.

@@ -1,5 +1,6 @@
 //! The result of `backtest`, as figures and sentences for the terminal and as a page.
 
+mod doubts;
 pub mod figures;
 mod page;
 
@@ -7,6 +8,7 @@ use plimsoll_data::cluster::costs::{Energy, HOURS_A_YEAR};
 use plimsoll_data::{Cluster, Grid};
 use plimsoll_plan::{Replay, Score};
 
+pub use self::doubts::doubts;
 use crate::wording::{self, counted, listed, percent, rough};
 
 /// A sentence names at most this many hosts.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_cluster::meter::{Loads, Meter};
-use plimsoll_cluster::{Phase, Status as Standing};
+use plimsoll_cluster::{PILOT, Phase, Status as Standing};
 use plimsoll_core::units::Slot;
 use plimsoll_data::{Cluster, Sample};
 use plimsoll_store::{Journal, Lock, Store};
@@ -190,13 +190,13 @@ impl Sampler {
                 Some(Err(why)) if !is_excused => {
                     let (since, is_logged) = self.silent.entry(name.clone()).or_insert((now, false));
                     if now >= *since + SILENCE && !std::mem::replace(is_logged, true) {
-                        self.shared.desk().note("lost", "the pilot", &format!("{name} does not answer: {why}"));
+                        self.shared.desk().note("lost", PILOT, &format!("{name} does not answer: {why}"));
                     }
                 }
                 Some(answer) => {
                     let was_logged = self.silent.remove(name).is_some_and(|(_, is_logged)| is_logged);
                     if was_logged && answer.is_ok() {
-                        self.shared.desk().note("found", "the pilot", &format!("{name} answers again"));
+                        self.shared.desk().note("found", PILOT, &format!("{name} answers again"));
                     }
                 }
                 None => {}

@@ -232,3 +232,37 @@ impl Constraint for Spare {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use plimsoll_data::Cluster;
+    use plimsoll_data::cluster::{HostSpec, VmSpec};
+
+    use super::*;
+    use crate::{Fleet, Outlook, Settings, Status};
+
+    #[test]
+    fn the_quick_proof_holds_only_where_the_trial_strands_nobody() {
+        let (mut proved, mut stranding) = (0, 0);
+        for seed in 0..500_usize {
+            let hosts = (0..4).map(|at| HostSpec { memory_gib: Some(64.0), ..HostSpec::new(format!("h{at}"), 8.0) });
+            let vms = (0..12 + seed % 13).map(|at| VmSpec {
+                memory_gib: Some([0.0, 1.0, 4.0, 7.0, 8.0, 16.0, 24.0][(seed + 31 * at).pow(2) % 1009 % 7]),
+                host: Some(format!("h{}", at % 4)),
+                ..VmSpec::new(format!("v{at}"), 1)
+            });
+            let cluster = Cluster { hosts: hosts.collect(), vms: vms.collect(), ..Cluster::default() };
+            let (fleet, settings) = (Fleet::new(&cluster, &cluster.vms), Settings::default());
+            let status = Status::new(&cluster, &cluster.vms, jiff::Timestamp::UNIX_EPOCH);
+            let outlook = Outlook::unasked(&fleet);
+            let snapshot = Snapshot::new(&fleet, &status, &outlook, &settings);
+            let (at, hosts) = (Placement::new(&snapshot), Vec::from_iter(fleet.hosts.ids()));
+            let lost = &at.guests[hosts[0]];
+            let is_proved = Slack::new(&at, &hosts).surely_takes(&at, lost, &hosts[..1]);
+            let strands = !restart(&at, &mut at.clone(), lost.clone(), &hosts[1..]).is_empty();
+            assert!(!(is_proved && strands), "seed {seed}");
+            (proved, stranding) = (proved + usize::from(is_proved), stranding + usize::from(strands));
+        }
+        assert!(proved > 50 && stranding > 50, "{proved} proved, {stranding} stranding");
+    }
+}

@@ -110,16 +110,7 @@ impl Outlook {
 
     /// No scenarios, for questions that are about the rules alone. Every guest counts at its full memory.
     pub fn unasked(fleet: &Fleet) -> Self {
-        Self::of_loads(fleet.guests.map(|_| Load::default()))
-    }
-
-    /// The same, but with this outlook's peaks of used memory. A snapshot of it is quick to make.
-    #[must_use]
-    pub fn without_scenarios(&self) -> Self {
-        Self::of_loads(self.loads.map(|load| Load { memory_peak_gib: load.memory_peak_gib, ..Load::default() }))
-    }
-
-    fn of_loads(loads: PerGuest<Load>) -> Self {
+        let loads = fleet.guests.map(|_| Load::default());
         Self {
             layout: Layout::bare(),
             rows: vec![0; loads.len()],

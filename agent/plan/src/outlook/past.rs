@@ -122,3 +122,18 @@ fn on_most(days: impl Iterator<Item = i32>) -> i32 {
     }
     if count > 1 { lowest[(count / 4).min(lowest.len() - 1)] } else { 0 }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_habit_is_the_lower_quartile_of_the_days() {
+        for count in 0..=HISTORY_DAYS as i32 {
+            let days = || (0..count).map(|day| (day * 7 + 3) % 11 - 4);
+            let mut sorted: Vec<i32> = days().collect();
+            sorted.sort_unstable();
+            assert_eq!(on_most(days()), if count > 1 { sorted[sorted.len() / 4] } else { 0 });
+        }
+    }
+}

@@ -84,7 +84,7 @@ impl Case {
             match vm.lifetime() {
                 Some(lifetime) if lifetime.end > recent => {
                     let spec = VmSpec::from(vm);
-                    cluster.vms.push(VmSpec { pinned: spec.id().starts_with("lxc/"), ..spec });
+                    cluster.vms.push(VmSpec { pinned: plimsoll_data::is_container(spec.id()), ..spec });
                     positions.push(Some(position));
                 }
                 Some(_) => gone.push(vm.name.clone()),

@@ -24,7 +24,7 @@ pub use count::{Answer, Cause, Check, Request, Sizing, Trial, size};
 pub use growth::{Resource, Room, Trend};
 pub use measure::{Episode, Outcome};
 pub use moves::Transfer;
-pub use place::{Berth, place};
+pub use place::{Berth, OfflineError, place, place_offline};
 pub use proposal::{Failure, HostUse, Proposal, Sleeping};
 pub use rightsize::{Advice, Verdict, rightsize};
 pub use savings::{Saving, YearOfHosts};

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use plimsoll_data::cluster::{HostSpec, VmSpec};
-use plimsoll_data::{Timeline, Vm, limits, nearest};
+use plimsoll_data::{Timeline, Vm, limits, suggestion};
 
 use super::case::{held, highest};
 use super::{Case, SizingError, rightsize};
@@ -135,6 +135,6 @@ impl Case {
 }
 
 fn no_such<'a>(kind: &str, name: &str, known: impl Iterator<Item = &'a str>) -> SizingError {
-    let hint = nearest(name, known).map(|near| format!("; did you mean {near:?}?")).unwrap_or_default();
+    let hint = suggestion(name, known);
     SizingError::WhatIf(format!("there is no {kind} {name:?}{hint}"))
 }

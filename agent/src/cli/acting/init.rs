@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use plimsoll_cluster::Site;
 use plimsoll_cluster::discover::discover;
+use plimsoll_cluster::init;
 use plimsoll_data::Cluster;
 use plimsoll_data::cluster::drivers;
 use plimsoll_net::http::{self, Fingerprint};
-use plimsoll_pilot::init;
 
 use super::{check, confirm};
 use crate::cli::destination;
@@ -50,7 +50,7 @@ pub(crate) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let shown = self.output.display();
-        ensure!(!self.output.exists(), "{shown} exists, and may hold your edits; remove it or name another with -o");
+        destination::require_new(&self.output)?;
         ensure!(!plimsoll_data::is_stdout(&self.output), "the cluster file is checked, so it must be a file");
         let draft = self.draft()?;
         draft.check().map_err(anyhow::Error::msg)?;

@@ -1,10 +1,9 @@
 //! `plimsoll maintenance`: empties a host and keeps it empty, until the operator gives it back.
 
-use std::slice;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use plimsoll_cluster::{ApplyError, HostState, Request, Session, Site};
+use anyhow::{Context, Result};
+use plimsoll_cluster::{ApplyError, HostState, Session, Site};
 
 use super::request::RequestArgs;
 use super::{say, who};
@@ -57,36 +56,12 @@ impl Args {
     }
 }
 
-/// Plans and applies until a fresh look finds the host empty, or no plan makes it emptier.
 fn empty(site: &Site, host: &String, args: &RequestArgs) -> Result<()> {
     let mut session = take_turn(site)?.by(&who());
     let loaded = args.load(site.cluster())?;
-    let request = Request { drain: slice::from_ref(host), ..args.request(loaded.as_ref()) };
-    let mut before = usize::MAX;
-    loop {
-        session.settle()?;
-        let plan = site.plan(request)?;
-        let view = plan.hosts.iter().find(|view| view.name == *host).context("the plan leaves it out")?;
-        match (view.state, view.vms.len()) {
-            (HostState::On, 0) => say(&format!("{host} is empty.")),
-            (HostState::Asleep, _) => say(&format!("{host} is off, and stays off.")),
-            (HostState::On, left) if left < before && !plan.steps.is_empty() => {
-                plan.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
-                before = left;
-                session.admit(&plan)?;
-                session.run(&plan)?;
-                session.await_boots(&plan)?;
-                continue;
-            }
-            (HostState::On, _) if plan.problems.is_empty() => bail!("it still has {} guests", view.vms.len()),
-            (HostState::Booting, _) => bail!("it is booting"),
-            _ => {
-                let cause = plan.problems.iter().find(|problem| problem.starts_with(&format!("{host} is not emptied")));
-                bail!("{}", cause.cloned().unwrap_or_else(|| plan.problems.join("; ")))
-            }
-        }
-        return Ok(());
-    }
+    let is_off = session.drain(host, args.request(loaded.as_ref()))? == HostState::Asleep;
+    say(&format!("{host} {}.", if is_off { "is off, and stays off" } else { "is empty" }));
+    Ok(())
 }
 
 fn take_turn(site: &Site) -> Result<Session<'_>, ApplyError> {

@@ -42,7 +42,7 @@ impl Args {
             || plan_offline(&std::path::absolute(path).unwrap_or_default(), &cluster, request),
             |site| site.plan(request),
         )?;
-        let blocked = plan.hosts.iter().find(|host| self.drain.contains(&host.name) && !is_emptied(host, &plan));
+        let blocked = plan.hosts.iter().find(|host| self.drain.contains(&host.name) && !plan.empties(host));
         if let (Some(path), None) = (&self.output, blocked) {
             plan.save(path)?;
         }
@@ -63,12 +63,6 @@ impl Args {
         }
         Ok(printed?)
     }
-}
-
-fn is_emptied(host: &HostView, plan: &Plan) -> bool {
-    let leaves = |step: &&Step| matches!(step, Step::Move { route, .. } if route.from == host.name);
-    // The planner starts on a host only if all its guests can leave, though `max_moves` may put some off.
-    host.state != HostState::Unknown && (host.vms.is_empty() || plan.steps.iter().any(|step| leaves(&step)))
 }
 
 fn describe(out: &mut impl Write, plan: &Plan) -> io::Result<()> {

@@ -18,7 +18,7 @@ use crate::cli::planning::ceiling;
 pub(super) struct RequestArgs {
     #[command(flatten)]
     pub(super) cluster: ClusterArg,
-    /// The ceiling on each host's risk of overflowing within 15 minutes
+    /// The ceiling on each host's risk of overflowing before the next plan, usually 15 minutes ahead
     #[arg(long, value_name = "P", default_value_t = Settings::default().risk, value_parser = ceiling)]
     risk: f32,
     /// Recent history, to use in place of the agents'

@@ -14,7 +14,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     cluster: ClusterArg,
     /// For this long, let no plan or pilot switch any host off
-    #[arg(long, value_name = "DURATION", default_value = "24h")]
+    #[arg(long, value_name = "DURATION", default_value_t = Period::from_seconds(WakeRequest::USUAL_HOURS as u32 * 3600))]
     hold: Period,
     /// Switch on every host that is off and not in maintenance, without asking
     #[arg(short, long, conflicts_with = "hosts")]

@@ -139,13 +139,7 @@ impl Args {
 
     /// Before any long work: nothing that is read or edited by hand may be replaced, and the trace must be writable.
     fn check_destinations(&self, files: &[PathBuf]) -> Result<()> {
-        if let Some(path) = &self.write_cluster {
-            ensure!(
-                is_stdout(path) || !path.exists(),
-                "{} exists, and may hold your edits; remove it or name another",
-                path.display()
-            );
-        }
+        self.write_cluster.as_deref().map_or(Ok(()), destination::require_new)?;
         let Some(output) = &self.output else { return Ok(()) };
         if let Ok(place) = fs::canonicalize(output) {
             let mut inputs = files.iter().chain(&self.cluster.cluster);

@@ -1,5 +1,5 @@
-//! `plimsoll import`: from the history that operators have to a trace. `prometheus` holds the flags for a server, and
-//! `summary` what is printed at the end.
+//! `plimsoll import`: from the history that operators have to a trace. `prometheus` holds the flags for a server,
+//! `live` reads a cluster, and `summary` is what is printed at the end.
 
 mod import;
 mod live;

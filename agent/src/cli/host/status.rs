@@ -1,4 +1,4 @@
-//! `plimsoll status`: a host in a terminal, from its agent's API.
+//! `plimsoll status`: a host in a terminal, from its agent's API, or else a whole cluster.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -58,6 +58,9 @@ impl Args {
         let client = Client::new(&url, token(token_file.as_deref())?, self.ca_file.as_deref())?;
         let state = client.host().map_err(|error| match error {
             ClientError::Unreachable { .. } => anyhow::anyhow!("{error}\nIs `plimsoll agent` running there?"),
+            ClientError::Refused { status, .. } if status == 404 => {
+                anyhow::anyhow!("{error}\nIf that is a pilot, use `plimsoll status --pilot URL`.")
+            }
             other => other.into(),
         })?;
         let mut out = io::stdout().lock();

@@ -14,8 +14,9 @@ use plimsoll_data::cluster::costs::Costs;
 use plimsoll_data::cluster::rules::Watts;
 use plimsoll_data::{Cluster, DEFAULT_STEP_SECONDS, Grid, write_atomic};
 use plimsoll_model::Kind;
+use plimsoll_model::office;
 
-use super::{fit, office};
+use super::fit;
 use crate::cli::Cli;
 use crate::cli::input::SeedArg;
 

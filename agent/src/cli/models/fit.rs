@@ -47,10 +47,7 @@ pub(crate) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let cluster = self.cluster.load()?;
-        let (mut trace, zone) = (self.trace.load(cluster.as_ref())?, self.trace.zone(cluster.as_ref()));
-        if let Some(cluster) = &cluster {
-            trace = trace.into_demand(cluster);
-        }
+        let (trace, zone) = (self.trace.demand(cluster.as_ref())?, self.trace.zone(cluster.as_ref()));
         let grid = trace.grid();
         let first = self.from.map_or(Ok(0), |from| from.first_index(grid, &zone))?;
         let end = self.until.map_or(Ok(grid.len()), |until| until.end_index(grid, &zone))?;

@@ -5,7 +5,6 @@ mod evaluate;
 mod file;
 mod fit;
 mod forecast;
-mod office;
 mod recent;
 mod report;
 mod simulate;

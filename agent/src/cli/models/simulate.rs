@@ -7,11 +7,12 @@ use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 use plimsoll_core::sampler::vm_key;
 use plimsoll_data::{DEFAULT_STEP_SECONDS, Grid, Trace, Vm, limits};
+use plimsoll_model::office;
 use plimsoll_model::simulate::simulate_vm;
 use plimsoll_model::{Fitted, Models};
 use rayon::prelude::*;
 
-use super::{ModelsFile, office};
+use super::ModelsFile;
 use crate::cli::destination;
 use crate::cli::input::{SeedArg, Time};
 
@@ -45,9 +46,7 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        if let Some(path) = &self.write_cluster {
-            ensure!(!path.exists(), "{} exists already; remove it or choose another name", path.display());
-        }
+        self.write_cluster.as_deref().map_or(Ok(()), destination::require_new)?;
         if let Some(path) = &self.output {
             // Refuses a path that cannot or must not be written, before any work is done.
             destination::create(path, &[self.models.as_deref(), self.write_cluster.as_deref()])?;

@@ -37,10 +37,7 @@ impl Args {
     pub(super) fn run(self) -> Result<()> {
         let cluster = self.cluster.load()?;
         let file = ModelsFile::open(&self.models)?;
-        let (mut trace, zone) = (self.trace.load(cluster.as_ref())?, self.trace.zone(cluster.as_ref()));
-        if let Some(cluster) = &cluster {
-            trace = trace.into_demand(cluster);
-        }
+        let (trace, zone) = (self.trace.demand(cluster.as_ref())?, self.trace.zone(cluster.as_ref()));
         let (grid, vm) = (trace.grid(), &trace.vms()[position(&trace, &self.vm)?]);
         file.check(grid.step_seconds(), &zone)?;
         let model = file.model(&vm.id)?;

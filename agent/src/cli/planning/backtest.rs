@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use plimsoll_data::{AtomicFile, Cluster, Grid, Trace, printable, some_of};
 use plimsoll_model::{Kind, Models};
-use plimsoll_pages::backtest::BacktestReport;
 use plimsoll_pages::backtest::figures::{blockers, energy, problems};
+use plimsoll_pages::backtest::{BacktestReport, doubts};
 use plimsoll_plan::{Replay, Score, Settings};
 
 use super::policies::PolicyArgs;
@@ -99,7 +99,7 @@ impl Args {
 
 /// The index of the first plan, which the models must not have seen past.
 fn start(grid: Grid, from: Option<usize>, models: Option<&Models>) -> Result<usize> {
-    let training = (TRAINING_DAYS * steps_a_day(grid)).min(grid.len() * 2 / 3);
+    let training = (TRAINING_DAYS * (86_400 / grid.step_seconds()) as usize).min(grid.len() * 2 / 3);
     let Some(until) = models.and_then(|models| models.until) else { return Ok(from.unwrap_or(training)) };
     let seen = grid.count_before(until);
     let from = from.unwrap_or(if seen == 0 || seen == grid.len() { training } else { seen });
@@ -110,10 +110,6 @@ fn start(grid: Grid, from: Option<usize>, models: Option<&Models>) -> Result<usi
         grid.time(from)
     );
     Ok(from)
-}
-
-fn steps_a_day(grid: Grid) -> usize {
-    (86_400 / grid.step_seconds()) as usize
 }
 
 /// What to replay.
@@ -142,7 +138,7 @@ impl Job<'_> {
             Format::Csv | Format::Json => writeln!(io::stderr(), "{}", text.trim()),
         };
         say(&format!("{}\n", replay.needs))?;
-        let doubts = self.doubts(&replay);
+        let doubts = doubts(&replay, self.trace, self.cluster);
         doubts.iter().for_each(|doubt| tracing::warn!("{}", printable(doubt)));
 
         let mut settings = self.rows.clone();
@@ -197,45 +193,5 @@ impl Job<'_> {
             models
         });
         Ok(scores?)
-    }
-
-    /// Where the result rests on less than the operator may think.
-    fn doubts(&self, replay: &Replay) -> Vec<String> {
-        let mut doubts = Vec::new();
-        if self.from < steps_a_day(self.trace.grid()) {
-            doubts.push("less than a day of history precedes the replay, so its first plans are cautious".to_owned());
-        }
-        let has_history =
-            |id: &str| self.trace.position(id).is_some_and(|at| self.trace.vms()[at].lifetime().is_some());
-        let unmeasured =
-            replay.fleet.guests.iter().as_slice()[..self.cluster.vms.len()].iter().filter(|vm| !has_history(&vm.id));
-        if let Some(names) = some_of(unmeasured.map(|vm| vm.name.as_str())) {
-            doubts.push(format!("with no history, these VMs get room for all their vCPUs: {names}"));
-        }
-        let unlisted = replay.fleet.guests.iter().as_slice()[self.cluster.vms.len()..]
-            .iter()
-            .filter(|_| !self.cluster.vms.is_empty());
-        if let Some(names) = some_of(unlisted.map(|vm| vm.name.as_str())) {
-            doubts.push(format!("these VMs are not in the cluster file, and count only while they report: {names}"));
-        }
-        if let Some(names) = some_of(replay.fleet.strangers.iter().map(String::as_str)) {
-            doubts.push(format!("rules name VMs that neither the history nor the cluster file has: {names}"));
-        }
-        // One lost sample in a week is not worth a word.
-        if replay.unmeasured_percent() >= 0.1 {
-            doubts.push(format!(
-                "monitoring was down for {:.1} % of the replay, which no figure counts",
-                replay.unmeasured_percent()
-            ));
-        }
-        if self.cluster.rules.memory_overcommit > 1.0 {
-            doubts.push(if self.trace.vms().iter().any(|vm| vm.memory_used().is_some()) {
-                "overcommit rests on the trace's used memory. If that is the guests' own figure, or VMware's active \
-                 memory, a live cluster will pack less tightly: it trusts only what a host measured"
-            } else {
-                "the trace has no `memory_used_gib`, so every VM counts at its full size, and nothing is overcommitted"
-            }.to_owned());
-        }
-        doubts
     }
 }

@@ -3,14 +3,13 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use plimsoll_cluster::{Request, Site};
 use plimsoll_data::cluster::VmSpec;
-use plimsoll_data::{Cluster, limits, printable, some_of};
+use plimsoll_data::{Cluster, limits, printable};
 use plimsoll_import::ReadOptions;
-use plimsoll_plan::policy::JointHistory;
-use plimsoll_plan::sizing::{Berth, place};
-use plimsoll_plan::{Fleet, GuestId, History, Location, Outlook, Settings, Snapshot, Status, recorded};
+use plimsoll_plan::sizing::{Berth, place, place_offline};
+use plimsoll_plan::{GuestId, Snapshot};
 
 use crate::cli::input::{ClusterArg, positive, warn};
 use crate::cli::output::{Format, FormatArg, Rows, stdout};
@@ -52,12 +51,11 @@ impl Args {
         let (memory_gib, tags, pool) = (Some(self.memory_gib), self.tag.clone(), self.pool.clone());
         let vm = VmSpec { memory_gib, tags, pool, ..VmSpec::new(&self.name, self.vcpus) };
         Cluster { vms: vec![vm.clone()], ..Cluster::default() }.check().map_err(|problem| anyhow!(problem))?;
-        let is_live = cluster.proxmox.is_some() || cluster.hosts.iter().any(|host| host.libvirt.is_some());
-        let answer = if is_live && !self.offline && self.trace.is_none() {
+        let answer = if cluster.is_live() && !self.offline && self.trace.is_none() {
             let ask = |snapshot: &Snapshot| place(snapshot, GuestId(snapshot.fleet.guests.len() - 1));
             Site::open(&self.cluster.cluster)?.consult(Request::default(), &[vm], ask)?
         } else {
-            self.offline(cluster, vm, is_live)?
+            self.offline(cluster, vm)?
         };
         let refused = |reasons: Vec<String>| {
             let lines: String = reasons.iter().map(|reason| format!("\n  {}", printable(reason))).collect();
@@ -78,51 +76,10 @@ impl Args {
         Ok(())
     }
 
-    fn offline(&self, mut cluster: Cluster, vm: VmSpec, is_live: bool) -> Result<Answer> {
+    fn offline(&self, cluster: Cluster, vm: VmSpec) -> Result<Answer> {
         let options = ReadOptions { cluster: Some(&cluster), ..ReadOptions::default() };
         let reading = self.trace.as_deref().map(|path| plimsoll_import::read(path, &options)).transpose()?;
         reading.iter().for_each(|reading| warn(&reading.summary));
-        let trace = reading.map(|reading| reading.trace);
-        // A file may list the VM ahead of its creation, so that rules can name it.
-        cluster.vms.retain(|listed| listed.name != vm.name || listed.host.is_some());
-        let exists =
-            cluster.vm(&vm.name).is_some() || trace.as_ref().is_some_and(|trace| trace.position(&vm.name).is_some());
-        ensure!(!exists, "there is already a VM named {:?}", vm.name);
-        if let Some(trace) = trace.as_ref().filter(|_| cluster.vms.is_empty()) {
-            cluster.vms = trace.vms().iter().filter(|vm| vm.lifetime().is_some()).map(VmSpec::from).collect();
-        }
-        let guest = GuestId(cluster.vms.len());
-        cluster.vms.push(vm);
-        cluster.rules.ready_limit = None;
-
-        let settings = Settings::under(JointHistory);
-        let (fleet, status, outlook) = if let Some(trace) = &trace {
-            let (fleet, status) = recorded(trace, &cluster, trace.grid().len().saturating_sub(1))?;
-            let history = History::of_usage(trace, &cluster, trace.grid().len(), None);
-            let outlook = Outlook::new(&history, &fleet, &status, &settings)?;
-            (fleet, status, outlook)
-        } else {
-            let fleet = Fleet::new(&cluster, &cluster.vms);
-            let outlook = Outlook::unasked(&fleet);
-            (fleet, Status::new(&cluster, &cluster.vms, jiff::Timestamp::now()), outlook)
-        };
-        // Only a cluster with no hypervisor and no VM yet is known to be empty.
-        let is_known = status.guests.iter().any(|other| other.location.host().is_some());
-        ensure!(
-            is_known || !is_live && fleet.guests.len() == 1,
-            "the files give no VM a host, so it is unknown how full the hosts are; {}",
-            if is_live {
-                "leave out --offline and --trace to ask the hypervisor"
-            } else {
-                "give each [[vm]] its `host`"
-            }
-        );
-        let nowhere =
-            status.guests.entries().filter(|(id, other)| *id != guest && other.location == Location::Unplaced);
-        if let Some(names) = some_of(nowhere.map(|(id, _)| fleet.guests[id].name.as_str())) {
-            tracing::warn!("these VMs have no host, so no room is kept for them: {}", printable(&names));
-        }
-        let snapshot = Snapshot::new(&fleet, &status, &outlook, &settings);
-        Ok(place(&snapshot, guest))
+        Ok(place_offline(cluster, reading.as_ref().map(|reading| &reading.trace), vm, jiff::Timestamp::now())?)
     }
 }

@@ -35,6 +35,22 @@ impl Resource {
         self.name.as_deref().map_or_else(|| self.number(), one_line)
     }
 
+    pub(super) fn vcpus(&self) -> u32 {
+        (self.maxcpu.0.ceil() as u32).max(1)
+    }
+
+    /// Whether its process is so new that pvestatd may still say 0, whatever the load. A migration starts a new one.
+    pub(super) fn is_new(&self) -> bool {
+        self.uptime.is_some_and(|uptime| uptime.0 < 20.0)
+    }
+
+    /// The memory that the guest `id` takes on its host. A container's `mem` is that of its cgroup, but a VM's is its
+    /// own report, which says little about the host.
+    pub(super) fn used_gib(&self, id: &str) -> Option<f64> {
+        let bytes = if plimsoll_data::is_container(id) { self.mem } else { self.memhost };
+        (bytes.0 > 0.0).then(|| gib(bytes.0))
+    }
+
     /// The guest, with the obstacles that the cluster's list shows.
     pub(super) fn guest(&self) -> Guest {
         let stuck = if self.kind == "lxc" {
@@ -49,23 +65,19 @@ impl Resource {
             let unsettled = self.hastate.as_deref().filter(|ha| !["started", "ignored"].contains(ha));
             unsettled.map(|ha| format!("its HA state is {ha}"))
         };
-        // A VM's `mem` is its own report, and a container's is that of its cgroup.
-        let used = if self.kind == "lxc" { self.mem } else { self.memhost };
-        // pvestatd's first figure for a new process is 0, whatever the load.
-        let is_new = self.status == "running" && self.uptime.is_some_and(|uptime| uptime.0 < 20.0);
         Guest {
             id: self.id.clone(),
             name: self.label(),
             host: self.node.clone(),
-            vcpus: (self.maxcpu.0.ceil() as u32).max(1),
+            vcpus: self.vcpus(),
             memory_gib: gib(self.maxmem.0),
             migrating: self.is_migrating(),
             stuck: stuck.as_deref().map(one_line),
             tags: items(self.tags.as_deref().unwrap_or_default()).map(one_line).collect(),
             pool: self.pool.as_deref().map(one_line),
             uptime_seconds: self.uptime.map(|uptime| uptime.0 as u64),
-            cores: self.cpu.filter(|_| !is_new).map(|share| share.0 * self.maxcpu.0),
-            memory_used_gib: used.is_set().then(|| gib(used.0)),
+            cores: self.cpu.filter(|_| self.status != "running" || !self.is_new()).map(|share| share.0 * self.maxcpu.0),
+            memory_used_gib: self.used_gib(&self.id),
             ..Guest::default()
         }
     }

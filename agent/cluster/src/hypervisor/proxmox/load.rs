@@ -4,49 +4,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde::Deserialize;
 
-use super::api::{Number, ProxmoxApi};
+use super::api::ProxmoxApi;
+use super::replies::Resource;
 use crate::DriverError;
 use crate::inventory::{gib, one_line};
 use crate::meter::{GuestLoad, HostLoad, Loads, Mean, Meter, Past};
 
 /// The time between two passes of pvestatd.
 const INTERVAL: Duration = Duration::from_secs(10);
-/// pvestatd's first figure for a new process is 0, whatever the load. A migration starts a new process.
-const NEW_PROCESS_SECONDS: f64 = 20.0;
 /// The readings for which a node's uptime may stand still. Proxmox repeats a stalled node's figures for five minutes.
 const MOST_REPEATS: u32 = 4;
 const HOUR: u64 = 3600;
 
-/// An entry of `/cluster/resources`, or a row of `rrddata`.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Figures {
-    id: String,
-    #[serde(rename = "type")]
-    kind: String,
-    node: String,
-    name: Option<String>,
-    status: String,
-    time: Number,
-    uptime: Option<Number>,
-    cpu: Option<Number>,
-    maxcpu: Number,
-    mem: Option<Number>,
-    memhost: Option<Number>,
-    maxmem: Number,
-}
-
-impl Figures {
+impl Resource {
     fn cores(&self) -> Option<f32> {
         Some((self.cpu?.0 * self.maxcpu.0) as f32).filter(|cores| *cores >= 0.0 && self.maxcpu.is_set())
-    }
-
-    /// A VM's `mem` is what the guest itself reports, which says little about the host.
-    fn used_gib(&self, id: &str) -> Option<f32> {
-        let bytes = if id.starts_with("lxc/") { self.mem } else { self.memhost };
-        bytes.filter(|bytes| bytes.0 > 0.0).map(|bytes| gib(bytes.0) as f32)
     }
 }
 
@@ -71,11 +44,11 @@ impl ProxmoxMeter {
     fn rows(&self, guest: &GuestLoad, timeframe: &str) -> Result<Past, DriverError> {
         let (kind, number) = guest.id.split_once('/').unwrap_or_default();
         let query = [("timeframe", timeframe), ("cf", "AVERAGE")];
-        let rows: Vec<Figures> = self.api.get(&["nodes", &guest.host, kind, number, "rrddata"], &query)?;
+        let rows: Vec<Resource> = self.api.get(&["nodes", &guest.host, kind, number, "rrddata"], &query)?;
         let step_seconds = rows.windows(2).map(|pair| (pair[1].time.0 - pair[0].time.0) as u32).min().unwrap_or(60);
-        let mean = |row: &Figures| {
+        let mean = |row: &Resource| {
             let end = Timestamp::from_second(row.time.0 as i64).ok()?;
-            Some(Mean { end, cores: row.cores()?, used_gib: row.used_gib(&guest.id) })
+            Some(Mean { end, cores: row.cores()?, used_gib: row.used_gib(&guest.id).map(|gib| gib as f32) })
         };
         Ok(Past { step_seconds, means: rows.iter().filter_map(mean).collect() })
     }
@@ -87,7 +60,7 @@ impl Meter for ProxmoxMeter {
     }
 
     fn read(&mut self, _: &BTreeSet<String>) -> Result<Loads, DriverError> {
-        let resources: Vec<Figures> = self.api.get(&["cluster", "resources"], &[])?;
+        let resources: Vec<Resource> = self.api.get(&["cluster", "resources"], &[])?;
         Ok(loads(&resources, &mut self.nodes))
     }
 
@@ -104,30 +77,28 @@ impl Meter for ProxmoxMeter {
     }
 }
 
-fn loads(resources: &[Figures], nodes: &mut BTreeMap<String, Pulse>) -> Loads {
-    let entries: BTreeMap<&str, &Figures> =
+fn loads(resources: &[Resource], nodes: &mut BTreeMap<String, Pulse>) -> Loads {
+    let entries: BTreeMap<&str, &Resource> =
         resources.iter().filter(|entry| entry.kind == "node").map(|entry| (&*entry.node, entry)).collect();
     let hosts: BTreeMap<_, _> =
         nodes.iter_mut().map(|(name, pulse)| (name.clone(), host(entries.get(&**name).copied(), pulse))).collect();
-    let runs = |entry: &&Figures| {
-        matches!(&*entry.kind, "qemu" | "lxc")
-            && entry.status != "stopped"
-            && hosts.get(&entry.node).is_some_and(Result::is_ok)
+    let runs = |entry: &&Resource| {
+        entry.is_guest() && entry.status != "stopped" && hosts.get(&entry.node).is_some_and(Result::is_ok)
     };
-    let guest = |entry: &Figures| GuestLoad {
+    let guest = |entry: &Resource| GuestLoad {
         id: entry.id.clone(),
         name: one_line(entry.name.as_deref().unwrap_or(&entry.id)),
         host: entry.node.clone(),
-        vcpus: (entry.maxcpu.0.ceil() as u32).max(1),
+        vcpus: entry.vcpus(),
         memory_gib: gib(entry.maxmem.0),
-        cores: entry.cores().filter(|_| entry.uptime.is_none_or(|uptime| uptime.0 >= NEW_PROCESS_SECONDS)),
+        cores: entry.cores().filter(|_| !entry.is_new()),
         ready: None,
-        used_gib: entry.used_gib(&entry.id),
+        used_gib: entry.used_gib(&entry.id).map(|gib| gib as f32),
     };
     Loads { guests: resources.iter().filter(runs).map(guest).collect(), hosts }
 }
 
-fn host(entry: Option<&Figures>, pulse: &mut Pulse) -> Result<HostLoad, String> {
+fn host(entry: Option<&Resource>, pulse: &mut Pulse) -> Result<HostLoad, String> {
     let entry = entry.ok_or("Proxmox has no node of this name")?;
     if entry.status != "online" {
         return Err(format!("Proxmox reports it {}", one_line(&entry.status)));
@@ -141,7 +112,7 @@ fn host(entry: Option<&Figures>, pulse: &mut Pulse) -> Result<HostLoad, String> 
     Ok(HostLoad {
         busy: entry.cpu.map(|share| share.0 as f32),
         memory_gib: entry.maxmem.is_set().then(|| gib(entry.maxmem.0)),
-        used_gib: entry.mem.map(|bytes| gib(bytes.0)),
+        used_gib: entry.mem.is_set().then(|| gib(entry.mem.0)),
     })
 }
 
@@ -163,7 +134,7 @@ mod tests {
             {"type": "qemu", "id": "qemu/4", "node": "a", "status": "unknown"},
             {"type": "qemu", "id": "qemu/5", "node": "a", "status": "stopped", "cpu": 0, "maxcpu": 2},
         ]);
-        loads(&serde_json::from_value::<Vec<Figures>>(resources).unwrap(), nodes)
+        loads(&serde_json::from_value::<Vec<Resource>>(resources).unwrap(), nodes)
     }
 
     #[test]

@@ -19,6 +19,8 @@ pub(super) struct Resource {
     pub(super) vmid: Number,
     pub(super) status: String,
     pub(super) template: Number,
+    /// Of a row of `rrddata`, which has the same figures.
+    pub(super) time: Number,
     /// The share of `maxcpu` in use.
     pub(super) cpu: Option<Number>,
     pub(super) maxcpu: Number,

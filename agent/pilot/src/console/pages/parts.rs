@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use plimsoll_cluster::{HostState, percent};
+use plimsoll_cluster::{HostState, PILOT, percent};
 use plimsoll_core::units::Probability;
 use plimsoll_pages::Trend;
 
@@ -139,7 +139,7 @@ pub(super) fn entries<'a>(status: &Status, entries: impl Iterator<Item = &'a Ent
                         (entry.text)
                         small {
                             @if let Some(reason) = &entry.reason { (reason) " " }
-                            @if let Some(by) = entry.by.as_ref().filter(|by| *by != "the pilot") { "By " (by) "." }
+                            @if let Some(by) = entry.by.as_ref().filter(|by| *by != PILOT) { "By " (by) "." }
                         }
                     }
                 }

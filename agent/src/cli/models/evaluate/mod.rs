@@ -56,10 +56,7 @@ enum Table {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let cluster = self.cluster.load()?;
-        let (mut trace, zone) = (self.trace.load(cluster.as_ref())?, self.trace.zone(cluster.as_ref()));
-        if let Some(cluster) = &cluster {
-            trace = trace.into_demand(cluster);
-        }
+        let (trace, zone) = (self.trace.demand(cluster.as_ref())?, self.trace.zone(cluster.as_ref()));
         let moments = trace.grid().moments(&zone);
         let trial = self.trial(trace.grid(), &zone, &moments)?;
         let wants_risk = self.show != Some(Table::Forecasts) && self.show != Some(Table::Vms);

@@ -1,24 +1,24 @@
 //! One cycle of the pilot: look, plan, log, and act if that is enabled. The caller owns the timer.
 
-use std::collections::BTreeMap;
+mod record;
+
 use std::fs::File;
-use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_net::api::Metrics;
 use serde_json::json;
 
+pub use self::record::Record;
 use crate::check::Need;
 use crate::hypervisor::{Examine, Finding};
 use crate::inventory::Inventory;
 use crate::ledger::{Ledger, Lock, ORDERS, STATE, try_lock};
 use crate::orders::Orders;
-use crate::plan::{HostState, Plan};
+use crate::plan::Plan;
 use crate::state::{Hold, Progress, State};
 use crate::{ApplyError, FileError, PlanError, Request, Session, Site, SiteError};
 
 /// Who the decision log says has asked, when nobody else has.
-const PILOT: &str = "the pilot";
+pub const PILOT: &str = "the pilot";
 /// A pilot that has made no plan for this long is no longer watching the load, whatever the cause.
 const PATIENCE: SignedDuration = SignedDuration::from_hours(1);
 /// How often a cycle plans again without the switches and agents that turn out not to work.
@@ -67,27 +67,8 @@ pub enum PilotError {
     Apply(#[from] ApplyError),
 }
 
-/// What the pilot has seen and done since it started.
-#[derive(Clone, Debug, Default)]
-pub struct Record {
-    acts: bool,
-    power: Vec<String>,
-    cycles: [u64; 2],
-    last_success: Option<Timestamp>,
-    /// By action, the steps done and the steps failed.
-    steps: BTreeMap<&'static str, [u64; 2]>,
-    quarantined: Option<usize>,
-    /// The last cycle's plan. A cycle that made none leaves everything unknown.
-    plan: Option<Plan>,
-}
-
 impl Pilot {
     /// A pilot that only logs, unless it `acts`. Either way it switches only the hosts in `request.power`.
-    pub fn start(cluster: &Path, acts: bool, request: Request) -> Result<Self, PilotError> {
-        Self::on(Site::open(cluster)?, acts, request)
-    }
-
-    /// The same, on a site that is open already.
     pub fn on(site: Site, acts: bool, request: Request) -> Result<Self, PilotError> {
         site.check_request(request)?;
         let power = request.power.unwrap_or_default().to_vec();
@@ -120,22 +101,12 @@ impl Pilot {
 
     /// Carries out a plan of [`Self::propose`], with every check made afresh. `by` is who agreed to it.
     /// If the plan is turned down or the pilot is paused, its wakes still go ahead. A pilot that only logs does nothing.
-    pub fn carry_out(&mut self, plan: &Plan, by: &str) -> Result<(), PilotError> {
-        self.carry_out_while(plan, by, &|| true)
-    }
-
-    /// The same, but it ends early, and well, once `go_on` says no. That is asked before each move and shutdown.
-    pub fn carry_out_while(&mut self, plan: &Plan, by: &str, go_on: &dyn Fn() -> bool) -> Result<(), PilotError> {
+    /// It ends early, and well, once `go_on` says no. That is asked before each move and shutdown.
+    pub fn carry_out(&mut self, plan: &Plan, by: &str, go_on: &dyn Fn() -> bool) -> Result<(), PilotError> {
         match self.act(plan, by, go_on) {
             result @ (Ok(()) | Err(PilotError::Apply(ApplyError::Paused))) => result,
             failure => self.count(failure),
         }
-    }
-
-    /// The site, with the cluster file as the last cycle could read it.
-    #[must_use]
-    pub fn site(&self) -> &Site {
-        &self.site
     }
 
     /// For the metrics.
@@ -348,45 +319,4 @@ fn log(site: &Site, plan: &Plan, acts: bool) {
     let entry =
         json!({ "acts": acts, "steps": plan.steps, "problems": plan.problems, "notes": plan.notes, "hosts": hosts });
     site.folder.log(plan.made, "plan", entry);
-}
-
-impl Record {
-    /// One scrape.
-    #[must_use]
-    pub fn metrics(&self) -> Metrics {
-        let label = |name, value: &str| (name, value.to_owned());
-        let mut page = Metrics::default();
-        page.gauge("pilot_moves_enabled", "Whether the pilot acts, or only logs.", Some(self.acts.into()));
-        let enabled = self.power.iter().map(|host| (vec![label("host", host)], 1.0));
-        page.gauges("pilot_power_enabled", "The hosts that the pilot may switch off and on.", enabled);
-        let cycles =
-            ["ok", "failed"].iter().zip(self.cycles).map(|(outcome, n)| (vec![label("outcome", outcome)], n as f64));
-        page.counters("pilot_cycles", "Cycles, by outcome.", cycles);
-        let steps = self.steps.iter().flat_map(|(action, counts)| {
-            let outcomes = ["done", "failed"].into_iter().zip(*counts);
-            outcomes.map(|(outcome, n)| (vec![label("action", action), label("outcome", outcome)], n as f64))
-        });
-        page.counters("pilot_steps", "Steps of plans, by action and outcome.", steps);
-        let last = self.last_success.map(|time| time.as_second() as f64);
-        page.gauge("pilot_last_success_timestamp_seconds", "When a cycle last ended well.", last);
-        page.gauge("pilot_quarantined_vms", "VMs held after a failed move.", self.quarantined.map(|n| n as f64));
-
-        let Some(plan) = &self.plan else { return page };
-        page.gauge("pilot_problems", "Problems that the last plan reported.", Some(plan.problems.len() as f64));
-        let count = |action| plan.steps.iter().filter(|step| step.action() == action).count() as f64;
-        let planned = self.steps.keys().map(|&action| (vec![label("action", action)], count(action)));
-        page.gauges("pilot_planned_steps", "Steps in the last plan, by action.", planned);
-        let states = plan.hosts.iter().flat_map(|host| {
-            [HostState::On, HostState::Asleep, HostState::Booting, HostState::Unknown].map(|state| {
-                (vec![label("host", &host.name), label("state", &state.to_string())], f64::from(host.state == state))
-            })
-        });
-        page.gauges("pilot_host_state", "1 for the state that the last plan found a host in.", states);
-        let risks = plan
-            .hosts
-            .iter()
-            .filter_map(|host| Some((vec![label("host", &host.name)], host.risk.before?.get().into())));
-        page.gauges("pilot_host_risk_ratio", "A host's risk as the last plan found it.", risks);
-        page
-    }
 }

@@ -5,11 +5,12 @@ use std::fmt::Write;
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 
-use plimsoll_cluster::discover::{Found, Machine};
 use plimsoll_data::Cluster;
 use plimsoll_data::cluster::{HostSpec, drivers, usual_reserve_gib};
 use reqwest::Url;
 use toml::Value;
+
+use crate::discover::{Found, Machine};
 
 /// Makes a token that can only read. Its secret is shown once.
 pub const READING_TOKEN: &str = "\
