@@ -15,7 +15,7 @@ def main() -> None:
     last, active, cap = (vms[key][:, None] for key in ("last", "active", "cap"))
     shape, offset = (len(last), job["paths"]), np.float32(job["offset"])
     first_move = 4 * np.arange(len(last))[:, None]
-    random = np.random.default_rng(1)
+    random = np.random.default_rng(job["seed"])
 
     def risk() -> float:
         state = random.random(shape, dtype=np.float32) < active

@@ -8,6 +8,7 @@ mod libvirt;
 #[allow(dead_code, reason = "the cluster suite uses the rest")]
 #[path = "../cluster/mock.rs"]
 mod mock;
+mod readme;
 mod rig;
 #[allow(dead_code, reason = "the cluster suite uses the rest")]
 #[path = "../cluster/server.rs"]

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use plimsoll_core::sampler::Event;
 use plimsoll_core::units::Probability;
 use plimsoll_daemon::replay::{Attached, HostRisk, RiskReplay, Tenancy, tenancies};
-use plimsoll_data::{Cluster, Occupancy, Trace, printable, suggestion};
+use plimsoll_data::{Cluster, Occupancy, Trace, nearest, printable};
 use plimsoll_model::cohorts;
 use plimsoll_net::link::{Address, Settings};
 use rayon::prelude::*;
@@ -129,8 +129,9 @@ fn chosen_tenancies<'a>(
     }
     if let Some(name) = &args.host {
         tenancies.retain(|tenancy| &tenancy.host.name == name);
-        let hint = suggestion(name, cluster.hosts.iter().map(|host| host.name.as_str()));
-        ensure!(!tenancies.is_empty(), "{file} has no host {name:?}{hint}");
+        let hint = nearest(name, cluster.hosts.iter().map(|host| host.name.as_str()));
+        let hint = hint.map(|host| format!("; did you mean `{host}`?")).unwrap_or_default();
+        ensure!(!tenancies.is_empty(), "{file} has no host `{name}`{hint}");
     }
     Ok(tenancies)
 }

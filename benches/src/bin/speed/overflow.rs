@@ -19,10 +19,13 @@ use crate::measure::{Targets, median, peer, timed};
 const VMS: usize = 64;
 const PATHS: u16 = 1024;
 const STEPS: u8 = 3;
-const REPEATS: u32 = 300;
+const REPEATS: u32 = 100;
+/// A shared machine changes speed from second to second, so all take turns, this many times.
+const ROUNDS: u32 = 15;
+const ESTIMATES: u32 = ROUNDS * REPEATS;
 const LEAST_RATIO: f64 = 15.0;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Peer {
     name: String,
     seconds: Vec<f64>,
@@ -45,17 +48,22 @@ pub(crate) fn run(targets: &mut Targets) -> Result<()> {
     let capacity = Cores::saturating(1.15 * loads.iter().map(|load| load[DAY]).sum::<f32>());
     let query = |seed| Query { seed, now, steps: STEPS, paths: PATHS, capacity, event: Event::AnyStep };
 
-    let ours: Vec<_> = (0..REPEATS).map(|seed| timed(|| vector::overflow(&query(seed), &guests))).collect();
-    let narrow: Vec<_> = (0..REPEATS).map(|seed| timed(|| without_avx_512(&query(seed), &guests))).collect();
-    let plain: Vec<_> = (0..REPEATS).map(|seed| timed(|| as_firmware(&query(seed), &guests))).collect();
-    let numpy: Peer = peer("overflow.py", &job(&query(0), &guests)?)?;
+    let (mut ours, mut narrow, mut plain, mut numpy) = (Vec::new(), Vec::new(), Vec::new(), Peer::default());
+    for round in 0..ROUNDS {
+        let queries = || (round * REPEATS..).take(REPEATS as usize).map(query);
+        ours.extend(queries().map(|query| timed(|| vector::overflow(&query, &guests))));
+        narrow.extend(queries().map(|query| timed(|| without_avx_512(&query, &guests))));
+        plain.extend(queries().map(|query| timed(|| as_firmware(&query, &guests))));
+        let Peer { name, seconds, risks } = peer("overflow.py", &job(&query(round), &guests)?)?;
+        numpy = Peer { name, seconds: [numpy.seconds, seconds].concat(), risks: [numpy.risks, risks].concat() };
+    }
 
     let summary = |runs: &[(Estimate, f64)]| {
         let risks = runs.iter().map(|(estimate, _)| f64::from(estimate.risk().get()));
-        (median(runs.iter().map(|run| run.1)), risks.sum::<f64>() / f64::from(REPEATS))
+        (median(runs.iter().map(|run| run.1)), risks.sum::<f64>() / f64::from(ESTIMATES))
     };
     let (fast, theirs) =
-        (summary(&narrow), (median(numpy.seconds), numpy.risks.iter().sum::<f64>() / f64::from(REPEATS)));
+        (summary(&narrow), (median(numpy.seconds), numpy.risks.iter().sum::<f64>() / f64::from(ESTIMATES)));
     for (name, (seconds, risk)) in [
         ("Plimsoll", summary(&ours)),
         ("Plimsoll, with AVX2 alone", fast),
@@ -69,11 +77,11 @@ pub(crate) fn run(targets: &mut Targets) -> Result<()> {
         ratio >= LEAST_RATIO,
         format!("sampling with AVX2 alone is {LEAST_RATIO} times as fast as NumPy: {ratio:.1}"),
     );
-    let error = (2.0 * theirs.1 * (1.0 - theirs.1) / f64::from(REPEATS * u32::from(PATHS))).sqrt();
+    let error = (2.0 * theirs.1 * (1.0 - theirs.1) / f64::from(ESTIMATES * u32::from(PATHS))).sqrt();
     let apart = (fast.1 - theirs.1).abs() / error;
     targets.check(apart < 4.0, format!("the risks are within 4 standard errors: {apart:.1}"));
     let is_same = [ours, narrow].iter().flat_map(|runs| runs.iter().zip(&plain)).all(|(fast, plain)| fast.0 == plain.0);
-    targets.check(is_same, format!("all {REPEATS} estimates have the bits of the firmware's form"));
+    targets.check(is_same, format!("all {ESTIMATES} estimates have the bits of the firmware's form"));
     Ok(())
 }
 
@@ -111,6 +119,6 @@ fn job(query: &Query, guests: &[Guest]) -> Result<Value> {
     }
     let offset = guests[0].model.parameters().offset;
     Ok(
-        json!({ "vms": vms, "times": times, "offset": offset, "capacity": query.capacity, "paths": PATHS, "repeats": REPEATS }),
+        json!({ "vms": vms, "times": times, "offset": offset, "capacity": query.capacity, "paths": PATHS, "repeats": REPEATS, "seed": query.seed }),
     )
 }

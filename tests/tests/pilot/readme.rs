@@ -1,0 +1,42 @@
+//! The README's own lines, from one address to a report and an approved move.
+
+use plimsoll_data::Cluster;
+use plimsoll_tests::root;
+
+use crate::mock::{SECRET, says};
+use crate::rig::{ACTING, Pilot, crowded, rrddata};
+
+#[test]
+fn the_readmes_lines_lead_from_one_address_to_an_approved_move() {
+    let site = crowded();
+    let sandbox = &site.sandbox;
+    let url = sandbox.read("cluster.toml").parse::<Cluster>().unwrap().proxmox.unwrap().url;
+    sandbox.write("pve.token", sandbox.read("token"));
+    sandbox.write("act.token", ACTING);
+    let remember = |cores: f64, step, rows| {
+        for (node, id, cores) in [("pve1", 100, cores), ("pve1", 101, cores), ("pve2", 102, 0.5)] {
+            site.pve().canned.insert(format!("nodes/{node}/qemu/{id}/rrddata"), rrddata(cores, step, rows));
+            site.pve().vms.get_mut(&id).unwrap().load = cores;
+        }
+    };
+    let readme = std::fs::read_to_string(root().join("README.md")).unwrap().replace("https://pve1:8006", &url);
+    let lines = readme.lines().filter_map(|line| line.strip_prefix("plimsoll ")?.split('#').next());
+    let lines: Vec<&str> = lines.filter(|line| line.contains("live.toml")).collect();
+    let [init, import, size, watch, approve] = lines[..] else { panic!("the README has other steps: {lines:?}") };
+
+    remember(2.0, 1800, 14 * 48);
+    says(&sandbox.run(init).succeeds(), &["Hosts: 3"]);
+    sandbox.run(import).succeeds();
+    says(&sandbox.run(size).succeeds(), &["The 3 VMs need 2 hosts"]);
+    says(&sandbox.read("size.html"), &["The 3 VMs need 2 hosts"]);
+
+    remember(7.8, 60, 420);
+    let start = |line: &str| Pilot::run(sandbox, &format!("{line} --listen 127.0.0.1:0"));
+    start(watch).plan("advice");
+    let pilot = start(approve);
+    let id = pilot.plan("waiting");
+    assert_eq!(site.changes(), [""; 0]);
+    assert_eq!(pilot.post(&format!("/v1/plans/{id}/approve")).0, 200);
+    pilot.until("the move", |_| site.pve().vms.values().filter(|vm| vm.node == "pve1").count() == 1);
+    assert!(!sandbox.read("live.toml").contains(SECRET));
+}
