@@ -103,6 +103,8 @@ pub fn text(draft: &Cluster, found: &Found, folder: &Path) -> String {
         let uri = host.address.as_deref().filter(|_| draft.proxmox.is_none());
         lines.push(block + &uri.map(|uri| format!("\nlibvirt.uri = {}", quoted(uri))).unwrap_or_default());
     }
+    lines.push("\n# Your own prices, to see savings in money:".into());
+    lines.push("# [costs]\n# currency = \"EUR\"\n# price_per_kwh = 0.25\n# host_per_year = 2500".into());
     lines.join("\n") + "\n"
 }
 

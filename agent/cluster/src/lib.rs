@@ -41,7 +41,7 @@ pub use agents::client as agent_client;
 pub use apply::{ApplyError, DrainError, Session, WakeRequest, Woken};
 pub use error::DriverError;
 pub use hypervisor::{Fault, Finding, Route};
-pub use orders::Order;
+pub use orders::{Order, mark_maintenance};
 pub use pilot::{PILOT, Pilot, PilotError, Record};
 pub use plan::{Change, Files, HostState, HostView, Plan, Resident, Step, Wait, percent};
 pub use site::{Site, SiteError};

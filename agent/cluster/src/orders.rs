@@ -4,14 +4,16 @@
 //! again before each step.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
+use plimsoll_data::Cluster;
 use serde::{Deserialize, Serialize};
 
-use crate::ApplyError;
-use crate::ledger::ORDERS;
-use crate::site::Site;
+use crate::ledger::{Folder, ORDERS};
+use crate::site::{self, Site};
 use crate::stored::{Stored, VERSION};
+use crate::{ApplyError, FileError};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Orders {
@@ -38,6 +40,15 @@ impl Default for Orders {
 
 impl Stored for Orders {
     const KIND: &str = "file of orders";
+}
+
+/// Marks the hosts that a person has put in maintenance, for an answer from the files alone. `path` is the cluster's.
+pub fn mark_maintenance(cluster: &mut Cluster, path: &Path) -> Result<(), FileError> {
+    // A cluster file that comes through a pipe has no place, and so no state.
+    let Ok(path) = site::resolve(path) else { return Ok(()) };
+    let orders = Folder::on_disk(site::state_dir(&path, cluster)).orders()?;
+    cluster.hosts.iter_mut().for_each(|host| host.maintenance |= orders.maintenance.contains_key(&host.name));
+    Ok(())
 }
 
 impl Site {

@@ -47,7 +47,7 @@ fn every_page_and_action_works_and_a_name_stays_text() {
     browser.click("//nav/a[.='Cluster']");
     browser.write("//main//button[.='Pause']", ENTER);
     browser.press(&format!("{SCRIPT}\u{e004}ana\u{e004}{ACTING}{ENTER}"));
-    browser.sees(&format!("for ana ({SCRIPT})"));
+    browser.sees(&format!("asked by ana ({SCRIPT})"));
     ask(&browser, "Resume");
     ask(&browser, "Reject");
     browser.click("//nav/a[.='Plan']");

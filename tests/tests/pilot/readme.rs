@@ -27,7 +27,11 @@ fn the_readmes_lines_lead_from_one_address_to_an_approved_move() {
     remember(2.0, 1800, 14 * 48);
     says(&sandbox.run(init).succeeds(), &["Hosts: 3"]);
     sandbox.run(import).succeeds();
-    says(&sandbox.run(size).succeeds(), &["The 3 VMs need 2 hosts"]);
+    says(&sandbox.run(size).succeeds(), &["The 3 VMs need 2 hosts", "quorum will still count its vote"]);
+    let commented = sandbox.read("live.toml");
+    let (file, prices) = commented.split_once("# [costs]").unwrap();
+    sandbox.write("live.toml", format!("{file}[costs]{}", prices.replace("# ", "")));
+    says(&sandbox.run(size).succeeds(), &["EUR a year"]);
     says(&sandbox.read("size.html"), &["The 3 VMs need 2 hosts"]);
 
     remember(7.8, 60, 420);

@@ -28,6 +28,19 @@ fn it_obeys_the_rules_that_select_the_new_vm() {
 }
 
 #[test]
+fn offline_answers_leave_out_a_host_that_was_put_in_maintenance() {
+    let sandbox = Fleet { hosts: 4, vms: 4, ..FLEET }.with(|_, _| 0.1);
+    for host in 0..4 {
+        edit(&sandbox, &format!("name = 'h{host}'"), &format!("name = 'h{host}'\nlibvirt.uri = 'test:///h{host}'"));
+    }
+    assert_eq!(place(&sandbox, "--memory-gib 4 --offline").succeeds(), "h0\n");
+    sandbox.run("maintenance enter h0 --no-wait --cluster cluster.toml").succeeds();
+    assert_eq!(place(&sandbox, "--memory-gib 4 --offline").succeeds(), "h1\n");
+    let plan = sandbox.run("plan --cluster cluster.toml --offline --trace trace.csv").succeeds();
+    assert!(plan.contains("move vm0 from h0"), "{plan}");
+}
+
+#[test]
 fn it_says_why_no_host_will_do() {
     let sandbox = Fleet { hosts: 2, vms: 2, vm_gib: 30.0, ..FLEET }.with(|_, _| 0.1);
     place(&sandbox, "--memory-gib 40").fails_with("h1: it needs 40 GiB of memory");

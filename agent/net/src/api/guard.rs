@@ -101,7 +101,10 @@ impl Guard {
         } else if shows(&self.reading) {
             Err(Refusal::new(StatusCode::FORBIDDEN, "this token may only read"))
         } else if self.acting.is_none() && !(reads && self.reading.is_some()) {
-            Err(Refusal::new(StatusCode::FORBIDDEN, "this request needs a token, and none is configured"))
+            Err(Refusal::new(
+                StatusCode::FORBIDDEN,
+                "this request needs a token, and none is configured; a pilot takes one with --act-token-file, an agent with `token_file`",
+            ))
         } else {
             Err(Refusal::new(StatusCode::UNAUTHORIZED, "the token is missing or wrong"))
         }

@@ -14,7 +14,8 @@ impl SizeReport<'_> {
     /// How many hosts, which go, why not fewer, what it saves and what it takes.
     #[must_use]
     pub fn answer(&self) -> Vec<String> {
-        let sentences = [Some(self.verdict()), Some(self.cause()), self.pilot(), self.saving(), self.moves()];
+        let sentences =
+            [Some(self.verdict()), Some(self.cause()), self.pilot(), self.saving(), self.moves(), self.quorum()];
         sentences.into_iter().flatten().collect()
     }
 
@@ -116,7 +117,7 @@ impl SizeReport<'_> {
             let emitted = saving.energy.co2_kg.map(|kg| format!(" and {} of CO2", co2(kg.abs()))).unwrap_or_default();
             let energy = format!("{kwh} kWh{emitted} {}", less(saving.energy.kwh));
             let Some(total) = saving.money else {
-                return format!("{subject} means {energy} a year. For money, give your prices in [costs].");
+                return format!("{subject} means {energy} a year. For money, give your prices in [costs] of the cluster file, such as `price_per_kwh` and `host_per_year`.");
             };
             let parts = match (saving.ownership, saving.energy.money) {
                 (Some(hosts), Some(energy)) if hosts * energy >= 0.0 => {
@@ -142,12 +143,23 @@ impl SizeReport<'_> {
     fn moves(&self) -> Option<String> {
         let moves = &self.proposal.moves;
         let stopped: Vec<&str> = moves.iter().filter(|moved| moved.stopped).map(|moved| moved.vm.as_str()).collect();
-        let getting_there = format!("Getting there takes {}.", counted(moves.len(), "move"));
+        let (cluster, grid) = (&self.case.cluster, self.case.grid);
+        let start =
+            || format!(", from where the VMs were on {}", wording::moment(grid.time(grid.len() - 1), &cluster.zone()));
+        let start = if cluster.is_live() { start() } else { String::new() };
+        let getting_there = format!("Getting there takes {}{start}.", counted(moves.len(), "move"));
         match (moves.len(), stopped.len()) {
             (0, _) => None,
             (_, 0) => Some(getting_there),
             _ => Some(format!("{getting_there} For want of room, {} must be stopped meanwhile.", listed(&stopped, 5))),
         }
+    }
+
+    fn quorum(&self) -> Option<String> {
+        let cluster = &self.case.cluster;
+        let has_quorum = cluster.proxmox.is_some() || cluster.rules.quorum;
+        (has_quorum && !self.proposal.retire.is_empty())
+            .then(|| "Remove each retired host from the cluster, or quorum will still count its vote.".into())
     }
 
     pub(super) fn seconds(&self, indices: &Range<usize>) -> f64 {
@@ -175,7 +187,7 @@ impl SizeReport<'_> {
         let check = &self.sizing.answer().check;
         let episodes = check.earlier.worst.iter().chain(&check.later.worst);
         let Some(worst) = episodes.max_by(|a, b| a.total.total_cmp(&b.total)) else {
-            return "No host ever had more demand than cores.".into();
+            return "In that placement, no host ever had more demand than cores.".into();
         };
         // A stamp marks the end of its interval.
         let start = self.case.grid.time(worst.indices.start)

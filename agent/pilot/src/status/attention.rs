@@ -39,7 +39,7 @@ impl Facts<'_> {
         if status.mode.is_none() {
             let asleep: Vec<&str> = self.standing.sleepers.keys().map(String::as_str).collect();
             let (tone, detail) = match &*asleep {
-                [] => (Tone::Warn, "`plimsoll pilot` starts one".into()),
+                [] => (Tone::Warn, "`plimsoll pilot --cluster FILE` starts one".into()),
                 _ => (Tone::Bad, format!("nothing will wake {}, unless you run `plimsoll wake`", list(&asleep))),
             };
             notices.push(notice(tone, "No pilot is running", &detail));
@@ -58,7 +58,8 @@ impl Facts<'_> {
             notices.push(notice(tone, title, text));
         }
         if let Some(order) = &status.paused {
-            let detail = format!("Since {}, for {}. It takes no step but a wake", self.clock(order.since), order.by);
+            let detail =
+                format!("Since {}, as asked by {}. It takes no step but a wake", self.clock(order.since), order.by);
             notices.push(notice(Tone::Warn, "The pilot is paused", &detail));
         }
         if self.seen.unfitted > 0 {

@@ -34,7 +34,9 @@ impl Facts<'_> {
             }
             (None, None) => {
                 let why = reading.and_then(|reading| reading.clone().err());
-                (HostState::Unknown, why.unwrap_or_else(|| "there is no reading of it".into()))
+                let why = why.unwrap_or_else(|| "there is no reading of it".into());
+                let is_held = self.standing.maintenance.contains_key(name);
+                (HostState::Unknown, if is_held { format!("it is in maintenance, and {why}") } else { why })
             }
         };
         let planned = view.and_then(|view| view.risk.before);
@@ -58,7 +60,8 @@ impl Facts<'_> {
     fn why_on(&self, spec: &HostSpec, measured: &Measured, view: Option<&HostView>) -> String {
         let name = &spec.name;
         if let Some(order) = self.standing.maintenance.get(name) {
-            let asked = order.as_ref().map(|order| format!("since {}, for {}", self.clock(order.since), order.by));
+            let asked =
+                order.as_ref().map(|order| format!("since {}, as asked by {}", self.clock(order.since), order.by));
             let left = if measured.guests == 0 {
                 "and empty".into()
             } else {

@@ -72,8 +72,10 @@ impl Args {
         let failed = findings.iter().filter(|finding| finding.is_fatal()).count();
         ensure!(failed == 0, "{failed} checks failed; mend them, and run `plimsoll check --cluster {shown}`");
         if draft.proxmox.is_some() {
-            writeln!(out, "\nTo move VMs later, a token needs the rights that these commands give it:\n")?;
+            writeln!(out, "\nIf this token may not move VMs, these commands make one that may, for `token_file`:\n")?;
             writeln!(out, "{}", init::ACTING_TOKEN)?;
+            writeln!(out, "\nTo learn how many hosts you need: plimsoll import {shown} -o trace.csv.gz")?;
+            writeln!(out, "and then: plimsoll size trace.csv.gz --cluster {shown} --report size.html")?;
         }
         Ok(writeln!(out, "\nNext, watch it, which changes nothing: plimsoll pilot --cluster {shown}")?)
     }

@@ -35,7 +35,11 @@ impl Args {
     pub(super) fn run(self) -> Result<()> {
         let path = &self.request.cluster.cluster;
         let site = (!self.offline).then(|| Site::open(path)).transpose()?;
-        let cluster = site.as_ref().map_or_else(|| self.request.cluster.load(), |site| Ok(site.cluster().clone()))?;
+        let mut cluster =
+            site.as_ref().map_or_else(|| self.request.cluster.load(), |site| Ok(site.cluster().clone()))?;
+        if self.offline {
+            plimsoll_cluster::mark_maintenance(&mut cluster, path)?;
+        }
         let loaded = self.request.load(&cluster)?;
         let request = Request { drain: &self.drain, keep: self.keep, ..self.request.request(loaded.as_ref()) };
         let plan = site.map_or_else(

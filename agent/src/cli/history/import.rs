@@ -24,6 +24,8 @@ Examples:
   plimsoll import cluster.toml -o trace.csv.gz
   plimsoll import cloudwatch/ --unit percent --vcpus 2 -o trace.csv.gz";
 
+const PROXMOX_PORT: &str = ":8006";
+
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -94,7 +96,13 @@ impl Args {
             origins.push(live::fetch(path, &options, &mut history)?);
         }
         for url in urls {
-            origins.push(self.prometheus.fetch(url, &options, &mut history)?);
+            origins.push(self.prometheus.fetch(url, &options, &mut history).inspect_err(|_| {
+                if url.contains(PROXMOX_PORT) {
+                    tracing::warn!(
+                        "a URL is taken for Prometheus; for Proxmox, import the file that `plimsoll init` writes"
+                    );
+                }
+            })?);
         }
         let bar = progress("Reading", files.len());
         files.iter().try_for_each(|file| history.add_file(file).map(|()| bar.inc(1)))?;

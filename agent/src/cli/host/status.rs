@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use jiff::SignedDuration;
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Cores;
@@ -55,13 +55,11 @@ impl Args {
                 (url, self.token_file.or(token_file.map(PathBuf::from)))
             }
         };
-        let client = Client::new(&url, token(token_file.as_deref())?, self.ca_file.as_deref())?;
-        let state = client.host().map_err(|error| match error {
-            ClientError::Unreachable { .. } => anyhow::anyhow!("{error}\nIs `plimsoll agent` running there?"),
-            ClientError::Refused { status, .. } if status == 404 => {
-                anyhow::anyhow!("{error}\nIf that is a pilot, use `plimsoll status --pilot URL`.")
-            }
-            other => other.into(),
+        let hint = "For a whole cluster, use --cluster FILE or --pilot URL.";
+        let client = Client::new(&url, token(token_file.as_deref())?, self.ca_file.as_deref());
+        let state = client.map_err(|error| anyhow!("{error}\n{hint}"))?.host().map_err(|error| match error {
+            ClientError::Unreachable { .. } => anyhow!("{error}\nIs `plimsoll agent` running there? {hint}"),
+            _ => anyhow!("{error}\n{hint}"),
         })?;
         let mut out = io::stdout().lock();
         match self.format.format {

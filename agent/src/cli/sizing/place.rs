@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use plimsoll_cluster::{Request, Site};
+use plimsoll_cluster::{Request, Site, mark_maintenance};
 use plimsoll_data::cluster::VmSpec;
 use plimsoll_data::{Cluster, limits, printable};
 use plimsoll_import::ReadOptions;
@@ -76,7 +76,11 @@ impl Args {
         Ok(())
     }
 
-    fn offline(&self, cluster: Cluster, vm: VmSpec) -> Result<Answer> {
+    fn offline(&self, mut cluster: Cluster, vm: VmSpec) -> Result<Answer> {
+        mark_maintenance(&mut cluster, &self.cluster.cluster)?;
+        if cluster.is_live() {
+            tracing::warn!("no hypervisor is asked, so each VM is taken to be where the files last saw it");
+        }
         let options = ReadOptions { cluster: Some(&cluster), ..ReadOptions::default() };
         let reading = self.trace.as_deref().map(|path| plimsoll_import::read(path, &options)).transpose()?;
         reading.iter().for_each(|reading| warn(&reading.summary));

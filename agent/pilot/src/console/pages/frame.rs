@@ -116,7 +116,7 @@ fn dialog() -> Markup {
                 label #why { "Why, for the log" input name="reason" maxlength="500" autocomplete="off" placeholder="Optional"; }
                 fieldset #credentials {
                     label { "Your name, for the log" input name="by" maxlength="100" autocomplete="username"; }
-                    label { "Token" input name="secret" type="password" required autocomplete="current-password"; }
+                    label { "The pilot's token, as in its --act-token-file or --token-file" input name="secret" type="password" required autocomplete="current-password"; }
                     label { input name="keep" type="checkbox"; "Remember it on this device" }
                 }
                 p.bad.toned #refusal role="alert" {}
