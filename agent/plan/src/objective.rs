@@ -79,11 +79,13 @@ pub(crate) struct Objective<'a> {
     pub(crate) hourly: PerHost<f32>,
     least_hourly: f32,
     mean_guests: f32,
+    /// What the square root of a host's guests costs, where there is no spare.
+    gathering: f32,
 }
 
 impl<'a> Objective<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot<'a>) -> Self {
-        let fleet = snapshot.fleet;
+        let Snapshot { fleet, settings, .. } = snapshot;
         let mean_watts =
             fleet.hosts.iter().map(|host| host.watts.idle.max(1.0)).sum::<f64>() / fleet.hosts.len() as f64;
         let hourly = fleet.hosts.map(|host| (host.watts.idle.max(1.0) / mean_watts) as f32);
@@ -92,6 +94,12 @@ impl<'a> Objective<'a> {
             snapshot,
             hourly,
             least_hourly,
+            // Gathering prepares later packing, which such a policy never does.
+            gathering: if settings.policy.algorithm() == Algorithm::PlaceOnly {
+                0.0
+            } else {
+                settings.tuning.gathering
+            },
             mean_guests: (fleet.guests.len() as f32 / fleet.hosts.len() as f32).max(1.0),
         }
     }
@@ -116,14 +124,11 @@ impl<'a> Objective<'a> {
     /// With no spare it is concave, which gathers idle guests and leaves other hosts cheap to empty. An operator who
     /// keeps spares wants a failure to take few guests with it, so there it is convex, and spreads them.
     pub(crate) fn crowding(&self, before: usize, after: usize) -> f32 {
-        let (before, after, settings) = (before as f32, after as f32, self.snapshot.settings);
-        match settings.policy.algorithm() {
-            _ if self.snapshot.fleet.spare_hosts > 0 => {
-                SPREADING * (after * after - before * before) / (2.0 * self.mean_guests)
-            }
-            // Gathering prepares later packing, which such a policy never does.
-            Algorithm::PlaceOnly => 0.0,
-            _ => settings.tuning.gathering * (after.sqrt() - before.sqrt()),
+        let (before, after) = (before as f32, after as f32);
+        if self.snapshot.fleet.spare_hosts > 0 {
+            SPREADING * (after * after - before * before) / (2.0 * self.mean_guests)
+        } else {
+            self.gathering * (after.sqrt() - before.sqrt())
         }
     }
 

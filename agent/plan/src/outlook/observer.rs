@@ -216,10 +216,10 @@ impl<'a> Observer<'a> {
                 let source =
                     trackers.and_then(|trackers| trackers.source(guest, self.seed, now)).unwrap_or_else(|| {
                         let Spans { day, path_steps, .. } = self.spans;
-                        let day = layout.has_paths().then(|| past.window(at, day + path_steps, day).into_owned());
+                        let day = layout.has_paths().then(|| past.window(at, day + path_steps).into_owned());
                         day.map_or(PathSource::Steady(present), |day| PathSource::Repeats { present, day })
                     });
-                let (evidence, unseen) = (Evidence::Measured { age_seconds }, past.unseen(at, self.spans.day).min(cap));
+                let (evidence, unseen) = (Evidence::Measured { age_seconds }, past.unseen(at).min(cap));
                 (
                     Load {
                         evidence,

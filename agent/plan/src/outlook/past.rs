@@ -7,7 +7,7 @@ use plimsoll_core::units::Cores;
 use plimsoll_data::{Trace, recent_seconds};
 
 use super::layout::Layout;
-use super::spans::Spans;
+use super::spans::{Spans, steps_in};
 use super::{HISTORY_DAYS, strides};
 use crate::{Guest, kernel};
 
@@ -21,8 +21,11 @@ pub(crate) struct Past {
     pub(crate) width: i32,
     /// The indices after its birth that have no sample. The last has no end.
     gaps: Vec<Range<usize>>,
-    /// Millicores, by index of the trace. It runs on past the trace's end for as long as the last sample is recent.
+    /// Millicores, from a day before the trace until its last sample is no longer recent. The day before its birth
+    /// repeats the day after, so that most windows need no copy.
     loads: Vec<i32>,
+    /// The steps in a day.
+    day: usize,
 }
 
 impl Past {
@@ -42,8 +45,13 @@ impl Past {
             last
         };
         let recent = (recent_seconds(grid.step_seconds()) / grid.step_seconds()) as usize;
-        let loads = (0..=grid.len() + recent).map(held).collect();
-        Self { position, born, width: Cores::saturating(guest.vcpus as f32).millicores(), gaps, loads }
+        let day = steps_in(86_400.0, grid.step_seconds());
+        let mut loads = vec![0; day];
+        loads.extend((0..=grid.len() + recent).map(held));
+        if born.saturating_add(2 * day) <= loads.len() {
+            loads.copy_within(born + day..born + 2 * day, born);
+        }
+        Self { position, born, width: Cores::saturating(guest.vcpus as f32).millicores(), gaps, loads, day }
     }
 
     /// The gaps that begin at or before `at`.
@@ -59,20 +67,28 @@ impl Past {
 
     /// Its load at an index, or the last one known before.
     pub(crate) fn load(&self, index: usize) -> i32 {
-        self.loads[index.min(self.loads.len() - 1)]
+        if index < self.born { 0 } else { self.loads[(self.day + index).min(self.loads.len() - 1)] }
     }
 
     /// The room that a guest gets on top of its history until it has lived through a day: up to half its vCPUs.
-    pub(super) fn unseen(&self, at: usize, day: usize) -> i32 {
-        if at - self.born >= day { 0 } else { (self.width / 2 - kernel::highest(&self.loads[self.born..=at])).max(0) }
+    pub(super) fn unseen(&self, at: usize) -> i32 {
+        if at - self.born >= self.day { 0 } else { (self.width / 2 - kernel::highest(self.lived(at))).max(0) }
+    }
+
+    /// Its loads from its birth up to `at`.
+    fn lived(&self, at: usize) -> &[i32] {
+        &self.loads[self.day + self.born..=self.day + at]
     }
 
     /// The `len` loads that end at `at`. Before the guest's birth they repeat the same time of a later day or, in its
     /// first day, all that it has done.
-    pub(super) fn window(&self, at: usize, len: usize, day: usize) -> Cow<'_, [i32]> {
-        let lived = &self.loads[self.born..=at];
-        let Some(missing) = len.checked_sub(lived.len()) else { return Cow::Borrowed(&lived[lived.len() - len..]) };
-        let (mut window, period) = (vec![0; missing], day.min(lived.len()));
+    pub(super) fn window(&self, at: usize, len: usize) -> Cow<'_, [i32]> {
+        let lived = self.lived(at);
+        let missing = len.saturating_sub(lived.len());
+        if missing == 0 || missing <= self.day && lived.len() >= self.day {
+            return Cow::Borrowed(&self.loads[self.day + at + 1 - len..][..len]);
+        }
+        let (mut window, period) = (vec![0; missing], self.day.min(lived.len()));
         window.extend_from_slice(lived);
         (0..missing).rev().for_each(|index| window[index] = window[index + period]);
         Cow::Owned(window)
@@ -83,7 +99,7 @@ impl Past {
         // With the columns that only pad the first two blocks.
         row[layout.present.start..layout.next.start].fill(present);
         let len = (layout.origins.len() * spans.horizon + 1).max(layout.recent.lanes).max(spans.day + 1);
-        let window = self.window(at, len, spans.day);
+        let window = self.window(at, len);
         row[layout.recent.columns()].copy_from_slice(&window[len - layout.recent.lanes..]);
 
         let peaks = &mut row[layout.peaks.columns()];
@@ -125,7 +141,24 @@ fn on_most(days: impl Iterator<Item = i32>) -> i32 {
 
 #[cfg(test)]
 mod tests {
+    use plimsoll_core::units::Slot;
+    use plimsoll_data::cluster::VmSpec;
+    use plimsoll_data::{Cluster, Grid, Vm};
+
     use super::*;
+
+    #[test]
+    fn a_window_repeats_later_days_before_the_birth_and_never_sees_the_future() {
+        // Four steps make a day, and the guest is born at index 2.
+        let usage = (0..14).map(|at| if at < 2 { f32::NAN } else { at as f32 / 1000.0 }).collect();
+        let trace = Trace::new(Grid::new(Slot(0), 6 * 3600, 14).unwrap(), vec![Vm::new("vm", usage)]).unwrap();
+        let fleet = crate::Fleet::new(&Cluster::default(), &[VmSpec::new("vm", 1)]);
+        let past = Past::new(&trace, &fleet.guests[crate::GuestId(0)], Some(0));
+        assert_eq!(*past.window(3, 5), [3, 2, 3, 2, 3]);
+        assert_eq!(*past.window(6, 8), [3, 4, 5, 2, 3, 4, 5, 6]);
+        assert_eq!(*past.window(6, 11), [4, 5, 2, 3, 4, 5, 2, 3, 4, 5, 6]);
+        assert_eq!([1, 2, 99].map(|at| past.load(at)), [0, 2, 13]);
+    }
 
     #[test]
     fn a_habit_is_the_lower_quartile_of_the_days() {

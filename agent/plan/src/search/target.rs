@@ -51,7 +51,8 @@ impl Search<'_> {
         let (draft, algorithm) = (&self.draft, self.snapshot.settings.policy.algorithm());
         let (mut best, mut nearest_miss) = (None::<(Rank, Target)>, Refusal::from(State::NoOtherHost));
         let mut hosts = Vec::with_capacity(draft.scores.len());
-        hosts.extend(self.candidates(bundle).map(|host| (self.best_rank(algorithm, bundle, host), host)));
+        let best_rank = self.best_rank(algorithm, bundle);
+        self.candidates(bundle).for_each(|host| hosts.push((best_rank(host), host)));
         for (at_best, host) in best_first(hosts) {
             if best.is_some_and(|(least, _)| at_best >= least) {
                 break;
@@ -77,19 +78,30 @@ impl Search<'_> {
             if best.is_none_or(|(least, _)| rank < least) {
                 best = Some((rank, target));
             }
+            if rank <= at_best {
+                break;
+            }
         }
         best.map(|(_, target)| target).ok_or_else(|| draft.holds(bundle, nearest_miss))
     }
 
     /// The best that a host could rank as a bundle's target, without scoring it: a guest never lowers a host's risk.
-    fn best_rank(&self, algorithm: Algorithm, bundle: BundleId, host: HostId) -> Rank {
-        let (guests, gained) = (self.draft.placement.guests[host].len(), self.draft.guests(bundle).len());
-        match algorithm {
-            Algorithm::Classic { .. } => (f32::MIN, 0),
-            Algorithm::Balance(_) => (self.share(host), guests as i64),
-            Algorithm::Priced | Algorithm::PlaceOnly => {
-                let reluctance = self.objective.reluctance(host, self.rivals(bundle, host));
-                (self.objective.crowding(guests, guests + gained) + reluctance, 0)
+    fn best_rank(&self, algorithm: Algorithm, bundle: BundleId) -> impl Fn(HostId) -> Rank {
+        let (gained, specs) = (self.draft.guests(bundle), &self.snapshot.fleet.guests);
+        let has_rivals = gained.iter().any(|&guest| !specs[guest].apart.is_empty());
+        move |host| {
+            let guests = self.draft.placement.guests[host].len();
+            match algorithm {
+                Algorithm::Classic { .. } => (f32::MIN, 0),
+                Algorithm::Balance(_) => (self.share(host), guests as i64),
+                Algorithm::Priced | Algorithm::PlaceOnly => {
+                    let rivals = if has_rivals { self.rivals(bundle, host) } else { 0 };
+                    (
+                        self.objective.crowding(guests, guests + gained.len())
+                            + self.objective.reluctance(host, rivals),
+                        0,
+                    )
+                }
             }
         }
     }
@@ -126,8 +138,14 @@ fn best_first(mut hosts: Vec<(Rank, HostId)>) -> impl Iterator<Item = (Rank, Hos
     };
     (0..hosts.len()).map(move |next| {
         if next < FEW {
-            let best = (next..hosts.len()).min_by(|&a, &b| order(&hosts[a], &hosts[b]));
-            hosts.swap(next, best.unwrap_or(next));
+            let mut best = (next, hosts[next]);
+            for (at, host) in hosts.iter().enumerate().skip(next) {
+                // Most are plainly worse, which is quick to see.
+                if host.0.0 <= best.1.0.0 && order(host, &best.1).is_lt() {
+                    best = (at, *host);
+                }
+            }
+            hosts.swap(next, best.0);
         } else if next == FEW {
             hosts[next..].sort_unstable_by(order);
         }
