@@ -5,16 +5,11 @@
 #[inline(always)]
 #[must_use]
 pub const fn exp(x: f32) -> f32 {
-    exp_of_bounded(bound(x, -80.0, 80.0))
+    HalfExp::of(bound(x, -80.0, 80.0)).finish()
 }
 
-/// [`exp`] for a caller that has already bounded `x`.
-#[inline(always)]
-pub(crate) const fn exp_of_bounded(x: f32) -> f32 {
-    HalfExp::of(x).finish()
-}
-
-/// [`exp_of_bounded`] halfway through. A CPU overlaps the rounds of two short loops better than those of a long one.
+/// [`exp`] of an `x` that is already bounded, halfway through. A CPU overlaps the rounds of two short loops better than
+/// those of a long one.
 pub(crate) struct HalfExp {
     /// `x` less the nearest multiple of ln 2.
     pub(crate) rest: f32,

@@ -85,6 +85,11 @@ impl Grid {
         self.step_seconds
     }
 
+    /// The whole steps in a day.
+    pub fn steps_a_day(self) -> usize {
+        (86_400 / self.step_seconds) as usize
+    }
+
     /// The number of slots.
     pub fn len(self) -> usize {
         self.len

@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Cluster, VmSpec, is_default};
-use crate::suggestion;
-use crate::{Directory, folded};
+use crate::{Directory, folded, suggestion};
 
 /// One rule about some VMs. A VM belongs to it if any of `vms`, `patterns`, `tags` or `pools` selects it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -7,7 +7,7 @@ use plimsoll_plan::Replay;
 #[must_use]
 pub fn doubts(replay: &Replay, trace: &Trace, cluster: &Cluster) -> Vec<String> {
     let mut doubts = Vec::new();
-    if (replay.scored.start - 1) * (trace.grid().step_seconds() as usize) < 86_400 {
+    if replay.scored.start - 1 < trace.grid().steps_a_day() {
         doubts.push("less than a day of history precedes the replay, so its first plans are cautious".to_owned());
     }
     let has_history = |id: &str| trace.position(id).is_some_and(|at| trace.vms()[at].lifetime().is_some());

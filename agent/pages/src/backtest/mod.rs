@@ -41,7 +41,7 @@ impl BacktestReport<'_> {
     fn answer(&self) -> Vec<String> {
         let (subject, hosts) = (&self.scores[0], self.replay.fleet.hosts.len());
         // The first day goes on packing, if the replay is long enough to tell it from the rest.
-        let day = (86_400 / self.grid.step_seconds()) as usize;
+        let day = self.grid.steps_a_day();
         let (skipped, after) = if subject.hosts_on.len() >= 2 * day { (day, " after the first day") } else { (0, "") };
         let settled = &subject.hosts_on[skipped..];
         let most = settled.iter().copied().max().unwrap_or(0);

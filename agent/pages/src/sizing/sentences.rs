@@ -144,9 +144,8 @@ impl SizeReport<'_> {
         let moves = &self.proposal.moves;
         let stopped: Vec<&str> = moves.iter().filter(|moved| moved.stopped).map(|moved| moved.vm.as_str()).collect();
         let (cluster, grid) = (&self.case.cluster, self.case.grid);
-        let start =
-            || format!(", from where the VMs were on {}", wording::moment(grid.time(grid.len() - 1), &cluster.zone()));
-        let start = if cluster.is_live() { start() } else { String::new() };
+        let last = wording::moment(grid.time(grid.len() - 1), &cluster.zone());
+        let start = if cluster.is_live() { format!(", from where the VMs were on {last}") } else { String::new() };
         let getting_there = format!("Getting there takes {}{start}.", counted(moves.len(), "move"));
         match (moves.len(), stopped.len()) {
             (0, _) => None,

@@ -78,7 +78,7 @@ impl Case {
             return Err(SizingError::NoMatch);
         }
         let listed: HashSet<usize> = positions.iter().flatten().copied().collect();
-        let recent = grid.len() - (GONE_DAYS * steps_a_day(grid)).min(grid.len() / 2);
+        let recent = grid.len() - (GONE_DAYS * grid.steps_a_day()).min(grid.len() / 2);
         let mut gone = Vec::new();
         for (position, vm) in trace.vms().iter().enumerate().filter(|(position, _)| !listed.contains(position)) {
             match vm.lifetime() {
@@ -149,7 +149,7 @@ impl Case {
 
     /// The samples that a placement is chosen on, and those that it is checked on.
     pub fn periods(&self) -> (Range<usize>, Range<usize>) {
-        let (len, day) = (self.grid.len(), steps_a_day(self.grid));
+        let (len, day) = (self.grid.len(), self.grid.steps_a_day());
         let later = if len >= 3 * day { ((len + day) / 3 / day).min(CHECKED_DAYS) * day } else { len / 3 };
         (0..len - later, len - later..len)
     }
@@ -166,10 +166,6 @@ impl Case {
     pub fn trace(&self) -> Result<Trace, SizingError> {
         Trace::new(self.grid, self.histories.clone()).map_err(|error| SizingError::Replay(error.to_string()))
     }
-}
-
-pub(super) fn steps_a_day(grid: Grid) -> usize {
-    (86_400 / grid.step_seconds()) as usize
 }
 
 /// A VM's demand as a replay scores it: none before its first sample, and in a gap that of the sample before.

@@ -7,7 +7,7 @@ use std::ops::Range;
 use plimsoll_data::{Cluster, Trace};
 use plimsoll_model::Models;
 
-use super::case::{Loads, steps_a_day};
+use super::case::Loads;
 use super::measure::Whereabouts;
 use super::packing::{Obstacle, Puzzle};
 use super::profiles::Profiles;
@@ -133,7 +133,7 @@ pub fn size(case: &Case, request: Request<'_>) -> Result<Sizing, SizingError> {
     let Some(settings) = request.pilot else { return Ok(Sizing { floor: counter.floor, fixed, piloted: None }) };
 
     let pilot = Pilot::new(case, &loads, settings, request)?;
-    let span = (REPLAYED_DAYS * steps_a_day(case.grid)).min(earlier.len() / 2);
+    let span = (REPLAYED_DAYS * case.grid.steps_a_day()).min(earlier.len() / 2);
     let start = loads.busiest(earlier.clone()).saturating_sub(span / 2).clamp(span.div_ceil(2), earlier.end - span);
     let piloted = counter.fewest(|cluster, placement| {
         let mut cluster = seated(cluster, placement);

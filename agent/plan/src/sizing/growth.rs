@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use plimsoll_data::{Cluster, Trace};
 use serde::Serialize;
 
-use super::case::{highest, steps_a_day, sum};
+use super::case::{highest, sum};
 use super::shelf::Shelf;
 use super::{Case, Cause, Sizing};
 
@@ -60,7 +60,7 @@ pub(super) struct Rates {
 impl Rates {
     /// Over the last whole weeks. VMs that have gone count while they lived, or turnover would look like growth.
     pub(super) fn of(trace: &Trace, cluster: &Cluster) -> Option<Self> {
-        let (len, day) = (trace.grid().len(), steps_a_day(trace.grid()));
+        let (len, day) = (trace.grid().len(), trace.grid().steps_a_day());
         if len < LEAST_WEEKS * 7 * day {
             return None;
         }

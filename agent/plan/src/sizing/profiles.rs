@@ -10,7 +10,7 @@ use multiversion::multiversion;
 use rayon::prelude::*;
 
 use super::Case;
-use super::case::{Loads, highest, steps_a_day};
+use super::case::{Loads, highest};
 
 /// Columns are summed in this many lanes, so that every instruction set gives the same bits.
 const LANES: usize = 16;
@@ -34,7 +34,7 @@ pub(super) struct Profiles {
 impl Profiles {
     /// From the samples at `indices` alone. Before its first, a VM counts as busy for each vCPU as the others were.
     pub(super) fn new(case: &Case, loads: &Loads, indices: Range<usize>) -> Self {
-        let (len, day) = (indices.len(), steps_a_day(case.grid));
+        let (len, day) = (indices.len(), case.grid.steps_a_day());
         let window = (day / 24).max(len.div_ceil(MOST_WINDOWS));
         let days = day.max(len.div_ceil(MOST_WINDOWS / 16));
         let row = |vm: usize| {

@@ -4,7 +4,7 @@ use plimsoll_data::Cluster;
 use plimsoll_data::cluster::costs::{Energy, HOURS_A_YEAR};
 use serde::Serialize;
 
-use super::case::{Loads, highest, steps_a_day, sum};
+use super::case::{Loads, highest, sum};
 use super::count::{Pilot, seated};
 use super::measure::Whereabouts;
 use super::moves::transfers;
@@ -160,7 +160,7 @@ fn sleeping(
         cluster.hosts.iter_mut().for_each(|host| host.always_on = false);
     }
     let (later, days) = (case.periods().1, (SLEEPING_VM_DAYS / cluster.vms.len()).max(2));
-    let last = later.end - later.len().min(days * steps_a_day(case.grid))..later.end;
+    let last = later.end - later.len().min(days * case.grid.steps_a_day())..later.end;
     let (_, score) = Pilot::new(case, loads, settings, request)?.replay(&cluster, &answer.placement, last)?;
     let kwh = (score.kwh_all_on - score.kwh) * HOURS_A_YEAR / (24.0 * score.days());
     Ok(Some(Sleeping {

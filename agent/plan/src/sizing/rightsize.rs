@@ -3,7 +3,7 @@
 use plimsoll_data::Vm;
 use plimsoll_data::cluster::VmSpec;
 
-use super::case::{highest, steps_a_day, sum};
+use super::case::{highest, sum};
 use super::{Case, Doubt};
 
 /// A VM gets this many times its highest load, and [`SPARE_CORES`] more. The highest and not a percentile: the 95th
@@ -64,7 +64,7 @@ pub fn rightsize(case: &Case) -> Vec<Advice> {
     };
     let unmeasured = Vm::default();
     let advice = |(spec, history)| {
-        advise(spec, if is_assumed(spec) { &unmeasured } else { history }, steps_a_day(case.grid), widest)
+        advise(spec, if is_assumed(spec) { &unmeasured } else { history }, case.grid.steps_a_day(), widest)
     };
     case.cluster.vms.iter().zip(&case.histories).map(advice).collect()
 }

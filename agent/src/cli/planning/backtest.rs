@@ -99,7 +99,7 @@ impl Args {
 
 /// The index of the first plan, which the models must not have seen past.
 fn start(grid: Grid, from: Option<usize>, models: Option<&Models>) -> Result<usize> {
-    let training = (TRAINING_DAYS * (86_400 / grid.step_seconds()) as usize).min(grid.len() * 2 / 3);
+    let training = (TRAINING_DAYS * grid.steps_a_day()).min(grid.len() * 2 / 3);
     let Some(until) = models.and_then(|models| models.until) else { return Ok(from.unwrap_or(training)) };
     let seen = grid.count_before(until);
     let from = from.unwrap_or(if seen == 0 || seen == grid.len() { training } else { seen });

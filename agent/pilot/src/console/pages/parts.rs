@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use plimsoll_cluster::{HostState, PILOT, percent};
+use plimsoll_cluster::{HostState, PILOT, WakeRequest, percent};
 use plimsoll_core::units::Probability;
 use plimsoll_pages::Trend;
 
@@ -28,6 +28,7 @@ impl Tone {
 
 /// A button that asks, and then posts to the API.
 pub(super) fn button(action: &Action) -> Markup {
+    let held = format!("No host is then switched off for {} hours.", WakeRequest::USUAL_HOURS);
     let (verb, question, effect) = match action {
         Action::Pause => (
             "Pause",
@@ -35,7 +36,7 @@ pub(super) fn button(action: &Action) -> Markup {
             "It ends the step that it is taking, and then only wakes hosts. The pause holds until someone ends it.",
         ),
         Action::Resume => ("Resume", "Resume the pilot?".into(), "It makes a new plan, and goes on from there."),
-        Action::Wake => ("Wake all", "Wake every sleeping host?".into(), "No host is then switched off for 24 hours."),
+        Action::Wake => ("Wake all", "Wake every sleeping host?".into(), &*held),
         Action::Plan => ("Plan now", "Make a plan now?".into(), "It is treated like any other plan."),
         Action::Approve(_) => {
             ("Approve", "Carry out this plan?".into(), "Each step is checked again just before it is taken.")
