@@ -5,8 +5,8 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use plimsoll_net::api::{Client, HostState};
-use plimsoll_net::http::Secret;
+use plimsoll_host::api::{Client, HostState};
+use plimsoll_http::Secret;
 
 use crate::{Run, Sandbox, binary, wait_for};
 
@@ -99,7 +99,7 @@ impl Agent {
 
     /// The status and body of `GET path`, without the token.
     pub fn get(&self, path: &str) -> (u16, String) {
-        let (http, base) = plimsoll_net::http::client(&self.url, None, std::time::Duration::from_secs(60)).unwrap();
+        let (http, base) = plimsoll_http::client(&self.url, None, std::time::Duration::from_secs(60)).unwrap();
         let response = http.get(base.join(path).unwrap()).send().unwrap();
         (response.status().as_u16(), response.text().unwrap())
     }

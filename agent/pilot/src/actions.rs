@@ -5,7 +5,7 @@ use std::thread;
 
 use anyhow::{Result, bail, ensure};
 use jiff::SignedDuration;
-use plimsoll_cluster::{Session, Site, WakeRequest};
+use plimsoll_act::{Session, Site, WakeRequest};
 use plimsoll_data::printable;
 use serde::{Deserialize, Serialize};
 

@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use plimsoll_data::cluster::drivers;
-use plimsoll_net::api::{Client, HostState};
+use plimsoll_host::api::{Client, HostState};
 
 use crate::board::Shared;
 
 const INTERVAL: Duration = Duration::from_secs(20);
 
 pub(crate) fn client(keys: &drivers::Agent) -> Result<Client> {
-    Ok(plimsoll_cluster::agent_client(keys)?)
+    Ok(plimsoll_act::agent_client(keys)?)
 }
 
 /// The clients of the agents that answered last time, each with the keys that it was made from.

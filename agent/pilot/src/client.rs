@@ -4,8 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use plimsoll_net::api::JsonClient;
-use plimsoll_net::http::{Secret, Trust};
+use plimsoll_http::{JsonClient, Secret, Trust};
 use reqwest::Method;
 use serde_json::Value;
 

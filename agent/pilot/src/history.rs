@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use plimsoll_cluster::Site;
+use plimsoll_act::Site;
 use plimsoll_core::units::{Cores, Slot};
 use plimsoll_data::{Grid, Sample, Trace, series, stale_steps};
 use plimsoll_model::{Tracker, WARM_UP_STEPS, vector};

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::tz::TimeZone;
-use plimsoll_cluster::meter::{Mean, Meter, Past};
+use plimsoll_act::meter::{Mean, Meter, Past};
 use plimsoll_core::units::{Cores, Slot};
 use plimsoll_data::cluster::drivers;
 use plimsoll_data::{Sample, Trace};

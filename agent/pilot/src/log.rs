@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use plimsoll_cluster::{Decision, FileError, Site, Step};
+use plimsoll_act::{Decision, FileError, Site, Step};
 use serde::{Deserialize, Serialize};
 
 use crate::status::Tone;

@@ -1,7 +1,7 @@
 //! The service's metrics, beside those of the cycle.
 
-use plimsoll_cluster::HostState;
-use plimsoll_net::api::Metrics;
+use plimsoll_act::HostState;
+use plimsoll_http::Metrics;
 
 use crate::board::Shared;
 use crate::status::{HostStatus, Stage};

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::{fs, io};
 
 use anyhow::{Context, Result, ensure};
-use plimsoll_cluster::{Plan, Step};
+use plimsoll_act::{Plan, Step};
 use plimsoll_core::sampler::vm_key;
 use serde::{Deserialize, Serialize};
 

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use jiff::SignedDuration;
-use plimsoll_cluster::{Files, Recorded};
+use plimsoll_act::{Files, Recorded};
 use plimsoll_core::units::Probability;
 use plimsoll_data::{Cluster, Trace};
+use plimsoll_http::Server;
 use plimsoll_model::Models;
-use plimsoll_net::api::Server;
 use serde::{Deserialize, Serialize};
 
 use crate::agents::Agents;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_cluster::{ApplyError, HostView, PILOT, Pilot, PilotError, Plan, Request, Step};
+use plimsoll_act::{ApplyError, HostView, PILOT, Pilot, PilotError, Plan, Request, Step};
 
 use crate::board::{Course, Outlook, Shared, lock};
 use crate::proposal::{self, Proposal, Verdict};

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use plimsoll_net::http::{Secret, cause, client};
+use plimsoll_http::{Secret, cause, client};
 use reqwest::Url;
 use reqwest::blocking::Client;
 use serde_json::json;

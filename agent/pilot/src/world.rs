@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use plimsoll_cluster::meter::{self, Meter};
-use plimsoll_cluster::{Site, SiteError};
+use plimsoll_act::meter::{self, Meter};
+use plimsoll_act::{Site, SiteError};
 use plimsoll_data::Cluster;
 
 /// A cluster, and its time.

@@ -16,10 +16,10 @@ use clap::Parser;
 use cpu_time::ProcessTime;
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_core::units::Slot;
-use plimsoll_daemon::{Agent, Clock, Config};
 use plimsoll_data::{Grid, Trace, Vm};
+use plimsoll_host::api::Client;
+use plimsoll_host::{Agent, Clock, Config};
 use plimsoll_import::ReadOptions;
-use plimsoll_net::api::Client;
 use procfs::process::Process;
 
 const STEPS_A_DAY: usize = 288;
@@ -92,7 +92,7 @@ fn prepare(args: &Args) -> Result<()> {
     let steps = DAYS_STORED * STEPS_A_DAY;
     let grid = Grid::new(Slot((START.as_second() / 300) as u32 + 1 - steps as u32), 300, steps)?;
     let seeded =
-        plimsoll_daemon::seed(&config(folder.path())?, Clock::manual(START), &Trace::new(grid, vms)?, None, false)?;
+        plimsoll_host::seed(&config(folder.path())?, Clock::manual(START), &Trace::new(grid, vms)?, None, false)?;
     println!("{} VMs, {} samples stored", seeded.vms, seeded.samples);
 
     ensure!(

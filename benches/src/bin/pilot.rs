@@ -18,13 +18,13 @@ use clap::Parser;
 use cpu_time::ProcessTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_cluster::meter::{self, Meter};
-use plimsoll_cluster::simulated::Simulated;
-use plimsoll_cluster::{Site, SiteError};
+use plimsoll_act::meter::{self, Meter};
+use plimsoll_act::simulated::Simulated;
+use plimsoll_act::{Site, SiteError};
 use plimsoll_core::units::{Cores, Probability, Slot};
 use plimsoll_data::cluster::{HostSpec, VmSpec};
 use plimsoll_data::{Cluster, Fitted, Sample};
-use plimsoll_net::api::{Access, Server};
+use plimsoll_http::{Access, Server};
 use plimsoll_pilot::demo::{Simulation, load};
 use plimsoll_pilot::{Mode, Options, Service, World};
 use plimsoll_store::refit::{Attempt, Refit};
@@ -95,7 +95,7 @@ fn main() -> Result<()> {
     let (every, risk) =
         (SignedDuration::from_mins(15), Probability::saturating(plimsoll_plan::Settings::default().risk));
     let options = Options { mode: Mode::Move, power: Vec::new(), every, risk, seed: 1, forecasts: None };
-    let (client, base) = plimsoll_net::http::client(&console.url(), None, Duration::from_secs(600))?;
+    let (client, base) = plimsoll_http::client(&console.url(), None, Duration::from_secs(600))?;
     let fetch = |path: &str| -> Result<String> { Ok(client.get(base.join(path)?).send()?.error_for_status()?.text()?) };
 
     let began = ProcessTime::now();

@@ -1,12 +1,12 @@
 //! The running binary under SIGKILL, on a full disk, and with a controller that resets or goes away.
-//! A stepped clock and a VM that blocks or vanishes in mid-read are tested in `plimsoll-daemon`, where they come on cue.
+//! A stepped clock and a VM that blocks or vanishes in mid-read are tested in `plimsoll-host`, where they come on cue.
 
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 use std::{fs, io, thread};
 
 use jiff::Timestamp;
-use plimsoll_net::api::{Client, VmRecord};
+use plimsoll_host::api::{Client, VmRecord};
 use plimsoll_tests::agent::Agent;
 use plimsoll_tests::board::Board;
 use plimsoll_tests::wait_for;

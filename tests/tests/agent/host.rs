@@ -6,7 +6,7 @@ use std::process::Command;
 
 use jiff::Timestamp;
 use plimsoll_core::units::Slot;
-use plimsoll_net::api::HostState;
+use plimsoll_host::api::HostState;
 use plimsoll_tests::agent::Agent;
 use plimsoll_tests::board::Board;
 use plimsoll_tests::libvirt::{Host, Lab, Load};

@@ -15,7 +15,7 @@ use plimsoll_core::filter::Filter;
 use plimsoll_core::link::{Reading, State};
 use plimsoll_core::sampler::Cohort;
 use plimsoll_core::units::{Cores, Probability};
-use plimsoll_net::link::{Answer, Host, Link, Reason, Sample, Settings, Vm};
+use plimsoll_host::link::{Answer, Host, Link, Reason, Sample, Settings, Vm};
 use plimsoll_tests::requests::{largest_model, moment};
 use plimsoll_tests::{root, wait_for};
 use tokio::runtime::Runtime;
@@ -72,7 +72,7 @@ impl Agent {
         wait_for("silence", || (self.status().answer == silent).then_some(()));
     }
 
-    fn status(&mut self) -> plimsoll_net::link::Status {
+    fn status(&mut self) -> plimsoll_host::link::Status {
         self.runtime.block_on(self.link.status()).unwrap()
     }
 

@@ -69,7 +69,7 @@ impl<'a> Bmc<'a> {
 
     fn is(&self, state: &str) -> bool {
         let (client, base) =
-            plimsoll_net::http::client(&self.url, Some(&self.sandbox.path("ca.pem")), Duration::from_secs(60)).unwrap();
+            plimsoll_http::client(&self.url, Some(&self.sandbox.path("ca.pem")), Duration::from_secs(60)).unwrap();
         let request = client.get(base.join(&format!("/redfish/v1/Systems/{SYSTEM}")).unwrap());
         request.basic_auth("admin", Some(PASSWORD)).send().unwrap().json::<Value>().unwrap()["PowerState"] == state
     }

@@ -262,7 +262,7 @@ fn the_pilot_only_logs_until_moves_and_then_power_are_enabled() {
     let events: Vec<&Value> = log.iter().map(|entry| &entry["event"]).collect();
     assert_eq!(events, ["plan", "plan", "plan", "plan", "begun", "done", "begun", "done"]);
     // Whatever reads version 1 of the log must still find each of its fields.
-    let frozen = entries(include_str!("../../../agent/cluster/samples/decisions-1.jsonl"));
+    let frozen = entries(include_str!("../../../agent/act/samples/decisions-1.jsonl"));
     assert_eq!(frozen.len(), 5);
     frozen.iter().zip(&log[3..]).for_each(|(frozen, written)| assert_has_the_fields_of(written, frozen));
 }

@@ -29,7 +29,7 @@ impl Browser {
             Some(home.read("log").split_once("successfully on port ")?.1.split_once(".\n")?.0.to_owned())
         });
         let session = format!("http://127.0.0.1:{port}/session");
-        let (client, _) = plimsoll_net::http::client(&session, None, Duration::from_secs(120)).unwrap();
+        let (client, _) = plimsoll_http::client(&session, None, Duration::from_secs(120)).unwrap();
         let mut browser = Self { client, session, driver, _home: home };
         let mut flags = vec![
             "--headless",

@@ -51,7 +51,7 @@ impl<'a> Pilot<'a> {
 
     pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
         let ca = Some(self.sandbox.path("ca.pem")).filter(|_| self.url.starts_with("https"));
-        let (client, base) = plimsoll_net::http::client(&self.url, ca.as_deref(), Duration::from_secs(60)).unwrap();
+        let (client, base) = plimsoll_http::client(&self.url, ca.as_deref(), Duration::from_secs(60)).unwrap();
         client.request(method, base.join(path).unwrap())
     }
 

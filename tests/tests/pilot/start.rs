@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use axum::Router;
 use plimsoll_data::Cluster;
-use plimsoll_net::api::{Access, Server, Tls};
+use plimsoll_http::{Access, Server, Tls};
 use plimsoll_tests::{Sandbox, shared};
 use serde_json::{Value, json};
 

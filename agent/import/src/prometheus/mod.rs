@@ -33,7 +33,7 @@ const LEAST_POINTS: usize = 45;
 pub enum Error {
     /// The address, CA or credentials cannot be used.
     #[error(transparent)]
-    Setup(#[from] plimsoll_net::http::SetupError),
+    Setup(#[from] plimsoll_http::SetupError),
     /// The server was not reached, or could not answer for now.
     #[error("{0}")]
     Unavailable(String),

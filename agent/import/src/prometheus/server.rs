@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
-use plimsoll_net::http::{Secret, cause};
+use plimsoll_http::{Secret, cause};
 use reqwest::blocking::Client;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{StatusCode, Url};
@@ -75,9 +75,9 @@ pub struct Server {
 impl Server {
     /// Prepares to talk to the server at `url`, which may have a path. Nothing is sent yet.
     pub fn new(url: &str, access: Access) -> Result<Self, Error> {
-        let (client, mut url) = plimsoll_net::http::client(url, access.ca_file, access.timeout)?;
+        let (client, mut url) = plimsoll_http::client(url, access.ca_file, access.timeout)?;
         if access.credentials.is_some() || access.headers.iter().any(Header::is_credential) {
-            plimsoll_net::http::require_private(&url)?;
+            plimsoll_http::require_private(&url)?;
         }
         // People paste the address of the page that they are looking at.
         let path = url.path().trim_end_matches('/');

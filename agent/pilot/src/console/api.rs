@@ -7,7 +7,7 @@ use axum::http::{StatusCode, header};
 use axum::response::Response;
 use axum::routing::{MethodRouter, get, post};
 use axum::{Json, Router};
-use plimsoll_net::api::Refusal;
+use plimsoll_http::Refusal;
 use serde::Deserialize;
 use serde_json::json;
 

@@ -16,7 +16,7 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use plimsoll_net::api::{Guard, Refusal};
+use plimsoll_http::{Guard, Refusal};
 
 use crate::board::Shared;
 

@@ -12,9 +12,9 @@ use std::{fs, process, thread};
 
 use anyhow::Result;
 use jiff::SignedDuration;
-use plimsoll_cluster::simulated::Simulated;
+use plimsoll_act::simulated::Simulated;
 use plimsoll_core::units::Probability;
-use plimsoll_net::api::{Access, Server};
+use plimsoll_http::{Access, Server};
 
 pub use self::fleet::load;
 pub use self::simulation::Simulation;

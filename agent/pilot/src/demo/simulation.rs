@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use plimsoll_cluster::meter::{GuestLoad, HostLoad, Loads, Meter, Past};
-use plimsoll_cluster::simulated::{Guest, Simulated};
-use plimsoll_cluster::{DriverError, Site, SiteError};
+use plimsoll_act::meter::{GuestLoad, HostLoad, Loads, Meter, Past};
+use plimsoll_act::simulated::{Guest, Simulated};
+use plimsoll_act::{DriverError, Site, SiteError};
 use plimsoll_data::Cluster;
 
 use super::load;

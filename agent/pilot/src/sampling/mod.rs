@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_cluster::meter::{Loads, Meter};
-use plimsoll_cluster::{PILOT, Phase, Status as Standing};
+use plimsoll_act::meter::{Loads, Meter};
+use plimsoll_act::{PILOT, Phase, Status as Standing};
 use plimsoll_core::units::Slot;
 use plimsoll_data::{Cluster, Sample};
 use plimsoll_store::{Journal, Lock, Store};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_cluster::meter::{GuestLoad, HostLoad};
+use plimsoll_act::meter::{GuestLoad, HostLoad};
 use plimsoll_data::{Cluster, demand};
 
 use crate::board::{Guest, Measured};

@@ -1,6 +1,6 @@
 //! What needs a person, and the one thing to know.
 
-use plimsoll_cluster::{HostState, percent};
+use plimsoll_act::{HostState, percent};
 
 use super::{Facts, Notice, Stage, Status, StepStage, Tone};
 use crate::console::{host_page, vm_page};
@@ -100,7 +100,7 @@ impl Facts<'_> {
 
     fn about_holds(&self) -> Vec<Notice> {
         let (standing, mut notices) = (self.standing, Vec::new());
-        let until = |hold: &plimsoll_cluster::Hold| format!("Until {}: {}", self.clock(hold.until), hold.reason);
+        let until = |hold: &plimsoll_act::Hold| format!("Until {}: {}", self.clock(hold.until), hold.reason);
         for (id, hold) in &standing.quarantine {
             let title = format!("{} is held after a failed move", self.seen.names.get(id).unwrap_or(id));
             notices.push(notice(Tone::Warn, title, &until(hold)).at(vm_page(id)).held(id));

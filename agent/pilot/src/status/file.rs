@@ -6,7 +6,7 @@ use std::io;
 use std::path::Path;
 
 use anyhow::Result;
-use plimsoll_cluster::Site;
+use plimsoll_act::Site;
 
 use super::Status;
 use crate::board::Shared;

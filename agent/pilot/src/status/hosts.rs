@@ -1,6 +1,6 @@
 //! Each host's state and figures, and why it is on or off.
 
-use plimsoll_cluster::{HostState, HostView, Phase, Step};
+use plimsoll_act::{HostState, HostView, Phase, Step};
 use plimsoll_data::cluster::HostSpec;
 
 use super::{Facts, HostStatus, Stage};

@@ -8,7 +8,7 @@ mod vms;
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_cluster::{FileError, HostState, Order, Progress, Status as Standing, Step};
+use plimsoll_act::{FileError, HostState, Order, Progress, Status as Standing, Step};
 use plimsoll_core::units::Probability;
 use plimsoll_data::Cluster;
 use serde::{Deserialize, Serialize};

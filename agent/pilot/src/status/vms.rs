@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use plimsoll_cluster::Step;
+use plimsoll_act::Step;
 use plimsoll_data::folded;
 use serde::Serialize;
 

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use plimsoll_cluster::{Plan, Session, Site};
+use plimsoll_act::{Plan, Session, Site};
 
 use super::plan::{numbered, section};
 use super::{confirm, say, who};

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
-use plimsoll_cluster::{Finding, Site};
+use plimsoll_act::{Finding, Site};
 use plimsoll_data::printable;
 
 use crate::cli::input::ClusterArg;

@@ -5,12 +5,12 @@ use std::path::{self, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use plimsoll_cluster::Site;
-use plimsoll_cluster::discover::discover;
-use plimsoll_cluster::init;
+use plimsoll_act::Site;
+use plimsoll_act::discover::discover;
+use plimsoll_act::init;
 use plimsoll_data::Cluster;
 use plimsoll_data::cluster::drivers;
-use plimsoll_net::http::{self, Fingerprint};
+use plimsoll_http::{self as http, Fingerprint};
 
 use super::{check, confirm};
 use crate::cli::destination;

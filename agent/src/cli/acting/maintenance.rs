@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use plimsoll_cluster::{ApplyError, HostState, Session, Site};
+use plimsoll_act::{ApplyError, HostState, Session, Site};
 
 use super::request::RequestArgs;
 use super::{say, who};

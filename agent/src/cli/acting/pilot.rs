@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use plimsoll_net::api::{Access, Server, Tls};
-use plimsoll_net::http::Secret;
+use plimsoll_http::{Access, Secret, Server, Tls};
 use plimsoll_pilot::{Live, Loader, Mode, Options, Service, Webhook};
 
 use super::request::RequestArgs;

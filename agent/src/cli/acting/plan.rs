@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use plimsoll_cluster::{HostState, HostView, Plan, Request, Site, Step, percent, plan_offline};
+use plimsoll_act::{HostState, HostView, Plan, Request, Site, Step, percent, plan_offline};
 use plimsoll_data::printable;
 
 use super::request::RequestArgs;
@@ -38,7 +38,7 @@ impl Args {
         let mut cluster =
             site.as_ref().map_or_else(|| self.request.cluster.load(), |site| Ok(site.cluster().clone()))?;
         if self.offline {
-            plimsoll_cluster::mark_maintenance(&mut cluster, path)?;
+            plimsoll_act::mark_maintenance(&mut cluster, path)?;
         }
         let loaded = self.request.load(&cluster)?;
         let request = Request { drain: &self.drain, keep: self.keep, ..self.request.request(loaded.as_ref()) };

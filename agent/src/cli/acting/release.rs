@@ -1,7 +1,7 @@
 //! `plimsoll release`: ends a quarantine early, once the operator has mended its cause.
 
 use anyhow::Result;
-use plimsoll_cluster::{Session, Site};
+use plimsoll_act::{Session, Site};
 
 use super::{say, who};
 use crate::cli::input::ClusterArg;

@@ -3,7 +3,7 @@
 use std::path::{self, PathBuf};
 
 use anyhow::Result;
-use plimsoll_cluster::{Files, Request};
+use plimsoll_act::{Files, Request};
 use plimsoll_core::units::Probability;
 use plimsoll_data::Cluster;
 use plimsoll_model::Kind;

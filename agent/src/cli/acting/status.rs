@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use plimsoll_cluster::percent;
+use plimsoll_act::percent;
 use plimsoll_data::printable;
 use plimsoll_pilot::status::Status;
 

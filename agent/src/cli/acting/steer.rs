@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
-use plimsoll_cluster::Site;
-use plimsoll_net::http::Secret;
+use plimsoll_act::Site;
+use plimsoll_http::Secret;
 use plimsoll_pilot::{Action, Asker, Client, Entry};
 
 use super::{say, who};

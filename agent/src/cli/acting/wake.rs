@@ -1,7 +1,7 @@
 //! `plimsoll wake`: the way out. It needs no model, history or agent, and goes on past whatever else is broken.
 
 use anyhow::{Result, bail};
-use plimsoll_cluster::{Site, WakeRequest};
+use plimsoll_act::{Site, WakeRequest};
 
 use super::{confirm, say, who};
 use crate::cli::input::{ClusterArg, Period};

@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use plimsoll_core::link::{Answer, Power, Status};
-use plimsoll_daemon::replay::describe;
-use plimsoll_net::link::Address;
+use plimsoll_host::link::Address;
+use plimsoll_host::replay::describe;
 
 use super::{TimeoutArg, runtime};
 use crate::cli::output::{Cell, FormatArg, Rows};
@@ -20,7 +20,7 @@ pub(crate) struct Args {
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    let asked = plimsoll_net::link::status(args.address.clone(), args.timeout.timeout.duration());
+    let asked = plimsoll_host::link::status(args.address.clone(), args.timeout.timeout.duration());
     let status = runtime()?.block_on(asked).with_context(|| args.address.to_string())?;
     let mut rows = Rows::stdout(args.format.format, &["name", "value"])?;
     for (name, value) in facts(&status) {

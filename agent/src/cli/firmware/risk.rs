@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use plimsoll_core::sampler::Event;
 use plimsoll_core::units::Probability;
-use plimsoll_daemon::replay::{Attached, HostRisk, RiskReplay, Tenancy, tenancies};
 use plimsoll_data::{Cluster, Occupancy, Trace, nearest, printable};
+use plimsoll_host::link::{Address, Settings};
+use plimsoll_host::replay::{Attached, HostRisk, RiskReplay, Tenancy, tenancies};
 use plimsoll_model::cohorts;
-use plimsoll_net::link::{Address, Settings};
 use rayon::prelude::*;
 
 use super::{TimeoutArg, runtime};

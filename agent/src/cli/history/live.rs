@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use plimsoll_cluster::{Site, meter};
+use plimsoll_act::{Site, meter};
 use plimsoll_data::{DEFAULT_STEP_SECONDS, Period, Trace};
 use plimsoll_import::ReadOptions;
 use plimsoll_import::read::{History, Part, Setting};

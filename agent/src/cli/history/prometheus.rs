@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_data::{DEFAULT_STEP_SECONDS, Period};
+use plimsoll_http::Secret;
 use plimsoll_import::ReadOptions;
 use plimsoll_import::prometheus::{Access, Credentials, Exporter, Header, Import, Query, Server};
 use plimsoll_import::read::History;
-use plimsoll_net::http::Secret;
 
 use crate::cli::output::progress;
 

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use plimsoll_daemon::{Clock, Seeded};
+use plimsoll_host::{Clock, Seeded};
 
 use super::ConfigArg;
 use crate::cli::input::{OptionalClusterArg, Time, TraceArgs};
@@ -27,7 +27,7 @@ impl SeedArgs {
         let (config, cluster) = (self.config.load()?, self.cluster.load()?);
         let trace = self.trace.load(cluster.as_ref())?;
         let Seeded { vms, samples, out_of_range, strangers, unseeded } =
-            plimsoll_daemon::seed(&config, Clock::system(), &trace, cluster.as_ref(), self.all)?;
+            plimsoll_host::seed(&config, Clock::system(), &trace, cluster.as_ref(), self.all)?;
         eprintln!("Added {samples} samples of {vms} VMs. The agent fits them when it starts.");
         if out_of_range > 0 {
             eprintln!("Left out {out_of_range} samples that are older than `retention`, or in the future.");
@@ -62,7 +62,7 @@ impl ExportArgs {
         let config = self.config.load()?;
         let [from, until] =
             [self.from, self.until].map(|time| time.map(|time| time.in_zone(config.zone())).transpose());
-        let trace = plimsoll_daemon::export(&config, &Clock::system(), from?, until?)?;
+        let trace = plimsoll_host::export(&config, &Clock::system(), from?, until?)?;
         let Some(path) = self.output else {
             return Ok(plimsoll_import::write_long(&trace, BufWriter::new(io::stdout().lock()))?);
         };

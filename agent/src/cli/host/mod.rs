@@ -7,7 +7,7 @@ mod status;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use plimsoll_daemon::{Agent, Clock, Config};
+use plimsoll_host::{Agent, Clock, Config};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {

@@ -8,7 +8,8 @@ use jiff::SignedDuration;
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Cores;
 use plimsoll_data::printable;
-use plimsoll_net::api::{Client, ClientError, HostState, Tally, VmState};
+use plimsoll_host::api::{Client, HostState, Tally, VmState};
+use plimsoll_http::ClientError;
 use plimsoll_pilot::status::Status;
 
 use super::ConfigArg;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use plimsoll_cluster::{Request, Site, mark_maintenance};
+use plimsoll_act::{Request, Site, mark_maintenance};
 use plimsoll_data::cluster::VmSpec;
 use plimsoll_data::{Cluster, limits, printable};
 use plimsoll_import::ReadOptions;

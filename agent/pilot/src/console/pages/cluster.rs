@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use plimsoll_cluster::{HostState, percent};
+use plimsoll_act::{HostState, percent};
 use plimsoll_core::units::Slot;
-use plimsoll_net::api::Refusal;
+use plimsoll_http::Refusal;
 use plimsoll_pages::Trend;
 
 use super::parts::{button, condition, entries, notices, pill, risk, risk_tone, seconds, share, tile};

@@ -1,8 +1,8 @@
 //! One host: why it is on, its history and forecast, and its guests.
 
 use maud::html;
-use plimsoll_cluster::HostState;
-use plimsoll_net::api::Refusal;
+use plimsoll_act::HostState;
+use plimsoll_http::Refusal;
 
 use super::parts::{button, charts, condition, entries, notices, pill, risk, share, vm_table};
 use super::{Page, Tab, View};

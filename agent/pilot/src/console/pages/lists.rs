@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use plimsoll_data::folded;
-use plimsoll_net::api::Refusal;
+use plimsoll_http::Refusal;
 
 use super::parts::{entries, vm_table};
 use super::{Page, Tab, View};

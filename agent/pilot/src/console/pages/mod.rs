@@ -14,7 +14,7 @@ use axum::http::header;
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{MethodRouter, get};
 use maud::{Markup, html};
-use plimsoll_net::api::Refusal;
+use plimsoll_http::Refusal;
 
 use self::frame::{Page, Tab};
 use super::Console;

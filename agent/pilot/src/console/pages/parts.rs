@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use plimsoll_cluster::{HostState, PILOT, WakeRequest, percent};
+use plimsoll_act::{HostState, PILOT, WakeRequest, percent};
 use plimsoll_core::units::Probability;
 use plimsoll_pages::Trend;
 

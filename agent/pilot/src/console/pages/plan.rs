@@ -1,8 +1,8 @@
 //! The plan in hand: each step with its reason, and what has become of it.
 
 use maud::{Markup, html};
-use plimsoll_cluster::Step;
-use plimsoll_net::api::Refusal;
+use plimsoll_act::Step;
+use plimsoll_http::Refusal;
 
 use super::parts::{button, notices, pill};
 use super::{Page, Tab, View};

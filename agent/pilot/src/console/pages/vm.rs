@@ -1,7 +1,7 @@
 //! One VM: why it is where it is, and its history and forecast.
 
 use maud::html;
-use plimsoll_net::api::Refusal;
+use plimsoll_http::Refusal;
 
 use super::parts::{charts, entries, notices, tile};
 use super::{Page, Tab, View};

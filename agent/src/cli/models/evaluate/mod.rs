@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use clap::builder::Resettable;
 use jiff::tz::TimeZone;
 use plimsoll_core::units::Moment;
-use plimsoll_daemon::replay::PlacedHistory;
 use plimsoll_data::{Grid, Occupancy, Trace};
+use plimsoll_host::replay::PlacedHistory;
 use plimsoll_model::evaluate::{Forecasts, Risks, Trial, Verdict, default_split};
 use plimsoll_model::{Kind, LEAST_SAMPLES};
 

@@ -1,0 +1,306 @@
+//! Gathers the history and the models that a plan rests on: from files, or else from each host's agent, and from the
+//! pilot's store where a host has none.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use plimsoll_core::contention::Ready;
+use plimsoll_core::units::Slot;
+use plimsoll_data::{self as data, Cluster, DEFAULT_STEP_SECONDS, Grid, MEMORY_USED, Sample, Timeline, Trace, Vm};
+use plimsoll_host::api::{HostState, VmRecord};
+use plimsoll_model::contention::Placements;
+use plimsoll_model::{Fitted, Kind, Models, Outcome};
+use plimsoll_plan::History;
+use plimsoll_store::Store;
+
+use super::{PlanError, Recorded, Request};
+use crate::agents::window;
+use crate::hypervisor::in_parallel;
+use crate::inventory::{Guest, Inventory, one_line};
+use crate::site::Site;
+
+/// What is known of the guests' loads.
+pub(super) struct Gathered<'a> {
+    demand: Cow<'a, Trace>,
+    ready: Placements,
+    models: Cow<'a, Models>,
+    /// What each host's agent says of it, or why it cannot be believed.
+    pub(super) agents: BTreeMap<String, Result<HostState, String>>,
+}
+
+impl Gathered<'_> {
+    pub(super) fn history(&self) -> History<'_> {
+        History { demand: Cow::Borrowed(&self.demand), ready: self.ready.clone(), models: Some(&self.models) }
+    }
+}
+
+/// What a site keeps from one question to the next.
+#[derive(Default)]
+pub(crate) struct Memory {
+    /// What the agents have told us, so that each later question asks only for what is new. By id, each with the host
+    /// that told us: another host's agent is asked for everything again.
+    records: BTreeMap<String, (String, VmRecord)>,
+    /// The last minute as the last plan saw it, for the checks before its steps.
+    minute: Option<Minute>,
+}
+
+#[derive(Clone)]
+pub(super) struct Minute {
+    seen: Timestamp,
+    pub(super) present: BTreeMap<String, f64>,
+    pub(super) urgent: Vec<String>,
+}
+
+impl Memory {
+    pub(super) fn remember(&mut self, request: Request, now: Timestamp) {
+        self.minute = request.present.map(|present| Minute {
+            seen: now,
+            present: present.clone(),
+            urgent: request.urgent.to_vec(),
+        });
+    }
+
+    pub(super) fn minute(&self, now: Timestamp) -> Option<Minute> {
+        let recent = SignedDuration::from_secs(data::recent_seconds(DEFAULT_STEP_SECONDS).into());
+        self.minute.clone().filter(|minute| now <= minute.seen + recent)
+    }
+
+    /// The first slot that we lack.
+    fn since(&self, host: &str, id: &str) -> Option<Slot> {
+        let (_, record) = self.records.get(id).filter(|(teller, _)| teller == host)?;
+        // Until there is a model, older history may still arrive: by a late hand-over, or seeded from a trace.
+        record.fitted.as_ref().and(record.samples.last()).map(|sample| Slot(sample.slot.0.saturating_add(1)))
+    }
+
+    fn add(&mut self, host: &str, mut record: VmRecord) {
+        if let Some((_, old)) =
+            self.records.remove(&record.id).filter(|(_, old)| old.step_seconds == record.step_seconds)
+        {
+            let first_new = record.samples.first().map(|sample| sample.slot);
+            record
+                .samples
+                .splice(..0, old.samples.into_iter().filter(|old| first_new.is_none_or(|new| old.slot < new)));
+        }
+        record.samples.drain(..record.samples.len().saturating_sub(window(record.step_seconds) as usize + 1));
+        self.records.insert(record.id.clone(), (host.to_owned(), record));
+    }
+}
+
+impl Site {
+    /// The history of the guests on each host that is up and `wanted`.
+    pub(super) fn gather<'a>(
+        &self,
+        inventory: &Inventory,
+        request: Request<'a>,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Gathered<'a>, PlanError> {
+        if let Some(recorded) = request.recorded {
+            return Ok(self.recorded(recorded));
+        }
+        let hosts: Vec<&String> =
+            inventory.hosts.keys().filter(|host| inventory.up(host).is_some() && wanted(host)).collect();
+        let agents = self.ask_agents(inventory, &hosts);
+        let (step, zone) = common_clock(&agents)?.unwrap_or((DEFAULT_STEP_SECONDS, self.cluster.zone()));
+        let mut series = Series::new(step, &zone, self.clock.now(), &self.cluster)?;
+        let (memory, mut seen) = (self.history.borrow(), BTreeSet::new());
+        let guests = hosts.iter().flat_map(|host| inventory.on(host)).filter(|guest| seen.insert(&guest.id));
+        let (with_agent, without): (Vec<&Guest>, Vec<&Guest>) =
+            guests.partition(|guest| agents.contains_key(&guest.host));
+        for guest in with_agent {
+            if let Some((_, record)) = memory.records.get(&guest.id).filter(|(_, record)| record.step_seconds == step) {
+                let latest = agents[&guest.host].as_ref().ok().and_then(|state| last_step(state, &guest.id));
+                series.add(guest, &record.samples, latest, record.fitted.as_ref());
+            }
+        }
+        if !without.is_empty() && step == DEFAULT_STEP_SECONDS && self.history_folder().exists() {
+            let has_our_zone = zone == self.cluster.zone();
+            self.read_store(&without, &mut series, has_our_zone)
+                .map_err(|error| PlanError::Forecasts(error.to_string()))?;
+        }
+        series.finish(&self.cluster, agents)
+    }
+
+    /// Used memory in a file may be the guest's own figure, or VMware's active memory, so no live plan rests on it.
+    fn recorded<'a>(&self, Recorded { trace, models, .. }: Recorded<'a>) -> Gathered<'a> {
+        let History { mut demand, ready, .. } =
+            History::of_usage(trace, &self.cluster, trace.grid().count_before(self.clock.now()), None);
+        if self.cluster.rules.memory_overcommit > 1.0 {
+            let vms = demand.into_owned().into_vms().into_iter().map(|vm| Vm { extra: BTreeMap::new(), ..vm });
+            demand = Cow::Owned(Trace::new(trace.grid(), vms.collect()).expect("they were a trace"));
+        }
+        Gathered { demand, ready, models: Cow::Borrowed(models), agents: BTreeMap::new() }
+    }
+
+    fn ask_agents(&self, inventory: &Inventory, hosts: &[&String]) -> BTreeMap<String, Result<HostState, String>> {
+        let (now, agents, mut memory) = (self.clock.now(), &*self.agents, self.history.borrow_mut());
+        let known = |host| Vec::from_iter(inventory.on(host).map(|guest| (&*guest.id, memory.since(host, &guest.id))));
+        let questions: Vec<_> = hosts.iter().map(|&host| (host.clone(), known(host))).collect();
+        let answers = in_parallel(&questions, self.threads(), |(host, vms)| agents.read(host, vms, now));
+        if !inventory.partial {
+            let ids: BTreeSet<&str> = inventory.guests.iter().map(|guest| &*guest.id).collect();
+            memory.records.retain(|id, _| ids.contains(&**id));
+        }
+        let answered = questions.into_iter().zip(answers).filter_map(|((host, _), answer)| {
+            let state = answer?.map_err(|error| error.to_string()).and_then(|report| {
+                report.state.believable(now)?;
+                report.records.into_iter().for_each(|record| memory.add(&host, record));
+                Ok(report.state)
+            });
+            Some((host, state))
+        });
+        answered.collect()
+    }
+
+    fn read_store(
+        &self,
+        guests: &[&Guest],
+        series: &mut Series,
+        with_models: bool,
+    ) -> Result<(), Box<dyn std::error::Error>> {
+        let store = Store::open(&self.history_folder(), DEFAULT_STEP_SECONDS)?;
+        for guest in guests {
+            let samples = store.samples(&guest.id, series.grid.first()..=Slot(u32::MAX))?;
+            series.add(guest, &samples, None, store.model(&guest.id)?.as_ref().filter(|_| with_models));
+        }
+        Ok(())
+    }
+}
+
+/// The step and the zone that all agents share, if there is any agent.
+fn common_clock(agents: &BTreeMap<String, Result<HostState, String>>) -> Result<Option<(u32, TimeZone)>, PlanError> {
+    let mut clocks = agents.iter().filter_map(|(host, state)| {
+        state.as_ref().ok().map(|state| (host, state.step_seconds, one_line(&state.timezone)))
+    });
+    let Some((first, step, zone)) = clocks.next() else { return Ok(None) };
+    if let Some((host, its_step, its_zone)) =
+        clocks.find(|(_, its_step, its_zone)| (*its_step, its_zone) != (step, &zone))
+    {
+        return Err(PlanError::Forecasts(format!(
+            "all agents must have one step and one time zone, but {first}'s has {step} s in {zone} and {host}'s {its_step} s in {its_zone}"
+        )));
+    }
+    Ok(Some((step, TimeZone::get(&zone).map_err(|error| PlanError::Forecasts(error.to_string()))?)))
+}
+
+/// A VM's sample in its host's last step. An agent of the first release that cannot store it serves it nowhere else.
+fn last_step(state: &HostState, id: &str) -> Option<Sample> {
+    let vm = state.vms.iter().find(|vm| vm.id == id)?;
+    let (slot, memory_gib) = (data::slot_at(state.time?, state.step_seconds), vm.memory_used_gib);
+    Some(Sample { slot, usage: vm.usage?, demand: vm.demand?, ready: vm.ready, memory_gib })
+}
+
+/// The guests' samples of the last two weeks, on their way to a trace.
+struct Series {
+    grid: Grid,
+    with_memory: bool,
+    /// For risk. The agents' own figure is the best, since they saw who shared the host.
+    demand: Vec<Vm>,
+    /// For learning Ready, which demand already contains.
+    usage: Vec<Vm>,
+    models: Models,
+}
+
+impl Series {
+    fn new(step: u32, zone: &TimeZone, now: Timestamp, cluster: &Cluster) -> Result<Self, PlanError> {
+        let (last, with_memory) = (data::slot_at(now, step).0, cluster.rules.memory_overcommit > 1.0);
+        let first = last.saturating_sub(window(step));
+        let grid = Grid::new(Slot(first), step, (last - first + 1) as usize)
+            .map_err(|error| PlanError::Forecasts(error.to_string()))?;
+        Ok(Self {
+            grid,
+            with_memory,
+            demand: Vec::new(),
+            usage: Vec::new(),
+            models: Models::new(Kind::Default, step, zone),
+        })
+    }
+
+    fn add(&mut self, guest: &Guest, samples: &[Sample], latest: Option<Sample>, fitted: Option<&data::Fitted>) {
+        let is_news = |latest: &Sample| samples.last().is_none_or(|last| last.slot < latest.slot);
+        let samples =
+            latest.filter(is_news).map_or(Cow::Borrowed(samples), |latest| [samples, &[latest]].concat().into());
+        let vm = |load: fn(&Sample) -> Option<f32>| Vm {
+            id: guest.id.clone(),
+            vcpus: Some(guest.vcpus),
+            host: Timeline::constant(guest.host.clone()),
+            ..Vm::new(&guest.name, data::series(self.grid, &samples, load))
+        };
+        let used = data::optional_series(self.grid, &samples, |sample| sample.memory_gib.filter(|_| self.with_memory));
+        let extra = used.into_iter().map(|used| (MEMORY_USED.to_owned(), used)).collect();
+        self.demand.push(Vm { extra, ..vm(|sample| Some(sample.demand.get())) });
+        if let ready @ Some(_) = data::optional_series(self.grid, &samples, |sample| sample.ready.map(Ready::get)) {
+            self.usage.push(Vm { ready, ..vm(|sample| Some(sample.usage.get())) });
+        }
+        self.models.vms.extend(fitted.map(|fitted| {
+            let outcome = if fitted.converged { Outcome::Converged } else { Outcome::Unconverged };
+            (
+                guest.id.clone(),
+                Fitted {
+                    outcome,
+                    samples: fitted.samples as usize,
+                    convergence: None,
+                    intervals: Vec::new(),
+                    model: fitted.model,
+                },
+            )
+        }));
+    }
+
+    /// The trace begins with its first sample, as a file would.
+    fn finish(
+        mut self,
+        cluster: &Cluster,
+        agents: BTreeMap<String, Result<HostState, String>>,
+    ) -> Result<Gathered<'static>, PlanError> {
+        let unusable = |error: &dyn std::fmt::Display| PlanError::Forecasts(error.to_string());
+        let usage = Trace::new(self.grid, self.usage).map_err(|error| unusable(&error))?;
+        let ready = Placements::learn(&usage, cluster, self.grid.len());
+        let first = self.demand.iter().filter_map(|vm| Some(vm.lifetime()?.start)).min().unwrap_or(self.grid.len() - 1);
+        for vm in &mut self.demand {
+            vm.extra.values_mut().chain([&mut vm.usage]).for_each(|series| drop(series.drain(..first)));
+        }
+        let grid =
+            Grid::new(Slot(self.grid.first().0 + first as u32), self.grid.step_seconds(), self.grid.len() - first);
+        let demand =
+            Trace::new(grid.map_err(|error| unusable(&error))?, self.demand).map_err(|error| unusable(&error))?;
+        Ok(Gathered { demand: Cow::Owned(demand), ready, models: Cow::Owned(self.models), agents })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use plimsoll_core::units::Cores;
+
+    use super::*;
+
+    fn record(slots: std::ops::Range<u32>) -> VmRecord {
+        let sample = |slot| Sample {
+            slot: Slot(slot),
+            usage: Cores::ZERO,
+            demand: Cores::saturating(slot as f32),
+            ready: None,
+            memory_gib: None,
+        };
+        let (id, name, timezone, samples) = ("a".into(), "a".into(), "UTC".into(), slots.map(sample).collect());
+        VmRecord { id, name, vcpus: Some(1), memory_gib: None, step_seconds: 300, timezone, fitted: None, samples }
+    }
+
+    #[test]
+    fn answers_join_into_one_series_without_repeats_or_the_future() {
+        let (mut memory, cluster) = (Memory::default(), Cluster::default());
+        memory.add("h1", record(10..13));
+        memory.add("h2", record(12..17));
+        let mut series =
+            Series::new(300, &TimeZone::UTC, Timestamp::from_second(14 * 300 + 20).unwrap(), &cluster).unwrap();
+        series.add(&Guest { id: "a".into(), ..Guest::default() }, &memory.records["a"].1.samples, None, None);
+        let trace = series.finish(&cluster, BTreeMap::new()).unwrap().demand;
+        assert_eq!((trace.grid().first(), &trace.vms()[0].usage[..]), (Slot(10), &[10.0, 11.0, 12.0, 13.0, 14.0][..]));
+    }
+
+    #[test]
+    fn two_weeks_are_read_at_any_step() {
+        assert_eq!([60, 300].map(window), [20_160, 4032]);
+    }
+}
