@@ -3,7 +3,7 @@
 //! `y[t] = c_ij + a_ij·y[t−1] + b_ij·L[t] + s_ij·noise`.
 //!
 //! A model may also have a response, by which `c_ij` and the odds of each move follow the VM's recent samples. Its
-//! [`Parameters`] are a whole model without that, for a reader that knows no responses.
+//! [`Parameters`] are a whole model without that.
 
 mod cues;
 mod noise;
@@ -183,7 +183,7 @@ impl Model {
         &self.parameters
     }
 
-    /// The model without its response to recent samples, if it has one. Every controller understands this.
+    /// The model without its response to recent samples, if it has one.
     #[must_use]
     pub const fn plain(&self) -> Self {
         Self { parameters: self.parameters, response: None }

@@ -17,9 +17,6 @@ const CHECKS: [usize; 8] = [50, 80, 120, 180, 260, 380, 550, 800];
 /// Chains whose R-hat is this high after this many draws are in different modes, and more draws would not mend that.
 const HOPELESS: (f32, usize) = (1.2, 260);
 
-/// The sweeps of a chain whose convergence is not judged.
-const SHORT_SWEEPS: usize = 60;
-
 pub(super) struct Sampled {
     pub(super) draws: Draws,
     pub(super) convergence: Convergence,
@@ -74,14 +71,4 @@ pub(super) fn sample(point: &mut Point, sweep: &mut Sweep, random: &mut Random) 
     (*point, *sweep) = (chain.point, chain.sweep);
     let means = draws.means((!convergence.is_reached()).then_some(best));
     Sampled { draws, convergence, means }
-}
-
-/// The mean of each parameter over one short chain. It is enough for a plain model that only stands in for a response.
-pub(super) fn settle(point: Point, sweep: Sweep, random: &mut Random) -> Vec<f64> {
-    let (mut draws, mut chain) = (Draws::new(point.names(), 1), Chain { point, sweep, height: 0.0 });
-    for _ in 0..SHORT_SWEEPS / THINNING {
-        chain.draw(random);
-        draws.push(0, chain.point.values());
-    }
-    draws.means(None)
 }

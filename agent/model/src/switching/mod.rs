@@ -1,6 +1,6 @@
 //! The default model. Stochastic EM from several starts chooses the number of states, the mode and the factors on the
-//! odds of switching, which makes the plain model. It then learns the weights of the response, and Gibbs chains sample
-//! every other parameter within that mode.
+//! odds of switching. It then learns the weights of the response, and Gibbs chains sample every other parameter within
+//! that mode.
 
 mod chains;
 mod lanes;
@@ -195,15 +195,13 @@ pub(crate) fn fit(history: &History, random: &mut Random) -> Posterior {
         let design = Design::new(&signals::of(&all, &span)[first..], span);
         sample_responding(best.clone(), moves, &design, random)
     });
-    let (sampled, plain_means, response) = if let Some((sampled, response)) = responding.flatten() {
-        (sampled, chains::settle(best.point, best.sweep.clone(), random), Some(response))
-    } else {
-        let sampled = chains::sample(&mut { best.point }, &mut best.sweep.clone(), random);
-        let means = sampled.means.clone();
-        (sampled, means, None)
+    let (sampled, response) = match responding.flatten() {
+        Some((sampled, response)) => (sampled, Some(response)),
+        None => (chains::sample(&mut { best.point }, &mut best.sweep.clone(), random), None),
     };
 
-    let (emissions, odds) = best.point.for_core(&plain_means, true);
+    // With a response, these are its laws where the signals are at their means. They hold until a filter has a trail.
+    let (emissions, odds) = best.point.for_core(&sampled.means, true);
     let [up, down] = best.factors;
     let parameters = Parameters {
         states: best.point.states as u8,

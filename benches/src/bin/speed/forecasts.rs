@@ -37,7 +37,7 @@ struct Entrant {
 
 impl Entrant {
     /// The time to forecast includes that of following every sample from the first.
-    fn ours(name: &str, vms: &[Vm], models: &[Model], trial: &Trial, fit_seconds: f64) -> Self {
+    fn ours(vms: &[Vm], models: &[Model], trial: &Trial, fit_seconds: f64) -> Self {
         let of_vm = |(vm, model): (&Vm, &Model)| -> (Vec<f32>, Vec<f32>) {
             let mut tracker = Tracker::new(&vm.id, model);
             let quantiles = |at: usize| {
@@ -48,7 +48,7 @@ impl Entrant {
             trial.decisions().map(quantiles).unzip()
         };
         let ((p50, p95), forecast_seconds) = timed(|| vms.iter().zip(models).map(of_vm).unzip());
-        Self { name: name.into(), p50, p95, fit_seconds, forecast_seconds, bytes: vms.len() * size_of::<Entry>() }
+        Self { name: "Plimsoll".into(), p50, p95, fit_seconds, forecast_seconds, bytes: vms.len() * size_of::<Entry>() }
     }
 
     fn losses(&self, vms: &[Vm], trial: &Trial) -> Losses {
@@ -79,14 +79,10 @@ pub(crate) fn run(folder: &Path, targets: &mut Targets) -> Result<()> {
 
     let fit = |vm: &Vm| fit_vm(&vm.id, &History::of(vm, &moments, 0..trial.from), Kind::Default, 1).fitted;
     let (fits, fit_seconds) = timed(|| vms.iter().map(fit).collect::<Vec<_>>());
-    let (models, plain): (Vec<_>, Vec<_>) = fits.iter().map(|fit| (fit.model, fit.model.plain())).unzip();
+    let models: Vec<_> = fits.iter().map(|fit| fit.model).collect();
     let loads: Vec<_> = vms.iter().map(|vm| &vm.usage).collect();
     let job = json!({ "loads": loads, "from": trial.from, "asked": trial.decisions().collect::<Vec<_>>() });
-    let entrants = [
-        Entrant::ours("Plimsoll", &vms, &models, &trial, fit_seconds),
-        Entrant::ours("Plimsoll, plain", &vms, &plain, &trial, fit_seconds),
-        peer("forecasts.py", &job)?,
-    ];
+    let entrants = [Entrant::ours(&vms, &models, &trial, fit_seconds), peer("forecasts.py", &job)?];
 
     let last_value: Losses = vms.iter().map(|vm| Losses::of(&trial.forecasts(vm, Method::LastValue)[0])).sum();
     let ratios = entrants.each_ref().map(|entrant| {
@@ -108,7 +104,7 @@ pub(crate) fn run(folder: &Path, targets: &mut Targets) -> Result<()> {
     }
     println!("{table}");
 
-    let [ours, _, theirs] = ratios;
+    let [ours, theirs] = ratios;
     for (loss, (ours, theirs)) in ["error", "pinball loss"].iter().zip(ours.iter().zip(theirs)) {
         let claim = format!("on {fleet} the {loss} is at most {MOST_LOSS} of the peer's: {:.3}", ours / theirs);
         targets.check(ours / theirs <= MOST_LOSS, claim);

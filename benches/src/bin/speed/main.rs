@@ -8,7 +8,6 @@ mod loading;
 mod measure;
 mod overflow;
 mod paper;
-mod release;
 
 use std::path::{Path, PathBuf};
 
@@ -32,7 +31,7 @@ struct Args {
     /// A folder with trace.csv.gz, of 12 days or more, and packing.toml
     #[arg(long, global = true, value_name = "FOLDER", default_value = "../shared/bench/bitbrains")]
     fleet: PathBuf,
-    /// A large wide trace, gzipped, with a cluster.toml beside it
+    /// A large wide trace, gzipped
     #[arg(long, global = true, value_name = "FILE", default_value = "../shared/data/bitbrains-fleet/trace.csv.gz")]
     large: PathBuf,
     /// The numbers of VMs that `growth` tries
@@ -58,11 +57,6 @@ enum Benchmark {
     },
     /// Time and memory of fit, plan and backtest as the fleet grows
     Growth,
-    /// Compiling, backtest and evaluate, beside the first release
-    Release {
-        /// What to measure [default: all]
-        parts: Vec<release::Part>,
-    },
     // Peak memory is a process's, so these parts run in one of their own.
     #[command(hide = true)]
     LoadOnce { path: PathBuf },
@@ -82,7 +76,6 @@ fn main() -> Result<()> {
             Benchmark::Fitting,
             forecasts,
             Benchmark::Growth,
-            Benchmark::Release { parts: Vec::new() },
         ]
     };
     let mut targets = Targets::default();
@@ -94,7 +87,6 @@ fn main() -> Result<()> {
             Benchmark::Fitting => fitting::run(&fleet, &mut targets),
             Benchmark::Forecasts { fleets } => fleets.iter().try_for_each(|fleet| forecasts::run(fleet, &mut targets)),
             Benchmark::Growth => growth::run(&fleet, &vms),
-            Benchmark::Release { parts } => release::run(&parts, &fleet, &large, &mut targets),
             Benchmark::LoadOnce { path } => return loading::once(&path),
             Benchmark::GrowthStage { stage, size, models } => return growth::stage(&fleet, stage, size, &models),
         };

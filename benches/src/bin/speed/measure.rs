@@ -25,15 +25,6 @@ pub(crate) fn timed<T>(work: impl FnOnce() -> T) -> (T, f64) {
     (result, start.elapsed().as_secs_f64())
 }
 
-/// Runs a command, and returns the user and system seconds that it and its children took.
-pub(crate) fn child_seconds(command: &mut Command) -> Result<f64> {
-    let ticks = || procfs::process::Process::myself()?.stat().map(|stat| stat.cutime + stat.cstime);
-    let before = ticks()?;
-    let output = command.output().with_context(|| format!("cannot start {command:?}"))?;
-    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
-    Ok((ticks()? - before) as f64 / procfs::ticks_per_second() as f64)
-}
-
 pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
