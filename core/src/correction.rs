@@ -159,7 +159,8 @@ mod tests {
     /// A host whose sampler says `raw` at every step, and which is then over with probability `truth`.
     fn live(correction: &mut Correction, slots: core::ops::Range<u32>, raw: f32, truth: f32) -> f32 {
         let mut random = Xoshiro128PlusPlus::seed_from_u64(slots.start.into());
-        let (count, mut said) = (slots.len() as f32, 0.0);
+        let count = slots.len() as f32;
+        let mut said = 0.0;
         for slot in slots.map(Slot) {
             let load = if (random.next_u32() as f32) < truth * u32::MAX as f32 { 2.0 } else { 0.0 };
             correction.observe(slot, Some(Cores::saturating(load)), Cores::saturating(1.0));

@@ -6,7 +6,7 @@ use crate::model::{Model, PerState};
 use crate::sampler::{Guest, LANES, Launch, MAX_STEPS, Paths, WideStep};
 use crate::units::{Cores, Moment, Probability};
 
-/// The distribution of the next sample: one component for each move between states (Hammer et al., section 3.2).
+/// The distribution of the next sample: one component for each transition between states (Hammer et al., section 3.2).
 #[derive(Clone, Copy, Debug)]
 pub struct Mixture<'a> {
     model: &'a Model,
@@ -19,7 +19,8 @@ impl<'a> Mixture<'a> {
     /// The distribution of the sample one step after `now`.
     #[must_use]
     pub fn new(model: &'a Model, filter: &Filter, now: Moment) -> Self {
-        let (widening, law) = (filter.widening(now.ahead(1).slot()), filter.law(model, now.ahead(1)));
+        let widening = filter.widening(now.ahead(1).slot());
+        let law = filter.law(model, now.ahead(1));
         let mut components = [[(0.0, 0.0, 0.0); _]; _];
         let rows = law.transitions.into_iter().zip(filter.memory.weights);
         for (from, (row, (chances, weight))) in components.iter_mut().zip(rows).enumerate() {
@@ -47,7 +48,8 @@ impl<'a> Mixture<'a> {
     /// The load that the sample stays at or below with probability `share`.
     #[must_use]
     pub fn quantile(&self, share: f32) -> Cores {
-        let (mut low, mut high) = (self.model.log_of(Cores::ZERO), self.model.log_of(self.cap));
+        let mut low = self.model.log_of(Cores::ZERO);
+        let mut high = self.model.log_of(self.cap);
         for _ in 0..20 {
             let middle = 0.5 * (low + high);
             *(if self.below(middle) < share { &mut low } else { &mut high }) = middle;
@@ -56,10 +58,11 @@ impl<'a> Mixture<'a> {
     }
 }
 
-/// A point forecast of each sample after `now`, with no sampling: the mean load if the noise were zero, keeping one load
-/// for each state.
+/// A point forecast of each sample after `now`, with no sampling: the mean load if the noise were zero, keeping one
+/// load for each state.
 pub fn expected_loads<'a>(model: &'a Model, filter: &Filter, now: Moment) -> impl Iterator<Item = Cores> + use<'a> {
-    let (mut ahead, filter) = (Ahead::new(model, filter, now), *filter);
+    let mut ahead = Ahead::new(model, filter, now);
+    let filter = *filter;
     core::iter::repeat_with(move || {
         ahead.step(&filter);
         ahead.expected_load()

@@ -18,7 +18,8 @@ fn stamp(step: usize) -> String {
 
 /// Flips between about 0.1 and 2 cores, once in ten steps on average.
 fn flipping(seed: u32) -> Vec<f64> {
-    let (mut state, mut high) = (seed, false);
+    let mut state = seed;
+    let mut high = false;
     let mut random = || {
         state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
         f64::from(state >> 8) / f64::from(1 << 24)
@@ -63,9 +64,11 @@ fn mean(values: impl Iterator<Item = f64>) -> f64 {
 
 #[test]
 fn evaluate_scores_what_forecast_and_risk_print() {
-    let (a, b) = (&flipping(1), &flipping(2));
+    let a = &flipping(1);
+    let b = &flipping(2);
     let sandbox = sandbox(&[("a", a), ("b", b)]);
-    let (from, files) = (stamp(FROM), "t.csv --cluster c.toml");
+    let from = stamp(FROM);
+    let files = "t.csv --cluster c.toml";
     sandbox.run(&format!("fit {files} --until {from} -o m.json")).succeeds();
     let scored = |command| {
         let timed = |row: Row| Some(((FROM..STEPS - 3).find(|&step| stamp(step) == row["time"])?, row));

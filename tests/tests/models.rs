@@ -41,7 +41,8 @@ fn the_demo_replaces_no_file_of_the_users() {
 
 #[test]
 fn later_samples_never_change_a_model_a_forecast_or_a_risk() {
-    let (sandbox, cut) = (fitted_office(), "2026-01-08T11:00:00Z");
+    let sandbox = fitted_office();
+    let cut = "2026-01-08T11:00:00Z";
     let changed = edited(&sandbox.read("trace.csv"), |time, _, cores| if time > cut { "4.2" } else { cores }.into());
     sandbox.write("changed.csv", changed);
     sandbox.write("cluster.toml", sandbox.read("cluster.toml").replace("cores = 14", "cores = 3"));
@@ -105,7 +106,8 @@ fn a_vm_with_too_little_data_is_named_with_its_fallback() {
 #[test]
 fn bad_input_is_named_and_leaves_the_old_models() {
     let sandbox = fitted_office();
-    let (trace, models) = (sandbox.read("trace.csv"), sandbox.read("models.json"));
+    let trace = sandbox.read("trace.csv");
+    let models = sandbox.read("models.json");
     sandbox.write("renamed.csv", trace.replace("desk-2", "stranger"));
     sandbox.write("typo.toml", "spare_host = 1");
     sandbox.write("cut.json", &models[..200]);

@@ -12,7 +12,7 @@ use crate::paper::{OFFSET, location_prior, scale, scale_prior};
 struct Autoregression {
     /// Weighted sums of products of `(y, last, second last, 1)`.
     products: [[f64; 4]; 4],
-    moves: f64,
+    transitions: f64,
     order: usize,
 }
 
@@ -22,7 +22,7 @@ impl Target for Autoregression {
         let residual = [1.0, -a, -b, -mean * (1.0 - a - b)];
         let squares: f64 = (0..16).map(|at| residual[at / 4] * residual[at % 4] * self.products[at / 4][at % 4]).sum();
         let lags: f64 = point[2..].iter().map(|&lag| normal_prior(lag, 0.0, 1.5)).sum();
-        -0.5 * squares / (s * s) - self.moves * s.ln() + location_prior(point[0]) + scale_prior(point[1]) + lags
+        -0.5 * squares / (s * s) - self.transitions * s.ln() + location_prior(point[0]) + scale_prior(point[1]) + lags
     }
 
     fn names(&self) -> &[&str] {
@@ -41,16 +41,16 @@ fn unpack(point: &[f64]) -> [f64; 4] {
 
 pub(crate) fn fit(history: &History, order: usize, random: &mut Random) -> Posterior {
     // A level that moves all the way in one step is the second lag.
-    let moves = history.moves(OFFSET, 1.0);
+    let transitions = history.transitions(OFFSET, 1.0);
     let mut products = [[0.0; 4]; 4];
-    for step in &moves {
+    for step in &transitions {
         let row = [step.y, step.last, step.level, 1.0].map(f64::from);
         (0..16).for_each(|at| products[at / 4][at % 4] += row[at / 4] * row[at % 4] / f64::from(step.elapsed));
     }
     let mean = products[0][3] / products[3][3];
     let start = |_| [mean, -1.0, 0.0, 0.0].iter().take(2 + order).map(|centre| centre + normal(random)).collect();
     let starts = (0..4).map(start).collect();
-    let target = Autoregression { products, moves: moves.len() as f64, order };
+    let target = Autoregression { products, transitions: transitions.len() as f64, order };
     let sampled = metropolis::sample(&target, starts, random);
     let [mean, s, a, b] = [0, 1, 2, 3].map(|at| sampled.means.get(at).map_or(0.0, |&mean| mean as f32));
     let mut emissions = [[Emission::UNUSED; STATES]; STATES];

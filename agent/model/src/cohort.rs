@@ -78,7 +78,9 @@ mod tests {
     fn only_vms_that_rise_together_share_a_cohort() {
         let random = &mut Random::seed_from_u64(1);
         let mut bursts = || (0..3000).map(|_| if random.random_bool(0.02) { 2.0 } else { 0.1 }).collect::<Vec<f32>>();
-        let (job, other, third) = (bursts(), bursts(), bursts());
+        let job = bursts();
+        let other = bursts();
+        let third = bursts();
         let halved: Vec<f32> = job.iter().map(|load| load / 2.0).collect();
         let found = cohorts(&[&other, &job, &[f32::NAN; 3000], &halved, &third]);
         assert_eq!([found[0], found[2], found[4]], [Cohort::NONE; 3]);

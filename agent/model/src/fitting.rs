@@ -29,7 +29,7 @@ const HARMLESS_CORES: f32 = 0.001;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
-    /// One to three states and heavy tails, with moves that follow the clock and the VM's recent samples.
+    /// One to three states and heavy tails, with transitions that follow the clock and the VM's recent samples.
     #[default]
     Default,
     /// The two-state model of Hammer et al.
@@ -131,7 +131,9 @@ impl Fitted {
 /// Whether the model's median was clearly further off than the last value, at the end of `history`.
 fn forecasts_poorly(model: &Model, history: &History) -> bool {
     let present: Vec<_> = history.present().collect();
-    let (mut tracker, mut ours, mut last_value) = (Tracker::new("", model), 0.0, 0.0);
+    let mut tracker = Tracker::new("", model);
+    let mut ours = 0.0;
+    let mut last_value = 0.0;
     for (at, (&(moment, load), (_, next))) in present.iter().zip(present.iter().skip(1)).enumerate() {
         tracker.observe(moment, Some(load));
         if at + JUDGED_SAMPLES >= present.len() {

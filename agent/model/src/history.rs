@@ -1,4 +1,4 @@
-//! One VM's samples with their local times, and the moves from sample to sample that every fitter learns from.
+//! One VM's samples with their local times, and the transitions from sample to sample that every fitter learns from.
 
 use std::ops::Range;
 
@@ -19,7 +19,7 @@ pub struct History<'a> {
 
 /// The step from one sample to the next that is not missing, in `y = ln(cores + offset)`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Move {
+pub(crate) struct Transition {
     pub(crate) moment: Moment,
     /// The slot of the last sample.
     pub(crate) seen: Slot,
@@ -47,15 +47,16 @@ impl<'a> History<'a> {
         Cores::saturating(self.present().fold(self.vcpus.unwrap_or(1) as f32, |cap, (_, load)| cap.max(load.get())))
     }
 
-    pub(crate) fn moves(&self, offset: f32, level_rate: f32) -> Vec<Move> {
+    pub(crate) fn transitions(&self, offset: f32, level_rate: f32) -> Vec<Transition> {
         let mut samples = self.present().map(|(moment, load)| (moment, (load.get() + offset).ln()));
         let Some((mut seen, mut last)) = samples.next() else { return Vec::new() };
         let mut level = last;
         let step = |(moment, y): (Moment, f32)| {
             let elapsed = moment.slot().0.saturating_sub(seen.slot().0).clamp(1, LONGEST_GAP) as f32;
-            let made = Move { moment, seen: seen.slot(), elapsed, y, last, level };
+            let made = Transition { moment, seen: seen.slot(), elapsed, y, last, level };
             level += level_rate * (last - level);
-            (seen, last) = (moment, y);
+            seen = moment;
+            last = y;
             made
         };
         samples.map(step).collect()

@@ -80,7 +80,8 @@ impl Models {
 
     /// Refuses samples at another step or in another time zone.
     pub fn check(&self, step_seconds: u32, zone: &TimeZone) -> Result<(), ModelsError> {
-        let (fitted, used) = (zone_name(&self.timezone), zone_name(zone));
+        let fitted = zone_name(&self.timezone);
+        let used = zone_name(zone);
         if step_seconds != self.step_seconds {
             Err(ModelsError::Step(self.step_seconds, step_seconds))
         } else if fitted != used {

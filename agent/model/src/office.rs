@@ -15,7 +15,8 @@ const DESKTOPS_PER_HOST: usize = 10;
 
 /// The loads of so many desktops.
 pub fn trace(desktops: usize, grid: Grid, zone: &TimeZone, seed: u64) -> Result<Trace, TraceError> {
-    let (moments, digits) = (grid.moments(zone), desktops.to_string().len());
+    let moments = grid.moments(zone);
+    let digits = desktops.to_string().len();
     let desktop = |number: usize| {
         let name = format!("desk-{:0digits$}", number + 1);
         let usage = simulate_desktop(&moments, seed ^ vm_key(&name));

@@ -21,8 +21,8 @@ pub fn office_worker() -> Model {
     Model::try_from(paper::parameters(OFFICE_WORKER, Cores::saturating(4.0))).expect("the constants are in range")
 }
 
-/// The load of one desktop of the built-in office fleet: an [`office_worker`] with hours and a workload of its own, which
-/// is seldom used at the weekend.
+/// The load of one desktop of the built-in office fleet: an [`office_worker`] with hours and a workload of its own,
+/// which is seldom used at the weekend.
 pub fn simulate_desktop(moments: &[Moment], seed: u64) -> Vec<f32> {
     let random = &mut Random::seed_from_u64(seed);
     let [later, heavier] = [0.08, 0.25].map(|spread| spread * normal(random) as f32);
@@ -34,7 +34,8 @@ pub fn simulate_desktop(moments: &[Moment], seed: u64) -> Vec<f32> {
     let model =
         |states| Model::try_from(paper::parameters(states, Cores::saturating(4.0))).expect("the states are in range");
     let weekday = model([idle, active]);
-    (idle.gamma, active.gamma) = ([6.5, 0.0, 0.0], [1.5, 0.0, 0.0]);
+    idle.gamma = [6.5, 0.0, 0.0];
+    active.gamma = [1.5, 0.0, 0.0];
     let weekend = model([idle, active]);
     simulate(|moment| if moment.is_weekend() { &weekend } else { &weekday }, moments, seed)
 }
@@ -48,7 +49,8 @@ fn simulate<'a>(model_at: impl Fn(Moment) -> &'a Model, moments: &[Moment], seed
     let mut filter = Filter::new();
     let mut load = moments.first().map_or(Cores::ZERO, |&first| resting_load(model_at(first)));
     let step = |&now: &Moment| {
-        let (model, drawn) = (model_at(now), load);
+        let model = model_at(now);
+        let drawn = load;
         filter.step(model, now, Some(drawn));
         let guest = Guest { model, filter: &filter, id: seed, cohort: Cohort::NONE };
         load = Cores::saturating(vector::paths(guest, 0, now, 1, 0..1)[0] as f32 / 1000.0);
@@ -59,7 +61,8 @@ fn simulate<'a>(model_at: impl Fn(Moment) -> &'a Model, moments: &[Moment], seed
 
 /// Where the load settles in the lowest state.
 fn resting_load(model: &Model) -> Cores {
-    let (offset, stay) = (model.parameters().offset, model.parameters().emissions[0][0]);
+    let offset = model.parameters().offset;
+    let stay = model.parameters().emissions[0][0];
     let pull = 1.0 - stay.a - stay.b;
     let cores = if pull > 1e-3 { (stay.c / pull).exp() - offset } else { 0.0 };
     Cores::saturating(cores.min(model.parameters().cap.get()))

@@ -19,30 +19,32 @@ pub struct Smoother {
     measured: Vec<bool>,
     /// For each measured sample, the state probabilities given the samples up to it.
     filtered: Vec<Weights>,
-    /// The weight of each move from one measured sample to the next.
-    moves: Vec<PerState<Weights>>,
+    /// The weight of each transition from one measured sample to the next.
+    transitions: Vec<PerState<Weights>>,
 }
 
 impl Smoother {
-    /// Runs core's filter over the history, and keeps the weight that it gave to every move.
+    /// Runs core's filter over the history, and keeps the weight that it gave to every transition.
     pub fn new(model: &Model, history: &History) -> Self {
-        let (mut filter, mut filtered, mut moves) = (Filter::new(), Vec::<Weights>::new(), Vec::new());
+        let mut filter = Filter::new();
+        let mut filtered = Vec::<Weights>::new();
+        let mut transitions = Vec::new();
         for (moment, load) in history.present() {
             let forward = filtered.last().map(|before| {
                 let weights = filter.moves(model, moment, load).map(|row| row.map(f64::from));
-                moves.push(weights);
+                transitions.push(weights);
                 normalised(per_state(|to| arrivals(before, &weights, to).iter().sum()))
             });
             filter.step(model, moment, Some(load));
             filtered.push(forward.unwrap_or_else(|| normalised(filter.state_probabilities().map(f64::from))));
         }
-        Self { measured: history.samples.iter().map(|load| !load.is_nan()).collect(), filtered, moves }
+        Self { measured: history.samples.iter().map(|load| !load.is_nan()).collect(), filtered, transitions }
     }
 
     /// The probability of each state.
     pub fn probabilities(&self) -> Vec<Option<PerState<f64>>> {
         self.backwards(self.filtered.last().copied(), |at, next| {
-            let origins = per_state(|to| normalised(arrivals(&self.filtered[at], &self.moves[at], to)));
+            let origins = per_state(|to| normalised(arrivals(&self.filtered[at], &self.transitions[at], to)));
             per_state(|from| (0..=DRIFT).map(|to| next[to] * origins[to][from]).sum())
         })
     }
@@ -50,23 +52,25 @@ impl Smoother {
     /// The single most probable sequence of states, by Viterbi's algorithm.
     pub fn most_likely_path(&self) -> Vec<Option<usize>> {
         let mut best: Vec<Weights> = self.filtered.first().copied().into_iter().collect();
-        for (at, weights) in self.moves.iter().enumerate() {
+        for (at, weights) in self.transitions.iter().enumerate() {
             best.push(normalised(per_state(|to| arrivals(&best[at], weights, to).into_iter().fold(0.0, f64::max))));
         }
-        self.backwards(best.last().map(likeliest), |at, &next| likeliest(&arrivals(&best[at], &self.moves[at], next)))
+        self.backwards(best.last().map(likeliest), |at, &next| {
+            likeliest(&arrivals(&best[at], &self.transitions[at], next))
+        })
     }
 
     /// A sequence of states drawn from the posterior, by backward sampling.
     pub fn sampled_path(&self, seed: u64) -> Vec<Option<usize>> {
         let random = &mut Random::seed_from_u64(seed);
         let last = self.filtered.last().map(|weights| draw(weights, random));
-        self.backwards(last, |at, &next| draw(&arrivals(&self.filtered[at], &self.moves[at], next), random))
+        self.backwards(last, |at, &next| draw(&arrivals(&self.filtered[at], &self.transitions[at], next), random))
     }
 
     /// Starts from the value at the last measured sample, and derives each earlier one from that after it.
     fn backwards<T>(&self, last: Option<T>, mut before: impl FnMut(usize, &T) -> T) -> Vec<Option<T>> {
         let mut values: Vec<T> = last.into_iter().collect();
-        for (done, at) in (0..self.moves.len()).rev().enumerate() {
+        for (done, at) in (0..self.transitions.len()).rev().enumerate() {
             values.push(before(at, &values[done]));
         }
         self.measured.iter().map(|&measured| if measured { values.pop() } else { None }).collect()
@@ -78,8 +82,8 @@ fn per_state<T>(of: impl FnMut(usize) -> T) -> PerState<T> {
 }
 
 /// For each state, the weight of being in it and then moving to `to`.
-fn arrivals(before: &Weights, moves: &PerState<Weights>, to: usize) -> Weights {
-    per_state(|from| before[from] * moves[from][to])
+fn arrivals(before: &Weights, transitions: &PerState<Weights>, to: usize) -> Weights {
+    per_state(|from| before[from] * transitions[from][to])
 }
 
 /// Scaled to sum to one. The weights of reaching a state that the model lacks stay zero.
@@ -126,19 +130,19 @@ mod tests {
         Grid::starting("2026-03-02T08:00:00Z".parse().unwrap(), 300, count).unwrap().moments(&TimeZone::UTC)
     }
 
-    /// Every path with its posterior probability. `weight` takes a move's number and its two states.
+    /// Every path with its posterior probability. `weight` takes a transition's number and its two states.
     fn enumerate(
         states: usize,
         first: Weights,
-        moves: usize,
+        transitions: usize,
         weight: impl Fn(usize, usize, usize) -> f64,
     ) -> Vec<(Vec<usize>, f64)> {
         let weighed = |number: usize| {
-            let path: Vec<_> = (0..=moves as u32).map(|at| number / states.pow(at) % states).collect();
-            let joint = first[path[0]] * (0..moves).map(|at| weight(at, path[at], path[at + 1])).product::<f64>();
+            let path: Vec<_> = (0..=transitions as u32).map(|at| number / states.pow(at) % states).collect();
+            let joint = first[path[0]] * (0..transitions).map(|at| weight(at, path[at], path[at + 1])).product::<f64>();
             (path, joint)
         };
-        let paths: Vec<_> = (0..states.pow(moves as u32 + 1)).map(weighed).collect();
+        let paths: Vec<_> = (0..states.pow(transitions as u32 + 1)).map(weighed).collect();
         let total: f64 = paths.iter().map(|(_, joint)| joint).sum();
         paths.into_iter().map(|(path, joint)| (path, joint / total)).collect()
     }
@@ -163,7 +167,8 @@ mod tests {
 
     #[test]
     fn the_papers_model_agrees_with_every_path_weighed_by_its_equations() {
-        let (samples, moments) = ([0.07, 0.3, 0.2, 0.05, 0.12, 0.08, 0.1, 0.06], moments(8));
+        let samples = [0.07, 0.3, 0.2, 0.05, 0.12, 0.08, 0.1, 0.06];
+        let moments = moments(8);
         let y = samples.map(|load: f32| f64::from(load + 0.01).ln());
         let weight = |at: usize, from: usize, to: usize| {
             let t = f64::from(moments[at + 1].second_of_day()) / 43_200.0 - 1.0;
@@ -183,15 +188,17 @@ mod tests {
     fn an_adaptive_model_agrees_with_every_path_across_a_gap() {
         let cautious = *Model::cautious(Cores::saturating(1.0)).parameters();
         let model = Model::try_from(Parameters { adaptive: true, ..cautious }).unwrap();
-        let (samples, moments) = ([f32::NAN, 0.8, 0.95, f32::NAN, 0.85, 1.0, 0.7, 0.72], moments(8));
+        let samples = [f32::NAN, 0.8, 0.95, f32::NAN, 0.85, 1.0, 0.7, 0.72];
+        let moments = moments(8);
         let history = History { samples: &samples, moments: &moments, vcpus: None };
-        let (mut filter, mut moves) = (Filter::new(), Vec::new());
+        let mut filter = Filter::new();
+        let mut transitions = Vec::new();
         for (moment, load) in history.present() {
-            moves.push(filter.moves(&model, moment, load));
+            transitions.push(filter.moves(&model, moment, load));
             filter.step(&model, moment, Some(load));
         }
         let smoother = Smoother::new(&model, &history);
-        let paths = enumerate(DRIFT + 1, [0.5, 0.5, 0.0, 0.0], 5, |at, from, to| moves[at + 1][from][to].into());
+        let paths = enumerate(DRIFT + 1, [0.5, 0.5, 0.0, 0.0], 5, |at, from, to| transitions[at + 1][from][to].into());
         assert_agrees(&smoother, &paths, 1e-9);
 
         let probabilities = smoother.probabilities();
@@ -202,7 +209,8 @@ mod tests {
 
     #[test]
     fn a_long_history_with_a_wild_sample_does_not_underflow() {
-        let (model, moments) = (office_worker(), moments(20_000));
+        let model = office_worker();
+        let moments = moments(20_000);
         let mut samples = simulate_vm(&model, &moments, 1);
         samples[9000] = 4000.0;
         let smoother = Smoother::new(&model, &History { samples: &samples, moments: &moments, vcpus: None });

@@ -1,5 +1,5 @@
-//! The law of each sample over a horizon. It depends on the VM's past, which differs from path to path; so that all paths
-//! can share one law for each step, each state keeps the past of its most probable noiseless path.
+//! The law of each sample over a horizon. It depends on the VM's past, which differs from path to path; so that all
+//! paths can share one law for each step, each state keeps the past of its most probable noiseless path.
 
 use super::Filter;
 use super::law::{Law, Past};
@@ -37,18 +37,24 @@ impl<'a> Ahead<'a> {
     /// Goes one step on from where `filter` was, and returns the law that led there.
     pub(crate) fn step(&mut self, filter: &Filter) -> Law {
         self.now = self.now.ahead(1);
-        let (before, weights, elapsed) = (self.survivors, self.weights, core::mem::replace(&mut self.elapsed, 1));
+        let before = self.survivors;
+        let weights = self.weights;
+        let elapsed = core::mem::replace(&mut self.elapsed, 1);
         let pasts = if core::mem::replace(&mut self.parted, true) { &before[..] } else { &before[..1] };
-        let (parameters, law) = (self.model.parameters(), Law::new(self.model, filter, self.now, elapsed, pasts));
+        let parameters = self.model.parameters();
+        let law = Law::new(self.model, filter, self.now, elapsed, pasts);
         let usual = filter.trail.as_ref().map_or(0.0, |trail| trail.usual(self.now.into()));
         for (to, (next, next_weight)) in self.survivors.iter_mut().zip(&mut self.weights).enumerate() {
-            let (mut total, mut last, mut level) = (1e-30, 0.0, 0.0);
+            let mut total = 1e-30;
+            let mut last = 0.0;
+            let mut level = 0.0;
             let mut best = (-1.0, &before[0], 0.0);
             for (from, ((survivor, row), weight)) in before.iter().zip(&law.transitions).zip(weights).enumerate() {
                 let weight = weight * row.get(to).unwrap_or(&0.0);
                 let centre = law.emissions.of(from, to).centre(survivor.last, survivor.level);
                 let y = bound(centre, self.range.0, self.range.1);
-                (total, last) = (total + weight, last + weight * y);
+                total += weight;
+                last += weight * y;
                 level += weight * (survivor.level + parameters.level_rate * (survivor.last - survivor.level));
                 if weight > best.0 {
                     best = (weight, survivor, y);

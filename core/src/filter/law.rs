@@ -1,5 +1,5 @@
-//! The law of one sample: the probability of each move between states, and the load after it. The filter, the exact
-//! forecast and the sampler all take it from here.
+//! The law of one sample: the probability of each transition between states, and the load after it. The filter, the
+//! exact forecast and the sampler all take it from here.
 
 use super::Filter;
 use crate::model::{Cues, DRIFT, Emission, Lately, Model, PerState, STATES, Standing};
@@ -11,15 +11,15 @@ const DRIFT_SCALE: (f32, f32) = (0.002, 0.7);
 /// How far each step in [`DRIFT`] is drawn to the level, so that noise around a new level is not taken for a trend.
 const DRIFT_PULL: f32 = 0.15;
 
-/// One emission for each move between fitted states, and one for entering or staying in [`DRIFT`].
+/// One emission for each transition between fitted states, and one for entering or staying in [`DRIFT`].
 pub(crate) const EMISSIONS: usize = STATES * STATES + 1;
 
-/// The place of a move among the emissions. Leaving [`DRIFT`] for a state is like staying in that state.
+/// The place of a transition among the emissions. Leaving [`DRIFT`] for a state is like staying in that state.
 #[inline(always)]
 pub(crate) const fn emission_index(from: u32, to: u32) -> u32 {
     // By masks, since a branch would keep the sampler from being vectorised.
-    let (leaves, enters) =
-        (((from == DRIFT as u32) as u32).wrapping_neg(), ((to == DRIFT as u32) as u32).wrapping_neg());
+    let leaves = ((from == DRIFT as u32) as u32).wrapping_neg();
+    let enters = ((to == DRIFT as u32) as u32).wrapping_neg();
     let index = (from & !leaves | to & leaves).wrapping_mul(STATES as u32).wrapping_add(to);
     index & !enters | (EMISSIONS as u32 - 1) & enters
 }
@@ -50,7 +50,7 @@ impl Past {
 }
 
 pub(crate) struct Law {
-    /// The probability of each move `[from][to]`.
+    /// The probability of each transition `[from][to]`.
     pub(crate) transitions: PerState<PerState<f32>>,
     /// Tuned to recent samples. From step to step of a horizon, only the intercepts differ.
     pub(crate) emissions: Emissions,
@@ -60,7 +60,9 @@ impl Law {
     /// The law of the sample at `moment`, `elapsed` steps after the one before. `pasts` holds each state's past; the
     /// last of them stands for the remaining states too.
     pub(super) fn new(model: &Model, filter: &Filter, moment: Moment, elapsed: u16, pasts: &[Past]) -> Self {
-        let (parameters, memory, calendar) = (model.parameters(), &filter.memory, moment.into());
+        let parameters = model.parameters();
+        let memory = &filter.memory;
+        let calendar = moment.into();
         let responding = match (model.response(), &filter.trail, memory.seen) {
             (Some(response), Some(trail), Some(seen)) => {
                 Some((response, trail.precedent(&response.span, seen, moment.slot(), calendar)))
@@ -76,7 +78,8 @@ impl Law {
         if responding.is_none() {
             emissions.iter_mut().zip(parameters.emissions.as_flattened()).for_each(|(place, plain)| *place = *plain);
         }
-        let (mut factors, mut signals) = ([0.0; 2], [0; _]);
+        let mut factors = [0.0; 2];
+        let mut signals = [0; _];
         let rows = transitions.iter_mut().zip(emissions.as_chunks_mut::<STATES>().0);
         for (from, (chances, emissions)) in rows.enumerate().take(parameters.states.into()) {
             if let Some(&Past { last, level, ref cues, ref lately }) = pasts.get(from) {

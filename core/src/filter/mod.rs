@@ -1,7 +1,7 @@
 //! The forward filter: what a VM's past samples say about its hidden state, in a fixed number of bytes.
 //!
-//! A gap has one rule, here and in the fitter: the last sample stands in for the missing ones, and the next move has
-//! its odds of switching and its noise variance multiplied by the steps elapsed, up to [`LONGEST_GAP`].
+//! A gap has one rule, here and in the fitter: the last sample stands in for the missing ones, and the next transition
+//! has its odds of switching and its noise variance multiplied by the steps elapsed, up to [`LONGEST_GAP`].
 
 mod ahead;
 mod law;
@@ -77,7 +77,10 @@ impl Filter {
     /// A filter that has seen nothing, and so is stale.
     #[must_use]
     pub const fn new() -> Self {
-        let (load, weights, cues, tuning) = (Cores::ZERO, [1.0, 0.0, 0.0, 0.0], Cues::NONE, Tuning::NONE);
+        let load = Cores::ZERO;
+        let weights = [1.0, 0.0, 0.0, 0.0];
+        let cues = Cues::NONE;
+        let tuning = Tuning::NONE;
         let memory = Memory { seen: None, load, peak: load, last: 0.0, level: 0.0, weights, cues, tuning };
         Self { memory, trail: None }
     }
@@ -107,29 +110,34 @@ impl Filter {
             self.trail = model.response().map(|_| Trail::new(y));
         }
         let peak = if load > self.memory.peak { load } else { self.memory.peak };
-        (self.memory.seen, self.memory.load, self.memory.peak, self.memory.last) = (Some(moment.slot()), load, peak, y);
+        self.memory.seen = Some(moment.slot());
+        self.memory.load = load;
+        self.memory.peak = peak;
+        self.memory.last = y;
     }
 
     fn update(&mut self, model: &Model, moment: Moment, y: f32) {
-        let (parameters, elapsed) = (model.parameters(), self.elapsed(moment.slot()));
+        let parameters = model.parameters();
+        let elapsed = self.elapsed(moment.slot());
         let Law { transitions, emissions } = &self.law(model, moment);
         let evidence = self.evidence(model, emissions, moment, y);
-        let (mut moves, mut total) = (weigh(transitions, &evidence), 0.0);
-        for (row, from) in moves.iter_mut().zip(self.memory.weights) {
+        let mut joint = weigh(transitions, &evidence);
+        let mut total = 0.0;
+        for (row, from) in joint.iter_mut().zip(self.memory.weights) {
             *row = row.map(|weight| weight * from);
             total += row.iter().sum::<f32>();
         }
         // Rescale at every step: the unscaled product underflows f32 within an hour.
         let share = 1.0 / total;
-        moves.as_flattened_mut().iter_mut().for_each(|weight| *weight *= share);
+        joint.as_flattened_mut().iter_mut().for_each(|weight| *weight *= share);
 
         let memory = &mut self.memory;
         if parameters.adaptive {
-            memory.tuning.count_switches(&memory.weights, transitions, &moves);
-            memory.tuning.follow_stays(&moves, &evidence);
+            memory.tuning.count_switches(&memory.weights, transitions, &joint);
+            memory.tuning.follow_stays(&joint, &evidence);
         }
         // Weights that are too small to matter are dropped, since subnormal numbers are slow.
-        let arrivals = |to: usize| moves.iter().filter_map(|row| row.get(to)).sum::<f32>();
+        let arrivals = |to: usize| joint.iter().filter_map(|row| row.get(to)).sum::<f32>();
         memory.weights = [0, 1, 2, 3].map(arrivals).map(|weight| if weight > 1e-20 { weight } else { 0.0 });
         memory.cues = memory.cues.after(parameters.rhythm.threshold(), memory.last, y, elapsed);
         memory.level += parameters.level_rate * (memory.last - memory.level);
@@ -137,24 +145,26 @@ impl Filter {
 
     /// How well each emission explains `y`.
     fn evidence(&self, model: &Model, emissions: &Emissions, moment: Moment, y: f32) -> [Evidence; EMISSIONS] {
-        let (noise, widening) = (model.parameters().noise, self.widening(moment.slot()));
+        let noise = model.parameters().noise;
+        let widening = self.widening(moment.slot());
         emissions.0.map(|emission| {
-            let (error, precision) =
-                (y - emission.centre(self.memory.last, self.memory.level), 1.0 / (emission.s * widening));
+            let error = y - emission.centre(self.memory.last, self.memory.level);
+            let precision = 1.0 / (emission.s * widening);
             let square = noise.square(error, precision);
             // The floor keeps the sum positive when a sample is out of every state's reach.
             Evidence { error, square, density: noise.density(square) * precision + 1e-30 }
         })
     }
 
-    /// The probability of each move `[from][to]` into the sample at `moment`, which is the next that will be seen.
+    /// The probability of each transition `[from][to]` into the sample at `moment`, which is the next that will be
+    /// seen.
     #[must_use]
     pub fn transitions(&self, model: &Model, moment: Moment) -> PerState<PerState<f32>> {
         self.law(model, moment).transitions
     }
 
-    /// The weight of each move `[from][to]`, if the next sample is `load` at `moment`: its probability times the density
-    /// of that sample. Smoothing runs backward over these.
+    /// The weight of each transition `[from][to]`, if the next sample is `load` at `moment`: its probability times the
+    /// density of that sample. Smoothing runs backward over these.
     #[must_use]
     pub fn moves(&self, model: &Model, moment: Moment, load: Cores) -> PerState<PerState<f32>> {
         let Law { transitions, emissions } = self.law(model, moment);
@@ -226,11 +236,11 @@ struct Evidence {
 }
 
 fn weigh(transitions: &PerState<PerState<f32>>, evidence: &[Evidence; EMISSIONS]) -> PerState<PerState<f32>> {
-    let mut moves = *transitions;
-    for (from, row) in (0..=DRIFT as u32).zip(&mut moves) {
+    let mut joint = *transitions;
+    for (from, row) in (0..=DRIFT as u32).zip(&mut joint) {
         for (to, weight) in (0..=DRIFT as u32).zip(row) {
             *weight *= evidence.get(emission_index(from, to) as usize).map_or(0.0, |evidence| evidence.density);
         }
     }
-    moves
+    joint
 }

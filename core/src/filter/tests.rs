@@ -27,7 +27,8 @@ fn three_states(noise: Noise, adaptive: bool) -> Model {
 }
 
 fn after(model: &Model, loads: impl IntoIterator<Item = f32>) -> (Filter, Moment) {
-    let (mut filter, mut now) = (Filter::new(), at(0));
+    let mut filter = Filter::new();
+    let mut now = at(0);
     for (index, load) in loads.into_iter().enumerate() {
         now = at(index);
         filter.step(model, now, load.try_into().ok());
@@ -41,9 +42,11 @@ fn enumerated(model: &Model, loads: &[f32]) -> [f64; 3] {
     let mut totals = [0.0; 3];
     for path in 0..3_usize.pow(y.len() as u32) {
         let state = |t: usize| path / 3_usize.pow(t as u32) % 3;
-        let (mut weight, mut level) = (1.0, y[0]);
+        let mut weight = 1.0;
+        let mut level = y[0];
         for t in 1..y.len() {
-            let (from, to) = (state(t - 1), state(t));
+            let from = state(t - 1);
+            let to = state(t);
             let Emission { c, a, b, s } = model.parameters().emissions[from][to];
             let [c, a, b, s] = [c, a, b, s].map(f64::from);
             let error = y[t] - c - a * y[t - 1] - b * level;
@@ -72,7 +75,7 @@ fn the_filter_equals_the_sum_over_all_paths() {
     }
 }
 
-/// `plain` with a response that keeps its emissions and odds, and gives every move these weights.
+/// `plain` with a response that keeps its emissions and odds, and gives every transition these weights.
 fn responding(plain: Model, centre: [i8; SIGNALS], odds: [i8; SIGNALS]) -> Model {
     let reaction = |from: usize, to: usize| {
         let log_odds = if from == to { 0.0 } else { ODDS[from][to].ln() };
@@ -109,7 +112,8 @@ fn weights_move_the_centre_and_the_odds_by_their_signal() {
     let (filter, now) = after(&model, LOADS.into_iter().chain([0.2, 0.4]));
     let distance = (3.0_f32 + 0.5).ln() - filter.memory.level;
 
-    let (law, before) = (filter.law(&model, now.ahead(1)), filter.plain().law(&plain, now.ahead(1)));
+    let law = filter.law(&model, now.ahead(1));
+    let before = filter.plain().law(&plain, now.ahead(1));
     assert!((law.emissions.of(1, 2).c - before.emissions.of(1, 2).c - 0.25 * distance).abs() < 1e-3);
     let odds = law.transitions[1][2] / law.transitions[1][1];
     assert!((odds / (ODDS[1][2] * (0.5 * distance / 0.5).exp()) - 1.0).abs() < 1e-3, "{odds}");
@@ -149,7 +153,8 @@ fn any_run_of_wild_samples_leaves_a_valid_filter() {
     let loads = [0.0, 4096.0, 0.0, 0.0, f32::NAN, 1e-6, 3.0, 4096.0, 4096.0];
     let plain = [(Noise::Normal, false), (Noise::Normal, true), (Noise::Heavy, true)].map(|(n, a)| three_states(n, a));
     for model in plain.into_iter().chain([i8::MIN, i8::MAX].map(|most| responding(plain[2], [most; _], [most; _]))) {
-        let (mut filter, mut word) = (Filter::new(), 1_u32);
+        let mut filter = Filter::new();
+        let mut word = 1_u32;
         for index in 0..100_000 {
             // Long constant runs alternate with a change at every step.
             if index / 5000 % 2 == 0 {

@@ -1,5 +1,5 @@
-//! How an adaptive model follows a VM that has changed since it was fitted: running corrections to the odds of switching,
-//! and to the centre and scale of each state's stays. Each fades as the samples behind it age.
+//! How an adaptive model follows a VM that has changed since it was fitted: running corrections to the odds of
+//! switching, and to the centre and scale of each state's stays. Each fades as the samples behind it age.
 
 use serde::{Deserialize, Serialize};
 
@@ -84,18 +84,19 @@ impl Tuning {
         }
     }
 
-    /// Compares the switches that were expected from states with `weights` with the `moves` that a sample showed.
+    /// Compares the switches that were expected from states with `weights` with the `joint` weights after a sample.
     pub(super) fn count_switches(
         &mut self,
         weights: &PerState<f32>,
         transitions: &PerState<PerState<f32>>,
-        moves: &PerState<PerState<f32>>,
+        joint: &PerState<PerState<f32>>,
     ) {
         let pairs = [[(0, 1), (0, 2), (1, 2)], [(1, 0), (2, 0), (2, 1)]];
         for (switches, pairs) in self.switches.iter_mut().zip(pairs) {
-            let (mut seen, mut expected) = (TINY, TINY);
+            let mut seen = TINY;
+            let mut expected = TINY;
             for (from, to) in pairs.map(|(from, to): (usize, usize)| (from % STATES, to % STATES)) {
-                seen += moves[from][to];
+                seen += joint[from][to];
                 expected += weights[from] * transitions[from][to];
             }
             let keep = 1.0 - SWITCH_RATE;
@@ -105,15 +106,16 @@ impl Tuning {
     }
 
     /// Moves each state's centre and scale toward what the sample showed, as far as it was a stay in that state.
-    pub(super) fn follow_stays(&mut self, moves: &PerState<PerState<f32>>, evidence: &[Evidence; EMISSIONS]) {
-        let chances = moves.as_flattened().iter().step_by(STATES + 2);
+    pub(super) fn follow_stays(&mut self, joint: &PerState<PerState<f32>>, evidence: &[Evidence; EMISSIONS]) {
+        let chances = joint.as_flattened().iter().step_by(STATES + 2);
         for ((stays, chance), evidence) in self.stays.iter_mut().zip(chances).zip(evidence.iter().step_by(STATES + 1)) {
-            // Student's t gives an outlier little weight, and the weighted square has a mean of 1 if the scale is right.
+            // Student's t gives an outlier little weight, and the weighted square has a mean of 1 if the scale is
+            // right.
             let weight = 4.0 / (3.0 + evidence.square);
             let keep = 1.0 - SHIFT_RATE;
             let errors = keep * stays.errors + chance * weight * (evidence.error + stays.shift());
-            (stays.errors, stays.weight) =
-                (bound(errors + TINY, -MOST, MOST), bound(keep * stays.weight + chance * weight, TINY, MOST));
+            stays.errors = bound(errors + TINY, -MOST, MOST);
+            stays.weight = bound(keep * stays.weight + chance * weight, TINY, MOST);
             let spread = stays.spread * (1.0 + 0.5 * SPREAD_RATE * chance * (weight * evidence.square - 1.0));
             stays.spread = bound(spread, SPREADS.0, SPREADS.1);
         }

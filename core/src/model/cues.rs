@@ -70,8 +70,8 @@ impl Calendar {
 /// The share of the way that unrest moves toward the latest change.
 const UNREST_RATE: f32 = 0.15;
 
-/// A longer cycle or burst counts as overdue throughout. Such rhythms are left to the calendar, which knows that a daily
-/// cycle skips the weekend.
+/// A longer cycle or burst counts as overdue throughout. Such rhythms are left to the calendar, which knows that a
+/// daily cycle skips the weekend.
 const LONGEST_ECHO: u16 = 72;
 
 /// Where each cell after the first begins. A rise has a cell for each of its first 24 steps, and then these.
@@ -113,10 +113,12 @@ impl Cues {
     /// The cell of each table, for a switch up and for a switch down, `elapsed` steps on.
     #[must_use]
     pub fn cells(&self, calendar: Calendar, elapsed: u16) -> [[u8; TABLES]; 2] {
-        let (rise, fall) = (self.since_rise.saturating_add(elapsed), self.since_fall.saturating_add(elapsed));
+        let rise = self.since_rise.saturating_add(elapsed);
+        let fall = self.since_fall.saturating_add(elapsed);
         let [minute, hour, quarter] = calendar.cells;
         let since_rise = (rise.saturating_sub(1).min(24) as u8).wrapping_add(passed(&RISE_EDGES, rise));
-        let (since_fall, unrest) = (passed(&FALL_EDGES, fall), passed(&UNREST_EDGES, self.unrest));
+        let since_fall = passed(&FALL_EDGES, fall);
+        let unrest = passed(&UNREST_EDGES, self.unrest);
         [self.cycle, self.burst].map(|before| {
             let echo = if before > LONGEST_ECHO { 6 } else { (i32::from(rise) - i32::from(before)).clamp(-3, 3) + 3 };
             [minute, hour, quarter, since_rise, since_fall, echo as u8, unrest]

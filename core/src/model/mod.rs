@@ -2,8 +2,8 @@
 //! from state `i` to `j` with a probability that follows local time, and then
 //! `y[t] = c_ij + a_ij·y[t−1] + b_ij·L[t] + s_ij·noise`.
 //!
-//! A model may also have a response, by which `c_ij` and the odds of each move follow the VM's recent samples. Its
-//! [`Parameters`] are a whole model without that.
+//! A model may also have a response, by which `c_ij` and the odds of each transition follow the VM's recent samples.
+//! Its [`Parameters`] are a whole model without that.
 
 mod cues;
 mod noise;
@@ -43,10 +43,10 @@ pub type PerState<T> = [T; STATES + 1];
 const ENTER_DRIFT: f32 = 0.001;
 const LEAVE_DRIFT: f32 = 0.05;
 
-/// One value for each move, indexed `[from][to]`.
+/// One value for each transition, indexed `[from][to]`.
 pub type PerPair<T> = [[T; STATES]; STATES];
 
-/// How the load follows from its past, for one move between states.
+/// How the load follows from its past, for one transition between states.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Emission {
     /// The intercept.
@@ -60,7 +60,7 @@ pub struct Emission {
 }
 
 impl Emission {
-    /// Fills the moves that a model with fewer than [`STATES`] states never makes.
+    /// Fills the transitions that a model with fewer than [`STATES`] states never makes.
     pub const UNUSED: Self = Self { c: 0.0, a: 0.0, b: 0.0, s: 1.0 };
 
     #[inline(always)]
@@ -92,9 +92,9 @@ pub struct Parameters {
     pub noise: Noise,
     /// Whether the filter may enter [`DRIFT`], and tunes the odds and each state's centre and scale to recent samples.
     pub adaptive: bool,
-    /// The load after each move.
+    /// The load after each transition.
     pub emissions: PerPair<Emission>,
-    /// The odds of each move.
+    /// The odds of each transition.
     pub rhythm: Rhythm,
 }
 
@@ -148,7 +148,8 @@ impl Model {
                 emission.check(from, to)?;
                 // Only a stay repeats, so only a stay can explode. Load and level are an AR(2): these are its triangle.
                 let rate = raw.level_rate;
-                let (trace, determinant) = (a + 1.0 - rate, a * (1.0 - rate) - b * rate);
+                let trace = a + 1.0 - rate;
+                let determinant = a * (1.0 - rate) - b * rate;
                 let stable = from != to || (a + b <= 1.001 && determinant <= 1.001 && trace + determinant >= -1.001);
                 require(stable, ModelError::Coefficients { from, to })?;
             }
@@ -202,12 +203,13 @@ impl Model {
         self.response.as_ref()
     }
 
-    /// The probability of each move out of state `from`, with these factors on the odds of switching up and down. A
-    /// response's `leaning` takes the place of the base odds.
+    /// The probability of each transition out of state `from`, with these factors on the odds of switching up and down.
+    /// A response's `leaning` takes the place of the base odds.
     pub(crate) fn row(&self, from: usize, leaning: Option<&Leaning>, [up, down]: [f32; 2]) -> PerState<f32> {
         let states = usize::from(self.parameters.states);
         let (enter, leave) = if self.parameters.adaptive { (ENTER_DRIFT, LEAVE_DRIFT) } else { (0.0, 1.0) };
-        let (mut row, mut drift) = ([0.0; STATES + 1], enter);
+        let mut row = [0.0; STATES + 1];
+        let mut drift = enter;
         let odds = leaning.map(|leaning| &leaning.odds).or(self.parameters.rhythm.base_odds().get(from));
         if let Some(odds) = odds.filter(|_| from < states) {
             for (to, (chance, odds)) in row.iter_mut().zip(odds).enumerate().take(states) {

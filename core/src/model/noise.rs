@@ -68,7 +68,8 @@ impl Noise {
     /// Solves `dz/dp = 1 / density(z)` outward from the median by Runge-Kutta, at compile time.
     const fn tabulate(self) -> [f32; QUANTILES] {
         let mut table = [0.0; QUANTILES];
-        let (mut z, mut i) = (0.0_f64, QUANTILES / 2);
+        let mut z = 0.0_f64;
+        let mut i = QUANTILES / 2;
         while i < QUANTILES {
             let mut parts = if i + 16 < QUANTILES { 1 } else { 32 };
             let h = if i == QUANTILES / 2 { 0.5 } else { 1.0 } / (QUANTILES * parts) as f64;

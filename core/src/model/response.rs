@@ -1,4 +1,4 @@
-//! The extension of the family: each move's centre and odds also follow a weighted sum of the VM's signals.
+//! The extension of the family: each transition's centre and odds also follow a weighted sum of the VM's signals.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,10 +13,10 @@ pub const ODDS_SCALE: f32 = 16.0;
 /// No logarithm of the odds before the tables' factors is further from 0.
 pub const LOG_ODDS_BOUND: f32 = 16.0;
 
-/// How one move between states follows the signals.
+/// How one transition between states follows the signals.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reaction {
-    /// The load after the move, if every signal is 0.
+    /// The load after the transition, if every signal is 0.
     pub emission: Emission,
     /// The logarithm of its odds against staying, if every signal is 0. Unused for a stay.
     pub log_odds: f32,
@@ -27,7 +27,7 @@ pub struct Reaction {
 }
 
 impl Reaction {
-    /// Fills the moves that a model never makes.
+    /// Fills the transitions that a model never makes.
     pub const UNUSED: Self = Self { emission: Emission::UNUSED, log_odds: 0.0, centre: [0; _], odds: [0; _] };
 }
 
@@ -38,14 +38,14 @@ pub struct Response {
     pub span: Span,
     /// The share of the recent size of changes that is the scale of the noise in [`DRIFT`](super::DRIFT).
     pub drift: f32,
-    /// Each move's.
+    /// Each transition's.
     pub reactions: PerPair<Reaction>,
 }
 
-/// What a response makes of one set of signals, for the moves out of one state.
+/// What a response makes of one set of signals, for the transitions out of one state.
 #[derive(Clone, Copy)]
 pub(crate) struct Leaning {
-    /// The intercept of each move.
+    /// The intercept of each transition.
     pub(crate) intercepts: [f32; STATES],
     /// The base odds of each switch.
     pub(crate) odds: [f32; STATES],
@@ -69,7 +69,7 @@ impl Response {
         if self.span.is_valid() && (0.0..=10.0).contains(&self.drift) { Ok(()) } else { Err(ModelError::Span) }
     }
 
-    /// The moves from state `from` to each of the first `states`.
+    /// The transitions from state `from` to each of the first `states`.
     pub(crate) fn leaning(&self, from: usize, states: u8, signals: &Signals) -> Leaning {
         let mut leaning = Leaning { intercepts: [0.0; _], odds: [0.0; _] };
         let places = leaning.intercepts.iter_mut().zip(&mut leaning.odds);

@@ -138,14 +138,16 @@ impl Trail {
 
     /// Takes in the sample `y` at `slot`. The one before it was `last` at `seen`, which stands in for any between them.
     pub fn push(&mut self, span: &Span, (seen, last): (Slot, f32), (slot, y): (Slot, f32), at: Calendar, unrest: f32) {
-        let (stand_in, elapsed) = (stored(last), slot.0.wrapping_sub(seen.0));
+        let stand_in = stored(last);
+        let elapsed = slot.0.wrapping_sub(seen.0);
         if elapsed >= KEPT as u32 {
             self.samples = [[stand_in; _]; _];
         } else {
             (1..elapsed).for_each(|back| *self.sample_mut(slot.0.wrapping_sub(back)) = stand_in);
         }
         *self.sample_mut(slot.0) = stored(y);
-        let (usual, reach) = (self.usual(at), HOURLY_REACH * span.unit);
+        let usual = self.usual(at);
+        let reach = HOURLY_REACH * span.unit;
         let usual = usual + HOURLY_RATE * bound(y - self.lately.base - usual, -reach, reach);
         self.hourly[at.minute_cell() % 12] = stored(usual);
         self.lately = self.lately.after(last, y, unrest, self.usual(at));
@@ -187,7 +189,8 @@ impl Precedent {
     /// The signals for that sample, in the order of the table in `docs/model.md`.
     #[must_use]
     pub fn signals(&self, span: &Span, lately: &Lately, Standing { last, level, unrest }: Standing) -> Signals {
-        let (Lately { before, base, high, usual }, per_unit) = (*lately, 1.0 / span.unit);
+        let Lately { before, base, high, usual } = *lately;
+        let per_unit = 1.0 / span.unit;
         let size = |y: f32| span.unit * rough_log((y.abs() + LEAST_SIZE) * per_unit);
         let positive = |y: f32| if y > 0.0 { y } else { 0.0 };
         let midway = (last - span.low) * (span.top - last) / (span.top - span.low + LEAST_SIZE);
@@ -224,7 +227,8 @@ mod tests {
 
     /// A trail whose sample at each slot is a hundredth of the slot.
     fn trail_of(slots: impl Iterator<Item = u32>) -> Trail {
-        let (mut trail, mut seen) = (Trail::new(0.0), (Slot(0), 0.0));
+        let mut trail = Trail::new(0.0);
+        let mut seen = (Slot(0), 0.0);
         for slot in slots {
             let sample = (Slot(slot), slot as f32 / 100.0);
             trail.push(&SPAN, seen, sample, calendar(slot), 0.0);

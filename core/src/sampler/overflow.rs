@@ -117,14 +117,19 @@ impl Overflow {
 
     /// Drops the work done so far. Call it whenever the query or a guest changes.
     pub fn restart(&mut self) {
-        (self.base, self.vm, self.launched, self.block, self.overflows) = (0, 0, false, 0, 0);
+        self.base = 0;
+        self.vm = 0;
+        self.launched = false;
+        self.block = 0;
+        self.overflows = 0;
     }
 
     /// Works for at most the time of `budget` steps of one block, and returns the estimate once it is complete; the job
     /// is then ready to start again. Whatever the budget, it does at least one piece of work, and the longest piece is
     /// one block's horizon. `guest(i)` gives the host's VMs from 0, and then `None`.
     ///
-    /// Neither the budget, the order of the VMs nor `WIDE`, which suits the kernel to a vector unit, changes the result.
+    /// Neither the budget, the order of the VMs nor `WIDE`, which suits the kernel to a vector unit, changes the
+    /// result.
     #[inline(always)]
     pub fn advance<'a, const WIDE: bool>(
         &mut self,
@@ -136,7 +141,8 @@ impl Overflow {
         let blocks = u32::from(query.paths).div_ceil(LANES as u32).max(1);
         let mut spent = 0_u32;
         loop {
-            let (guest, in_pass) = (guest(self.vm), blocks.saturating_sub(self.base).min((ROWS / steps) as u32));
+            let guest = guest(self.vm);
+            let in_pass = blocks.saturating_sub(self.base).min((ROWS / steps) as u32);
             let cost = match guest {
                 Some(_) if self.launched => 1 + steps as u32,
                 Some(_) => 1 + steps as u32 / 2,
@@ -154,7 +160,9 @@ impl Overflow {
                     self.add_block::<WIDE>(query.event, steps);
                     self.block = self.block.wrapping_add(1);
                     if self.block >= in_pass {
-                        (self.vm, self.launched, self.block) = (self.vm.wrapping_add(1), false, 0);
+                        self.vm = self.vm.wrapping_add(1);
+                        self.launched = false;
+                        self.block = 0;
                     }
                 }
                 Some(guest) => {
@@ -163,7 +171,8 @@ impl Overflow {
                 }
                 None => {
                     self.count(query, steps, in_pass);
-                    (self.base, self.vm) = (self.base.saturating_add(in_pass), 0);
+                    self.base = self.base.saturating_add(in_pass);
+                    self.vm = 0;
                     if self.base >= blocks {
                         let estimate = Estimate::new(self.overflows, blocks * LANES as u32);
                         self.restart();

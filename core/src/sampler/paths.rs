@@ -72,17 +72,23 @@ impl Launch {
     pub(super) fn prepare(&mut self, guest: Guest<'_>, seed: u32, now: Moment, steps: usize) {
         let Guest { model, filter, id, cohort } = guest;
         let Parameters { level_rate, offset, noise, .. } = *model.parameters();
-        let (mut ahead, widening) = (Ahead::new(model, filter, now), filter.widening(now.ahead(1).slot()));
+        let mut ahead = Ahead::new(model, filter, now);
+        let widening = filter.widening(now.ahead(1).slot());
         self.keys = Keys::new(seed, now.slot(), id, cohort);
         self.start = edges(filter.memory.weights);
-        (self.last, self.level, self.widening) = (filter.memory.last, filter.memory.level, widening);
+        self.last = filter.memory.last;
+        self.level = filter.memory.level;
+        self.widening = widening;
         self.shape = Shape { level_rate, offset, range: ahead.range, noise };
         for (table, intercepts) in self.edges.iter_mut().zip(&mut self.intercepts).take(steps) {
             let law = ahead.step(filter);
             table.iter_mut().zip(law.transitions).for_each(|(place, chances)| *place = edges(chances));
             let [a, b, s] = &mut self.slopes;
             for ((((emission, c), a), b), s) in law.emissions.0.iter().zip(intercepts).zip(a).zip(b).zip(s) {
-                (*c, *a, *b, *s) = (emission.c, emission.a, emission.b, emission.s);
+                *c = emission.c;
+                *a = emission.a;
+                *b = emission.b;
+                *s = emission.s;
             }
         }
     }
@@ -101,7 +107,7 @@ impl Launch {
     }
 }
 
-/// What is the same for every move of a VM.
+/// What is the same for every transition of a VM.
 #[derive(Clone, Copy, Debug)]
 struct Shape {
     level_rate: f32,
@@ -163,7 +169,8 @@ impl Paths {
     /// Room for a block; [`Paths::start`] fills it.
     #[must_use]
     pub const fn new() -> Self {
-        let (last, level) = ([0.0; LANES], [0.0; LANES]);
+        let last = [0.0; LANES];
+        let level = [0.0; LANES];
         Self { streams: Streams::ZERO, state: [0; LANES], last, level, steps_taken: 0, wide_step: None }
     }
 
@@ -180,7 +187,8 @@ impl Paths {
         let Launch { start, last, level, .. } = *launch;
         for lane in 0..LANES {
             self.state[lane] = state_of(self.streams.draw(lane), start);
-            (self.last[lane], self.level[lane]) = (last, level);
+            self.last[lane] = last;
+            self.level[lane] = level;
         }
         self.steps_taken = 0;
     }
@@ -205,12 +213,14 @@ impl Paths {
     // Not inlined, for the reason that `start_apart` gives.
     #[inline(never)]
     fn step_by_lane(&mut self, launch: &Launch, sums: &mut [i32; LANES]) {
-        let (edges, [c, a, b, s]) =
-            (&launch.edges[self.steps_taken % MAX_STEPS], launch.coefficients(self.steps_taken));
+        let edges = &launch.edges[self.steps_taken % MAX_STEPS];
+        let [c, a, b, s] = launch.coefficients(self.steps_taken);
         let emissions: [_; EMISSIONS] = array::from_fn(|at| Emission { c: c[at], a: a[at], b: b[at], s: s[at] });
-        let (shape, widening) = (&launch.shape, launch.widening(self.steps_taken));
+        let shape = &launch.shape;
+        let widening = launch.widening(self.steps_taken);
         for (lane, sum) in sums.iter_mut().enumerate() {
-            let (draw, from) = (self.streams.draw(lane), self.state[lane]);
+            let draw = self.streams.draw(lane);
+            let from = self.state[lane];
             let to = state_of(draw, edges[from as usize % edges.len()]);
             self.state[lane] = to;
             let emission = *emissions.get(emission_index(from, to) as usize).unwrap_or(&emissions[0]);
@@ -229,8 +239,11 @@ impl Paths {
         by_state: impl Fn(&PerState<f32>, Octet<u32>) -> Octet<f32>,
         by_emission: impl Fn(&[f32; EMISSIONS], Octet<u32>) -> Octet<f32>,
     ) {
-        let (mut draws, mut moves, mut edges) = ([0; LANES], [0; LANES], [[0.0; LANES]; STATES]);
-        let (shape, widening) = (launch.shape, launch.widening(self.steps_taken));
+        let mut draws = [0; LANES];
+        let mut kinds = [0; LANES];
+        let mut edges = [[0.0; LANES]; STATES];
+        let shape = launch.shape;
+        let widening = launch.widening(self.steps_taken);
         for lane in 0..LANES {
             draws[lane] = self.streams.draw(lane);
         }
@@ -243,18 +256,21 @@ impl Paths {
         for lane in 0..LANES {
             let to =
                 state_of(draws[lane], [edges[0][lane].to_bits(), edges[1][lane].to_bits(), edges[2][lane].to_bits()]);
-            (moves[lane], self.state[lane]) = (emission_index(self.state[lane], to), to);
+            kinds[lane] = emission_index(self.state[lane], to);
+            self.state[lane] = to;
         }
         let [c, a, b, s] = launch.coefficients(self.steps_taken);
-        for (octet, &moves) in moves.as_chunks().0.iter().enumerate() {
+        for (octet, &kinds) in kinds.as_chunks().0.iter().enumerate() {
             let [c, a, b, s] =
-                [by_emission(c, moves), by_emission(a, moves), by_emission(b, moves), by_emission(s, moves)];
+                [by_emission(c, kinds), by_emission(a, kinds), by_emission(b, kinds), by_emission(s, kinds)];
             for (at, lane) in (octet * OCTET..).take(OCTET).enumerate() {
                 let emission = Emission { c: c[at], a: a[at], b: b[at], s: s[at] };
                 self.emit(lane, &shape, emission, widening, shape.noise(draws[lane]));
             }
         }
-        let (mut rests, mut tails, mut powers) = ([0.0; LANES], [0.0; LANES], [0; LANES]);
+        let mut rests = [0.0; LANES];
+        let mut tails = [0.0; LANES];
+        let mut powers = [0; LANES];
         for lane in 0..LANES {
             HalfExp { rest: rests[lane], tail: tails[lane], power: powers[lane] } = HalfExp::of(self.last[lane]);
         }
@@ -268,9 +284,11 @@ impl Paths {
     /// Moves one path's load and level on, and returns its `y`.
     #[inline(always)]
     fn emit(&mut self, lane: usize, shape: &Shape, emission: Emission, widening: f32, noise: f32) -> f32 {
-        let (last, level) = (self.last[lane % LANES], self.level[lane % LANES]);
+        let last = self.last[lane % LANES];
+        let level = self.level[lane % LANES];
         let y = bound(emission.centre(last, level) + emission.s * widening * noise, shape.range.0, shape.range.1);
-        (self.last[lane % LANES], self.level[lane % LANES]) = (y, level + shape.level_rate * (last - level));
+        self.last[lane % LANES] = y;
+        self.level[lane % LANES] = level + shape.level_rate * (last - level);
         y
     }
 }

@@ -89,7 +89,8 @@ fn tail([first, second]: [u32; 2]) -> [u32; 2] {
 #[inline(always)]
 #[must_use]
 pub const fn xoshiro([a, b, third, fourth]: [u32; 4]) -> (u32, [u32; 4]) {
-    let (c, d) = (third ^ a, fourth ^ b);
+    let c = third ^ a;
+    let d = fourth ^ b;
     (a.wrapping_add(fourth).rotate_left(7).wrapping_add(a), [a ^ d, b ^ c, c ^ (b << 9), d.rotate_left(11)])
 }
 

@@ -16,7 +16,8 @@ pub struct Episode {
 /// The runs strictly above `threshold` in one VM's Ready. A missing sample, which is NaN, ends a run.
 pub fn episodes(ready: &[f32], threshold: f32) -> Vec<Episode> {
     let measured = |index: Option<usize>| index.and_then(|index| ready.get(index)).is_some_and(|ready| !ready.is_nan());
-    let (mut found, mut start) = (Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut start = 0;
     for run in ready.chunk_by(|&a, &b| (a > threshold) == (b > threshold)) {
         let end = start + run.len();
         if run[0] > threshold {

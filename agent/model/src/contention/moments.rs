@@ -65,7 +65,8 @@ impl Moments {
         let used: Vec<_> =
             regressors.iter().map(|&r| (r, r as usize, scale(r as usize))).filter(|r| r.2 > 0.0).collect();
         let gram = DMatrix::from_fn(used.len(), used.len(), |i, j| {
-            let ((_, a, scale_a), (_, b, scale_b)) = (used[i], used[j]);
+            let (_, a, scale_a) = used[i];
+            let (_, b, scale_b) = used[j];
             self.products[a][b] / (scale_a * scale_b) + if i == j { PENALTY + 1.0 / rows } else { 0.0 }
         });
         let target =

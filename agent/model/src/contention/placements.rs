@@ -60,7 +60,8 @@ impl Placements {
     ///
     /// `None` is *unavailable*: no VM, no Ready from this size of host, or a load above any that was seen on it.
     pub fn worst(&self, host_cores: f64, vms: impl Iterator<Item = (u32, f32)> + Clone) -> Option<Ready> {
-        let (curve, host_load) = (self.curve(host_cores)?, vms.clone().map(|(_, load)| load).sum());
+        let curve = self.curve(host_cores)?;
+        let host_load = vms.clone().map(|(_, load)| load).sum();
         let mut each = vms.map(|(vcpus, load)| curve.ready(vcpus, load, host_load));
         let first = each.next()??;
         each.try_fold(first, |worst, ready| ready.map(|ready| if ready > worst { ready } else { worst }))

@@ -43,7 +43,8 @@ pub struct Samples {
 impl Samples {
     /// Walks the whole trace, which must hold usage.
     pub fn gather(trace: &Trace, cluster: Option<&Cluster>) -> Self {
-        let (grid, extras) = (trace.grid(), trace.extra_columns());
+        let grid = trace.grid();
+        let extras = trace.extra_columns();
         let own = Regressor::ALL.iter().map(|&known| Candidate { name: known.name().into(), regressor: Some(known) });
         let mut candidates: Vec<_> = own.collect();
         for &extra in &extras {

@@ -64,7 +64,8 @@ impl Trial<'_> {
 
     /// The median and 95th percentile for each of `asked`, and within it for each step.
     fn by_model(&self, vm: &Vm, asked: &[usize], model: &Model) -> Vec<(f32, f32)> {
-        let (mut tracker, mut said) = (Tracker::new(&vm.id, model), Vec::new());
+        let mut tracker = Tracker::new(&vm.id, model);
+        let mut said = Vec::new();
         for &at in asked {
             tracker.follow(&History::of(vm, self.moments, 0..at + 1));
             let horizon = tracker.forecast(self.seed, self.moments[at], self.horizon, Cores::ZERO);
@@ -99,7 +100,8 @@ impl Trial<'_> {
 fn upper_quantile(values: &[f32]) -> f32 {
     let Some(last) = values.len().checked_sub(1) else { return 0.0 };
     let place = UPPER * last as f64;
-    let (below, above) = (values[place.floor() as usize], values[place.ceil() as usize]);
+    let below = values[place.floor() as usize];
+    let above = values[place.ceil() as usize];
     below + place.fract() as f32 * (above - below)
 }
 

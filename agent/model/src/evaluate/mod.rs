@@ -45,7 +45,8 @@ impl Trial<'_> {
 
     /// `samples`, with each gap filled by the last sample until that is stale.
     pub fn held(&self, samples: &[f32]) -> Vec<f32> {
-        let (mut last, mut age) = (f32::NAN, 0);
+        let mut last = f32::NAN;
+        let mut age = 0;
         let hold = |&sample: &f32| {
             (last, age) = if sample.is_nan() { (last, age + 1) } else { (sample, 0) };
             if age < self.stale_steps { last } else { f32::NAN }

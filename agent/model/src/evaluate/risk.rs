@@ -79,7 +79,9 @@ impl HostLoad {
 
     /// Asks the correction at every horizon and every decision, as a controller is asked.
     fn corrected(&self, trial: &Trial, raw: impl Fn(usize) -> Option<f32>) -> Vec<Option<f32>> {
-        let (mut correction, mut decisions, mut said) = (Correction::new(), trial.decisions().peekable(), Vec::new());
+        let mut correction = Correction::new();
+        let mut decisions = trial.decisions().peekable();
+        let mut said = Vec::new();
         for (at, (moment, &load)) in trial.moments.iter().zip(&self.loads).enumerate() {
             correction.observe(moment.slot(), load.try_into().ok(), Cores::saturating(self.cores));
             let is_decision = decisions.next_if_eq(&at).is_some();
@@ -117,7 +119,8 @@ pub struct Band {
 impl Band {
     /// Whether said and seen differ by more than a factor of 1.5; none where overflows are too few to tell.
     pub fn is_off(&self) -> Option<bool> {
-        let (less, more) = (self.expected.min(self.overflows as f64), self.expected.max(self.overflows as f64));
+        let less = self.expected.min(self.overflows as f64);
+        let more = self.expected.max(self.overflows as f64);
         (more >= LEAST_OVERFLOWS).then_some(more > OFF_FACTOR * less && more - less > OFF_AMOUNT * self.cases as f64)
     }
 }

@@ -20,7 +20,8 @@ fn trial(moments: &[Moment], from: usize, horizon: usize) -> Trial<'_> {
 #[test]
 fn the_last_value_has_the_losses_worked_out_by_hand() {
     // The past changes are 1, -1 and 2, whose 95th percentile is 1.9.
-    let (vm, moments) = (Vm::new("vm", vec![0.0, 1.0, 0.0, 2.0, 1.0, 4.0, 3.0]), moments(7));
+    let vm = Vm::new("vm", vec![0.0, 1.0, 0.0, 2.0, 1.0, 4.0, 3.0]);
+    let moments = moments(7);
     let losses = Losses::of(&trial(&moments, 4, 1).forecasts(&vm, Method::LastValue)[0]);
     assert_eq!((losses.cases(), losses.error(), losses.coverage()), (2, 2.0, 0.5));
     assert!((losses.quantile_loss() - (0.95 * 1.1 + 0.05 * 2.9) / 2.0).abs() < 1e-6);
@@ -28,7 +29,8 @@ fn the_last_value_has_the_losses_worked_out_by_hand() {
 
 #[test]
 fn every_method_skips_missing_samples_and_stale_vms() {
-    let (vm, moments) = (Vm::new("vm", vec![1.0, 1.0, 1.0, NAN, 2.0, NAN, NAN, 3.0, 4.0]), moments(9));
+    let vm = Vm::new("vm", vec![1.0, 1.0, 1.0, NAN, 2.0, NAN, NAN, 3.0, 4.0]);
+    let moments = moments(9);
     for method in [Method::LastValue, Method::Yesterday, Method::Model(&office_worker())] {
         let cases = trial(&moments, 2, 1).forecasts(&vm, method).remove(0);
         assert_eq!(cases.iter().map(|case| case.measured).collect::<Vec<_>>(), [2.0, 4.0], "{method:?}");
@@ -47,7 +49,8 @@ fn yesterday_follows_local_time_across_a_change_of_clocks() {
 
 #[test]
 fn the_true_model_covers_95_percent_and_no_method_sees_the_future() {
-    let (model, moments) = (office_worker(), moments(12 * 288));
+    let model = office_worker();
+    let moments = moments(12 * 288);
     let vm = Vm::new("vm", simulate_vm(&model, &moments, 5));
     let trial = trial(&moments, 2 * 288, 3);
     for step in trial.forecasts(&vm, Method::Model(&model)) {
@@ -69,7 +72,8 @@ fn the_true_model_covers_95_percent_and_no_method_sees_the_future() {
 fn the_risk_rules_have_the_values_worked_out_by_hand() {
     // Over two steps, the past peaks are 3, 5, 5 and 2, after rises of 2, 3, 2 and -3.
     let loads = vec![1.0, 2.0, 3.0, 5.0, 1.0, 2.0, 1.5, 2.5, 4.5, NAN, 1.0, 1.0];
-    let (host, moments) = (HostLoad { cores: 4.0, loads }, moments(12));
+    let host = HostLoad { cores: 4.0, loads };
+    let moments = moments(12);
     let trial = trial(&moments, 6, 2);
     assert_eq!(host.overflows(&trial), [Some(true), None, None, Some(false)]);
     assert_eq!(host.risks(&trial, RiskRule::PastRises), [Some(0.25), Some(0.75), Some(0.75), None]);
@@ -80,7 +84,8 @@ fn the_risk_rules_have_the_values_worked_out_by_hand() {
 fn the_corrected_rule_learns_from_the_past_alone() {
     // The host grows restless after the training days, so the past rises understate its risk.
     let load = |at: usize| if at > 500 && at.is_multiple_of(4) { 5.0 } else { 1.0 + (at % 3) as f32 };
-    let (host, moments) = (HostLoad { cores: 4.0, loads: (0..3000).map(load).collect() }, moments(3000));
+    let host = HostLoad { cores: 4.0, loads: (0..3000).map(load).collect() };
+    let moments = moments(3000);
     let trial = Trial { every: 3, ..trial(&moments, 500, 3) };
     let brier = |rule| {
         let cases = host.risks(&trial, rule).into_iter().flatten().zip(host.overflows(&trial).into_iter().flatten());

@@ -127,7 +127,8 @@ impl Verdict {
     }
 
     fn on_calibration(&self, calibration: &Calibration) -> Vec<String> {
-        let (model, total) = (self.model, calibration.total());
+        let model = self.model;
+        let total = calibration.total();
         let off = calibration.bands().filter(|band| band.is_off() == Some(true)).map(|band| {
             let [said, seen] = [band.expected, band.overflows as f64].map(|sum| 100.0 * sum / band.cases as f64);
             format!("The {model} model's risk is off: where it said {said:.1} %, {seen:.1} % overflowed.")
@@ -137,7 +138,8 @@ impl Verdict {
         if total.cases == 0 {
             sentences.push("No risk could be scored: every host has a VM that is stale or has no samples.".into());
         } else if judged == 0 {
-            let (seen, expected) = (total.overflows, total.expected);
+            let seen = total.overflows;
+            let expected = total.expected;
             sentences.push(format!(
                 "Overflows are too few to judge the {model} model's risk: {seen} seen, {expected:.1} expected."
             ));

@@ -38,7 +38,8 @@ pub(super) fn diagnose(chains: &[Vec<f64>]) -> (f64, f64) {
     let means: Vec<f64> = halves.iter().map(|half| mean(half)).collect();
     let centre = |(half, mean): (&&[f64], &f64)| half.iter().map(|x| x - mean).collect();
     let centred: Vec<Vec<f64>> = halves.iter().zip(&means).map(centre).collect();
-    let (n, m) = (length as f64, halves.len() as f64);
+    let n = length as f64;
+    let m = halves.len() as f64;
     let covariance = |lag: usize| {
         centred.iter().map(|half| half.iter().zip(&half[lag..]).map(|(a, b)| a * b).sum::<f64>()).sum::<f64>() / (n * m)
     };
@@ -48,9 +49,11 @@ pub(super) fn diagnose(chains: &[Vec<f64>]) -> (f64, f64) {
     if within.is_nan() || within <= 0.0 {
         return (STUCK, 0.0);
     }
-    // Geyer's initial monotone sequence: sum pairs of autocorrelations while they are positive, never letting them rise.
+    // Geyer's initial monotone sequence: sum pairs of autocorrelations while they are positive, never letting them
+    // rise.
     let correlation = |lag: usize| 1.0 - (within - covariance(lag)) / total;
-    let (mut time, mut pair) = (-1.0, f64::MAX);
+    let mut time = -1.0;
+    let mut pair = f64::MAX;
     for lag in (0..length - 1).step_by(2) {
         pair = pair.min(correlation(lag) + correlation(lag + 1));
         if pair <= 0.0 {
@@ -69,7 +72,8 @@ mod tests {
     use crate::mcmc::{Random, normal};
 
     fn autoregressive_chains(a: f64) -> Vec<Vec<f64>> {
-        let (random, mut x) = (&mut Random::seed_from_u64(3), 0.0);
+        let random = &mut Random::seed_from_u64(3);
+        let mut x = 0.0;
         let mut next = || {
             x = a * x + normal(random);
             x

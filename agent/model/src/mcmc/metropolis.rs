@@ -1,6 +1,6 @@
-//! Adaptive Metropolis-Hastings. Dispersed starts climb one coordinate at a time; chains in the best mode then learn its
-//! shape, and mix random-walk proposals with independent ones from a Student's t of that shape. Adaptation stops before
-//! any draw is kept.
+//! Adaptive Metropolis-Hastings. Dispersed starts climb one coordinate at a time; chains in the best mode then learn
+//! its shape, and mix random-walk proposals with independent ones from a Student's t of that shape. Adaptation stops
+//! before any draw is kept.
 
 use nalgebra::{DMatrix, DVector};
 use rand::RngExt;
@@ -53,7 +53,8 @@ impl Chain {
         let density = target.log_density(point.as_slice());
         let accept = random.random::<f64>().ln() < density - self.density + correction;
         if accept {
-            (self.point, self.density) = (point, density);
+            self.point = point;
+            self.density = density;
         }
         accept
     }
@@ -101,7 +102,8 @@ struct Shape {
 
 impl Shape {
     fn of(points: &[DVector<f64>]) -> Self {
-        let (size, count) = (points[0].len(), points.len() as f64);
+        let size = points[0].len();
+        let count = points.len() as f64;
         let centre = points.iter().sum::<DVector<f64>>() / count;
         let mut covariance = DMatrix::from_diagonal_element(size, size, 1e-12);
         for away in points.iter().map(|point| point - &centre) {
@@ -151,12 +153,14 @@ pub(crate) fn sample(target: &impl Target, starts: Vec<Vec<f64>>, random: &mut R
     let mut walks = 0.4;
     let mut run = |points: &mut Vec<DVector<f64>>, (draws, thinning): (usize, usize)| {
         let shape = Shape::of(points);
-        let (mut accepted, mut offered) = (0.0, 0.0);
+        let mut accepted = 0.0;
+        let mut offered = 0.0;
         points.clear();
         let sample = |chain: &mut Chain| {
             let draw = |_| {
                 for was_accepted in (0..thinning).filter_map(|_| chain.step(target, &shape, walks, random)) {
-                    (accepted, offered) = (accepted + f64::from(was_accepted), offered + 1.0);
+                    accepted += f64::from(was_accepted);
+                    offered += 1.0;
                 }
                 points.push(chain.point.clone());
                 chain.density

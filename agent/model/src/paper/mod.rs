@@ -1,5 +1,6 @@
 //! The model and method of Hammer, Yazidi and Begnum: two states, independent days, and Metropolis-Hastings with the
-//! states summed out. The paper's flat priors become weak proper ones, since many real VMs leave a parameter unobserved.
+//! states summed out. The paper's flat priors become weak proper ones, since many real VMs leave a parameter
+//! unobserved.
 
 mod likelihood;
 
@@ -9,7 +10,7 @@ use plimsoll_core::units::Cores;
 use self::likelihood::Days;
 use crate::History;
 use crate::fitting::Posterior;
-use crate::history::Move;
+use crate::history::Transition;
 use crate::mcmc::metropolis::{self, Target};
 use crate::mcmc::{Random, mean, normal_prior};
 
@@ -106,27 +107,27 @@ impl Target for Days {
 }
 
 /// The start that calls every sample above `split` active.
-fn start(moves: &[Move], split: f32) -> Vec<f64> {
+fn start(transitions: &[Transition], split: f32) -> Vec<f64> {
     let state = |active: bool| {
         let inside = |y: f32| (y > split) == active;
-        let values: Vec<f64> = moves.iter().map(|step| step.y).filter(|&y| inside(y)).map(f64::from).collect();
+        let values: Vec<f64> = transitions.iter().map(|step| step.y).filter(|&y| inside(y)).map(f64::from).collect();
         let m = if values.is_empty() { f64::from(split) } else { mean(&values) };
         let spread = values.iter().map(|y| (y - m).powi(2)).sum::<f64>() / (values.len() as f64 + 1.0);
         let scale = 0.5 * (spread + 1e-4).ln();
-        let exits = moves.iter().filter(|step| inside(step.last) && !inside(step.y)).count() as f64;
+        let exits = transitions.iter().filter(|step| inside(step.last) && !inside(step.y)).count() as f64;
         [m, 0.5, scale, scale.max(-2.0), ((values.len() as f64 + 1.0 - exits).max(1.0) / (exits + 1.0)).ln(), 0.0, 0.0]
     };
     [state(false), state(true)].concat()
 }
 
 pub(crate) fn fit(history: &History, random: &mut Random) -> Posterior {
-    let moves = history.moves(OFFSET, 0.0);
-    let mut sorted: Vec<f32> = moves.iter().map(|step| step.y).collect();
+    let transitions = history.transitions(OFFSET, 0.0);
+    let mut sorted: Vec<f32> = transitions.iter().map(|step| step.y).collect();
     sorted.sort_unstable_by(f32::total_cmp);
     let quantile = |share: f32| sorted[(share * (sorted.len() - 1) as f32) as usize];
     let middle = 0.5 * (quantile(0.01) + quantile(0.995));
-    let starts = [quantile(0.3), quantile(0.7), quantile(0.93), middle].map(|split| start(&moves, split));
-    let sampled = metropolis::sample(&Days::new(&moves), starts.into(), random);
+    let starts = [quantile(0.3), quantile(0.7), quantile(0.93), middle].map(|split| start(&transitions, split));
+    let sampled = metropolis::sample(&Days::new(&transitions), starts.into(), random);
     let mut states = states(&sampled.means);
     states.sort_by(|a, b| a.m.total_cmp(&b.m));
     Posterior {

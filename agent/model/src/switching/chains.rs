@@ -51,7 +51,8 @@ pub(super) fn sample(point: &mut Point, sweep: &mut Sweep, random: &mut Random) 
     for chain in &mut chains {
         (0..WARM_UP_DRAWS).for_each(|_| chain.draw(random));
     }
-    let (mut draws, mut drawn) = (Draws::new(point.names(), CHAINS), 0);
+    let mut draws = Draws::new(point.names(), CHAINS);
+    let mut drawn = 0;
     for check in CHECKS {
         for (at, chain) in chains.iter_mut().enumerate() {
             for _ in drawn..check {
@@ -68,7 +69,8 @@ pub(super) fn sample(point: &mut Point, sweep: &mut Sweep, random: &mut Random) 
     let convergence = Convergence::of(&draws, false);
     let by_height = chains.into_iter().enumerate().max_by(|(_, a), (_, b)| a.height.total_cmp(&b.height));
     let (best, chain) = by_height.expect("there are chains");
-    (*point, *sweep) = (chain.point, chain.sweep);
+    *point = chain.point;
+    *sweep = chain.sweep;
     let means = draws.means((!convergence.is_reached()).then_some(best));
     Sampled { draws, convergence, means }
 }

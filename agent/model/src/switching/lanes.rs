@@ -101,9 +101,11 @@ impl Lanes {
     /// Two uniform numbers for each word, strictly between 0 and 1.
     #[inline(always)]
     pub(super) fn uniforms(words: &[u32; WIDTH]) -> [Self; 2] {
-        let (mut low, mut high) = (Self::ZERO, Self::ZERO);
+        let mut low = Self::ZERO;
+        let mut high = Self::ZERO;
         for (lane, word) in words.iter().enumerate() {
-            (low.0[lane], high.0[lane]) = ((word & 0xFFFF) as i32 as f32, (word >> 16) as i32 as f32);
+            low.0[lane] = (word & 0xFFFF) as i32 as f32;
+            high.0[lane] = (word >> 16) as i32 as f32;
         }
         [(low + 0.5) * (1.0 / 65_536.0), (high + 0.5) * (1.0 / 65_536.0)]
     }

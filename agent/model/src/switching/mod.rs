@@ -20,7 +20,7 @@ use self::tables::{Cells, Tables};
 use self::weights::{Design, Weights};
 use crate::History;
 use crate::fitting::Posterior;
-use crate::history::Move;
+use crate::history::Transition;
 use crate::mcmc::{Convergence, Random, mean};
 
 /// Cores added before the logarithm. Below about this load, changes count by their size and not by their ratio.
@@ -38,17 +38,19 @@ const SETTLED_SWEEPS: usize = 10;
 /// Searches with the same number of states that end this far apart in log likelihood have found different modes.
 const MODE_GAP: f64 = 20.0;
 
-/// Signals are weighed from this many moves on, in this many sweeps. The second half of those is averaged.
-const LEAST_RESPONSE_MOVES: usize = 256;
+/// Signals are weighed from this many transitions on, in this many sweeps. The second half of those is averaged.
+const LEAST_RESPONSE_TRANSITIONS: usize = 256;
 const RESPONSE_SWEEPS: usize = 24;
 
 /// A VM whose `y` never strays further than this has one state, and no response.
 const LEAST_EXTENT: f32 = 0.03;
 
-/// A response's states are narrower than a plain model's, and leave more of a restless spell to drift, so that is wider.
+/// A response's states are narrower than a plain model's, and leave more of a restless spell to drift, so that is
+/// wider.
 const DRIFT: f32 = 0.8;
 
-/// A response must raise the log likelihood by this much for each kind of move. Weights that only fit noise give less.
+/// A response must raise the log likelihood by this much for each kind of transition. Weights that only fit noise give
+/// less.
 const LEAST_GAIN: f64 = 7.0;
 
 /// The searches for a response after which chains that still disagree are given up on.
@@ -65,17 +67,20 @@ struct Mode {
 
 impl Mode {
     /// The log likelihood less the Bayesian information criterion's penalty.
-    fn merit(&self, moves: usize) -> f64 {
-        self.log_likelihood - 0.5 * self.point.values().count() as f64 * (moves as f64).ln()
+    fn merit(&self, transitions: usize) -> f64 {
+        self.log_likelihood - 0.5 * self.point.values().count() as f64 * (transitions as f64).ln()
     }
 }
 
 /// Searches from the path that changes state at each of the `cuts` in `y`.
-fn search(moves: &[Move], cells: &Cells, cuts: &[f32], range: f32, random: &mut Random) -> Mode {
+fn search(transitions: &[Transition], cells: &Cells, cuts: &[f32], range: f32, random: &mut Random) -> Mode {
     let state = |y: f32| cuts.iter().filter(|&&cut| y > cut).count() as u8;
-    let mut path: Vec<[u8; 2]> = moves.iter().map(|step| [state(step.last), state(step.y)]).collect();
-    let (mut point, mut sweep) = (Point::new(cuts.len() + 1, range.into()), Sweep::new(moves));
-    let (mut tables, mut estimates, mut heights) = (Tables::FLAT, Vec::new(), Vec::new());
+    let mut path: Vec<[u8; 2]> = transitions.iter().map(|step| [state(step.last), state(step.y)]).collect();
+    let mut point = Point::new(cuts.len() + 1, range.into());
+    let mut sweep = Sweep::new(transitions);
+    let mut tables = Tables::FLAT;
+    let mut estimates = Vec::new();
+    let mut heights = Vec::new();
     let mut products = tables.products(cells);
     sweep.set_path(&path);
     sweep.set_factors([&products[0], &products[1]]);
@@ -106,11 +111,13 @@ fn search(moves: &[Move], cells: &Cells, cuts: &[f32], range: f32, random: &mut 
 }
 
 /// Moves `mode` and `weights` on together, by stochastic EM.
-fn respond(mode: &mut Mode, weights: &mut Weights, moves: &[Move], design: &Design, random: &mut Random) {
-    let (Mode { point, sweep, log_likelihood, .. }, mut estimates, mut heights) = (mode, Vec::new(), Vec::new());
+fn respond(mode: &mut Mode, weights: &mut Weights, transitions: &[Transition], design: &Design, random: &mut Random) {
+    let Mode { point, sweep, log_likelihood, .. } = mode;
+    let mut estimates = Vec::new();
+    let mut heights = Vec::new();
     for _ in 0..RESPONSE_SWEEPS {
         let path = sweep.path();
-        weights.update_centres(design, moves, &path, point, sweep);
+        weights.update_centres(design, transitions, &path, point, sweep);
         weights.update_odds(design, &path, point, sweep);
         weights.apply(design, point, sweep);
         point.update_emissions(&sweep.tallies(point), random);
@@ -126,18 +133,19 @@ fn respond(mode: &mut Mode, weights: &mut Weights, moves: &[Move], design: &Desi
 
 /// Learns a response from the plain model's `mode`, and samples the other parameters. None if it does not pay.
 ///
-/// Chains that part have found another way to share the load among the states than the one that the weights were learned
-/// for. The search then goes on from the most probable chain, and new chains start where it ends.
+/// Chains that part have found another way to share the load among the states than the one that the weights were
+/// learned for. The search then goes on from the most probable chain, and new chains start where it ends.
 fn sample_responding(
     mut mode: Mode,
-    moves: &[Move],
+    transitions: &[Transition],
     design: &Design,
     random: &mut Random,
 ) -> Option<(Sampled, Response)> {
     let plain = mode.log_likelihood;
-    let (mut weights, mut attempts) = (Weights::default(), 0);
+    let mut weights = Weights::default();
+    let mut attempts = 0;
     loop {
-        respond(&mut mode, &mut weights, moves, design, random);
+        respond(&mut mode, &mut weights, transitions, design, random);
         if attempts == 0 && mode.log_likelihood - plain < LEAST_GAIN * mode.point.pairs().count() as f64 {
             return None;
         }
@@ -164,14 +172,15 @@ fn response(point: &Point, means: &[f64], design: &Design, weights: &Weights) ->
 }
 
 pub(crate) fn fit(history: &History, random: &mut Random) -> Posterior {
-    let all = history.moves(OFFSET, LEVEL_RATE);
-    // The sweep takes whole rows, so up to fifteen of the oldest moves only set the cues.
+    let all = history.transitions(OFFSET, LEVEL_RATE);
+    // The sweep takes whole rows, so up to fifteen of the oldest transitions only set the cues.
     let first = all.len() % lanes::WIDTH;
-    let moves = &all[first..];
-    let mut sorted: Vec<f32> = moves.iter().map(|step| step.y).collect();
+    let transitions = &all[first..];
+    let mut sorted: Vec<f32> = transitions.iter().map(|step| step.y).collect();
     sorted.sort_unstable_by(f32::total_cmp);
     let quantile = |share: f32| sorted[(share * (sorted.len() - 1) as f32) as usize];
-    let (low, range) = (quantile(0.05), quantile(0.995) - quantile(0.05));
+    let low = quantile(0.05);
+    let range = quantile(0.995) - quantile(0.05);
     let threshold = low + 0.3 * range;
     let cells = Cells::new(&all, first, threshold);
 
@@ -183,17 +192,19 @@ pub(crate) fn fit(history: &History, random: &mut Random) -> Posterior {
     ];
     let varies = quantile(1.0) - quantile(0.0) > LEAST_EXTENT;
     let tried = starts.iter().take(if varies { starts.len() } else { 1 });
-    let modes: Vec<Mode> = tried.map(|cuts| search(moves, &cells, cuts, range, random)).collect();
-    let best =
-        modes.iter().max_by(|a, b| a.merit(moves.len()).total_cmp(&b.merit(moves.len()))).expect("one start is tried");
+    let modes: Vec<Mode> = tried.map(|cuts| search(transitions, &cells, cuts, range, random)).collect();
+    let best = modes
+        .iter()
+        .max_by(|a, b| a.merit(transitions.len()).total_cmp(&b.merit(transitions.len())))
+        .expect("one start is tried");
     let elsewhere =
         |mode: &Mode| mode.point.states == best.point.states && mode.log_likelihood < best.log_likelihood - MODE_GAP;
     let starts_disagree = modes.iter().any(elsewhere);
 
-    let responding = (varies && moves.len() >= LEAST_RESPONSE_MOVES).then(|| {
-        let span = signals::span(moves, low, range, quantile(1.0));
+    let responding = (varies && transitions.len() >= LEAST_RESPONSE_TRANSITIONS).then(|| {
+        let span = signals::span(transitions, low, range, quantile(1.0));
         let design = Design::new(&signals::of(&all, &span)[first..], span);
-        sample_responding(best.clone(), moves, &design, random)
+        sample_responding(best.clone(), transitions, &design, random)
     });
     let (sampled, response) = match responding.flatten() {
         Some((sampled, response)) => (sampled, Some(response)),

@@ -42,7 +42,8 @@ pub(super) fn step(point: &mut Point, sweep: &Sweep, tallies: &PerPair<Tally>, r
         let prior_steps = each(&|to| point.pairs[from][to].prior_steps);
         let around = |logs: Vector2<f64>| {
             let odds = logs.map(f64::exp).component_mul(&used);
-            let (chances, prior) = (sweep.chances(from, odds.cast().into()), prior_steps.component_mul(&odds));
+            let chances = sweep.chances(from, odds.cast().into());
+            let prior = prior_steps.component_mul(&odds);
             let expected = chances.sums + prior;
             let curvature = Matrix2::from_diagonal(&expected.add_scalar(LEAST_CURVATURE)) - chances.products;
             let root = curvature.cholesky()?;

@@ -17,22 +17,22 @@ const PRIOR_STEPS: f64 = 25.0;
 /// No base odds lie outside this.
 pub(super) const ODDS: RangeInclusive<f64> = 1e-9..=1e6;
 
-/// The prior of a scale is worth this many moves.
-const PRIOR_MOVES: f64 = 2.0;
+/// The prior of a scale is worth this many transitions.
+const PRIOR_TRANSITIONS: f64 = 2.0;
 
-/// The sums over the moves of one kind.
+/// The sums over the transitions of one kind.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Tally {
     pub(super) count: f64,
     /// The sum of `y`.
     pub(super) loads: f64,
-    /// The chances that there were to make such a move.
+    /// The chances that there were to make such a transition.
     pub(super) exposure: f64,
     /// The weighted products of the three regressors and the change.
     pub(super) products: Matrix4<f64>,
 }
 
-/// One kind of move. The change in `y` is regressed on 1, the last sample less the centre of the state that is
+/// One kind of transition. The change in `y` is regressed on 1, the last sample less the centre of the state that is
 /// entered, and the level less the last sample: unlike core's `c`, `a` and `b`, these are nearly uncorrelated.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Pair {
@@ -43,7 +43,7 @@ pub(super) struct Pair {
     pub(super) prior_steps: f64,
 }
 
-/// The prior of one kind of move.
+/// The prior of one kind of transition.
 pub(super) struct Prior {
     /// Of the coefficients.
     pub(super) means: [f64; 3],
@@ -87,8 +87,8 @@ impl Point {
         }
     }
 
-    /// Centres the prior of each of the base odds on its present value. With signals, base odds are those at the signals'
-    /// means, where the VM may never be, so no other value suggests itself.
+    /// Centres the prior of each of the base odds on its present value. With signals, base odds are those at the
+    /// signals' means, where the VM may never be, so no other value suggests itself.
     pub(super) fn anchor_odds(&mut self) {
         self.pairs.as_flattened_mut().iter_mut().for_each(|pair| pair.prior_steps = PRIOR_SWITCHES / pair.odds);
     }
@@ -97,7 +97,8 @@ impl Point {
     pub(super) fn update(&mut self, tallies: &PerPair<Tally>, random: &mut Random) {
         self.update_emissions(tallies, random);
         for (from, to) in self.pairs() {
-            let (pair, tally) = (&mut self.pairs[from][to], &tallies[from][to]);
+            let pair = &mut self.pairs[from][to];
+            let tally = &tallies[from][to];
             pair.odds = gamma(PRIOR_SWITCHES + tally.count, pair.prior_steps + tally.exposure, random)
                 .clamp(*ODDS.start(), *ODDS.end());
         }
@@ -107,7 +108,8 @@ impl Point {
     pub(super) fn update_emissions(&mut self, tallies: &PerPair<Tally>, random: &mut Random) {
         for (from, to) in self.pairs() {
             let Prior { means, deviations, scale } = self.prior(from, to);
-            let (pair, tally) = (&mut self.pairs[from][to], &tallies[from][to]);
+            let pair = &mut self.pairs[from][to];
+            let tally = &tallies[from][to];
             let prior = Vector3::from(deviations.map(|deviation: f64| deviation.powi(-2)));
             let data = tally.products / pair.scale.powi(2);
             let precision = data.fixed_view::<3, 3>(0, 0) + Matrix3::from_diagonal(&prior);
@@ -123,8 +125,8 @@ impl Point {
             let residual = Vector4::new(-first, -second, -third, 1.0);
             let squares = residual.dot(&(tally.products * residual)).max(0.0)
                 + tally.products[0] * f64::from(RESOLUTION).powi(2)
-                + PRIOR_MOVES * scale * scale;
-            pair.scale = gamma(0.5 * (tally.count + PRIOR_MOVES), 0.5 * squares, random).powf(-0.5).min(10.0);
+                + PRIOR_TRANSITIONS * scale * scale;
+            pair.scale = gamma(0.5 * (tally.count + PRIOR_TRANSITIONS), 0.5 * squares, random).powf(-0.5).min(10.0);
         }
     }
 
@@ -144,13 +146,18 @@ impl Point {
         })
     }
 
-    /// Core's emissions and base odds, from the mean of each of [`Point::values`]. Without signals a stay must be `stable`.
+    /// Core's emissions and base odds, from the mean of each of [`Point::values`]. Without signals a stay must be
+    /// `stable`.
     pub(super) fn for_core(&self, means: &[f64], stable: bool) -> (PerPair<Emission>, PerPair<f32>) {
-        let (mut emissions, mut odds) = ([[Emission::UNUSED; STATES]; STATES], PerPair::<f32>::default());
+        let mut emissions = [[Emission::UNUSED; STATES]; STATES];
+        let mut odds = PerPair::<f32>::default();
         let mut means = means.iter().map(|&mean| mean as f32);
         let mut next = || means.next().expect("there is a mean for each name");
         for (from, to) in self.pairs() {
-            let (shift, mut reversion, mut level, s) = (next(), next(), next(), next().exp());
+            let shift = next();
+            let mut reversion = next();
+            let mut level = next();
+            let s = next().exp();
             if from != to {
                 odds[from][to] = next().exp();
             } else if stable {

@@ -1,9 +1,10 @@
-//! A VM's signals at each move of its history, as core's filter will see them, and the span that they are measured by.
+//! A VM's signals at each transition of its history, as core's filter will see them, and the span that they are
+//! measured by.
 
 use nalgebra::{Matrix6, Vector6};
 use plimsoll_core::model::{Cues, PERIODS, SIGNAL_SCALE, SIGNALS, Span, Standing, Trail};
 
-use crate::history::Move;
+use crate::history::Transition;
 
 /// The share of distances from the level that count in full toward the period, so that no single burst decides it.
 const UNCLIPPED: f32 = 0.97;
@@ -15,16 +16,16 @@ const LENGTH_COST: f64 = 0.002;
 const CENTRING: f64 = 0.02;
 
 /// The span of a VM whose `y` rests at `low`, usually stays within `range` of that, and has reached `top`.
-pub(super) fn span(moves: &[Move], low: f32, range: f32, top: f32) -> Span {
-    Span { low, top, unit: 0.25 * range + 0.005, period: period(moves) }
+pub(super) fn span(transitions: &[Transition], low: f32, range: f32, top: f32) -> Span {
+    Span { low, top, unit: 0.25 * range + 0.005, period: period(transitions) }
 }
 
 /// The period whose three lags, with the three shortest, best predict the distance from the level (Yule-Walker).
-fn period(moves: &[Move]) -> u8 {
-    let mut sizes: Vec<f32> = moves.iter().map(|step| (step.y - step.level).abs()).collect();
-    let most = *sizes.select_nth_unstable_by((UNCLIPPED * moves.len() as f32) as usize, f32::total_cmp).1 + 0.001;
+fn period(transitions: &[Transition]) -> u8 {
+    let mut sizes: Vec<f32> = transitions.iter().map(|step| (step.y - step.level).abs()).collect();
+    let most = *sizes.select_nth_unstable_by((UNCLIPPED * transitions.len() as f32) as usize, f32::total_cmp).1 + 0.001;
     let mut distances = Vec::new();
-    for step in moves {
+    for step in transitions {
         distances.extend(std::iter::repeat_n(0.0, step.elapsed as usize - 1));
         distances.push(f64::from((step.y - step.level).clamp(-most, most)));
     }
@@ -41,15 +42,16 @@ fn period(moves: &[Move]) -> u8 {
     merits.max_by(|a, b| a.0.total_cmp(&b.0)).expect("there are periods").1
 }
 
-/// The signals before each of `moves`.
-pub(super) fn of(moves: &[Move], span: &Span) -> Vec<[f32; SIGNALS]> {
-    let (mut trail, mut cues) = (Trail::new(moves[0].last), Cues::NONE);
-    let before = |&Move { moment, seen, elapsed, y, last, level }: &Move| {
+/// The signals before each of `transitions`.
+pub(super) fn of(transitions: &[Transition], span: &Span) -> Vec<[f32; SIGNALS]> {
+    let mut trail = Trail::new(transitions[0].last);
+    let mut cues = Cues::NONE;
+    let before = |&Transition { moment, seen, elapsed, y, last, level }: &Transition| {
         let precedent = trail.precedent(span, seen, moment.slot(), moment.into());
         let signals = precedent.signals(span, &trail.lately, Standing { last, level, unrest: cues.unrest });
         cues = cues.after(f32::MAX, last, y, elapsed as u16);
         trail.push(span, (seen, last), (moment.slot(), y), moment.into(), cues.unrest);
         signals.map(|signal| f32::from(signal) / SIGNAL_SCALE)
     };
-    moves.iter().map(before).collect()
+    transitions.iter().map(before).collect()
 }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use plimsoll_core::model::{Cues, FACTOR_SCALE, Factors, LOG_FACTOR_BOUND, TABLES};
 
 use super::point::Point;
-use crate::history::Move;
+use crate::history::Transition;
 
 /// The strengths that a prior may have, as switches seen and expected.
 const STRENGTHS: [f32; 6] = [0.1, 0.3, 1.0, 3.0, 10.0, 100.0];
@@ -18,25 +18,26 @@ const WIDTHS: [&[usize]; TABLES] = [&[1], &[1, 3, 6, 24], &[1, 4, 12, 24], &[1],
 /// The most cells that a table has.
 const CELLS: usize = 96;
 
-/// Which cells apply to each move.
+/// Which cells apply to each transition.
 pub(super) struct Cells {
-    /// By direction, table and move.
+    /// By direction, table and transition.
     cells: [[Vec<u8>; TABLES]; 2],
     elapsed: Vec<f32>,
 }
 
 impl Cells {
-    /// The cues follow all `moves`, but only those from `first` on are kept.
-    pub(super) fn new(moves: &[Move], first: usize, threshold: f32) -> Self {
-        let (mut cues, mut cells) = (Cues::NONE, <[[Vec<u8>; TABLES]; 2]>::default());
-        for (at, step) in moves.iter().enumerate() {
+    /// The cues follow all `transitions`, but only those from `first` on are kept.
+    pub(super) fn new(transitions: &[Transition], first: usize, threshold: f32) -> Self {
+        let mut cues = Cues::NONE;
+        let mut cells = <[[Vec<u8>; TABLES]; 2]>::default();
+        for (at, step) in transitions.iter().enumerate() {
             let now = cues.cells(step.moment.into(), step.elapsed as u16);
             if at >= first {
                 cells.as_flattened_mut().iter_mut().zip(now.as_flattened()).for_each(|(list, &cell)| list.push(cell));
             }
             cues = cues.after(threshold, step.last, step.y, step.elapsed as u16);
         }
-        Self { cells, elapsed: moves[first..].iter().map(|step| step.elapsed).collect() }
+        Self { cells, elapsed: transitions[first..].iter().map(|step| step.elapsed).collect() }
     }
 }
 
@@ -47,7 +48,7 @@ pub(super) struct Tables([[[f32; CELLS]; TABLES]; 2]);
 impl Tables {
     pub(super) const FLAT: Self = Self([[[1.0; CELLS]; TABLES]; 2]);
 
-    /// Each move's factor, up and down.
+    /// Each transition's factor, up and down.
     pub(super) fn products(&self, cells: &Cells) -> [Vec<f32>; 2] {
         [0, 1].map(|direction| {
             let mut products = vec![1.0_f32; cells.elapsed.len()];
@@ -78,7 +79,8 @@ impl Tables {
             let switched = |&at: &usize| path[at][direction] < path[at][1 - direction];
             let switches: Vec<usize> = (0..path.len()).filter(switched).collect();
             for ((table, cells), widths) in tables.iter_mut().zip(&cells.cells[direction]).zip(WIDTHS) {
-                let (mut seen, mut expected) = ([0.0; CELLS], sums_by_cell(cells, &chances));
+                let mut seen = [0.0; CELLS];
+                let mut expected = sums_by_cell(cells, &chances);
                 switches.iter().for_each(|&at| seen[usize::from(cells[at])] += 1.0);
                 expected.iter_mut().zip(&*table).for_each(|(expected, factor)| *expected /= factor);
                 let before = std::mem::replace(table, estimate(&seen, &expected, widths));
@@ -90,7 +92,8 @@ impl Tables {
 
     /// The geometric mean of several estimates, as core stores it and as it then reads.
     pub(super) fn mean(estimates: &[Self]) -> ([Factors; 2], Self) {
-        let (mut stored, mut rounded) = ([Factors::default(); 2], Self::FLAT);
+        let mut stored = [Factors::default(); 2];
+        let mut rounded = Self::FLAT;
         for (direction, factors) in stored.iter_mut().enumerate() {
             for (table, entries) in factors.tables_mut().into_iter().enumerate() {
                 for (cell, entry) in entries.iter_mut().enumerate() {
@@ -104,8 +107,8 @@ impl Tables {
     }
 }
 
-/// Neighbouring moves often share a cell, so they go to different sums, which the CPU can add at once. The number of
-/// moves is a multiple of four.
+/// Neighbouring transitions often share a cell, so they go to different sums, which the CPU can add at once. The number
+/// of transitions is a multiple of four.
 fn sums_by_cell(cells: &[u8], values: &[f32]) -> [f32; CELLS] {
     let mut sums = [[0.0; 4]; CELLS];
     for (cells, values) in cells.as_chunks::<4>().0.iter().zip(values.as_chunks::<4>().0) {

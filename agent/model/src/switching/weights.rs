@@ -1,5 +1,5 @@
-//! Learns from a path how each move's centre and odds follow the signals: a ridge regression for the centre, and a step
-//! of Newton's method on a ridge logistic regression for the odds.
+//! Learns from a path how each transition's centre and odds follow the signals: a ridge regression for the centre, and
+//! a step of Newton's method on a ridge logistic regression for the odds.
 
 use std::array::from_fn;
 use std::hint::black_box;
@@ -11,7 +11,7 @@ use plimsoll_core::model::{CENTRE_SCALE, LOG_ODDS_BOUND, ODDS_SCALE, PerPair, SI
 use super::lanes::{Lanes, WIDTH};
 use super::point::{Point, Prior};
 use super::sweep::Sweep;
-use crate::history::Move;
+use crate::history::Transition;
 
 /// The signals that only restate the last sample and the level, on which a centre depends directly.
 const RESTATED: usize = 2;
@@ -22,7 +22,8 @@ const SIZES: usize = 2;
 /// The prior deviation of a weight on the centre, for a distance and for a size.
 const CENTRE_DEVIATIONS: (f64, f64) = (0.2, 0.04);
 
-/// The prior deviation of the logarithm of the odds, for one standard deviation of a distance or a factor of `e` in a size.
+/// The prior deviation of the logarithm of the odds, for one standard deviation of a distance or a factor of `e` in a
+/// size.
 const ODDS_DEVIATION: f64 = 0.5;
 
 /// No distance is taken to vary by less than this in `y`.
@@ -37,13 +38,13 @@ const STEP_SHARE: f64 = 0.8;
 /// The unknowns of either regression: the three coefficients or the base odds, and then the weights.
 const UNKNOWNS: usize = SIGNALS + 1;
 
-/// The signals of each move, less their means.
+/// The signals of each transition, less their means.
 pub(super) struct Design {
     pub(super) span: Span,
     pub(super) means: [f32; SIGNALS],
     /// Lane 0 is 1, and the signals follow.
     rows: Vec<Lanes>,
-    /// The same signals, with the moves in lanes as a [`Sweep`] has them.
+    /// The same signals, with the transitions in lanes as a [`Sweep`] has them.
     columns: Vec<[Lanes; SIGNALS]>,
     /// The prior precision of each unknown of the odds.
     odds_precisions: [f64; UNKNOWNS],
@@ -99,7 +100,7 @@ impl Equations {
 
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 fn add(equations: &mut Equations, row: &Lanes, weight: f32, weighted_target: f32) {
-    // Most moves say next to nothing about a switch that was never near.
+    // Most transitions say next to nothing about a switch that was never near.
     if weight > 1e-4 {
         let weighted = *row * weight;
         for at in 0..UNKNOWNS {
@@ -128,7 +129,7 @@ fn weigh(signals: &[Lanes; SIGNALS], weights: &Lanes) -> Lanes {
     sum
 }
 
-/// Each move's weights, laid out as a row of a [`Design`] whose lane 0 is unused.
+/// Each transition's weights, laid out as a row of a [`Design`] whose lane 0 is unused.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Weights {
     centres: PerPair<Lanes>,
@@ -141,17 +142,18 @@ impl Weights {
         point.pairs().for_each(|(from, to)| apply(self, design, from, to, sweep));
     }
 
-    /// Regresses each kind of move on `path`, which `sweep` last drew.
+    /// Regresses each kind of transition on `path`, which `sweep` last drew.
     pub(super) fn update_centres(
         &mut self,
         design: &Design,
-        moves: &[Move],
+        transitions: &[Transition],
         path: &[[u8; 2]],
         point: &Point,
         sweep: &Sweep,
     ) {
         let mut equations = PerPair::<Equations>::default();
-        for (((step, row), &[from, to]), weight) in moves.iter().zip(&design.rows).zip(path).zip(sweep.weights()) {
+        for (((step, row), &[from, to]), weight) in transitions.iter().zip(&design.rows).zip(path).zip(sweep.weights())
+        {
             let (from, to) = (usize::from(from), usize::from(to));
             let mut row = *row * design.span.unit;
             row.0[..=RESTATED].copy_from_slice(&[1.0, step.last - point.centres[to] as f32, step.level - step.last]);
@@ -186,7 +188,8 @@ impl Weights {
             }
         }
         for (from, to) in point.pairs().filter(|(from, to)| from != to) {
-            let (weights, base) = (&mut self.odds[from][to], &mut point.pairs[from][to].odds);
+            let weights = &mut self.odds[from][to];
+            let base = &mut point.pairs[from][to].odds;
             let now = |at: usize| if at == 0 { base.ln() - BASE_ODDS.0 } else { weights.0[at].into() };
             let Some(step) = equations[from][to].solve(|at| (-now(at), design.odds_precisions[at])) else { continue };
             // Far from the optimum a full step overshoots, so none is longer than two prior deviations.
@@ -209,9 +212,12 @@ impl Weights {
         }
     }
 
-    /// One move's weights on the centre and on the odds as core stores them, each with its sum at the signals' means.
+    /// One transition's weights on the centre and on the odds as core stores them, each with its sum at the signals'
+    /// means.
     pub(super) fn for_core(&self, design: &Design, from: usize, to: usize) -> [([i8; SIGNALS], f32); 2] {
-        let (centre, odds, means) = (self.centres[from][to], self.odds[from][to], lanes(0.0, design.means));
+        let centre = self.centres[from][to];
+        let odds = self.odds[from][to];
+        let means = lanes(0.0, design.means);
         [
             (stored(centre, CENTRE_SCALE), design.span.unit * (centre * means).sum() as f32),
             (stored(odds, ODDS_SCALE), (odds * means).sum() as f32),

@@ -20,7 +20,8 @@ pub const ACTIVE_CORES: f32 = 0.25;
 /// the second, and so on. Each block is 64 paths; other blocks give fresh paths.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 pub fn paths(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, blocks: Range<u32>) -> Vec<i32> {
-    let (launch, mut paths) = (Launch::new(guest, seed, now, steps), Paths::new());
+    let launch = Launch::new(guest, seed, now, steps);
+    let mut paths = Paths::new();
     paths.use_wide_step(fastest());
     let mut loads = vec![[0; LANES]; steps * blocks.len()];
     for (at, block) in blocks.clone().enumerate() {
@@ -67,7 +68,8 @@ pub fn finish(controller: &mut Controller<Vec<Entry>, Box<Overflow>>) {
 /// The forecasts of the `steps` samples after `now`, from 1,024 paths. A load above `active` counts as active.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 pub fn forecast(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, active: Cores) -> Vec<Forecast> {
-    let (mut horizon, mut forecaster) = (vec![Forecast::default(); steps], Forecaster::<16>::new());
+    let mut horizon = vec![Forecast::default(); steps];
+    let mut forecaster = Forecaster::<16>::new();
     forecaster.use_wide_step(fastest());
     forecaster.forecast::<true>(guest, seed, now, active, &mut horizon);
     horizon

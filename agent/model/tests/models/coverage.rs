@@ -41,7 +41,8 @@ fn the_papers_intervals_cover_the_truth() {
 }
 
 fn parameters(states: u8, emissions: [[Emission; 3]; 3]) -> Parameters {
-    let (cap, rhythm) = (Cores::MAX, Rhythm::Constant([[0.03; 3]; 3]));
+    let cap = Cores::MAX;
+    let rhythm = Rhythm::Constant([[0.03; 3]; 3]);
     Parameters { states, offset: 0.5, cap, level_rate: 0.1, noise: Noise::Heavy, adaptive: false, emissions, rhythm }
 }
 

@@ -21,7 +21,8 @@ fn risk(vms: &[(&Model, &[f32], Cohort)], moments: &[Moment], end: usize, capaci
     };
     let trackers: Vec<_> = vms.iter().map(track).collect();
     let guests: Vec<_> = (0..).zip(&trackers).map(|(id, tracker)| Guest { id, ..tracker.guest() }).collect();
-    let (now, capacity) = (moments[end - 1], Cores::saturating(capacity));
+    let now = moments[end - 1];
+    let capacity = Cores::saturating(capacity);
     vector::overflow(&Query { seed: 1, now, steps: 3, paths: 4096, capacity, event: Event::AnyStep }, &guests)
         .risk()
         .get()
@@ -53,7 +54,8 @@ fn degenerate_loads_give_sound_models() {
 
 #[test]
 fn a_new_vm_is_named_and_costed_cautiously() {
-    let (samples, moments) = ([0.0; 12], moments(1));
+    let samples = [0.0; 12];
+    let moments = moments(1);
     let fitted = fitted(history(&samples, &moments, 12), Kind::Default);
     assert_eq!(fitted.outcome, Outcome::TooLittleData);
     assert!(risk(&[(&fitted.model, &samples, Cohort::NONE)], &moments, 12, 3.0) > 0.2);
@@ -61,7 +63,8 @@ fn a_new_vm_is_named_and_costed_cautiously() {
 
 #[test]
 fn office_hours_follow_the_clock_change_and_the_weekend() {
-    let (moments, mut random) = (moments(20), Xoshiro256PlusPlus::seed_from_u64(1));
+    let moments = moments(20);
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
     let is_busy = |moment: &Moment| !moment.is_weekend() && (8 * 3600..17 * 3600).contains(&moment.second_of_day());
     let load = |moment| if is_busy(moment) { 3.0 } else { 0.1 } * random.random_range(0.9..1.1);
     let samples: Vec<f32> = moments.iter().map(load).collect();
@@ -70,7 +73,9 @@ fn office_hours_follow_the_clock_change_and_the_weekend() {
         let at = (day * DAY..).find(|&at| moments[at].second_of_day() == hour * 3600 + minute * 60).unwrap();
         risk(&[(&model, &samples, Cohort::NONE)], &moments, at + 1, 2.0)
     };
-    let (saturday, monday, next_saturday) = (12, 14, 19);
+    let saturday = 12;
+    let monday = 14;
+    let next_saturday = 19;
     let risks =
         [risk_at(monday, 7, 45), risk_at(monday, 6, 45), risk_at(saturday, 7, 45), risk_at(next_saturday, 7, 45)];
     assert!(risks[0] > 0.5 && risks[1..].iter().all(|risk| *risk < 0.05), "{risks:?}");
@@ -78,14 +83,16 @@ fn office_hours_follow_the_clock_change_and_the_weekend() {
 
 #[test]
 fn a_cycle_of_no_whole_number_of_steps_is_foreseen_with_its_height() {
-    let (moments, mut random) = (moments(8), Xoshiro256PlusPlus::seed_from_u64(3));
+    let moments = moments(8);
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(3);
     // Every 12.7 steps a job takes 2 cores for one step, so two samples share it in ever different parts.
     let busy_until = |time: f32| (time / 12.7).floor() + (time % 12.7).min(1.0);
     let load = |at: usize| 0.1 + 2.0 * (busy_until(at as f32 + 1.0) - busy_until(at as f32));
     let samples: Vec<f32> = (0..8 * DAY).map(|at| load(at) * random.random_range(0.97..1.03)).collect();
     let model = fitted(history(&samples, &moments, 6 * DAY), Kind::Default).model;
     let errors = |model: &Model| {
-        let (mut tracker, mut errors) = (Tracker::new("vm", model), [0.0; 3]);
+        let mut tracker = Tracker::new("vm", model);
+        let mut errors = [0.0; 3];
         for at in 6 * DAY..8 * DAY - 3 {
             tracker.follow(&history(&samples, &moments, at + 1));
             for (step, forecast) in tracker.forecast(1, moments[at], 3, Cores::ZERO).iter().enumerate() {
@@ -94,7 +101,8 @@ fn a_cycle_of_no_whole_number_of_steps_is_foreseen_with_its_height() {
         }
         errors
     };
-    let (ours, plain) = (errors(&model), errors(&model.plain()));
+    let ours = errors(&model);
+    let plain = errors(&model.plain());
     // The last value is off by 0.26 core on average.
     assert!(ours.iter().zip(plain).all(|(&ours, plain)| ours < 0.03 && ours < 0.6 * plain), "{ours:?} {plain:?}");
 }
@@ -112,7 +120,8 @@ fn an_unconverged_fit_is_warned_of_only_if_its_forecasts_suffer() {
 
 #[test]
 fn vms_that_run_one_job_across_midnight_rise_together() {
-    let (moments, mut random) = (moments(12), Xoshiro256PlusPlus::seed_from_u64(2));
+    let moments = moments(12);
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(2);
     // The job starts at some time from 23:30 to 23:55, and runs for an hour.
     let starts: Vec<usize> = (1..=12).map(|day| day * DAY - random.random_range(1..=6)).collect();
     let runs = |at: usize| starts.iter().any(|start| (*start..start + 12).contains(&at));
@@ -125,10 +134,12 @@ fn vms_that_run_one_job_across_midnight_rise_together() {
     let host = |cohort: &dyn Fn(usize) -> Cohort| {
         (0..20).map(|at| (&models[at], &loads[at][..], cohort(at))).collect::<Vec<_>>()
     };
-    let (joint, apart) = (host(&|at| found[at]), host(&|_| Cohort::NONE));
+    let joint = host(&|at| found[at]);
+    let apart = host(&|_| Cohort::NONE);
 
     // Only 17 or more at once exceed 34 cores. At 23:25, the job starts within the horizon on half of the nights.
-    let (together, alone) = (risk(&joint, &moments, end, 34.0), risk(&apart, &moments, end, 34.0));
+    let together = risk(&joint, &moments, end, 34.0);
+    let alone = risk(&apart, &moments, end, 34.0);
     assert!((0.15..0.7).contains(&together) && alone < together / 5.0, "{together} against {alone}");
     assert!(risk(&joint, &moments, 11 * DAY, 34.0) > 0.9, "it still runs after midnight");
     assert!(risk(&joint, &moments, 11 * DAY + 144, 34.0) < 0.02, "it does not run at noon");

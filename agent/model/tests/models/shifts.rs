@@ -10,7 +10,8 @@ use crate::{DAY, fitted, history, moments};
 
 #[test]
 fn forecasts_follow_a_shift_in_level_or_spread() {
-    let (moments, before) = (moments(10), (1.0, 0.05));
+    let moments = moments(10);
+    let before = (1.0, 0.05);
     for after in [before, (3.0, 0.05), (0.3, 0.05), (1.0, 0.25), (1.0, 0.02), (2.5, 0.3)] {
         let mut random = Xoshiro256PlusPlus::seed_from_u64(7);
         let mut load = |at: usize| {
@@ -24,10 +25,13 @@ fn forecasts_follow_a_shift_in_level_or_spread() {
         // Half a day to settle.
         let scored = 7 * DAY + DAY / 2..10 * DAY - 1;
         let mut tracker = Tracker::new("vm", &model);
-        let (mut ours, mut plain, mut above) = ([0.0; 2], [0.0; 2], 0.0);
+        let mut ours = [0.0; 2];
+        let mut plain = [0.0; 2];
+        let mut above = 0.0;
         for at in scored.clone() {
             tracker.follow(&history(&samples, &moments, at + 1));
-            let (next, truth) = (Mixture::new(&model, tracker.filter(), moments[at]), samples[at + 1]);
+            let next = Mixture::new(&model, tracker.filter(), moments[at]);
+            let truth = samples[at + 1];
             let pinball = |p95: f32| (0.95 * (truth - p95)).max(0.05 * (p95 - truth));
             let [p50, p95] = [0.5, 0.95].map(|share| next.quantile(share).get());
             ours = [ours[0] + (truth - p50).abs(), ours[1] + pinball(p95)];

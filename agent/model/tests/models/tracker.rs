@@ -13,9 +13,11 @@ fn load(days: usize) -> Vec<f32> {
 
 #[test]
 fn history_may_come_at_once_or_in_overlapping_parts() {
-    let (samples, moments) = (load(2), moments(2));
+    let samples = load(2);
+    let moments = moments(2);
     let new = Tracker::or_cautious("vm", None, Cores::saturating(4.0));
-    let (mut at_once, mut in_parts) = (new.clone(), new.clone());
+    let mut at_once = new.clone();
+    let mut in_parts = new.clone();
     at_once.follow(&history(&samples, &moments, 2 * DAY));
     for end in [0, 51, 20, 300, 2 * DAY] {
         in_parts.follow(&history(&samples, &moments, end));
@@ -26,7 +28,8 @@ fn history_may_come_at_once_or_in_overlapping_parts() {
 
 #[test]
 fn the_warm_up_is_as_good_as_all_history() {
-    let (samples, moments) = (load(8), moments(8));
+    let samples = load(8);
+    let moments = moments(8);
     let model = fitted(history(&samples, &moments, 7 * DAY), Kind::Default).model;
     for end in (7 * DAY..8 * DAY).step_by(37) {
         let [all, recent] = [0, end - WARM_UP_STEPS].map(|from| {

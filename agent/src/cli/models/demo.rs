@@ -54,7 +54,8 @@ impl Args {
                 |url: &str| println!("This cluster is simulated, and Ctrl-C ends it. Open the console at {url}/");
             match plimsoll_pilot::demo::run(self.listen, risk, ready)? {}
         }
-        let (folder, zone) = (&self.output, TimeZone::UTC);
+        let folder = &self.output;
+        let zone = TimeZone::UTC;
         let files =
             ["trace.csv", "cluster.toml", "models.json", "size.html", "backtest.html"].map(|name| folder.join(name));
         let [trace_file, cluster_file, models_file, size_file, backtest_file] = &files;

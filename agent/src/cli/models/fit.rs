@@ -47,7 +47,8 @@ pub(crate) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let cluster = self.cluster.load()?;
-        let (trace, zone) = (self.trace.demand(cluster.as_ref())?, self.trace.zone(cluster.as_ref()));
+        let trace = self.trace.demand(cluster.as_ref())?;
+        let zone = self.trace.zone(cluster.as_ref());
         let grid = trace.grid();
         let first = self.from.map_or(Ok(0), |from| from.first_index(grid, &zone))?;
         let end = self.until.map_or(Ok(grid.len()), |until| until.end_index(grid, &zone))?;
@@ -84,7 +85,9 @@ pub(super) fn fit(trace: &Trace, indices: Range<usize>, zone: &TimeZone, kind: K
 
 pub(super) fn summary(models: &Models) -> String {
     let count = |outcome| models.vms.values().filter(|fitted| fitted.outcome == outcome).count();
-    let (vms, converged, constant) = (models.vms.len(), count(Outcome::Converged), count(Outcome::Constant));
+    let vms = models.vms.len();
+    let converged = count(Outcome::Converged);
+    let constant = count(Outcome::Constant);
     format!("Fitted the {} model to {vms} VMs: {converged} converged, and {constant} never changed", models.kind)
 }
 

@@ -55,13 +55,16 @@ struct Follower<'a> {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let active = Cores::try_from(self.active).context("--active")?;
-        let (cluster, file) = (self.cluster.load()?, ModelsFile::open(&self.models)?);
-        let (mut trace, zone) = (self.trace.load(cluster.as_ref())?, self.trace.zone(cluster.as_ref()));
+        let cluster = self.cluster.load()?;
+        let file = ModelsFile::open(&self.models)?;
+        let mut trace = self.trace.load(cluster.as_ref())?;
+        let zone = self.trace.zone(cluster.as_ref());
         let measured = trace.has_ready().then(|| trace.clone());
         if let Some(cluster) = &cluster {
             trace = trace.into_demand(cluster);
         }
-        let (grid, moments) = (trace.grid(), trace.grid().moments(&zone));
+        let grid = trace.grid();
+        let moments = trace.grid().moments(&zone);
         file.check(grid.step_seconds(), &zone)?;
         let schedule = self.schedule.on(grid, &zone)?;
         file.warn_if_seen(grid.time(schedule.from));

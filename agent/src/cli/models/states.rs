@@ -37,13 +37,16 @@ impl Args {
     pub(super) fn run(self) -> Result<()> {
         let cluster = self.cluster.load()?;
         let file = ModelsFile::open(&self.models)?;
-        let (trace, zone) = (self.trace.demand(cluster.as_ref())?, self.trace.zone(cluster.as_ref()));
-        let (grid, vm) = (trace.grid(), &trace.vms()[position(&trace, &self.vm)?]);
+        let trace = self.trace.demand(cluster.as_ref())?;
+        let zone = self.trace.zone(cluster.as_ref());
+        let grid = trace.grid();
+        let vm = &trace.vms()[position(&trace, &self.vm)?];
         file.check(grid.step_seconds(), &zone)?;
         let model = file.model(&vm.id)?;
 
         let smoother = Smoother::new(model, &History::of(vm, &grid.moments(&zone), 0..grid.len()));
-        let (probabilities, likeliest) = (smoother.probabilities(), smoother.most_likely_path());
+        let probabilities = smoother.probabilities();
+        let likeliest = smoother.most_likely_path();
         let sampled: Vec<_> =
             (0..self.paths).map(|path| smoother.sampled_path(self.seed.seed << 8 | u64::from(path))).collect();
         let states: Vec<_> = (0..=DRIFT).filter_map(|state| Some((state, state_name(model, state)?))).collect();

@@ -18,8 +18,8 @@ pub(crate) fn run(folder: &Path, targets: &mut Targets) -> Result<()> {
         timed(|| fit_vm(&vm.id, &History::of(vm, &moments, 0..TRAINING_DAYS * DAY), Kind::Default, 1).fitted.outcome)
     };
     let (outcomes, seconds): (Vec<Outcome>, Vec<f64>) = trace.vms().iter().map(fit).unzip();
-    let (mean, slowest) =
-        (seconds.iter().sum::<f64>() / seconds.len() as f64, seconds.iter().copied().fold(0.0, f64::max));
+    let mean = seconds.iter().sum::<f64>() / seconds.len() as f64;
+    let slowest = seconds.iter().copied().fold(0.0, f64::max);
     println!("  core-seconds for a VM: mean {mean:.3}, median {:.3}, most {slowest:.3}", median(seconds));
     let mut names: Vec<&str> = outcomes.into_iter().map(Outcome::name).collect();
     names.sort_unstable();

@@ -71,7 +71,8 @@ fn filled(vm: &Vm) -> Vm {
 }
 
 pub(crate) fn run(folder: &Path, targets: &mut Targets) -> Result<()> {
-    let ((trace, cluster), fleet) = (load_fleet_with(folder, "risk.toml")?, folder.display());
+    let (trace, cluster) = load_fleet_with(folder, "risk.toml")?;
+    let fleet = folder.display();
     let (vms, moments): (Vec<Vm>, _) =
         (trace.vms().iter().map(filled).collect(), trace.grid().moments(&cluster.zone()));
     println!("\nForecasts 5 minutes ahead of the {} VMs in {fleet}, after {TRAINING_DAYS} days", vms.len());
@@ -110,7 +111,8 @@ pub(crate) fn run(folder: &Path, targets: &mut Targets) -> Result<()> {
         targets.check(ours / theirs <= MOST_LOSS, claim);
     }
     let count = |outcome| fits.iter().filter(|fit| fit.outcome == outcome).count();
-    let (converged, varying) = (count(Outcome::Converged), fits.len() - count(Outcome::Constant));
+    let converged = count(Outcome::Converged);
+    let varying = fits.len() - count(Outcome::Constant);
     let claim = format!("on {fleet} {LEAST_CONVERGED} of the VMs that vary converge: {converged} of {varying}");
     targets.check(converged as f64 >= LEAST_CONVERGED * varying as f64, claim);
     Ok(())

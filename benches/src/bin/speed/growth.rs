@@ -35,7 +35,8 @@ pub(crate) fn run(folder: &Path, sizes: &[usize]) -> Result<()> {
     let models = tempfile::NamedTempFile::new()?;
     for &size in sizes {
         for stage in Stage::value_variants().iter().filter_map(Stage::to_possible_value) {
-            let (stage, mut command) = (stage.get_name(), again()?);
+            let stage = stage.get_name();
+            let mut command = again()?;
             command.args(["growth-stage", stage, &size.to_string()]).arg(models.path()).arg("--fleet").arg(folder);
             let Cost { seconds, mib } = answer(&mut command)?;
             println!("  {size:6} {stage:9} {seconds:9.2} {:9.2} {mib:7.0}", 1000.0 * seconds / size as f64);
@@ -59,7 +60,8 @@ pub(crate) fn stage(folder: &Path, stage: Stage, size: usize, models: &Path) -> 
                 )?;
             }
             Stage::Plan => {
-                let ((fleet, status), models) = (recorded(&trace, &cluster, TRAINING)?, fitted()?);
+                let (fleet, status) = recorded(&trace, &cluster, TRAINING)?;
+                let models = fitted()?;
                 let outlook = Outlook::new(
                     &History::of_usage(&trace, &cluster, TRAINING, Some(&models)),
                     &fleet,
@@ -69,8 +71,8 @@ pub(crate) fn stage(folder: &Path, stage: Stage, size: usize, models: &Path) -> 
                 std::hint::black_box(plan(&Snapshot::new(&fleet, &status, &outlook, &settings)));
             }
             Stage::Backtest => {
-                let (replay, mut models) =
-                    (Replay::new(&trace, &cluster, TRAINING, settings.horizon_minutes)?, Some(fitted()?));
+                let replay = Replay::new(&trace, &cluster, TRAINING, settings.horizon_minutes)?;
+                let mut models = Some(fitted()?);
                 std::hint::black_box(replay.run(&[settings], |_| models.take())?);
             }
         }
@@ -84,13 +86,15 @@ pub(crate) fn stage(folder: &Path, stage: Stage, size: usize, models: &Path) -> 
 /// So many VMs for so many steps. The copies of `vm` are `vm-0`, `vm-1` and so on.
 pub(crate) fn copies(folder: &Path, size: usize, steps: usize) -> Result<(Trace, Cluster)> {
     let (trace, cluster) = load_fleet(folder)?;
-    let (originals, days) = (trace.vms(), trace.grid().len() / DAY);
+    let originals = trace.vms();
+    let days = trace.grid().len() / DAY;
     let host = cluster.hosts.first().context("the cluster has no host")?;
     let hosts = (0..(size * cluster.hosts.len()).div_ceil(originals.len()))
         .map(|at| HostSpec { name: format!("h{at}"), ..host.clone() });
     let hosts: Vec<HostSpec> = hosts.collect();
     let copy = |at: usize| {
-        let (original, copy) = (&originals[at % originals.len()], at / originals.len());
+        let original = &originals[at % originals.len()];
+        let copy = at / originals.len();
         let usage = original.usage[..days * DAY].iter().cycle().skip(copy % days * DAY).take(steps).copied().collect();
         let vm = Vm { vcpus: original.vcpus, ..Vm::new(format!("{}-{copy}", original.name), usage) };
         let host = Some(hosts[at % hosts.len()].name.clone());

@@ -24,7 +24,8 @@ struct Loaded {
 
 pub(crate) fn once(path: &Path) -> Result<()> {
     let (reading, seconds) = timed(|| read(path, &ReadOptions::default()));
-    let (trace, cost) = (reading?.trace, Cost::of(seconds)?);
+    let trace = reading?.trace;
+    let cost = Cost::of(seconds)?;
     let values = || trace.vms().iter().flat_map(|vm| &vm.usage).filter(|cores| !cores.is_nan());
     let loaded = Loaded { cost, samples: values().count(), cores: values().copied().map(f64::from).sum() };
     println!("{}", serde_json::to_string(&loaded)?);
@@ -34,14 +35,16 @@ pub(crate) fn once(path: &Path) -> Result<()> {
 pub(crate) fn run(wide: &Path, targets: &mut Targets) -> Result<()> {
     println!("\nLoading {}", wide.display());
     let folder = tempfile::tempdir()?;
-    let (long, copies) = (folder.path().join("long.csv.gz"), folder.path().join("copies"));
+    let long = folder.path().join("long.csv.gz");
+    let copies = folder.path().join("copies");
     plimsoll_import::save(&read(wide, &ReadOptions::default())?.trace, &long)?;
     let ours = |path: &Path| answer::<Loaded>(again()?.arg("load-once").arg(path));
     let show = |what: &str, Loaded { cost, samples, .. }: &Loaded| {
         println!("  {what:32} {samples:>10} samples {:6.2} s {:6.0} MiB", cost.seconds, cost.mib);
     };
     for (form, path) in [("wide", wide), ("long", &long)] {
-        let (ours, pandas) = (ours(path)?, peer::<Loaded>("loading.py", &serde_json::json!({ "path": path }))?);
+        let ours = ours(path)?;
+        let pandas = peer::<Loaded>("loading.py", &serde_json::json!({ "path": path }))?;
         show(&format!("Plimsoll, {form}, gzipped"), &ours);
         show(&format!("pandas, {form}, gzipped"), &pandas);
         let agrees = ours.samples == pandas.samples && (ours.cores / pandas.cores - 1.0).abs() < 1e-6;
@@ -60,10 +63,12 @@ pub(crate) fn run(wide: &Path, targets: &mut Targets) -> Result<()> {
             format!("{}\n{rows}", header.replace(',', &format!(",{copy}-"))),
         )?;
     }
-    let (one, ten) = (ours(&copies.join("0.csv"))?, ours(&copies)?);
+    let one = ours(&copies.join("0.csv"))?;
+    let ten = ours(&copies)?;
     show("Plimsoll, wide, plain", &one);
     show("the same for ten times the VMs", &ten);
-    let (time, memory) = (ten.cost.seconds / one.cost.seconds, ten.cost.mib / one.cost.mib);
+    let time = ten.cost.seconds / one.cost.seconds;
+    let memory = ten.cost.mib / one.cost.mib;
     let claim = format!(
         "ten times the data costs at most {MOST_GROWTH} times as much: {time:.1} in time, {memory:.1} in memory"
     );

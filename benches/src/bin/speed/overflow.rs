@@ -36,7 +36,8 @@ pub(crate) fn run(targets: &mut Targets) -> Result<()> {
     println!("\nThe risk of a host with {VMS} simulated VMs, from {PATHS} paths of {STEPS} steps");
     // At 09:00 some VMs are active and others about to be, and a little above the present load the risk is middling.
     let moments = Grid::starting("2026-03-02T09:00:00Z".parse()?, 300, DAY + 1)?.moments(&TimeZone::UTC);
-    let (model, now) = (office_worker(), moments[DAY]);
+    let model = office_worker();
+    let now = moments[DAY];
     let loads: Vec<_> = (0..VMS as u64).map(|seed| simulate_vm(&model, &moments, seed)).collect();
     let track = |(samples, id): (&Vec<f32>, u32)| {
         let mut tracker = Tracker::new(&id.to_string(), &model);
@@ -48,7 +49,10 @@ pub(crate) fn run(targets: &mut Targets) -> Result<()> {
     let capacity = Cores::saturating(1.15 * loads.iter().map(|load| load[DAY]).sum::<f32>());
     let query = |seed| Query { seed, now, steps: STEPS, paths: PATHS, capacity, event: Event::AnyStep };
 
-    let (mut ours, mut narrow, mut plain, mut numpy) = (Vec::new(), Vec::new(), Vec::new(), Peer::default());
+    let mut ours = Vec::new();
+    let mut narrow = Vec::new();
+    let mut plain = Vec::new();
+    let mut numpy = Peer::default();
     for round in 0..ROUNDS {
         let queries = || (round * REPEATS..).take(REPEATS as usize).map(query);
         ours.extend(queries().map(|query| timed(|| vector::overflow(&query, &guests))));
@@ -62,8 +66,8 @@ pub(crate) fn run(targets: &mut Targets) -> Result<()> {
         let risks = runs.iter().map(|(estimate, _)| f64::from(estimate.risk().get()));
         (median(runs.iter().map(|run| run.1)), risks.sum::<f64>() / f64::from(ESTIMATES))
     };
-    let (fast, theirs) =
-        (summary(&narrow), (median(numpy.seconds), numpy.risks.iter().sum::<f64>() / f64::from(ESTIMATES)));
+    let fast = summary(&narrow);
+    let theirs = (median(numpy.seconds), numpy.risks.iter().sum::<f64>() / f64::from(ESTIMATES));
     for (name, (seconds, risk)) in [
         ("Plimsoll", summary(&ours)),
         ("Plimsoll, with AVX2 alone", fast),
@@ -107,12 +111,15 @@ fn job(query: &Query, guests: &[Guest]) -> Result<Value> {
         (1..=STEPS).map(|step| f64::from(query.now.ahead(step.into()).second_of_day()) / 43_200.0 - 1.0).collect();
     let mut vms = Vec::new();
     for Guest { model, filter, .. } in guests {
-        let (parameters, known) = (model.parameters(), serde_json::to_value(filter)?);
+        let parameters = model.parameters();
+        let known = serde_json::to_value(filter)?;
         let Rhythm::Quadratic(gamma) = parameters.rhythm else { bail!("the peer knows only the paper's model") };
         let moves = |of: fn(&Emission) -> f32| [0, 1, 2, 3].map(|at| of(&parameters.emissions[at / 2][at % 2]));
         let (last, active) =
             known.get("last").zip(known["weights"].get(1)).context("a filter's snapshot has changed")?;
-        let (c, a, s) = (moves(|emission| emission.c), moves(|emission| emission.a), moves(|emission| emission.s));
+        let c = moves(|emission| emission.c);
+        let a = moves(|emission| emission.a);
+        let s = moves(|emission| emission.s);
         vms.push(
             json!({ "c": c, "a": a, "s": s, "gamma": gamma, "cap": parameters.cap, "last": last, "active": active }),
         );

@@ -54,19 +54,24 @@ impl Booster {
     /// The column, and the last bin of the lower side, that explain the most, if any explain more than no split.
     fn best_split(&self, rows: &[usize], sum: f64) -> Option<(usize, u8)> {
         let explained = |sum: f64, rows: usize| sum * sum / (rows as f64 + PRIOR_ROWS);
-        let (mut most, mut best) = (explained(sum, rows.len()), None);
+        let mut most = explained(sum, rows.len());
+        let mut best = None;
         for (column, bins) in self.bins.iter().enumerate() {
-            let (mut sums, mut counts) = ([0.0; BINS], [0; BINS]);
+            let mut sums = [0.0; BINS];
+            let mut counts = [0; BINS];
             for &row in rows {
                 sums[usize::from(bins[row])] += self.residuals[row];
                 counts[usize::from(bins[row])] += 1;
             }
-            let (mut low_sum, mut low_rows) = (0.0, 0);
+            let mut low_sum = 0.0;
+            let mut low_rows = 0;
             for bin in (0..BINS).filter(|&bin| counts[bin] > 0) {
-                (low_sum, low_rows) = (low_sum + sums[bin], low_rows + counts[bin]);
+                low_sum += sums[bin];
+                low_rows += counts[bin];
                 let both = explained(low_sum, low_rows) + explained(sum - low_sum, rows.len() - low_rows);
                 if low_rows < rows.len() && both > most {
-                    (most, best) = (both, Some((column, bin as u8)));
+                    most = both;
+                    best = Some((column, bin as u8));
                 }
             }
         }

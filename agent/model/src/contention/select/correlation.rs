@@ -49,7 +49,9 @@ pub fn correlate(samples: &Samples) -> Vec<Option<Correlation>> {
 
 /// Over time within each VM. What is fixed for most VMs, as vCPUs are, is compared across the VMs' means instead.
 fn on_host(vms: &[Series], candidate: usize) -> Option<Evidence> {
-    let (mut within, mut means, mut fixed) = (Vec::new(), (Vec::new(), Vec::new()), 0);
+    let mut within = Vec::new();
+    let mut means = (Vec::new(), Vec::new());
+    let mut fixed = 0;
     for vm in vms {
         let pairs = vm.columns[candidate].iter().zip(&vm.ready).filter(|(value, _)| value.is_finite());
         let (values, ready): (Vec<_>, Vec<_>) =
@@ -91,7 +93,8 @@ pub(super) fn mean(values: &[f64]) -> f64 {
 }
 
 fn pearson(x: &[f64], y: &[f64]) -> f64 {
-    let (mean_x, mean_y) = (mean(x), mean(y));
+    let mean_x = mean(x);
+    let mean_y = mean(y);
     let deviations = x.iter().zip(y).map(|(x, y)| (x - mean_x, y - mean_y));
     let (xy, xx, yy) = deviations.fold((0.0, 0.0, 0.0), |(xy, xx, yy), (x, y)| (xy + x * y, xx + x * x, yy + y * y));
     xy / (xx * yy).sqrt()
@@ -101,7 +104,8 @@ fn pearson(x: &[f64], y: &[f64]) -> f64 {
 fn ranks(values: &[f64]) -> Vec<f64> {
     let mut order: Vec<_> = (0..values.len()).collect();
     order.sort_unstable_by(|&a, &b| values[a].total_cmp(&values[b]));
-    let (mut ranks, mut below) = (vec![0.0; values.len()], 0);
+    let mut ranks = vec![0.0; values.len()];
+    let mut below = 0;
     for tied in order.chunk_by(|&a, &b| values[a] == values[b]) {
         tied.iter().for_each(|&at| ranks[at] = below as f64 + (tied.len() + 1) as f64 / 2.0);
         below += tied.len();

@@ -16,7 +16,8 @@ pub(super) struct NormalEquations {
 
 impl NormalEquations {
     pub(super) fn new(columns: &[Vec<f64>], target: &[f64]) -> Self {
-        let (size, rows) = (columns.len(), target.len() as f64);
+        let size = columns.len();
+        let rows = target.len() as f64;
         let mut gram =
             DMatrix::from_fn(size, size, |i, j| if i < j { 0.0 } else { dot(&columns[i], &columns[j]) / rows });
         gram.fill_upper_triangle_with_lower_triangle();
@@ -52,10 +53,12 @@ impl NormalEquations {
     /// with the residual. Their weights move towards least squares until another column is as correlated, and joins.
     pub(super) fn least_angle(&self) -> Option<DVector<f64>> {
         let size = self.target.len();
-        let (mut weights, mut active) = (DVector::zeros(size), vec![self.target.iamax()]);
+        let mut weights = DVector::zeros(size);
+        let mut active = vec![self.target.iamax()];
         loop {
             let correlations = &self.target - &self.gram * &weights;
-            let (shared, columns) = (correlations[active[0]].abs(), self.gram.select_columns(&active));
+            let shared = correlations[active[0]].abs();
+            let columns = self.gram.select_columns(&active);
             let direction = columns.select_rows(&active).cholesky()?.solve(&correlations.select_rows(&active));
             let falls = columns * &direction;
             // After a share `t` of the way, the active correlations are `(1 − t) shared`, and another's `c − t fall`.

@@ -72,7 +72,8 @@ impl Regression {
             Self::ElasticNet => weighted(test, &equations().elastic_net(PENALTY / 2.0, PENALTY / 2.0)),
             Self::Lars => weighted(test, &equations().least_angle()?),
             Self::Polynomial => {
-                let (mut training, mut test) = (with_products(training), with_products(test));
+                let mut training = with_products(training);
+                let mut test = with_products(test);
                 for (training, test) in training.iter_mut().zip(&mut test) {
                     let centre = mean(training);
                     training.iter_mut().chain(test).for_each(|value| *value -= centre);

@@ -103,7 +103,8 @@ impl Search {
     fn attempts(&self, subset: &[usize], models: &[Regression]) -> Vec<Attempt> {
         let problems: Vec<_> = self.folds.iter().map(|fold| Problem::new(fold, subset)).collect();
         let attempt = |&model: &Regression| {
-            let (mut predictions, mut times) = (Vec::new(), Vec::new());
+            let mut predictions = Vec::new();
+            let mut times = Vec::new();
             for (fold, problem) in self.folds.iter().zip(&problems) {
                 let mut standard = vec![0.0; fold.test.ready.len()];
                 if !problem.training.is_empty() {
@@ -114,14 +115,17 @@ impl Search {
                 let (mean, spread) = location(&fold.training.ready);
                 predictions.push(standard.iter().map(|value| (mean + spread * value).clamp(0.0, 100.0)).collect());
             }
-            let (score, run_time) = (self.score(&predictions), times.into_iter().min().unwrap_or_default());
+            let score = self.score(&predictions);
+            let run_time = times.into_iter().min().unwrap_or_default();
             score.r2.is_finite().then(|| Attempt { model, subset: subset.into(), score, run_time })
         };
         models.iter().filter_map(attempt).collect()
     }
 
     fn score(&self, predictions: &[Vec<f64>]) -> Score {
-        let (mut errors, mut variations, mut each) = (0.0, 0.0, Vec::new());
+        let mut errors = 0.0;
+        let mut variations = 0.0;
+        let mut each = Vec::new();
         for (Fold { test, .. }, predicted) in self.folds.iter().zip(predictions) {
             let error: f64 = test.ready.iter().zip(predicted).map(|(ready, said)| (ready - said).powi(2)).sum();
             let variation = location(&test.ready).1.powi(2) * test.ready.len() as f64;

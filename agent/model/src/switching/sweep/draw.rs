@@ -41,7 +41,7 @@ fn fill(words: &mut [[[u32; WIDTH]; 2]], mut state: [[u32; WIDTH]; 4]) {
     }
 }
 
-/// One kind of move, in single precision.
+/// One kind of transition, in single precision.
 #[derive(Clone, Copy, Default)]
 struct Kernel {
     intercept: f32,
@@ -76,7 +76,9 @@ impl Kernel {
 /// The state whose share of the summed `weights` holds `uniform`.
 #[inline(always)]
 fn choose<const K: usize>(weights: &[Lanes; STATES], uniform: Lanes) -> Lanes {
-    let (mut total, mut below, mut state) = (Lanes::ZERO, Lanes::ZERO, Lanes::ZERO);
+    let mut total = Lanes::ZERO;
+    let mut below = Lanes::ZERO;
+    let mut state = Lanes::ZERO;
     for &weight in &weights[..K] {
         total += weight;
     }
@@ -93,13 +95,18 @@ fn draw<const K: usize>(sweep: &mut Sweep, point: &Point, height: &mut Lanes) {
     let mut kernels = PerPair::<Kernel>::default();
     point.pairs().for_each(|(from, to)| kernels[from][to] = Kernel::of(point, from, to));
 
-    let (mut shares, mut log_likelihood) = (sweep.starts, Lanes::ZERO);
+    let mut shares = sweep.starts;
+    let mut log_likelihood = Lanes::ZERO;
     // By the state that is entered, and then the one that is left.
-    let (mut joints, mut misfits) = (PerPair::<Lanes>::default(), PerPair::<Lanes>::default());
+    let mut joints = PerPair::<Lanes>::default();
+    let mut misfits = PerPair::<Lanes>::default();
     for (at, ((row, words), endings)) in sweep.rows.iter().zip(&sweep.words).zip(&mut sweep.endings).enumerate() {
-        let (mut next, mut summed, mut total) = ([Lanes::ZERO; STATES], [Lanes::ZERO; STATES], Lanes::ZERO);
+        let mut next = [Lanes::ZERO; STATES];
+        let mut summed = [Lanes::ZERO; STATES];
+        let mut total = Lanes::ZERO;
         for from in 0..K {
-            let (switches, mut odds) = (&sweep.switches[from][at], [Lanes::from(1.0); STATES]);
+            let switches = &sweep.switches[from][at];
+            let mut odds = [Lanes::from(1.0); STATES];
             for to in 0..K {
                 if to != from {
                     odds[to] = switches[place(from, to)] * kernels[from][to].odds;
@@ -134,7 +141,8 @@ fn draw<const K: usize>(sweep: &mut Sweep, point: &Point, height: &mut Lanes) {
     let mut to = choose::<K>(&shares, Lanes::uniforms(&sweep.words[sweep.rows.len()][0])[0]);
     let rows = sweep.rows.iter().zip(&sweep.endings).zip(&sweep.words).zip(&mut sweep.latents);
     for (((row, endings), [first, second]), latent) in rows.rev() {
-        let ([_, exposure], [one, other]) = (Lanes::uniforms(first), Lanes::uniforms(second));
+        let [_, exposure] = Lanes::uniforms(first);
+        let [one, other] = Lanes::uniforms(second);
         let from = to.pick::<K>(|it| endings[it].from);
         let weight = (one * other).ln() * -2.0 / to.pick::<K>(|it| endings[it].misfit) * row.weight;
         *latent = Latent { from, to, weight, exposure: exposure.ln() * -1.0 / to.pick::<K>(|it| endings[it].odds) };

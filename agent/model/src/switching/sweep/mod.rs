@@ -13,9 +13,9 @@ mod sums;
 use plimsoll_core::model::{PerPair, STATES};
 
 use super::lanes::{Lanes, WIDTH};
-use crate::history::Move;
+use crate::history::Transition;
 
-/// One move of each stretch.
+/// One transition of each stretch.
 #[derive(Clone, Copy, Default)]
 struct Row {
     change: Lanes,
@@ -24,7 +24,7 @@ struct Row {
     pull: Lanes,
     /// One over the steps elapsed.
     weight: Lanes,
-    /// What the signals add to each move's centre.
+    /// What the signals add to each transition's centre.
     shifts: PerPair<Lanes>,
 }
 
@@ -43,7 +43,7 @@ const fn place(from: usize, to: usize) -> usize {
     (to + STATES - 1 - from) % STATES
 }
 
-/// What the forward pass leaves of a row, for each state that its move may end in.
+/// What the forward pass leaves of a row, for each state that its transition may end in.
 #[derive(Clone, Copy, Default)]
 struct Ending {
     /// The state that it then came from.
@@ -79,14 +79,17 @@ pub(super) struct Sweep {
 }
 
 impl Sweep {
-    /// The number of moves must be a multiple of [`WIDTH`].
-    pub(super) fn new(moves: &[Move]) -> Self {
-        let length = moves.len() / WIDTH;
+    /// The number of transitions must be a multiple of [`WIDTH`].
+    pub(super) fn new(transitions: &[Transition]) -> Self {
+        let length = transitions.len() / WIDTH;
         let mut rows = vec![Row::default(); length];
-        for (at, step) in moves.iter().enumerate() {
-            let (row, lane) = (&mut rows[at % length], at / length);
-            (row.change.0[lane], row.last.0[lane]) = (step.y - step.last, step.last);
-            (row.pull.0[lane], row.weight.0[lane]) = (step.level - step.last, 1.0 / step.elapsed);
+        for (at, step) in transitions.iter().enumerate() {
+            let row = &mut rows[at % length];
+            let lane = at / length;
+            row.change.0[lane] = step.y - step.last;
+            row.last.0[lane] = step.last;
+            row.pull.0[lane] = step.level - step.last;
+            row.weight.0[lane] = 1.0 / step.elapsed;
         }
         Self {
             rows,
@@ -99,7 +102,7 @@ impl Sweep {
         }
     }
 
-    /// Sets the factors on the odds of switching up and down, for each move. The signals then add none.
+    /// Sets the factors on the odds of switching up and down, for each transition. The signals then add none.
     pub(super) fn set_factors(&mut self, factors: [&[f32]; 2]) {
         for (direction, factors) in factors.iter().enumerate() {
             for (lane, stretch) in factors.chunks(self.rows.len()).enumerate() {
@@ -112,7 +115,7 @@ impl Sweep {
         }
     }
 
-    /// Sets what the signals add to the centre of one kind of move in one row.
+    /// Sets what the signals add to the centre of one kind of transition in one row.
     #[inline(always)]
     pub(super) fn set_shift(&mut self, row: usize, from: usize, to: usize, shift: Lanes) {
         self.rows[row].shifts[from][to] = shift;
@@ -124,17 +127,17 @@ impl Sweep {
         self.switches[from][row][place(from, to)] = self.rhythm[row][usize::from(to < from)] * leaning;
     }
 
-    /// The factor on the base odds of a switch, at one move.
+    /// The factor on the base odds of a switch, at one transition.
     pub(super) fn factor(&self, at: usize, from: usize, to: usize) -> f32 {
         self.switches[from][at % self.rows.len()][place(from, to)].0[at / self.rows.len()]
     }
 
-    /// The weight of each move in a regression.
+    /// The weight of each transition in a regression.
     pub(super) fn weights(&self) -> impl Iterator<Item = f32> {
         (0..WIDTH).flat_map(|lane| self.latents.iter().map(move |latent| latent.weight.0[lane]))
     }
 
-    /// The states before and after each move.
+    /// The states before and after each transition.
     pub(super) fn path(&self) -> Vec<[u8; 2]> {
         let mut path = vec![[0; 2]; WIDTH * self.rows.len()];
         for (lane, stretch) in path.chunks_mut(self.rows.len()).enumerate() {
@@ -151,8 +154,10 @@ impl Sweep {
         self.starts = [1.0.into(); STATES];
         for (lane, stretch) in path.chunks(self.rows.len()).enumerate() {
             for (latent, &[from, to]) in self.latents.iter_mut().zip(stretch) {
-                (latent.from.0[lane], latent.to.0[lane]) = (from.into(), to.into());
-                (latent.weight.0[lane], latent.exposure.0[lane]) = (1.0, 1.0);
+                latent.from.0[lane] = from.into();
+                latent.to.0[lane] = to.into();
+                latent.weight.0[lane] = 1.0;
+                latent.exposure.0[lane] = 1.0;
             }
         }
     }

@@ -13,9 +13,10 @@ use crate::switching::lanes::{Lanes, WIDTH};
 use crate::switching::point::{Point, Tally};
 
 impl Sweep {
-    /// The sums over each kind of move on the path.
+    /// The sums over each kind of transition on the path.
     pub(in crate::switching) fn tallies(&self, point: &Point) -> PerPair<Tally> {
-        let (mut tallies, mut sums) = (PerPair::<Tally>::default(), Sums::default());
+        let mut tallies = PerPair::<Tally>::default();
+        let mut sums = Sums::default();
         match point.states {
             1 => tally::<1>(self, point, &mut sums),
             2 => tally::<2>(self, point, &mut sums),
@@ -30,7 +31,8 @@ impl Sweep {
         tallies
     }
 
-    /// The chances of switching from one state to each of its [`others`](super::others) along the path, with these base `odds`.
+    /// The chances of switching from one state to each of its [`others`](super::others) along the path, with these base
+    /// `odds`.
     pub(in crate::switching) fn chances(&self, from: usize, odds: [f32; 2]) -> Chances {
         let mut sums = [Lanes::ZERO; _];
         chances(self, from, odds, black_box(&mut sums));
@@ -39,7 +41,7 @@ impl Sweep {
     }
 }
 
-/// Sums over the moves out of one state.
+/// Sums over the transitions out of one state.
 pub(in crate::switching) struct Chances {
     /// Of the logarithm of the summed odds, with 1 for staying.
     pub(in crate::switching) log_totals: f64,
@@ -48,12 +50,12 @@ pub(in crate::switching) struct Chances {
     pub(in crate::switching) products: Matrix2<f64>,
 }
 
-/// The terms that one move adds to its [`Tally`].
+/// The terms that one transition adds to its [`Tally`].
 const TERMS: usize = 12;
 
 #[derive(Default)]
 struct Sums {
-    /// By kind of move and by lane. A move adds to its own kind alone, four terms at a time.
+    /// By kind of transition and by lane. A transition adds to its own kind alone, four terms at a time.
     terms: [[[f32x4; TERMS / 4]; WIDTH]; STATES * STATES],
     exposures: [Switches; STATES],
 }
@@ -70,11 +72,16 @@ fn tally<const K: usize>(sweep: &Sweep, point: &Point, sums: &mut Sums) {
     let centres = point.centres.map(|centre| centre as f32);
     for (at, (row, &Latent { from, to, weight, exposure })) in sweep.rows.iter().zip(&sweep.latents).enumerate() {
         let shift = from.pick::<K>(|from| to.pick::<K>(|to| row.shifts[from][to]));
-        let (x, p, c) = (row.last - to.pick::<K>(|to| centres[to].into()), row.pull, row.change - shift);
-        let (wx, wp, wc) = (weight * x, weight * p, weight * c);
+        let x = row.last - to.pick::<K>(|to| centres[to].into());
+        let p = row.pull;
+        let c = row.change - shift;
+        let wx = weight * x;
+        let wp = weight * p;
+        let wc = weight * c;
         let terms =
             [1.0.into(), row.last + row.change, weight, wx, wp, wc, wx * x, wx * p, wx * c, wp * p, wp * c, wc * c];
-        let (terms, kinds) = (black_box(&terms), (from * STATES as f32 + to).whole());
+        let terms = black_box(&terms);
+        let kinds = (from * STATES as f32 + to).whole();
         let kinds = black_box(&kinds);
         for quarter in 0..WIDTH / 4 {
             for group in 0..TERMS / 4 {
@@ -85,7 +92,8 @@ fn tally<const K: usize>(sweep: &Sweep, point: &Point, sums: &mut Sums) {
             }
         }
         for state in 0..if K > 1 { K } else { 0 } {
-            let ([first, second], here) = (black_box(&mut sums.exposures[state]), from.is(state) * exposure);
+            let [first, second] = black_box(&mut sums.exposures[state]);
+            let here = from.is(state) * exposure;
             *first += here * sweep.switches[state][at][0];
             *second += here * sweep.switches[state][at][1];
         }
@@ -100,8 +108,13 @@ fn chances(sweep: &Sweep, from: usize, odds: [f32; 2], sums: &mut [Lanes; 6]) {
         let [first, second] = *black_box(&[here * factors[0] * odds[0], here * factors[1] * odds[1]]);
         let total = first + second + 1.0;
         let inverse = Lanes::from(1.0) / total;
-        let (first, second) = (first * inverse, second * inverse);
-        (*logs, *p, *q) = (*logs + total.ln(), *p + first, *q + second);
-        (*pp, *pq, *qq) = (*pp + first * first, *pq + first * second, *qq + second * second);
+        let first = first * inverse;
+        let second = second * inverse;
+        *logs += total.ln();
+        *p += first;
+        *q += second;
+        *pp += first * first;
+        *pq += first * second;
+        *qq += second * second;
     }
 }

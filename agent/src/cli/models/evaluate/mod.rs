@@ -56,7 +56,8 @@ enum Table {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let cluster = self.cluster.load()?;
-        let (trace, zone) = (self.trace.demand(cluster.as_ref())?, self.trace.zone(cluster.as_ref()));
+        let trace = self.trace.demand(cluster.as_ref())?;
+        let zone = self.trace.zone(cluster.as_ref());
         let moments = trace.grid().moments(&zone);
         let trial = self.trial(trace.grid(), &zone, &moments)?;
         let wants_risk = self.show != Some(Table::Forecasts) && self.show != Some(Table::Vms);
@@ -122,7 +123,8 @@ impl Args {
 
 /// The positions of the VMs with enough samples to fit. The others get the same cautious model under every name.
 fn scored_vms(trace: &Trace, from: usize) -> Result<Vec<usize>> {
-    let (grid, all) = (trace.grid(), trace.vms());
+    let grid = trace.grid();
+    let all = trace.vms();
     let enough = |&at: &usize| all[at].usage[..from].iter().filter(|load| !load.is_nan()).count() >= LEAST_SAMPLES;
     let scored: Vec<_> = (0..all.len()).filter(enough).collect();
     let split = grid.time(from);
@@ -131,7 +133,8 @@ fn scored_vms(trace: &Trace, from: usize) -> Result<Vec<usize>> {
         "no VM has the {LEAST_SAMPLES} samples before {split} that a fit needs; give a longer trace or a later --from"
     );
     if scored.len() < all.len() {
-        let (left_out, all) = (all.len() - scored.len(), all.len());
+        let left_out = all.len() - scored.len();
+        let all = all.len();
         tracing::warn!(
             "forecasts are not scored for {left_out} of {all} VMs, which have under {LEAST_SAMPLES} samples before {split}"
         );

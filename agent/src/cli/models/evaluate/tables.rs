@@ -59,7 +59,8 @@ fn said_and_seen(band: &Band) -> [Cell<'static>; 2] {
 pub(super) fn risk(format: Format, risks: &Risks) -> io::Result<()> {
     let entrants = risks.entrants();
     let rows = entrants.iter().map(|entrant| {
-        let (brier, total) = (entrant.scores.brier(), entrant.scores.total());
+        let brier = entrant.scores.brier();
+        let total = entrant.scores.total();
         let [said, seen] = said_and_seen(&total);
         let off = entrant.scores.bands().filter(|band| band.is_off() == Some(true)).count();
         let ratio = Cell::number(brier / entrants[0].scores.brier(), 3);
@@ -73,8 +74,8 @@ pub(super) fn bands(format: Format, risks: &Risks) -> io::Result<()> {
     let entrants = risks.entrants();
     let each = entrants.iter().flat_map(|entrant| entrant.scores.bands().map(move |band| (entrant.name, band)));
     let rows = each.map(|(name, band)| {
-        let ([said, seen], [low, high]) =
-            (said_and_seen(band), [band.low, band.high].map(|edge| Cell::number(edge, 2)));
+        let [said, seen] = said_and_seen(band);
+        let [low, high] = [band.low, band.high].map(|edge| Cell::number(edge, 2));
         [name.into(), low, high, band.cases.into(), said, seen, band.is_off().map(yes_or_no).into()]
     });
     let title =
