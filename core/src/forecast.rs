@@ -108,8 +108,8 @@ impl<const BLOCKS: usize> Forecaster<BLOCKS> {
         self.paths.iter_mut().for_each(|paths| paths.use_wide_step(step));
     }
 
-    /// Fills `horizon`, up to [`MAX_STEPS`] entries, with the forecasts of the samples after `now`. A load above
-    /// `active` counts as active. `WIDE` suits the kernel to a vector unit, and changes no bit of the result.
+    /// Fills `horizon` with the forecasts of the samples after `now`. A load above `active` counts as active. `WIDE`
+    /// suits the kernel to a vector unit, and changes no bit of the result.
     #[inline(always)]
     pub fn forecast<const WIDE: bool>(
         &mut self,
@@ -119,27 +119,37 @@ impl<const BLOCKS: usize> Forecaster<BLOCKS> {
         active: Cores,
         horizon: &mut [Forecast],
     ) {
-        let launch = Launch::new(guest, seed, now, horizon.len());
-        for (block, paths) in self.paths.iter_mut().enumerate() {
-            paths.start(&launch, block as u32);
-        }
-        let count = (BLOCKS * LANES) as f32;
-        for (step, forecast) in horizon.iter_mut().take(MAX_STEPS).enumerate() {
-            for (paths, loads) in self.paths.iter_mut().zip(&mut self.loads) {
-                *loads = [0; LANES];
-                paths.add_step::<WIDE>(&launch, loads);
+        let legs = Launch::legs(guest, seed, now, horizon.len());
+        for (leg, ((launch, _), forecasts)) in legs.zip(horizon.chunks_mut(MAX_STEPS)).enumerate() {
+            if leg == 0 {
+                for (block, paths) in self.paths.iter_mut().enumerate() {
+                    paths.start(&launch, block as u32);
+                }
             }
-            let loads = self.loads.as_flattened();
-            let total = loads.iter().fold(0_i64, |total, load| total.wrapping_add(i64::from(*load)));
-            let mean = Cores::saturating(total as f32 / (1000.0 * count));
-            *forecast = if step == 0 {
-                let next = Mixture::new(guest.model, guest.filter, now);
-                Forecast { p50: next.quantile(0.5), p95: next.quantile(0.95), mean, active: next.above(active) }
-            } else {
-                let active = Probability::saturating(count_above(loads, active.millicores()) / count);
-                Forecast { p50: quantile(loads, 0.5), p95: quantile(loads, 0.95), mean, active }
-            };
+            for (step, forecast) in forecasts.iter_mut().enumerate() {
+                let loads = self.step::<WIDE>(&launch);
+                let count = loads.len() as f32;
+                let total = loads.iter().fold(0_i64, |total, load| total.wrapping_add(i64::from(*load)));
+                let mean = Cores::saturating(total as f32 / (1000.0 * count));
+                *forecast = if leg == 0 && step == 0 {
+                    let next = Mixture::new(guest.model, guest.filter, now);
+                    Forecast { p50: next.quantile(0.5), p95: next.quantile(0.95), mean, active: next.above(active) }
+                } else {
+                    let active = Probability::saturating(count_above(loads, active.millicores()) / count);
+                    Forecast { p50: quantile(loads, 0.5), p95: quantile(loads, 0.95), mean, active }
+                };
+            }
         }
+    }
+
+    /// Takes every path one step on, and returns their loads in millicores.
+    #[inline(always)]
+    fn step<const WIDE: bool>(&mut self, launch: &Launch) -> &[i32] {
+        for (paths, loads) in self.paths.iter_mut().zip(&mut self.loads) {
+            *loads = [0; LANES];
+            paths.add_step::<WIDE>(launch, loads);
+        }
+        self.loads.as_flattened()
     }
 }
 

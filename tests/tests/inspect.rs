@@ -95,6 +95,27 @@ fn evaluate_scores_what_forecast_and_risk_print() {
 }
 
 #[test]
+fn evaluate_scores_the_two_hours_that_forecast_gives() {
+    let loads = flipping(1);
+    let sandbox = sandbox(&[("a", &loads), ("b", &[1.5; STEPS])]);
+    let from = stamp(FROM);
+    sandbox.run(&format!("fit t.csv --cluster c.toml --until {from} -o m.json")).succeeds();
+    let flags = format!("t.csv --cluster c.toml --from {from} --every 1h --horizon 2h");
+    let forecasts = rows(&sandbox, &format!("forecast {flags} --models m.json --vm a"));
+    let last_steps = forecasts.iter().filter(|row| row["minutes"] == "120");
+    let error = mean(
+        last_steps.zip(loads[FROM + 24..].iter().step_by(12)).map(|(row, load)| (load - number(row, "p50")).abs()),
+    );
+
+    let scores = rows(&sandbox, &format!("evaluate {flags} --model default --show vms"));
+    let ours = scores.iter().find(|row| row["vm"] == "a" && row["method"] == "default" && row["minutes"] == "120");
+    assert!((number(ours.unwrap(), "error") - error).abs() < 1e-4, "{error}");
+
+    let brier = rows(&sandbox, &format!("evaluate {flags} --model default --show verdict")).pop().unwrap();
+    assert_eq!([&brier["measure"], &brier["minutes"]], ["Brier score", "80"]);
+}
+
+#[test]
 fn evaluate_says_where_a_simple_rule_wins() {
     let every_day_the_same = flipping(1)[..288].repeat(5);
     let printed = sandbox(&[("a", &every_day_the_same)]).run("evaluate t.csv --model ar1,ar2").succeeds();
@@ -111,12 +132,12 @@ fn evaluate_says_where_a_simple_rule_wins() {
 
 #[test]
 fn evaluate_says_what_the_totals_hide() {
-    // The model wins on one large VM. Two small ones that step once a day favour the last value, and are over-covered.
+    // The model wins on one large VM. Two small ones that seldom stir favour a median, and are over-covered.
     let large: Vec<_> = flipping(1).iter().map(|&load| if load > 1.0 { load } else { load * 20.0 }).collect();
-    let small: Vec<_> = (0..STEPS).map(|step| [0.1, 0.2][step / 288 % 2]).collect();
+    let small: Vec<_> = (0..STEPS).map(|step| if step % 100 == 0 { 0.2 } else { 0.1 }).collect();
     let sandbox = sandbox(&[("a", &large), ("b", &small), ("c", &small)]);
     let printed = sandbox.run("evaluate t.csv --model ar1 --every 5m").succeeds();
-    assert!(printed.contains("\"last value\" wins on error at 5 minutes for 2 of 3"), "{printed}");
+    assert!(printed.contains("\"median of three\" wins on error at 5 minutes for 2 of 3"), "{printed}");
     assert!(printed.contains("above the ar1 model's 95th percentile, not 5 %"), "{printed}");
 }
 
@@ -143,7 +164,7 @@ fn evaluate_refuses_what_it_cannot_score() {
     let sandbox = sandbox(&[("a", &loads)]);
     sandbox.run(&format!("evaluate t.csv --from {}", stamp(STEPS - 2))).fails_with("nothing to score");
     sandbox.run("evaluate t.csv --show bands").fails_with("--cluster");
-    sandbox.run("evaluate t.csv --horizon 2h").fails_with("at most 16");
+    sandbox.run("evaluate t.csv --horizon 3h").fails_with("at most 24");
 }
 
 #[test]

@@ -26,4 +26,4 @@ pub use fitting::{Fit, Fitted, Kind, LEAST_SAMPLES, Outcome, fit_trace, fit_vm};
 pub use history::History;
 pub use mcmc::{Convergence, Draws, Interval};
 pub use models::{Models, ModelsError};
-pub use tracker::{Tracker, WARM_UP_STEPS};
+pub use tracker::{FORECAST_SECONDS, Tracker, WARM_UP_STEPS};

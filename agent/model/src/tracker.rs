@@ -12,6 +12,9 @@ use crate::{History, vector};
 /// The samples after which a tracker has forgotten how it began. Where history must be fetched, this much is enough.
 pub const WARM_UP_STEPS: usize = 576;
 
+/// How far ahead a forecast may be asked for, scored and drawn.
+pub const FORECAST_SECONDS: u32 = 2 * 3600;
+
 /// One VM's model and filter. A filter holds only for the model that it ran with, so a new model takes a new tracker.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tracker {

@@ -17,8 +17,7 @@ use serde::Serialize;
 use crate::board::{Guest, STEP, STEPS_A_DAY, Shared, slot_at};
 use crate::sampling::Tally;
 
-/// Two hours.
-const AHEAD_STEPS: usize = 24;
+const AHEAD_STEPS: usize = (plimsoll_model::FORECAST_SECONDS / STEP) as usize;
 /// Of 64 paths each.
 const BLOCKS: u32 = 4;
 

@@ -4,6 +4,7 @@ use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
 use plimsoll_core::sampler::MAX_STEPS;
 use plimsoll_data::{Grid, STALE_SECONDS};
+use plimsoll_model::FORECAST_SECONDS;
 
 use super::input::{Period, Time};
 
@@ -15,7 +16,7 @@ pub(crate) struct ScheduleArgs {
     /// Time between answers [default: 15m, or the next whole step]
     #[arg(long, value_name = "DURATION", requires = "from")]
     every: Option<Period>,
-    /// How far to look ahead, at most 16 steps [default: 15m]
+    /// How far to look ahead: up to 2h for a forecast, and 16 steps for a risk [default: 15m]
     #[arg(long, value_name = "DURATION")]
     horizon: Option<Period>,
     /// How long a VM may go without a sample before its load is unknown
@@ -33,12 +34,22 @@ pub(crate) struct Schedule {
 }
 
 impl ScheduleArgs {
+    /// The schedule of risks.
     pub(crate) fn on(&self, grid: Grid, zone: &TimeZone) -> Result<Schedule> {
+        self.within(MAX_STEPS, grid, zone)
+    }
+
+    /// The schedule of forecasts, which may look further.
+    pub(crate) fn of_forecasts(&self, grid: Grid, zone: &TimeZone) -> Result<Schedule> {
+        self.within(MAX_STEPS.max(FORECAST_SECONDS.div_ceil(grid.step_seconds()) as usize), grid, zone)
+    }
+
+    fn within(&self, most_steps: usize, grid: Grid, zone: &TimeZone) -> Result<Schedule> {
         let quarter_hour = 900_u32.div_ceil(grid.step_seconds()) as usize;
         let every = self.every.map_or(Ok(quarter_hour), |every| every.steps(grid, "--every"))?;
         let horizon =
             self.horizon.map_or(Ok(quarter_hour.min(MAX_STEPS)), |horizon| horizon.steps(grid, "--horizon"))?;
-        ensure!(horizon <= MAX_STEPS, "--horizon is {horizon} steps, and may be at most {MAX_STEPS}");
+        ensure!(horizon <= most_steps, "--horizon is {horizon} steps, and may be at most {most_steps}");
         if self.horizon.is_none() && horizon < quarter_hour {
             tracing::warn!("the horizon is {MAX_STEPS} steps, which at this step is less than 15 minutes");
         }

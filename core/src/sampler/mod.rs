@@ -20,7 +20,7 @@ use crate::model::Model;
 /// The paths in one block.
 pub const LANES: usize = 64;
 
-/// The longest horizon, in steps.
+/// The longest horizon of a risk, in steps.
 pub const MAX_STEPS: usize = 16;
 
 /// A VM as the sampler sees it. The caller leaves stale VMs out, and answers *unknown* for their host.

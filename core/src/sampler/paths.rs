@@ -5,7 +5,7 @@ use core::hint::black_box;
 
 use super::stream::{Keys, Streams};
 use super::{Guest, LANES, MAX_STEPS};
-use crate::filter::{Ahead, EMISSIONS, emission_index};
+use crate::filter::{Ahead, EMISSIONS, Filter, emission_index};
 use crate::math::{HalfExp, bound};
 use crate::model::{Emission, Noise, Parameters, PerState, QUANTILES, STATES};
 use crate::units::Moment;
@@ -31,7 +31,7 @@ fn state_of(draw: u32, [first, second, third]: Edges) -> u32 {
     passes(first) + passes(second) + passes(third)
 }
 
-/// All that the paths of one VM from one moment have in common, worked out once.
+/// All that the paths of one VM from one moment have in common over [`MAX_STEPS`] steps, worked out once.
 #[derive(Clone, Copy, Debug)]
 pub struct Launch {
     keys: Keys,
@@ -61,34 +61,47 @@ impl Launch {
         edges: [[[0; STATES]; STATES + 1]; MAX_STEPS],
     };
 
-    /// Prepares paths over the `steps` samples after `now`, at most [`MAX_STEPS`].
-    #[must_use]
-    pub fn new(guest: Guest<'_>, seed: u32, now: Moment, steps: usize) -> Self {
+    /// The legs of paths over the `steps` samples after `now`: a launch for each [`MAX_STEPS`] of them, with its number
+    /// of steps. Paths start from the first, and go on through each in turn.
+    pub fn legs(guest: Guest<'_>, seed: u32, now: Moment, steps: usize) -> impl Iterator<Item = (Self, usize)> {
         let mut launch = Self::ZERO;
-        launch.prepare(guest, seed, now, steps);
-        launch
+        let mut ahead = launch.begin(guest, seed, now);
+        (0..steps.div_ceil(MAX_STEPS)).map(move |leg| {
+            let steps = steps.saturating_sub(leg.wrapping_mul(MAX_STEPS)).min(MAX_STEPS);
+            launch.chart(&mut ahead, guest.filter, steps);
+            (launch, steps)
+        })
     }
 
+    /// Becomes the only leg of paths over at most [`MAX_STEPS`] samples.
     pub(super) fn prepare(&mut self, guest: Guest<'_>, seed: u32, now: Moment, steps: usize) {
+        let mut ahead = self.begin(guest, seed, now);
+        self.chart(&mut ahead, guest.filter, steps);
+    }
+
+    /// Sets what holds for every step.
+    #[inline(always)]
+    fn begin<'a>(&mut self, guest: Guest<'a>, seed: u32, now: Moment) -> Ahead<'a> {
         let Guest { model, filter, id, cohort } = guest;
         let Parameters { level_rate, offset, noise, .. } = *model.parameters();
-        let mut ahead = Ahead::new(model, filter, now);
-        let widening = filter.widening(now.ahead(1).slot());
+        let ahead = Ahead::new(model, filter, now);
         self.keys = Keys::new(seed, now.slot(), id, cohort);
         self.start = edges(filter.memory.weights);
         self.last = filter.memory.last;
         self.level = filter.memory.level;
-        self.widening = widening;
+        self.widening = filter.widening(now.ahead(1).slot());
         self.shape = Shape { level_rate, offset, range: ahead.range, noise };
+        ahead
+    }
+
+    /// Sets the laws of the next `steps` samples.
+    fn chart(&mut self, ahead: &mut Ahead<'_>, filter: &Filter, steps: usize) {
         for (table, intercepts) in self.edges.iter_mut().zip(&mut self.intercepts).take(steps) {
             let law = ahead.step(filter);
             table.iter_mut().zip(law.transitions).for_each(|(place, chances)| *place = edges(chances));
             let [a, b, s] = &mut self.slopes;
             for ((((emission, c), a), b), s) in law.emissions.0.iter().zip(intercepts).zip(a).zip(b).zip(s) {
-                *c = emission.c;
-                *a = emission.a;
-                *b = emission.b;
-                *s = emission.s;
+                Emission { c: *c, a: *a, b: *b, s: *s } = *emission;
             }
         }
     }

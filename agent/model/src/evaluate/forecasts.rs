@@ -1,6 +1,6 @@
 //! Forecasts of one VM by a model or a simple rule, and their losses. Every method is asked about the same samples.
 
-use std::iter::Sum;
+use std::iter::{self, Sum};
 
 use plimsoll_core::model::Model;
 use plimsoll_core::units::Cores;
@@ -9,7 +9,9 @@ use plimsoll_data::Vm;
 use super::{Trial, sorted};
 use crate::{History, Tracker};
 
+const HOUR: u32 = 3600;
 const DAY: i64 = 86_400;
+const WEEK_DAYS: usize = 7;
 
 /// The quantile that is scored.
 const UPPER: f64 = 0.95;
@@ -24,6 +26,9 @@ pub enum Method<'a> {
     LastValue,
     /// The sample at the same local time a day earlier, or the last sample where that is unknown.
     Yesterday,
+    /// The median of the last sample, the last hour's median, and the median at the same local time on the seven days
+    /// before. A part that is unknown is left out.
+    MedianOfThree,
     /// A model, run as `plimsoll forecast` runs it.
     Model(&'a Model),
 }
@@ -50,6 +55,7 @@ impl Trial<'_> {
                 let earlier = self.a_day_before(target).map(|earlier| held[earlier.min(at)]);
                 earlier.filter(|load| !load.is_nan()).unwrap_or(held[at])
             }),
+            Method::MedianOfThree => self.by_median_of_three(vm, &asked, &held),
             Method::Model(model) => self.by_model(vm, &asked, model),
         };
         let of_step = |step: usize| {
@@ -86,6 +92,24 @@ impl Trial<'_> {
         pairs.map(|(at, target, margin)| (rule(at, target), rule(at, target) + margin)).collect()
     }
 
+    /// As [`Self::by_model`]. `held` is the VM's load with its gaps filled.
+    fn by_median_of_three(&self, vm: &Vm, asked: &[usize], held: &[f32]) -> Vec<(f32, f32)> {
+        let hour_steps = self.moments.first().map_or(1, |moment| HOUR.div_ceil(moment.step_seconds()) as usize);
+        let of_last_hour = |at: usize| median(held[..=at].iter().rev().take(hour_steps).copied());
+        let of_last_week = |target: usize| {
+            let days = iter::successors(self.a_day_before(target), |&later| self.a_day_before(later));
+            median(days.take(WEEK_DAYS).map(|earlier| held[earlier]))
+        };
+        let hours: Vec<f32> = (0..held.len()).map(of_last_hour).collect();
+        let weeks: Vec<f32> = (0..held.len()).map(of_last_week).collect();
+        let yesterdays: Vec<_> = (0..held.len()).map(|target| self.a_day_before(target)).collect();
+        self.by_rule(vm, asked, |at, target| {
+            // With long steps, the day before the target may be still to come.
+            let week = if yesterdays[target] <= Some(at) { weeks[target] } else { f32::NAN };
+            median([held[at], hours[at], week].into_iter())
+        })
+    }
+
     /// The sample 24 hours before `index`, or 23 or 25 where the clocks changed in between.
     fn a_day_before(&self, index: usize) -> Option<usize> {
         let step = i64::from(self.moments[index].step_seconds());
@@ -94,6 +118,13 @@ impl Trial<'_> {
         let clock_change = (now - then + DAY / 2).rem_euclid(DAY) - DAY / 2;
         earlier.checked_add_signed((clock_change / step) as isize)
     }
+}
+
+/// Of the values that are not NaN; NaN if there are none.
+fn median(values: impl Iterator<Item = f32>) -> f32 {
+    let values = sorted(values);
+    let Some(last) = values.len().checked_sub(1) else { return f32::NAN };
+    f32::midpoint(values[last / 2], values[values.len() / 2])
 }
 
 /// Interpolated between the two nearest of the ascending `values`; zero if there are none.

@@ -12,6 +12,7 @@ mod scores;
 mod tests;
 mod verdict;
 
+use plimsoll_core::sampler::MAX_STEPS;
 use plimsoll_core::units::Moment;
 use plimsoll_data::Grid;
 
@@ -38,6 +39,11 @@ pub struct Trial<'a> {
 }
 
 impl Trial<'_> {
+    /// The same, within the longest horizon of a risk.
+    pub fn of_risks(self) -> Self {
+        Self { horizon: self.horizon.min(MAX_STEPS), ..self }
+    }
+
     /// The index of the last sample that each forecast may see. Its whole horizon lies within the history.
     pub fn decisions(&self) -> impl ExactSizeIterator<Item = usize> + use<> {
         (self.from..self.moments.len().saturating_sub(self.horizon)).step_by(self.every)

@@ -34,7 +34,12 @@ pub struct Forecasts<'a> {
 impl<'a> Forecasts<'a> {
     pub fn by_rules(trace: &'a Trace, trial: Trial<'a>, vms: Vec<usize>) -> Self {
         let mut all = Self { trace, trial, vms, entrants: Vec::new() };
-        for (name, rule) in [("last value", Method::LastValue), ("yesterday", Method::Yesterday)] {
+        let rules = [
+            ("last value", Method::LastValue),
+            ("yesterday", Method::Yesterday),
+            ("median of three", Method::MedianOfThree),
+        ];
+        for (name, rule) in rules {
             let scores = FleetLosses(all.vms.par_iter().map(|&vm| all.losses(vm, rule)).collect());
             all.entrants.push(Entrant { name, is_rule: true, scores });
         }
@@ -67,15 +72,12 @@ impl<'a> Forecasts<'a> {
         let last = self.trial.horizon - 1;
         (0..=last).step_by(last.max(1)).map(move |step| (step, (step + 1) as f64 * minutes))
     }
-
-    /// How far a risk looks ahead.
-    pub fn horizon_minutes(&self) -> f64 {
-        self.steps().last().map_or(0.0, |(_, minutes)| minutes)
-    }
 }
 
 /// Each list holds every decision of one host, then of the next.
 pub struct Risks {
+    /// How far they look ahead.
+    pub minutes: f64,
     overflows: Vec<Option<bool>>,
     said: Vec<Entrant<Vec<Option<f32>>>>,
 }
@@ -87,7 +89,9 @@ impl Risks {
             Entrant { name: rule.name(), is_rule: true, scores }
         };
         let overflows = hosts.iter().flat_map(|host| host.overflows(&trial)).collect();
-        Self { overflows, said: RiskRule::ALL.map(by_rule).into() }
+        let step_seconds = trial.moments.first().map_or(0, |moment| moment.step_seconds());
+        let minutes = trial.horizon as f64 * f64::from(step_seconds) / 60.0;
+        Self { minutes, overflows, said: RiskRule::ALL.map(by_rule).into() }
     }
 
     pub fn add_model(&mut self, kind: Kind, by_host: Vec<Vec<Option<f32>>>) {

@@ -31,7 +31,7 @@ fn the_last_value_has_the_losses_worked_out_by_hand() {
 fn every_method_skips_missing_samples_and_stale_vms() {
     let vm = Vm::new("vm", vec![1.0, 1.0, 1.0, NAN, 2.0, NAN, NAN, 3.0, 4.0]);
     let moments = moments(9);
-    for method in [Method::LastValue, Method::Yesterday, Method::Model(&office_worker())] {
+    for method in [Method::LastValue, Method::Yesterday, Method::MedianOfThree, Method::Model(&office_worker())] {
         let cases = trial(&moments, 2, 1).forecasts(&vm, method).remove(0);
         assert_eq!(cases.iter().map(|case| case.measured).collect::<Vec<_>>(), [2.0, 4.0], "{method:?}");
     }
@@ -48,6 +48,18 @@ fn yesterday_follows_local_time_across_a_change_of_clocks() {
 }
 
 #[test]
+fn the_median_of_three_is_whichever_part_lies_between_the_others() {
+    let moments = moments(2 * 288);
+    let said = |last: f32, hour: f32, yesterday: f32| {
+        let mut loads = vec![hour; 2 * 288];
+        loads[400] = last;
+        loads[412 - 288] = yesterday;
+        trial(&moments, 400, 12).forecasts(&Vm::new("vm", loads), Method::MedianOfThree)[11][0].p50
+    };
+    assert_eq!([said(2.0, 1.0, 3.0), said(1.0, 2.0, 3.0), said(3.0, 1.0, 2.0)], [2.0; 3]);
+}
+
+#[test]
 fn the_true_model_covers_95_percent_and_no_method_sees_the_future() {
     let model = office_worker();
     let moments = moments(12 * 288);
@@ -59,7 +71,7 @@ fn the_true_model_covers_95_percent_and_no_method_sees_the_future() {
 
     let mut changed = vm.clone();
     changed.usage[trial.from + 1..].fill(3.0);
-    for method in [Method::LastValue, Method::Yesterday, Method::Model(&model)] {
+    for method in [Method::LastValue, Method::Yesterday, Method::MedianOfThree, Method::Model(&model)] {
         let said = |vm, at: usize| {
             trial.forecasts(vm, method).iter().map(|step| (step[at].p50, step[at].p95)).collect::<Vec<_>>()
         };

@@ -83,9 +83,10 @@ impl Verdict {
         let mut contests: Vec<_> = on("error", Losses::error as fn(&Losses) -> f64)
             .chain(on("quantile loss", Losses::quantile_loss))
             .collect();
+        let risk_minutes = risks.map_or(0.0, |risks| risks.minutes);
         let mut risks = risks.map(Risks::entrants).unwrap_or_default();
         if risks.last().is_some_and(|model| model.scores.total().overflows >= LEAST_OVERFLOWS) {
-            contests.push(Contest::new("Brier score", forecasts.horizon_minutes(), &risks, Calibration::brier).0);
+            contests.push(Contest::new("Brier score", risk_minutes, &risks, Calibration::brier).0);
         }
         contests.retain(|contest| !contest.model.1.is_nan());
         let model = &entrants[entrants.len() - 1];

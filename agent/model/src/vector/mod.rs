@@ -3,6 +3,7 @@
 
 mod step;
 
+use std::iter;
 use std::ops::Range;
 
 use multiversion::multiversion;
@@ -20,14 +21,16 @@ pub const ACTIVE_CORES: f32 = 0.25;
 /// the second, and so on. Each block is 64 paths; other blocks give fresh paths.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 pub fn paths(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, blocks: Range<u32>) -> Vec<i32> {
-    let launch = Launch::new(guest, seed, now, steps);
+    let legs: Vec<_> = Launch::legs(guest, seed, now, steps).collect();
+    let Some((first, _)) = legs.first() else { return Vec::new() };
     let mut paths = Paths::new();
     paths.use_wide_step(fastest());
     let mut loads = vec![[0; LANES]; steps * blocks.len()];
     for (at, block) in blocks.clone().enumerate() {
-        paths.start(&launch, block);
-        for step in 0..steps {
-            paths.add_step::<true>(&launch, &mut loads[step * blocks.len() + at]);
+        paths.start(first, block);
+        let launches = legs.iter().flat_map(|(launch, steps)| iter::repeat_n(launch, *steps));
+        for (step, launch) in launches.enumerate() {
+            paths.add_step::<true>(launch, &mut loads[step * blocks.len() + at]);
         }
     }
     loads.into_flattened()

@@ -58,7 +58,7 @@ mod tests {
         assert_eq!(model.parameters().states, 3);
         let mut tracker = Tracker::new("vm", &model);
         tracker.follow(&history);
-        let launch = Launch::new(tracker.guest(), 1, moments[599], MAX_STEPS);
+        let (launch, _) = Launch::legs(tracker.guest(), 1, moments[599], MAX_STEPS).next().unwrap();
         for block in 0..32 {
             let mut paths = [Paths::new(), Paths::new(), Paths::new()];
             paths.iter_mut().for_each(|paths| paths.start(&launch, block));

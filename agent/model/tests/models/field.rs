@@ -82,6 +82,26 @@ fn office_hours_follow_the_clock_change_and_the_weekend() {
 }
 
 #[test]
+fn the_last_steps_of_two_hours_follow_the_clock_too() {
+    let moments = moments(12);
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+    let is_busy = |moment: &Moment| (8 * 3600..17 * 3600).contains(&moment.second_of_day());
+    let load = |moment| if is_busy(moment) { 3.0 } else { 0.1 } * random.random_range(0.9..1.1);
+    let samples: Vec<f32> = moments.iter().map(load).collect();
+    let mut tracker = Tracker::new("vm", &fitted(history(&samples, &moments, 11 * DAY), Kind::Default).model);
+    // At 06:20, work begins in the twentieth step.
+    let now = 11 * DAY + 76;
+    tracker.follow(&history(&samples, &moments, now + 1));
+    let forecasts = tracker.forecast(1, moments[now], 24, Cores::saturating(1.0));
+    assert!(forecasts[17].active.get() < 0.2 && forecasts[23].active.get() > 0.5, "{forecasts:?}");
+
+    // The console draws the same paths.
+    let paths = vector::paths(tracker.guest(), 1, moments[now], 24, 0..16);
+    let active = paths[23 * 1024..].iter().filter(|&&millicores| millicores > 1000).count();
+    assert_eq!(active as f32 / 1024.0, forecasts[23].active.get());
+}
+
+#[test]
 fn a_cycle_of_no_whole_number_of_steps_is_foreseen_with_its_height() {
     let moments = moments(8);
     let mut random = Xoshiro256PlusPlus::seed_from_u64(3);

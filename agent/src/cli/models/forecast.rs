@@ -66,7 +66,7 @@ impl Args {
         let grid = trace.grid();
         let moments = trace.grid().moments(&zone);
         file.check(grid.step_seconds(), &zone)?;
-        let schedule = self.schedule.on(grid, &zone)?;
+        let schedule = self.schedule.of_forecasts(grid, &zone)?;
         file.warn_if_seen(grid.time(schedule.from));
         let mut followers = self.followers(&trace, &file)?;
         let mut ready = measured.as_ref().map(|trace| Replay::new(trace, cluster.as_ref(), &self.regressors.selection));

@@ -21,7 +21,7 @@ pub(crate) enum Command {
     Fit(fit::Args),
     /// Score the models against simple rules, on the later part of a history
     Evaluate(evaluate::Args),
-    /// Forecast each VM's load over the next minutes
+    /// Forecast each VM's load up to two hours ahead
     Forecast(forecast::Args),
     /// Show the hidden states behind one VM's load
     States(states::Args),

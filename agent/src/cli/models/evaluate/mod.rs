@@ -65,16 +65,19 @@ impl Args {
         let record = cluster
             .as_ref()
             .filter(|_| wants_risk)
-            .and_then(|cluster| PlacedHistory::new(&trace, cluster, &occupancy, trial));
+            .and_then(|cluster| PlacedHistory::new(&trace, cluster, &occupancy, trial.of_risks()));
         if wants_risk && record.is_none() {
             let need = "risk is scored only with a --cluster file, and a `host` for each VM in it or in the trace";
             ensure!(!matches!(self.show, Some(Table::Risk | Table::Bands)), "{need}");
             tracing::info!("{need}");
         }
+        if record.is_some() && trial.of_risks().horizon < trial.horizon {
+            tracing::info!("risks are scored over {} steps, which is as far as they look", trial.of_risks().horizon);
+        }
 
         let mut forecasts = Forecasts::by_rules(&trace, trial, scored_vms(&trace, trial.from)?);
         ensure!(forecasts.has_cases(), "there is nothing to score: no VM that can be fitted has samples after --from");
-        let mut risks = record.as_ref().map(|record| Risks::by_rules(&record.loads(), trial));
+        let mut risks = record.as_ref().map(|record| Risks::by_rules(&record.loads(), trial.of_risks()));
         for kind in Kind::ALL.into_iter().filter(|kind| self.kinds.contains(kind)) {
             tracing::info!("fitting and scoring {kind}");
             let models = fit_before(&trace, trial.from, &zone, kind, self.seed.seed);
@@ -90,7 +93,7 @@ impl Args {
     }
 
     fn trial<'a>(&self, grid: Grid, zone: &TimeZone, moments: &'a [Moment]) -> Result<Trial<'a>> {
-        let Schedule { from, every, horizon, stale } = self.schedule.on(grid, zone)?;
+        let Schedule { from, every, horizon, stale } = self.schedule.of_forecasts(grid, zone)?;
         let from = if self.schedule.from.is_some() { from } else { default_split(grid) };
         let trial = Trial { moments, from, every, horizon, stale_steps: stale as usize, seed: self.seed.seed as u32 };
         ensure!(trial.decisions().len() > 0, "there is nothing to score: the trace ends within the first horizon");
