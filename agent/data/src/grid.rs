@@ -20,6 +20,20 @@ pub fn slot_at(time: Timestamp, step_seconds: u32) -> Slot {
     Slot((time.as_second().clamp(0, LATEST_SECOND) / i64::from(step_seconds.max(1))) as u32)
 }
 
+/// The seconds that each of a round-robin database's rows covers, given the second at which each ends. Rows of several
+/// resolutions may follow each other, and time may go back at the seam, as it does where Proxmox 8 was upgraded to 9.
+pub fn interval_lengths(ends: &[i64]) -> Vec<Option<u32>> {
+    let positive = |pair: &[i64]| u32::try_from(pair[1].saturating_sub(pair[0])).ok().filter(|&seconds| seconds > 0);
+    let distances: Vec<Option<u32>> = ends.windows(2).map(positive).collect();
+    // A distance that does not recur is a seam, or spans rows that were left out.
+    let pace = |at: usize| {
+        let beside = [at.wrapping_sub(1), at + 1].map(|other| distances.get(other).copied().flatten());
+        distances.get(at)?.filter(|&seconds| beside.contains(&Some(seconds)))
+    };
+    let shortest = distances.iter().flatten().min().copied();
+    (0..ends.len()).map(|row| row.checked_sub(1).and_then(pace).or(pace(row)).or(shortest)).collect()
+}
+
 /// A grid that cannot exist, or a duration that does not fit one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum GridError {
@@ -158,6 +172,16 @@ mod tests {
         assert_eq!(count("2026-03-01T00:10:00Z"), 2);
         assert_eq!(count("2026-03-01T00:10:00.5Z"), 3);
         assert_eq!((count("1960-01-01T00:00:00Z"), count("2030-01-01T00:00:00Z")), (0, 12));
+    }
+
+    #[test]
+    fn rows_keep_their_own_length_across_a_seam() {
+        for seam in [250, 300, 310] {
+            let lengths = interval_lengths(&[100, 200, 300, seam, seam + 10, seam + 20]);
+            assert_eq!(lengths, [100, 100, 100, 10, 10, 10].map(Some), "{seam}");
+        }
+        assert_eq!(interval_lengths(&[100, 900, 1000, 1100, 5000]), [Some(100); 5]);
+        assert_eq!(interval_lengths(&[100]), [None]);
     }
 
     #[test]

@@ -1,6 +1,14 @@
-//! Users' text on its way into a spreadsheet, a terminal or an error message.
+//! Users' text on its way in from a file, or out into a spreadsheet, a terminal or an error message.
 
 use std::borrow::Cow;
+use std::io::Read;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+/// Text in UTF-8 and without its byte-order mark. Windows tools write UTF-16, and say so by that mark.
+pub fn as_utf8(input: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input)
+}
 
 /// Whether a spreadsheet would run `text` as a formula, looking past the apostrophes that guard against that.
 fn is_formula(text: &str) -> bool {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use toml::de::DeTable;
 
-use crate::{limits, nearest};
+use crate::{as_utf8, limits, nearest};
 
 /// The version of the TOML files that this release reads and writes.
 pub(crate) const VERSION: u32 = 1;
@@ -36,7 +36,7 @@ pub fn load_toml<T: DeserializeOwned>(path: &Path) -> Result<T, TomlError> {
 pub(crate) fn read(path: &Path) -> Result<String, TomlError> {
     let mut text = String::new();
     File::open(path)
-        .and_then(|file| file.take(limits::DOCUMENT_BYTES as u64 + 1).read_to_string(&mut text))
+        .and_then(|file| as_utf8(file).take(limits::DOCUMENT_BYTES as u64 + 1).read_to_string(&mut text))
         .map_err(|error| TomlError::new(path, error))?;
     if text.len() > limits::DOCUMENT_BYTES {
         return Err(TomlError::new(path, format!("the file is larger than {} MiB", limits::DOCUMENT_BYTES >> 20)));

@@ -74,6 +74,8 @@ pub struct Vm {
     pub memory_gib: Option<f64>,
     /// CPU used, in cores.
     pub usage: Vec<f32>,
+    /// The seconds that its samples are means over, if any are longer than the step; see [`Vm::mean_seconds`].
+    pub means: Timeline<u32>,
     /// The percentage of time that a vCPU waited for a core, averaged over its vCPUs.
     pub ready: Option<Vec<f32>>,
     /// The host that it ran on.
@@ -94,7 +96,17 @@ impl Vm {
         self.usage.get(index).and_then(|&cores| Cores::try_from(cores).ok())
     }
 
-    /// The memory that it used in each step, in GiB, if the trace has any.
+    /// The seconds over which its sample at `index` is a mean. A mean over several steps stands in each of them.
+    pub fn mean_seconds(&self, index: usize, grid: Grid) -> u32 {
+        self.means.at(index).map_or(grid.step_seconds(), |&seconds| seconds.max(grid.step_seconds()))
+    }
+
+    /// The longest time over which any of its samples is a mean.
+    pub fn longest_mean_seconds(&self, grid: Grid) -> u32 {
+        self.means.changes().iter().map(|&(_, seconds)| seconds).fold(grid.step_seconds(), u32::max)
+    }
+
+    /// The most memory that it used in each step, in GiB, if the trace has any.
     pub fn memory_used(&self) -> Option<&[f32]> {
         self.extra.get(MEMORY_USED).map(Vec::as_slice)
     }
@@ -129,6 +141,7 @@ impl Vm {
             resizes: self.resizes.slice(indices),
             memory_gib: self.memory_gib,
             usage: part(&self.usage),
+            means: self.means.slice(indices),
             ready: self.ready.as_ref().map(part),
             host: self.host.slice(indices),
             extra: self.extra.iter().map(|(name, series)| (name.clone(), part(series))).collect(),
@@ -216,6 +229,28 @@ impl Trace {
     /// Whether any VM has Ready.
     pub fn has_ready(&self) -> bool {
         self.vms.iter().any(|vm| vm.ready.is_some())
+    }
+
+    /// Whether any sample is a mean over more than the step.
+    pub fn has_long_means(&self) -> bool {
+        self.vms.iter().any(|vm| vm.longest_mean_seconds(self.grid) > self.grid.step_seconds())
+    }
+
+    /// The trace without means over more than its step, from the first sample that is left to the last. A model that
+    /// was fitted to those would learn that load stands still.
+    pub fn without_long_means(mut self) -> Self {
+        let grid = self.grid;
+        for vm in &mut self.vms {
+            let long: Vec<usize> =
+                (0..grid.len()).filter(|&index| vm.mean_seconds(index, grid) > grid.step_seconds()).collect();
+            for series in [&mut vm.usage].into_iter().chain(&mut vm.ready).chain(vm.extra.values_mut()) {
+                long.iter().for_each(|&index| series[index] = f32::NAN);
+            }
+            vm.means = Timeline::default();
+        }
+        let lives = self.vms.iter().filter_map(Vm::lifetime);
+        let measured = lives.reduce(|all, life| all.start.min(life.start)..all.end.max(life.end));
+        self.slice(measured.unwrap_or(0..grid.len()))
     }
 
     /// The headers of the extra columns that any VM has.

@@ -9,6 +9,11 @@ use flate2::write::GzEncoder;
 
 use plimsoll_data::{AtomicFile, Trace, Vm, spreadsheet_safe};
 
+/// How every written trace starts.
+pub(crate) const FIRST_COLUMNS: &str = "time,vm,cores";
+/// The column that marks a mean over more than the step.
+pub(crate) const MEAN_SECONDS: &str = "mean_seconds";
+
 /// Writes one cell of a VM's row at an index, or nothing for an empty cell.
 type Column<'a> = (&'a str, Box<dyn Fn(&Vm, usize, &mut String) + 'a>);
 
@@ -76,6 +81,11 @@ fn columns(trace: &Trace) -> Vec<Column<'_>> {
     }
     if trace.has_ready() {
         columns.push(("ready", Box::new(|vm, at, cell| sample(cell, vm.ready.as_ref(), at))));
+    }
+    if trace.has_long_means() {
+        let grid = trace.grid();
+        let long_mean = move |vm: &Vm, at| Some(vm.mean_seconds(at, grid)).filter(|&long| long > grid.step_seconds());
+        columns.push((MEAN_SECONDS, Box::new(move |vm, at, cell| number(cell, long_mean(vm, at)))));
     }
     for name in trace.extra_columns() {
         columns.push((name, Box::new(move |vm, at, cell| sample(cell, vm.extra.get(name), at))));

@@ -28,15 +28,30 @@ impl TraceArgs {
         self.read.load(&self.trace, cluster)
     }
 
-    /// The same, with demand in place of usage if there is a cluster file to tell it by.
+    /// The same without means over more than the step, for commands that learn from each sample.
+    pub(crate) fn load_fine(&self, cluster: Option<&Cluster>) -> Result<Trace> {
+        self.load(cluster).map(fine_part)
+    }
+
+    /// The fine part, with demand in place of usage if there is a cluster file to tell it by.
     pub(crate) fn demand(&self, cluster: Option<&Cluster>) -> Result<Trace> {
-        Ok(cluster.into_iter().fold(self.load(cluster)?, Trace::into_demand))
+        Ok(cluster.into_iter().fold(self.load_fine(cluster)?, Trace::into_demand))
     }
 
     /// `--timezone`, else the cluster's, else UTC.
     pub(crate) fn zone(&self, cluster: Option<&Cluster>) -> TimeZone {
         self.read.zone(cluster)
     }
+}
+
+/// A history of several resolutions without its long means, from which a model would learn that load stands still.
+pub(crate) fn fine_part(trace: Trace) -> Trace {
+    if !trace.has_long_means() {
+        return trace;
+    }
+    let fine = trace.without_long_means();
+    tracing::warn!("only the finest samples are used, which span {:.1} days", fine.grid().days());
+    fine
 }
 
 /// What a history file may not say about itself.

@@ -102,8 +102,34 @@ fn nothing_is_lost_to_a_wrong_destination_or_a_failed_import() {
     sandbox.write("kept", "mine");
     sandbox.run("import in.csv -o ./in.csv").fails_with("one of the files to be read");
     sandbox.run("import in.csv -o t.csv --write-cluster kept").fails_with("may hold your edits");
-    sandbox.run("import bad.csv -o kept --write-cluster c.toml").fails_with("--date-order");
+    sandbox.run("import in.csv -o kept").fails_with("--replace");
+    sandbox.run("import bad.csv -o kept --replace --write-cluster c.toml").fails_with("--date-order");
     assert_eq!((sandbox.read("kept").as_str(), fs::read_dir(sandbox.path("")).unwrap().count()), ("mine", 3));
+}
+
+#[test]
+fn a_second_import_adds_to_the_trace_unless_it_is_to_replace_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "time,vm,cores\n2026-03-25,a,1\n");
+    sandbox.write("b.csv", "time,vm,cores\n2026-03-25,b,2\n");
+    sandbox.run("import a.csv -o t.csv").succeeds();
+    assert!(sandbox.run("import b.csv -o t.csv").succeeds().contains("added to the trace"));
+    assert_eq!(Written::parse(&sandbox.read("t.csv")).rows.len(), 2);
+    sandbox.run("import b.csv -o t.csv --replace").succeeds();
+    assert_eq!(sandbox.read("t.csv"), "time,vm,cores\n2026-03-25T00:00:00Z,b,2\n");
+}
+
+#[test]
+fn files_in_utf_16_are_read_as_they_are_in_utf_8() {
+    let sandbox = Sandbox::new();
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let wide = |text: &str| Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(order));
+        sandbox.write("c.toml", wide("[[vm]]\r\nname = 'büro'\r\nvcpus = 4\r\n"));
+        sandbox.write("in.csv", wide("time\tvm\tcpu_percent\r\n2026-03-25\tbüro\t50\r\n"));
+        sandbox.write("in.json", wide(r#"[{"time": 1774396800, "cpu": 0.5, "maxcpu": 2}]"#));
+        let trace = Written::parse(&sandbox.run("import in.csv in.json --cluster c.toml -o -").succeeds());
+        assert_eq!([trace.cells("büro", "cores"), trace.cells("in", "cores")], [["2"], ["1"]]);
+    }
 }
 
 #[test]

@@ -22,12 +22,13 @@ fn a_kill_loses_no_sample_pause_or_maintenance() {
     }
     let pilot = Pilot::start(&site.sandbox, "");
     pilot.plan("advice");
+    // From here on, only the store has a history to import.
+    site.pve().canned.clear();
     let before = stored();
     assert!(before.lines().count() > 3 * 82, "{before}");
     assert_eq!(["/v1/pause", "/v1/hosts/pve2/maintenance/enter"].map(|path| pilot.post(path).0), [200; 2]);
     drop(pilot);
 
-    site.pve().canned.clear();
     let pilot = Pilot::start(&site.sandbox, "--moves");
     pilot.plan("paused");
     let (status, after) = (pilot.get("/v1/status"), stored());

@@ -75,24 +75,37 @@ fn no_token_is_sent_until_the_certificate_is_confirmed() {
 }
 
 #[test]
-fn import_takes_coarse_history_with_a_warning_until_a_pilot_has_stored_finer() {
+fn import_joins_what_proxmox_keeps_with_what_the_pilot_has_stored() {
     let site = cluster(2, &[("web", "pve1", 2.0)]);
     let import = || {
-        let run = site.sandbox.run("import cluster.toml -o out.csv");
+        let run = site.sandbox.run("import cluster.toml -o out.csv --replace");
         let rows = site.sandbox.read("out.csv");
         (run.stderr.clone() + &run.succeeds(), rows.lines().count() - 1, rows)
     };
-    let fine = site.pve().canned.insert("nodes/pve1/qemu/100/rrddata".into(), rrddata(2.0, 1800, 48)).unwrap();
+    let remember = |rows| site.pve().canned.insert("nodes/pve1/qemu/100/rrddata".into(), rows).unwrap();
+    let fine = remember(rrddata(2.0, 1800, 48));
     let (said, count, _) = import();
     says(&said, &["Proxmox's history", "hides bursts"]);
     assert_eq!(count, 48);
 
-    site.pve().canned.insert("nodes/pve1/qemu/100/rrddata".into(), fine);
+    let coarse = remember(fine);
     site.sandbox.run("pilot --cluster cluster.toml --once").succeeds();
+    remember(coarse);
     let (said, count, rows) = import();
-    assert!(said.contains("the pilot's history") && !said.contains("hides bursts"), "{said}");
-    assert!((83..=84).contains(&count), "{count}");
+    says(&said, &["the pilot's history, Proxmox's history", "means over 30m"]);
     says(&rows, &["memory_used_gib", "qemu/100", "pve1", ",2.0"]);
+    let fine_rows = count - rows.matches(",1800,").count();
+    assert!(count >= 288 && (83..=84).contains(&fine_rows), "{fine_rows} of {count}");
+}
+
+#[test]
+fn import_names_a_guest_without_history_and_keeps_the_others() {
+    let site = cluster(2, &[("web", "pve1", 2.0), ("db", "pve2", 1.0)]);
+    site.pve().canned.remove("nodes/pve2/qemu/101/rrddata").unwrap();
+    says(&site.sandbox.run("import cluster.toml -o out.csv").succeeds(), &["cannot be read", "db (qemu/101)"]);
+    assert!(site.sandbox.read("out.csv").contains("qemu/100"));
+    site.pve().canned.clear();
+    site.sandbox.run("import cluster.toml -o out.csv").fails_with("rrddata");
 }
 
 #[test]

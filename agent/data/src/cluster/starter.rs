@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::io;
 
 use super::{Cluster, HostSpec, VmSpec};
-use crate::{Trace, Vm, limits};
+use crate::evidence::{Standing, standings};
+use crate::{Trace, Vm, limits, printable, some_of};
 
 /// The least share of its memory that a host keeps for itself and for QEMU, unless its own keys say otherwise.
 pub const OWN_MEMORY_SHARE: f64 = 1.0 / 16.0;
@@ -14,8 +15,6 @@ const GUESSED_CORES: f64 = 32.0;
 /// Made-up hosts are this full at the fleet's peak, as in a cluster that nobody has packed yet.
 const PEAK_LOAD: f64 = 0.5;
 const MEMORY_LOAD: f64 = 0.75;
-/// A VM that has been silent for this long at the end of the trace is taken to be gone.
-const GONE_SECONDS: usize = 86_400;
 
 /// The size of hosts that no source gave one for.
 #[derive(Clone, Copy, Debug, Default)]
@@ -57,8 +56,7 @@ pub fn starter(trace: Option<&Trace>, known: Cluster, size: HostSize) -> io::Res
 
 /// A VM that is listed already keeps its entry, and takes from the trace only what that leaves open.
 fn add_vms(cluster: &mut Cluster, trace: &Trace, remarks: &mut Vec<String>) {
-    let grid = trace.grid();
-    let recent = grid.len().saturating_sub(GONE_SECONDS.div_ceil(grid.step_seconds() as usize));
+    let standings = standings(trace);
     let paired = trace.directory().pair(cluster.vms.iter().map(VmSpec::key)).into_iter().zip(0..);
     let listed: HashMap<usize, usize> = paired.filter_map(|(position, at)| Some((position?, at))).collect();
     let (mut guessed, mut gone) = (0, 0);
@@ -68,7 +66,7 @@ fn add_vms(cluster: &mut Cluster, trace: &Trace, remarks: &mut Vec<String>) {
             let spec = &mut cluster.vms[at];
             spec.host = spec.host.take().or_else(|| vm.host.last().cloned());
             spec.memory_gib = spec.memory_gib.or(vm.memory_gib);
-        } else if vm.usage[recent..].iter().all(|cores| cores.is_nan()) {
+        } else if matches!(standings[position], Standing::Gone | Standing::Unmeasured) {
             gone += 1;
         } else {
             guessed += usize::from(vm.vcpus.is_none());
@@ -77,7 +75,7 @@ fn add_vms(cluster: &mut Cluster, trace: &Trace, remarks: &mut Vec<String>) {
     }
     for (count, what) in [
         (guessed, "VMs whose `vcpus` are a guess from their highest usage"),
-        (gone, "VMs left out for having no sample in the history's last day"),
+        (gone, "VMs left out for having gone silent before the history's end"),
         (unmeasured, "VMs that are listed, but have no history"),
     ] {
         remarks.extend((count > 0).then(|| format!("{what}: {count}.")));
@@ -86,7 +84,10 @@ fn add_vms(cluster: &mut Cluster, trace: &Trace, remarks: &mut Vec<String>) {
 
 fn add_hosts(cluster: &mut Cluster, trace: Option<&Trace>, size: HostSize, remarks: &mut Vec<String>) {
     let largest = cluster.vms.iter().map(|vm| f64::from(vm.vcpus)).fold(GUESSED_CORES, f64::max);
-    let sized = |name| HostSpec { memory_gib: size.memory_gib, ..HostSpec::new(name, size.cores.unwrap_or(largest)) };
+    let least_cores = cluster.hosts.iter().map(|host| host.cores).reduce(f64::min);
+    let least_memory_gib = cluster.hosts.iter().filter_map(|host| host.memory_gib).reduce(f64::min);
+    let cores = size.cores.or(least_cores).unwrap_or(largest);
+    let sized = |name| HostSpec { memory_gib: size.memory_gib.or(least_memory_gib), ..HostSpec::new(name, cores) };
     let mut missing: BTreeSet<String> = cluster.vms.iter().filter_map(|vm| vm.host.clone()).collect();
     missing.retain(|name| cluster.host(name).is_none());
     if cluster.hosts.is_empty() && missing.is_empty() {
@@ -94,8 +95,8 @@ fn add_hosts(cluster: &mut Cluster, trace: Option<&Trace>, size: HostSize, remar
         missing.extend((1..=count).map(|number| format!("host{number:0width$}", width = count.to_string().len())));
         remarks.push("The history names no hosts, so these are made up.".into());
     }
-    if !missing.is_empty() && size.cores.is_none() {
-        remarks.push(format!("The {largest} cores of a host are a guess."));
+    if let Some(names) = some_of(missing.iter().map(String::as_str)).filter(|_| size.cores.is_none()) {
+        remarks.push(format!("The size of these hosts is a guess: {}.", printable(&names)));
     }
     cluster.hosts.iter_mut().for_each(|host| host.memory_gib = host.memory_gib.or(size.memory_gib));
     cluster.hosts.extend(missing.into_iter().map(sized));

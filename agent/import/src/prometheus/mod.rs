@@ -18,6 +18,7 @@ use crate::read::History;
 pub use exporters::{Exporter, Query};
 use jiff::Timestamp;
 use plimsoll_data::limits;
+pub(crate) use proxmox::is_guest;
 pub use server::{Access, Credentials, Header, Server};
 
 use fleet::Fleet;

@@ -109,7 +109,7 @@ impl Chunk<'_> {
     }
 }
 
-pub(super) fn is_guest(id: &str) -> bool {
+pub(crate) fn is_guest(id: &str) -> bool {
     id.starts_with("qemu/") || plimsoll_data::is_container(id)
 }
 

@@ -16,8 +16,11 @@ pub(crate) fn read(history: &mut History, source: &Source, reply: Reply<Range>) 
     if let Some(why) = reply.why_partial() {
         history.warn("replies that the server says are partial", format!("{}: {why}", source.origin));
     }
-    let failed = |error: String| format!("the query failed: {}", printable(&error));
-    let mut all = reply.data.ok_or_else(|| failed(reply.error.unwrap_or_default()))?.result;
+    let lacks_data = |error: Option<String>| match error {
+        Some(error) => format!("the query failed: {}", printable(&error)),
+        None => "this has a status and no data, so it is no reply of Prometheus's query_range".into(),
+    };
+    let mut all = reply.data.ok_or_else(|| lacks_data(reply.error))?.result;
     if !all.is_empty() && all.iter().all(|series| series.values.is_empty()) {
         return Err("this holds one moment; save a reply of query_range, and not of query".into());
     }

@@ -2,19 +2,26 @@
 
 use plimsoll_core::units::Slot;
 
+use super::cadence::is_coarser;
+use super::layers::{self, Layer};
 use super::part::Sample;
+use super::resample::{self, Merge};
 use super::summary::Cases;
-use super::{History, Part, ReadError, Reading, Summary, check_vms, identity, quoted, resample, reuse, strays, unit};
+use super::{
+    History, Part, ReadError, Reading, Summary, check_samples, check_vms, identity, quoted, reuse, strays, twins, unit,
+};
 use plimsoll_data::{DEFAULT_STEP_SECONDS, Grid, MEMORY_USED, Period, Timeline, Trace, Vm, limits};
 
 /// Below this many values a grid is cheap, however empty it is.
 const SMALL_GRID: usize = 1 << 25;
+const COARSE: &str = "coarse history hides bursts";
 
 impl History<'_> {
     /// Puts everything that was added on one grid.
-    pub fn finish(self) -> Result<Reading, ReadError> {
-        let Self { options, mut parts, mut inventory, mut summary, .. } = self;
-        if parts.iter().all(|part| part.usage.iter().all(|sample| sample.value.is_nan())) {
+    pub fn finish(mut self) -> Result<Reading, ReadError> {
+        self.settle_inventory()?;
+        let Self { options, mut parts, inventory, earlier_step, mut summary, .. } = self;
+        if !parts.iter().any(|part| part.has_usage() && !part.is_earlier()) {
             return Err(nothing_read(
                 &parts,
                 !inventory.is_empty(),
@@ -22,8 +29,9 @@ impl History<'_> {
                 &summary,
             ));
         }
-        inventory.forget_repeats();
         reuse::separate(&mut parts, &mut summary);
+        inventory.identify(&mut parts);
+        twins::separate(&mut parts, &mut summary);
         let mut vms = identity::join(parts);
         inventory.describe(&mut vms);
         let mut vms = identity::join(vms);
@@ -35,14 +43,21 @@ impl History<'_> {
         for vm in &mut vms {
             merge_repeats(vm, &mut summary)?;
         }
-        let step = choose_step(&vms, options.step_seconds, &mut summary)?;
+        let step = choose_step(&vms, options.step_seconds, earlier_step, &mut summary)?;
         strays::leave_out(&mut vms, step, &mut summary);
+        let mut samples = 0;
         for vm in &mut vms {
-            skip_long_averages(vm, step, &mut summary);
-            vm.series_mut().for_each(|series| resample::assign_slots(series, step));
+            layers::join(vm, step, &mut summary);
+            samples += vm.series().map(Vec::len).sum::<usize>();
+            check_samples(samples).map_err(ReadError)?;
         }
         let grid = span(&vms, step, &summary)?;
         let vms: Vec<Vm> = vms.into_iter().map(|vm| on_grid(&vm, grid)).collect();
+        let longest = vms.iter().map(|vm| vm.longest_mean_seconds(grid)).max().filter(|&longest| longest > step);
+        if let Some(longest) = longest.filter(|&longest| is_coarser(longest, DEFAULT_STEP_SECONDS)) {
+            let example = format!("some samples are means over {}", Period::from_seconds(longest));
+            summary.warn(COARSE, Cases::one(example));
+        }
         for vm in vms.iter().filter(|vm| vm.lifetime().is_none()) {
             summary.remark("VMs with no usage at all", Cases::one(&vm.name));
         }
@@ -55,7 +70,8 @@ impl History<'_> {
 }
 
 fn nothing_read(parts: &[Part], has_inventory: bool, has_window: bool, summary: &Summary) -> ReadError {
-    let mut problem = parts.first().map(|part| format!("{}: ", part.origin)).unwrap_or_default();
+    let mut problem =
+        parts.iter().find(|part| !part.is_earlier()).map(|part| format!("{}: ", part.origin)).unwrap_or_default();
     problem += "there are no samples of CPU usage";
     if has_window {
         problem += " between --from and --until";
@@ -69,7 +85,8 @@ fn nothing_read(parts: &[Part], has_inventory: bool, has_window: bool, summary: 
 }
 
 fn merge_repeats(vm: &mut Part, summary: &mut Summary) -> Result<(), ReadError> {
-    let repeats = resample::merge_repeats(&mut vm.usage, &vm.name);
+    let layers: Vec<Layer> = vm.settings.iter().map(Layer::of).collect();
+    let repeats = resample::merge_repeats(&mut vm.usage, &layers, resample::mean, &vm.name);
     if vm.named_by_guess && repeats.conflicts.count > 1 && repeats.conflicts.count * 2 > vm.usage.len() {
         let problem = format!(
             "most times have several values, such as {}; if these are several VMs, name them in a column `vm`, or \
@@ -80,21 +97,23 @@ fn merge_repeats(vm: &mut Part, summary: &mut Summary) -> Result<(), ReadError> 
     }
     summary.repeats += repeats.count;
     summary.warn("averaged different values for one VM and time", repeats.conflicts);
-    for series in vm.series_mut().skip(1) {
-        resample::merge_repeats(series, "");
+    resample::merge_repeats(&mut vm.memory_used, &layers, resample::highest, "");
+    for series in [&mut vm.ready].into_iter().chain(vm.extra.values_mut()) {
+        resample::merge_repeats(series, &layers, resample::mean, "");
     }
     Ok(())
 }
 
-fn is_coarser(seconds: u32, step: u32) -> bool {
-    u64::from(seconds) * 4 > u64::from(step) * 5
-}
-
-/// The step that was asked for, else the default, else the typical VM's own if that is coarser.
-fn choose_step(vms: &[Part], asked: Option<u32>, summary: &mut Summary) -> Result<u32, ReadError> {
-    let mut cadences: Vec<(u32, &Part)> = vms.iter().filter_map(|vm| Some((own_step(vm)?, vm))).collect();
+/// The step that was asked for, else the earlier trace's or the default, else the typical VM's own if that is coarser.
+fn choose_step(
+    vms: &[Part],
+    asked: Option<u32>,
+    earlier: Option<u32>,
+    summary: &mut Summary,
+) -> Result<u32, ReadError> {
+    let mut cadences: Vec<(u32, &Part)> = vms.iter().filter_map(|vm| Some((layers::finest(vm)?, vm))).collect();
     cadences.sort_by_key(|(cadence, _)| *cadence);
-    let mut step = asked.unwrap_or(DEFAULT_STEP_SECONDS);
+    let mut step = asked.or(earlier).unwrap_or(DEFAULT_STEP_SECONDS);
     if let Some(&(typical, vm)) = cadences.get(cadences.len().saturating_sub(1) / 2) {
         summary.source_step_seconds = Some(typical);
         let apart = format!("the samples are {} apart", Period::from_seconds(typical));
@@ -107,44 +126,15 @@ fn choose_step(vms: &[Part], asked: Option<u32>, summary: &mut Summary) -> Resul
             step = typical;
         }
         if is_coarser(typical, DEFAULT_STEP_SECONDS) {
-            summary.warn("coarse history hides bursts, so hosts may be fuller than it shows", Cases::one(apart));
+            summary.warn(COARSE, Cases::one(apart));
         }
     }
-    for (cadence, vm) in cadences.into_iter().filter(|(cadence, _)| is_coarser(*cadence, step)) {
+    let is_unstated = |vm: &Part| vm.settings.iter().all(|setting| setting.interval_seconds.is_none());
+    for (cadence, vm) in cadences.into_iter().filter(|(cadence, vm)| is_coarser(*cadence, step) && is_unstated(vm)) {
         let example = format!("{} every {}", vm.name, Period::from_seconds(cadence));
         summary.warn("VMs sampled less often than the step, whose other steps are missing", Cases::one(example));
     }
     Ok(step)
-}
-
-/// The shortest interval that a VM's source states, else its cadence to the nearest round figure.
-fn own_step(vm: &Part) -> Option<u32> {
-    let stated = || vm.usage.iter().filter_map(|sample| vm.settings[sample.setting as usize].interval_seconds).min();
-    let stated = vm.settings.iter().find_map(|setting| setting.interval_seconds).and_then(|_| stated());
-    stated.or_else(|| {
-        let cadence = resample::cadence(&vm.usage)?;
-        let rounded = [3600, 300, 60].map(|unit| cadence.saturating_add(unit / 2) / unit * unit);
-        Some(rounded.into_iter().find(|round| round.abs_diff(cadence) <= cadence / 12).unwrap_or(cadence))
-    })
-}
-
-/// An average over half an hour says little about the five minutes at its end.
-fn skip_long_averages(vm: &mut Part, step: u32, summary: &mut Summary) {
-    let mut skipped = Cases::default();
-    if vm.settings.iter().filter_map(|setting| setting.interval_seconds).all(|seconds| !is_coarser(seconds, step)) {
-        return;
-    }
-    for series in [&mut vm.usage, &mut vm.ready, &mut vm.memory_used] {
-        series.retain(|sample| {
-            let long =
-                vm.settings[sample.setting as usize].interval_seconds.filter(|&seconds| is_coarser(seconds, step));
-            if let Some(seconds) = long {
-                skipped.add(|| format!("{} over {} at {}", vm.name, Period::from_seconds(seconds), unit::time(sample)));
-            }
-            long.is_none()
-        });
-    }
-    summary.warn("skipped averages over more than a step, which a longer --step would keep", skipped);
 }
 
 /// The grid from the first value to the last.
@@ -191,9 +181,15 @@ fn span(vms: &[Part], step: u32, summary: &Summary) -> Result<Grid, ReadError> {
 const MEND_SPAN: &str = "mend any stray time, give a longer --step, or import a part with --from and --until";
 
 fn on_grid(vm: &Part, grid: Grid) -> Vm {
-    let measured =
-        |series: &[Sample]| series.iter().any(|sample| !sample.value.is_nan()).then(|| resample::values(series, grid));
-    let (mut host, mut resizes, mut memory_gib) = (Timeline::default(), Timeline::default(), vm.memory_gib);
+    let step = grid.step_seconds();
+    let measured = |series: &[Sample], merge: Merge| {
+        series.iter().any(|sample| !sample.value.is_nan()).then(|| resample::values(series, grid, merge))
+    };
+    let mut host = Timeline::default();
+    let mut resizes = Timeline::default();
+    let mut means = Timeline::default();
+    let mut memory_gib = vm.memory_gib;
+    let mut stored_memory_gib = None;
     for run in vm.usage.chunk_by(|a, b| a.setting == b.setting) {
         let Some(index) = run.iter().find_map(|sample| resample::index(sample, grid)) else { continue };
         let setting = &vm.settings[run[0].setting as usize];
@@ -203,18 +199,25 @@ fn on_grid(vm: &Part, grid: Grid) -> Vm {
         if let Some(vcpus) = setting.vcpus {
             resizes.set(if resizes.last().is_some() { index } else { 0 }, vcpus);
         }
-        memory_gib = setting.memory_gib.or(memory_gib);
+        let long_mean = Layer::of(setting).long_mean(step);
+        if long_mean.is_some() || means.last().is_some() {
+            means.set(index, long_mean.unwrap_or(step));
+        }
+        let latest = if setting.is_earlier { &mut stored_memory_gib } else { &mut memory_gib };
+        *latest = setting.memory_gib.or(*latest);
     }
-    let extra = vm.extra.iter().map(|(name, series)| (&**name, series)).chain([(MEMORY_USED, &vm.memory_used)]);
+    let others = vm.extra.iter().map(|(name, series)| (&**name, measured(series, resample::mean)));
+    let extra = others.chain([(MEMORY_USED, measured(&vm.memory_used, resample::highest))]);
     Vm {
         id: vm.key().into(),
         name: vm.name.clone(),
         vcpus: resizes.last().copied().or(vm.vcpus),
         resizes: if resizes.changes().len() > 1 { resizes } else { Timeline::default() },
-        memory_gib,
-        usage: resample::values(&vm.usage, grid),
-        ready: measured(&vm.ready),
+        memory_gib: memory_gib.or(stored_memory_gib),
+        usage: resample::values(&vm.usage, grid, resample::mean),
+        means,
+        ready: measured(&vm.ready, resample::mean),
         host,
-        extra: extra.filter_map(|(name, series)| Some((name.to_owned(), measured(series)?))).collect(),
+        extra: extra.filter_map(|(name, series)| Some((name.to_owned(), series?))).collect(),
     }
 }

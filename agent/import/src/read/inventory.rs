@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{Part, identity};
-use plimsoll_data::cluster::{HostSpec, VmSpec};
+use plimsoll_data::cluster::{Group, HostSpec, VmSpec};
 use plimsoll_data::{Cluster, Directory, Trace, TraceError};
 
 /// The hosts and VMs that sources list.
@@ -15,12 +15,45 @@ pub struct Inventory {
     pub(super) vms: Vec<VmSpec>,
     /// The ids of templates and of VMs that do not run.
     pub(super) stopped: HashSet<String>,
+    /// Each host's cluster, also of hosts whose size is not known.
+    pub(super) clusters: BTreeMap<String, String>,
+    pub(super) affinity: Vec<Group>,
+    pub(super) anti_affinity: Vec<Group>,
+    /// The VMs whose name is not unique, by that name and by the id that their vCenter gave them.
+    pub(super) namesakes: HashMap<(String, String), Vec<Namesake>>,
+}
+
+#[derive(Debug)]
+pub(super) struct Namesake {
+    /// Empty if it is not known.
+    pub(super) vcenter: String,
+    /// What it is listed under.
+    pub(super) id: String,
 }
 
 impl Inventory {
     /// Whether nothing is listed.
     pub fn is_empty(&self) -> bool {
         self.hosts.is_empty() && self.vms.is_empty()
+    }
+
+    pub(super) fn add_vm(&mut self, vm: VmSpec, is_running: bool) {
+        if is_running {
+            self.stopped.remove(vm.id());
+        } else {
+            self.stopped.insert(vm.id().to_owned());
+        }
+        self.vms.push(vm);
+    }
+
+    /// The cluster of each host that is in one.
+    pub fn clusters(&self) -> &BTreeMap<String, String> {
+        &self.clusters
+    }
+
+    /// The number of rules about VMs.
+    pub fn rules(&self) -> usize {
+        self.affinity.len() + self.anti_affinity.len()
     }
 
     /// Keeps one entry of a VM that several sources list: the last.
@@ -36,13 +69,36 @@ impl Inventory {
         [self.hosts.len(), self.vms.iter().filter(|vm| !self.stopped.contains(vm.id())).count()]
     }
 
-    /// Adds the hosts and the running VMs that `cluster` does not list yet.
+    /// Adds the hosts, the running VMs and the rules that `cluster` does not list yet.
     pub fn add_to(&self, cluster: &mut Cluster) {
         let hosts: Vec<_> = self.hosts.values().filter(|host| cluster.host(&host.name).is_none()).cloned().collect();
         cluster.hosts.extend(hosts);
         let running: Vec<_> = self.vms.iter().filter(|vm| !self.stopped.contains(vm.id())).collect();
         let paired = Directory::new(cluster.vms.iter().map(VmSpec::key)).pair(running.iter().map(|vm| vm.key()));
         cluster.vms.extend(running.into_iter().zip(paired).filter(|(_, at)| at.is_none()).map(|(vm, _)| vm.clone()));
+        for (known, listed) in
+            [(&mut cluster.affinity, &self.affinity), (&mut cluster.anti_affinity, &self.anti_affinity)]
+        {
+            for rule in listed {
+                if !known.iter().any(|known| known.vms == rule.vms) {
+                    known.push(rule.clone());
+                }
+            }
+        }
+    }
+
+    /// Gives the part of each VM that shares its name the id that it is listed under.
+    pub(super) fn identify(&self, parts: &mut [Part]) {
+        for part in parts {
+            let Some(namesakes) = self.namesakes.get(&(part.name.clone(), part.key().to_owned())) else { continue };
+            let meant = match &namesakes[..] {
+                [only] if only.vcenter.is_empty() || part.vcenter.is_none() => Some(only),
+                all => all.iter().find(|namesake| Some(&*namesake.vcenter) == part.vcenter.as_deref()),
+            };
+            if let Some(namesake) = meant {
+                part.id = Some(namesake.id.clone());
+            }
+        }
     }
 
     /// Gives each part the name and size of its listed VM, and the speed of that VM's host.

@@ -1,15 +1,19 @@
 //! Turns the history that operators have into a [`Trace`], in two stages.
 //!
 //! First each source becomes [`Part`]s, which hold a VM's samples at their own times and in their own unit: `source`
-//! opens files, and hands them to `csv`, `json` or `rvtools`. Then [`History::finish`] joins the parts of each VM
-//! (`reuse`, `inventory`, `identity`), turns them into cores and GiB (`unit`, `memory`) and puts them on one grid
-//! (`strays`, `resample`). Whatever is skipped or assumed on the way goes into the [`Summary`].
+//! opens files, and hands them to `csv`, `json` or `rvtools`, and `cadence` finds the time that each sample covers.
+//! Then [`History::finish`] joins the parts of each VM (`reuse`, `twins`, `inventory`, `identity`), turns them into
+//! cores and GiB (`unit`, `memory`) and puts them on one grid (`strays`, `layers`, `resample`).
+//! Whatever is skipped or assumed on the way goes into the [`Summary`].
 
 mod assemble;
+mod cadence;
 mod csv;
+mod earlier;
 mod identity;
 mod inventory;
 pub(crate) mod json;
+mod layers;
 mod measure;
 mod memory;
 mod options;
@@ -20,6 +24,7 @@ mod rvtools;
 pub(crate) mod source;
 mod strays;
 mod summary;
+mod twins;
 mod unit;
 mod workbook;
 
@@ -34,7 +39,7 @@ pub use summary::{Note, Summary};
 pub use unit::{Basis, Unit};
 
 use plimsoll_data::cluster::{HostSpec, VmSpec};
-use plimsoll_data::{Trace, limits};
+use plimsoll_data::{DEFAULT_STEP_SECONDS, Trace, limits};
 
 /// A trace, and how it was read.
 #[derive(Debug)]
@@ -80,23 +85,50 @@ pub struct History<'a> {
     parts: Vec<Part>,
     samples: usize,
     inventory: Inventory,
+    /// RVTools' lists, which go into the inventory once all are known.
+    exports: rvtools::Exports,
+    /// The step of the trace that is added to, if it is finer than the default.
+    earlier_step: Option<u32>,
     summary: Summary,
 }
 
 impl<'a> History<'a> {
     /// No samples yet.
     pub fn new(options: &'a ReadOptions<'a>) -> Self {
-        let summary = Summary::default();
-        Self { options, parts: Vec::new(), samples: 0, inventory: Inventory::default(), summary }
+        Self {
+            options,
+            parts: Vec::new(),
+            samples: 0,
+            inventory: Inventory::default(),
+            exports: rvtools::Exports::default(),
+            earlier_step: None,
+            summary: Summary::default(),
+        }
     }
 
     /// Adds those of a part's samples that lie between the options' `from` and `until`.
     pub fn add(&mut self, mut part: Part) -> Result<(), ReadError> {
-        let window = self.options.window();
+        if csv::names_processor(&part.name) {
+            let advice = "save Hyper-V's counters as Performance Monitor does, with `relog -f csv` or `typeperf`";
+            let problem = format!("{} is a virtual processor, and not a VM; {advice}", quoted(&part.name));
+            return Err(ReadError::at(&part.origin, problem));
+        }
+        self.infer_intervals(&mut part);
+        cadence::stamp_ends(&mut part);
+        if self.options.from.or(self.options.until).is_some() {
+            let window = self.options.window();
+            part.series_mut().for_each(|series| series.retain(|sample| window.contains(&sample.time.into())));
+        }
+        self.keep(part)
+    }
+
+    fn infer_intervals(&self, part: &mut Part) {
+        let step = self.options.step_seconds.or(self.earlier_step).unwrap_or(DEFAULT_STEP_SECONDS);
+        cadence::infer_intervals(part, step.min(DEFAULT_STEP_SECONDS));
+    }
+
+    fn keep(&mut self, mut part: Part) -> Result<(), ReadError> {
         for series in part.series_mut() {
-            if self.options.from.or(self.options.until).is_some() {
-                series.retain(|sample| window.contains(&sample.time.into()));
-            }
             series.shrink_to_fit();
             self.samples += series.len();
         }
@@ -112,8 +144,7 @@ impl<'a> History<'a> {
 
     /// Records the size of a VM, and where it is now.
     pub fn add_listed(&mut self, vm: VmSpec, is_running: bool) {
-        self.inventory.stopped.extend((!is_running).then(|| vm.id().to_owned()));
-        self.inventory.vms.push(vm);
+        self.inventory.add_vm(vm, is_running);
     }
 
     /// Notes a doubt that may change results, with an example of it.
@@ -123,13 +154,19 @@ impl<'a> History<'a> {
 
     /// Whether the sources list hosts or VMs, and hold no history.
     pub fn is_only_inventory(&self) -> bool {
-        self.parts.is_empty() && !self.inventory.is_empty()
+        self.parts.is_empty() && !(self.inventory.is_empty() && self.exports.is_empty())
     }
 
     /// What the sources list, for when no trace is wanted.
-    pub fn into_inventory(mut self) -> (Inventory, Summary) {
+    pub fn into_inventory(mut self) -> Result<(Inventory, Summary), ReadError> {
+        self.settle_inventory()?;
+        Ok((self.inventory, self.summary))
+    }
+
+    fn settle_inventory(&mut self) -> Result<(), ReadError> {
+        std::mem::take(&mut self.exports).list(&mut self.inventory, &mut self.summary)?;
         self.inventory.forget_repeats();
-        (self.inventory, self.summary)
+        Ok(())
     }
 }
 

@@ -22,6 +22,10 @@ pub struct Setting {
     pub host: Option<Arc<str>>,
     /// The seconds that a sample averages, if the source says so.
     pub interval_seconds: Option<u32>,
+    /// The seconds that its value is a mean over, where a trace has spread that mean over several rows.
+    pub mean_seconds: Option<u32>,
+    /// It comes from the trace that this import adds to.
+    pub is_earlier: bool,
     /// Its Ready is a sum over its vCPUs, and not their average.
     pub ready_summed: bool,
 }
@@ -59,6 +63,10 @@ pub struct Part {
     pub(super) named_by_guess: bool,
     /// The id is a Proxmox number, which an unrelated guest may have had before.
     pub(crate) id_is_reused: bool,
+    /// The vCenter that gave it its id, in lower case.
+    pub(super) vcenter: Option<Arc<str>>,
+    /// Its stamps mark the start of their interval.
+    pub(super) stamps_starts: bool,
     /// The first and the last time at which it was listed with no sample.
     pub(super) listed: Option<[u32; 2]>,
     /// Its vCPUs, where a sample's setting has none.
@@ -85,6 +93,8 @@ impl Part {
             origin,
             named_by_guess: false,
             id_is_reused: false,
+            vcenter: None,
+            stamps_starts: false,
             listed: None,
             core_mhz: None,
             vcpus: None,

@@ -1,5 +1,6 @@
-//! Puts one series on the grid: orders it, merges its repeats, finds its own step, and averages within each slot.
+//! Puts one series on the grid: orders it, merges its repeats, finds its own step, and merges within each slot.
 
+use super::layers::Layer;
 use super::part::Sample;
 use super::summary::Cases;
 use super::unit::time;
@@ -13,28 +14,37 @@ pub(super) struct Repeats {
     pub(super) conflicts: Cases,
 }
 
-/// Orders the samples by time, and leaves one for each time: the mean of those that have a value.
-pub(super) fn merge_repeats(series: &mut Vec<Sample>, vm: &str) -> Repeats {
+/// Makes one value of several samples.
+pub(super) type Merge = fn(&[Sample]) -> f32;
+
+/// Orders the samples by time, and leaves one for each time and layer. `layers` has that of each setting.
+pub(super) fn merge_repeats(series: &mut Vec<Sample>, layers: &[Layer], merge: Merge, vm: &str) -> Repeats {
     let mut repeats = Repeats::default();
     if series.is_sorted_by(|a, b| a.time < b.time) {
         return repeats;
     }
     // Ordering by value too makes the sums independent of the order of the rows.
-    series.sort_unstable_by_key(|sample| (sample.time, sample.value.to_bits()));
-    let merged = series.chunk_by(|a, b| a.time == b.time).map(|same| {
+    let place = |sample: &Sample| (sample.time, layers[sample.setting as usize]);
+    series.sort_unstable_by_key(|sample| (place(sample), sample.value.to_bits()));
+    let merged = series.chunk_by(|a, b| place(a) == place(b)).map(|same| {
         let values = || same.iter().map(|sample| sample.value).filter(|value| !value.is_nan());
         repeats.count += values().count().saturating_sub(1);
         if values().any(|value| value != same[0].value) {
             repeats.conflicts.add(|| format!("{vm} at {}", time(&same[0])));
         }
-        Sample { value: mean(same), ..same[0] }
+        Sample { value: merge(same), ..same[0] }
     });
     *series = merged.collect();
     repeats
 }
 
+/// The highest of the samples that have a value, else NaN.
+pub(super) fn highest(samples: &[Sample]) -> f32 {
+    samples.iter().map(|sample| sample.value).fold(f32::NAN, f32::max)
+}
+
 /// The mean of the samples that have a value, else NaN.
-fn mean(samples: &[Sample]) -> f32 {
+pub(super) fn mean(samples: &[Sample]) -> f32 {
     if let [only] = samples {
         return only.value;
     }
@@ -95,13 +105,13 @@ pub(super) fn index(sample: &Sample, grid: Grid) -> Option<usize> {
     grid.index(plimsoll_core::units::Slot(sample.time))
 }
 
-/// One value for each index of the grid: the mean of the samples in that slot.
-pub(super) fn values(series: &[Sample], grid: Grid) -> Vec<f32> {
+/// One value for each index of the grid, from the samples in that slot.
+pub(super) fn values(series: &[Sample], grid: Grid, merge: Merge) -> Vec<f32> {
     let mut values = vec![f32::NAN; grid.len()];
     let first = grid.first().0;
     for slot in series.chunk_by(|a, b| a.time == b.time) {
         if let Some(value) = slot[0].time.checked_sub(first).and_then(|index| values.get_mut(index as usize)) {
-            *value = mean(slot);
+            *value = merge(slot);
         }
     }
     values

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::summary::Cases;
 use super::{Part, Summary, resample, unit};
+use crate::prometheus::is_guest;
 
 /// A guest that is not even listed for this long, and for three of its samples, was destroyed.
 const GONE_SECONDS: u32 = 900;
@@ -11,7 +12,8 @@ const GONE_SECONDS: u32 = 900;
 /// Gives each guest whose number went to a later one an id of its own, such as `qemu/100@2026-03-01T08:00:00Z`.
 pub(super) fn separate(parts: &mut [Part], summary: &mut Summary) {
     let mut numbers: BTreeMap<String, Vec<&mut Part>> = BTreeMap::new();
-    for part in parts.iter_mut().filter(|part| part.id_is_reused && !part.usage.is_empty()) {
+    let is_numbered = |part: &Part| part.id_is_reused || is_guest(part.key()) && !part.key().contains('@');
+    for part in parts.iter_mut().filter(|part| is_numbered(part) && !part.usage.is_empty()) {
         if let Some(id) = part.id.clone() {
             numbers.entry(id).or_default().push(part);
         }

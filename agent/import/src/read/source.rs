@@ -13,6 +13,8 @@ use plimsoll_data::limits;
 
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const WORKBOOK_MAGIC: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
+/// So much of a file's start tells its kind.
+const START_BYTES: u64 = 1024;
 
 /// What a file is called in messages, and what a VM is called that has the file to itself.
 pub(crate) struct Source {
@@ -76,15 +78,12 @@ impl History<'_> {
         let stem = unzipped(path).file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let source = Source { origin: path.to_string_lossy().into(), stem };
         let failed = |error| ReadError::at(&source.origin, error);
-        let mut input = BufReader::new(input);
-        let mut input: Box<dyn BufRead> = if input.fill_buf().map_err(failed)?.starts_with(GZIP_MAGIC) {
-            Box::new(BufReader::new(MultiGzDecoder::new(input)))
-        } else {
-            Box::new(input)
-        };
-        let start = input.fill_buf().map_err(failed)?;
+        let mut input = decoded(input).map_err(failed)?;
+        let mut start = Vec::new();
+        input.by_ref().take(START_BYTES).read_to_end(&mut start).map_err(failed)?;
+        let input = start.as_slice().chain(input);
         let in_file = |problem| ReadError::at(&source.origin, problem);
-        let text = start.strip_prefix("\u{feff}".as_bytes()).unwrap_or(start).trim_ascii_start();
+        let text = start.trim_ascii_start();
         let is_json = text.strip_prefix(b"[").unwrap_or(text).trim_ascii_start().starts_with(b"{");
         if WORKBOOK_MAGIC.iter().any(|magic| start.starts_with(magic)) {
             whole(input).and_then(|bytes| rvtools::read_workbook(self, &source, &bytes)).map_err(in_file)
@@ -95,6 +94,14 @@ impl History<'_> {
             csv::read(self, &source, input)
         }
     }
+}
+
+/// A file's contents, unzipped, and in UTF-8 if a byte-order mark names its encoding.
+pub(super) fn decoded<'a>(input: impl Read + 'a) -> io::Result<impl Read + 'a> {
+    let mut input = BufReader::new(input);
+    let unzipped: Box<dyn Read + 'a> =
+        if input.fill_buf()?.starts_with(GZIP_MAGIC) { Box::new(MultiGzDecoder::new(input)) } else { Box::new(input) };
+    Ok(plimsoll_data::as_utf8(unzipped))
 }
 
 fn whole(input: impl Read) -> Result<Vec<u8>, String> {

@@ -40,7 +40,15 @@ impl Stretch {
 
 /// Every series must be in order of time.
 pub(super) fn leave_out(vms: &mut Vec<Part>, step: u32, summary: &mut Summary) {
-    let Some(kept) = without_strays(&stretches(vms, DAY.max(SILENT_STEPS.saturating_mul(step))), step) else { return };
+    let Some(mut kept) = without_strays(&stretches(vms, DAY.max(SILENT_STEPS.saturating_mul(step))), step) else {
+        return;
+    };
+    // What an earlier import kept stays.
+    for vm in &*vms {
+        for sample in vm.usage.iter().filter(|sample| vm.settings[sample.setting as usize].is_earlier) {
+            kept = sample.time.min(*kept.start())..=sample.time.max(*kept.end());
+        }
+    }
     let mut strays = Cases::default();
     vms.retain_mut(|vm| {
         let before = strays.count;

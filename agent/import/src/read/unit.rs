@@ -80,7 +80,7 @@ fn most_cores(vcpus: u32) -> f32 {
 pub(super) fn convert(vms: &mut [Part], options: &ReadOptions, summary: &mut Summary) -> Result<(), ReadError> {
     let mut peaks = Vec::new();
     for vm in &mut *vms {
-        vm.vcpus = vm.vcpus.or_else(|| vm.settings.iter().rev().find_map(|setting| setting.vcpus)).or(options.vcpus);
+        settle_vcpus(vm, options);
         settle(vm, options, summary)
             .and_then(|()| to_cores(vm, options, summary))
             .and_then(|()| check_usage(vm, summary))
@@ -92,6 +92,19 @@ pub(super) fn convert(vms: &mut [Part], options: &ReadOptions, summary: &mut Sum
     check_assumed(peaks.into_iter().zip(&*vms).filter_map(|(peak, vm)| Some((peak?, vm))).collect(), summary)
 }
 
+/// Finds the vCPUs of samples that have none. An earlier trace's come last, since the VM may have been resized since.
+fn settle_vcpus(vm: &mut Part, options: &ReadOptions) {
+    let latest = |is_earlier: bool| {
+        vm.settings.iter().rev().filter(|setting| setting.is_earlier == is_earlier).find_map(|setting| setting.vcpus)
+    };
+    let stated = latest(false);
+    let stored = latest(true);
+    vm.vcpus = vm.vcpus.or(stated).or(options.vcpus).or(stored);
+    if stated.is_none() && stored.is_some() {
+        vm.settings.iter_mut().filter(|setting| !setting.is_earlier).for_each(|setting| setting.vcpus = vm.vcpus);
+    }
+}
+
 /// Applies `--unit` to the settings that usage was measured under.
 fn settle(vm: &mut Part, options: &ReadOptions, summary: &mut Summary) -> Result<(), String> {
     let mut used = vec![false; vm.settings.len()];
@@ -100,7 +113,7 @@ fn settle(vm: &mut Part, options: &ReadOptions, summary: &mut Summary) -> Result
     let has_speed = |setting: &super::Setting| {
         options.unit.is_none() && options.core_mhz.or(setting.core_mhz).or(vm.core_mhz).is_some()
     };
-    for (setting, _) in vm.settings.iter_mut().zip(used).filter(|(_, used)| *used) {
+    for (setting, _) in vm.settings.iter_mut().zip(used).filter(|(setting, used)| *used && !setting.is_earlier) {
         match (setting.unit, options.unit) {
             ((_, Basis::Unknown), None) => return Err(format!("has usage in a unit that nothing names; {ASK}")),
             // With nothing else to go by, the factor is what turns MHz into cores.
@@ -171,6 +184,7 @@ fn check_usage(vm: &Part, summary: &mut Summary) -> Result<(), String> {
         if let Some(vcpus) = setting.vcpus.or(vm.vcpus).filter(|&vcpus| cores > most_cores(vcpus)) {
             far.add(|| format!("{cores} cores at {}, with {vcpus} vCPUs", time(sample)));
             refused += match setting.unit {
+                _ if setting.is_earlier => 0,
                 (Unit::Cores, Basis::Flag) => 0,
                 (_, Basis::Assumed) => vm.usage.len(),
                 _ => 100,

@@ -64,11 +64,11 @@ fn get_stat_gives_cores_and_ready_per_vcpu() {
 }
 
 #[test]
-fn get_stat_rollups_are_not_mixed_with_fine_samples() {
+fn get_stat_rollups_stand_in_the_steps_that_they_cover() {
     let rollup = r#""90","3/25/2026 7:30:00 PM","cpu.usage.average","%","","web","VirtualMachine-vm-7","1800","""#;
     let reading = read(&format!("{GET_STAT}{rollup}"));
-    assert_eq!(usage(&reading), "web: 1.5");
-    assert!(warnings(&reading).contains("web over 30m at 2026-03-25T19:30:00Z"));
+    assert_eq!(usage(&reading), "web: 3.6 3.6 3.6 3.6 3.6 3.6 - - - - - - 1.5");
+    assert!(warnings(&reading).contains("means over 30m"));
 }
 
 #[test]

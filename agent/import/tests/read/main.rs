@@ -1,14 +1,18 @@
 //! The readers, from the text of a file to the values of a trace.
 
 mod cluster;
+mod counters;
+mod estates;
 mod faults;
 mod forms;
 mod grid;
 mod misreads;
+mod resolutions;
 mod rvtools;
 mod tools;
 mod units;
 
+use plimsoll_import::read::History;
 use plimsoll_import::{ReadOptions, Reading, read_bytes};
 
 #[track_caller]
@@ -19,6 +23,24 @@ fn read_with(text: &str, options: &ReadOptions) -> Reading {
 #[track_caller]
 fn read(text: &str) -> Reading {
     read_with(text, &ReadOptions::default())
+}
+
+/// Several files, each a path and its text.
+fn history_of<'a>(files: &[(&str, &str)], options: &'a ReadOptions) -> Result<History<'a>, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let mut history = History::new(options);
+    for (name, text) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&path, text).unwrap();
+        history.add_file(&path).map_err(|error| error.to_string())?;
+    }
+    Ok(history)
+}
+
+#[track_caller]
+fn read_all(files: &[(&str, &str)], options: &ReadOptions) -> Reading {
+    history_of(files, options).unwrap().finish().unwrap()
 }
 
 #[track_caller]

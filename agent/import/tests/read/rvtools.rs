@@ -58,7 +58,7 @@ fn its_csv_files_are_read_with_grouped_digits_field_names_and_namesakes() {
     history.files(folder.path()).unwrap().iter().for_each(|file| history.add_file(file).unwrap());
     assert!(history.is_only_inventory());
     let mut cluster = Cluster::default();
-    history.into_inventory().0.add_to(&mut cluster);
+    history.into_inventory().unwrap().0.add_to(&mut cluster);
     let vms = cluster.vms.iter().map(|vm| (vm.id(), vm.memory_gib.unwrap()));
     assert_eq!(Vec::from_iter(vms), [("VirtualMachine-vm-7", 8.0), ("VirtualMachine-vm-8", 4.0)]);
     assert_eq!(Vec::from_iter(cluster.hosts.iter().map(|host| (host.cores, host.memory_gib))), [(24.0, Some(256.0))]);

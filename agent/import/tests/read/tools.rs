@@ -57,11 +57,12 @@ fn influx_reads_grouped_tags_and_the_tables_of_version_2() {
 fn zabbix_is_read_by_its_clock() {
     for (header, lines, expected) in [
         ("itemid,clock,value,ns", &["42310,@,25,9", "42311,@,50,9"][..], "42310: 1 1 1; 42311: 2 2 2"),
-        ("itemid,clock,num,value_min,value_avg,value_max", &["42310,@,60,1,25,99"], "42310: 1 1 1"),
         ("host,name,itemid,clock,value", &["web,CPU utilization,42310,@,25"], "web: 1 1 1"),
     ] {
         assert_eq!(usage(&read_with(&rows(header, lines), &percent())), expected);
     }
+    let trends = "itemid,clock,num,value_min,value_avg,value_max\n7,1774396800,60,1,25,99\n7,1774400400,60,1,50,99";
+    assert_eq!(usage(&read_with(trends, &percent())), "7: 1 2");
     let two_items = rows("host,key_,clock,value", &["web,system.cpu.util,@,25", "web,vm.memory.util,@,70"]);
     assert_refused(&two_items, &percent(), "\"vm.memory.util\"");
 }
@@ -118,7 +119,8 @@ fn used_memory_becomes_gib_and_what_the_host_measured_comes_first() {
     let [cpu, active] = ["@,25,cpu.usage.average,web", "@,1048576,mem.active.average,web"];
     let both = get_stat(&[active, "@,9000,cpu.usagemhz.average,web", cpu, "@,3145728,mem.consumed.average,web"]);
     assert_eq!([usage(&both), memory(&both, 0), warnings(&both)], ["web: 1 1 1", "3 3 3", ""]);
-    assert!(warnings(&get_stat(&[cpu, active])).contains("only the active part"));
+    let only_active = get_stat(&[cpu, active]);
+    assert!(memory(&only_active, 0).is_empty() && warnings(&only_active).contains("active memory is left out"));
 
     let rrddata = r#"[{"time": 1774396800, "cpu": 0.5, "maxcpu": 2, "mem": 3221225472, "memhost": 1073741824},
         {"time": 1774397100, "cpu": 0.5, "maxcpu": 2, "mem": 3221225472}, {"time": 1774397400, "cpu": 0.5, "maxcpu": 2}]"#;

@@ -57,7 +57,11 @@ impl Args {
     pub(super) fn run(self) -> Result<()> {
         let Self { request, power, .. } = self;
         let (cluster, world) = (request.cluster.load()?, Arc::new(Live(request.cluster.cluster.clone())));
-        let seed = self.history.map(|trace| request.read.load(&trace, Some(&cluster))).transpose()?;
+        let seed = self
+            .history
+            .map(|trace| request.read.load(&trace, Some(&cluster)))
+            .transpose()?
+            .map(crate::cli::input::fine_part);
         let (mode, doing) = match (self.approve, self.moves) {
             (true, _) => (Mode::Approve, "moving VMs after approval"),
             (_, true) => (Mode::Move, "moving VMs"),

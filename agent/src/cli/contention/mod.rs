@@ -70,7 +70,7 @@ struct ReadyTraceArgs {
 impl ReadyTraceArgs {
     fn load(&self) -> Result<(Trace, Option<Cluster>)> {
         let cluster = self.cluster.load()?;
-        let trace = self.trace.load(cluster.as_ref())?;
+        let trace = self.trace.load_fine(cluster.as_ref())?;
         let measured = trace.vms().iter().flat_map(|vm| &vm.ready).flatten().any(|ready| !ready.is_nan());
         ensure!(measured, "CPU Ready is unavailable: {} has no values in a `ready` column", self.trace.trace.display());
         Ok((trace, cluster))

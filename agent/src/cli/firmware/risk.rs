@@ -60,7 +60,7 @@ fn probability(text: &str) -> Result<Probability, &'static str> {
 
 pub(super) fn run(args: &Args) -> Result<()> {
     let (cluster, file) = (args.cluster.load()?, ModelsFile::open(&args.models)?);
-    let (trace, zone) = (args.trace.load(Some(&cluster))?, args.trace.zone(Some(&cluster)));
+    let (trace, zone) = (args.trace.load_fine(Some(&cluster))?, args.trace.zone(Some(&cluster)));
     let (grid, measured) = (trace.grid(), trace.has_ready().then(|| trace.clone()));
     let demand = trace.into_demand(&cluster);
     file.check(grid.step_seconds(), &zone)?;

@@ -33,9 +33,12 @@ pub(crate) struct Args {
     /// cluster file of a live cluster
     #[arg(value_name = "SOURCE", required = true)]
     sources: Vec<PathBuf>,
-    /// Where to write the trace: gzipped if the name ends in .gz, and to stdout if it is -
+    /// The trace to write or add to: gzipped if the name ends in .gz, and to stdout if it is -
     #[arg(short, long, value_name = "TRACE", required_unless_present = "write_cluster")]
     output: Option<PathBuf>,
+    /// Discard what that trace holds, and start it anew
+    #[arg(long, requires = "output")]
+    replace: bool,
     #[command(flatten)]
     cluster: OptionalClusterArg,
     /// Leave out samples before this time [default for Prometheus: 30 days before --until]
@@ -91,6 +94,9 @@ impl Args {
         self.check_destinations(&[&files[..], &live].concat())?;
         let cluster_file = self.write_cluster.as_deref().map(|path| destination::create(path, &[])).transpose()?;
 
+        if let Some(output) = self.output.as_deref().filter(|output| !self.replace && !is_stdout(output)) {
+            history.add_earlier(output)?;
+        }
         let mut origins = Vec::new();
         for path in &live {
             origins.push(live::fetch(path, &options, &mut history)?);
@@ -116,7 +122,7 @@ impl Args {
             file.write_all(self.starter(trace, inventory, cluster.as_ref(), zone)?.as_bytes()).map(|()| Some(file))
         };
         if self.output.is_none() && history.is_only_inventory() {
-            let (inventory, notes) = history.into_inventory();
+            let (inventory, notes) = history.into_inventory()?;
             draft(None, &inventory)?.map_or(Ok(()), |file| file.commit())?;
             return Ok(summary::print_inventory(out, self.format.format, &inventory, &notes, &origins, &written)?);
         }

@@ -1,4 +1,4 @@
-//! `plimsoll import cluster.toml`: the history that the pilot has stored, or else what the hypervisor keeps.
+//! `plimsoll import cluster.toml`: the history that the pilot has stored, joined with what the hypervisor keeps.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -6,14 +6,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use plimsoll_act::{Site, meter};
-use plimsoll_data::{DEFAULT_STEP_SECONDS, Period, Trace};
+use plimsoll_act::Site;
+use plimsoll_act::meter::{self, GuestLoad, Past};
+use plimsoll_data::Trace;
 use plimsoll_import::ReadOptions;
 use plimsoll_import::read::{History, Part, Setting};
 
 use crate::cli::output::progress;
 
-const MONTH: Duration = Duration::from_secs(30 * 86_400);
+/// A hypervisor keeps less detail the further back it goes, so each of these is asked for by itself.
+const SPANS: [Duration; 2] = [Duration::from_hours(24), Duration::from_hours(30 * 24)];
+const STORED: &str = "the pilot's history";
+const KEPT: &str = "Proxmox's history";
 const GIB: f64 = (1 << 30) as f64;
 
 pub(super) fn is_cluster_file(path: &Path) -> bool {
@@ -23,15 +27,26 @@ pub(super) fn is_cluster_file(path: &Path) -> bool {
 /// Adds the cluster's history, and returns what to call its source.
 pub(super) fn fetch(path: &Path, options: &ReadOptions, history: &mut History) -> Result<String> {
     let site = Site::open_anyway(path)?;
-    let origin = match plimsoll_pilot::stored_trace(&site, options.from, options.until)? {
-        Some(trace) => stored(trace, history)?,
-        None => kept(&site, options, history)?,
-    };
-    Ok(origin.to_string())
+    let mut origins = Vec::new();
+    if let Some(trace) = plimsoll_pilot::stored_trace(&site, options.from, options.until)? {
+        stored(trace, history)?;
+        origins.push(STORED);
+    }
+    if site.cluster().proxmox.is_some() {
+        match kept(&site, options, history) {
+            Ok(()) => origins.push(KEPT),
+            Err(error) if origins.is_empty() => return Err(error),
+            Err(error) => history.warn("left out the history that the hypervisor keeps", format!("{error:#}")),
+        }
+    }
+    let advice = "no pilot has stored history of this cluster, and libvirt keeps none; let `plimsoll pilot` watch it";
+    ensure!(!origins.is_empty(), "{advice}");
+    Ok(origins.join(", "))
 }
 
-fn stored(trace: Trace, history: &mut History) -> Result<Arc<str>> {
-    let (origin, grid) = (Arc::<str>::from("the pilot's history"), trace.grid());
+fn stored(trace: Trace, history: &mut History) -> Result<()> {
+    let origin = Arc::<str>::from(STORED);
+    let grid = trace.grid();
     for vm in trace.into_vms() {
         let mut part = Part::new(Arc::clone(&origin), Some(&vm.id), &vm.name);
         let (vcpus, memory_gib, interval_seconds) = (vm.vcpus, vm.memory_gib, Some(grid.step_seconds()));
@@ -48,21 +63,42 @@ fn stored(trace: Trace, history: &mut History) -> Result<Arc<str>> {
         }
         history.add(part)?;
     }
-    Ok(origin)
+    Ok(())
 }
 
-fn kept(site: &Site, options: &ReadOptions, history: &mut History) -> Result<Arc<str>> {
-    let advice = "no pilot has stored history of this cluster, and libvirt keeps none; let `plimsoll pilot` watch it";
-    ensure!(site.cluster().proxmox.is_some(), "{advice}");
-    let (origin, mut meter) = (Arc::<str>::from("Proxmox's history"), meter::open(site.cluster())?);
-    let span = options.from.map_or(MONTH, |from| site.now().duration_since(from).unsigned_abs());
-    let (loads, mut longest) = (meter.read(&BTreeSet::new())?, 0);
+/// A guest whose history cannot be read is named and left out, unless that goes for all of them.
+fn kept(site: &Site, options: &ReadOptions, history: &mut History) -> Result<()> {
+    let mut meter = meter::open(site.cluster())?;
+    let wanted = options.from.map_or(Duration::MAX, |from| site.now().duration_since(from).unsigned_abs());
+    let mut spans = SPANS.map(|span| span.min(wanted)).to_vec();
+    spans.dedup();
+    let loads = meter.read(&BTreeSet::new())?;
     for (host, why) in loads.hosts.iter().filter_map(|(host, load)| Some((host, load.as_ref().err()?))) {
         history.warn("the guests of a host that does not answer are left out", format!("{host}: {why}"));
     }
+    let mut failures = Vec::new();
     for guest in progress("Reading", loads.guests.len()).wrap_iter(loads.guests.iter()) {
-        let past = meter.past(guest, span)?;
-        let mut part = Part::new(Arc::clone(&origin), Some(&guest.id), &guest.name);
+        match spans.iter().map(|&span| meter.past(guest, span)).collect::<Result<Vec<Past>, _>>() {
+            Ok(mut pasts) => {
+                pasts.dedup();
+                history.add(part(guest, &pasts)?)?;
+            }
+            Err(error) => failures.push((guest, error)),
+        }
+    }
+    let is_hopeless = failures.len() == loads.guests.len();
+    for (guest, error) in failures {
+        if is_hopeless {
+            return Err(error.into());
+        }
+        history.warn("guests whose history cannot be read", format!("{} ({}): {error}", guest.name, guest.id));
+    }
+    Ok(())
+}
+
+fn part(guest: &GuestLoad, pasts: &[Past]) -> Result<Part> {
+    let mut part = Part::new(KEPT.into(), Some(&guest.id), &guest.name);
+    for past in pasts {
         part.set(Setting {
             vcpus: Some(guest.vcpus),
             memory_gib: Some(guest.memory_gib),
@@ -75,13 +111,6 @@ fn kept(site: &Site, options: &ReadOptions, history: &mut History) -> Result<Arc
             part.push_usage(time, mean.cores.into());
             mean.used_gib.inspect(|used| part.push_memory_bytes(time, f64::from(*used) * GIB));
         }
-        longest = longest.max(past.step_seconds);
-        history.add(part)?;
     }
-    if longest > DEFAULT_STEP_SECONDS {
-        let advice =
-            format!("Proxmox keeps means over {}; a running pilot stores finer ones", Period::from_seconds(longest));
-        history.warn("coarse history hides bursts, so risks will read too low", advice);
-    }
-    Ok(origin)
+    Ok(part)
 }

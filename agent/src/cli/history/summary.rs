@@ -1,5 +1,6 @@
 //! What an import found, assumed and skipped: lines for people, or one row for programs.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -31,6 +32,8 @@ struct Census {
     /// VMs that start after the trace does, or end before it.
     partial: usize,
     samples: usize,
+    /// The samples that are means over more than the step.
+    long_means: usize,
     cores: f64,
     gaps: usize,
     missing: usize,
@@ -57,6 +60,8 @@ impl Census {
             }
             census.partial += usize::from(life.len() < vm.usage.len());
             census.samples += samples;
+            let is_long = |&index: &usize| vm.mean_seconds(index, trace.grid()) > trace.grid().step_seconds();
+            census.long_means += (first..=last).filter(is_long).filter(|&index| is_sample(&vm.usage[index])).count();
             census.cores += life.iter().copied().filter(is_sample).map(f64::from).sum::<f64>();
             census.gaps += life.windows(2).filter(|pair| is_sample(&pair[0]) && !is_sample(&pair[1])).count();
             census.missing += life.len() - samples;
@@ -109,6 +114,10 @@ pub(super) fn print(
         Some(own) if own < step => format!("{step}, averaged from samples {own} apart"),
         _ => step.to_string(),
     };
+    let step = match census.long_means {
+        0 => step,
+        long => format!("{step}; {:.0} % of the steps hold a longer mean", 100.0 * long as f64 / samples as f64),
+    };
     let mut lines = vec![
         ("Read", origins.join(", ")),
         (
@@ -146,7 +155,10 @@ pub(super) fn print_inventory(
 
 fn listed(inventory: &Inventory) -> (&'static str, String) {
     let [hosts, vms] = inventory.counts();
-    ("Listed", if vms == 0 { format!("hosts: {hosts}") } else { format!("hosts: {hosts}, running VMs: {vms}") })
+    let clusters = inventory.clusters().values().collect::<BTreeSet<_>>().len();
+    let others = [("running VMs", vms), ("clusters", clusters), ("rules", inventory.rules())];
+    let others = others.iter().filter(|(_, count)| *count > 0).map(|(what, count)| format!(", {what}: {count}"));
+    ("Listed", format!("hosts: {hosts}{}", others.collect::<String>()))
 }
 
 fn print_row(out: impl Write, format: Format, cells: Vec<(&str, Cell)>, summary: &Summary) -> io::Result<()> {

@@ -25,7 +25,7 @@ pub(crate) struct SeedArgs {
 impl SeedArgs {
     pub(super) fn run(self) -> Result<()> {
         let (config, cluster) = (self.config.load()?, self.cluster.load()?);
-        let trace = self.trace.load(cluster.as_ref())?;
+        let trace = self.trace.load_fine(cluster.as_ref())?;
         let Seeded { vms, samples, out_of_range, strangers, unseeded } =
             plimsoll_host::seed(&config, Clock::system(), &trace, cluster.as_ref(), self.all)?;
         eprintln!("Added {samples} samples of {vms} VMs. The agent fits them when it starts.");

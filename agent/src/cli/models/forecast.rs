@@ -57,7 +57,7 @@ impl Args {
         let active = Cores::try_from(self.active).context("--active")?;
         let cluster = self.cluster.load()?;
         let file = ModelsFile::open(&self.models)?;
-        let mut trace = self.trace.load(cluster.as_ref())?;
+        let mut trace = self.trace.load_fine(cluster.as_ref())?;
         let zone = self.trace.zone(cluster.as_ref());
         let measured = trace.has_ready().then(|| trace.clone());
         if let Some(cluster) = &cluster {

@@ -5,6 +5,8 @@ use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
+use super::layout::words;
+use super::perfmon;
 use super::stamp::{Order, Stamp};
 use crate::read::part::Sample;
 use crate::read::summary::Cases;
@@ -24,16 +26,33 @@ struct Packed {
 pub(super) struct Clock {
     stamps: Vec<Packed>,
     last_text: String,
-    /// The header says that stamps are in UTC.
-    is_utc: bool,
+    /// The seconds east of UTC that the header states.
+    offset: Option<i32>,
+    /// The order that the format has, unless the dates or the flag say otherwise.
+    usual_order: Option<DateOrder>,
     order: Option<DateOrder>,
     /// The first stamp that needs the order, and its line.
     open: Option<(String, usize)>,
 }
 
 impl Clock {
-    pub(super) fn new(options: &ReadOptions, is_utc: bool) -> Self {
-        Self { stamps: Vec::new(), last_text: String::new(), is_utc, order: options.date_order, open: None }
+    /// A clock for the column under `header`.
+    pub(super) fn new(options: &ReadOptions, header: &str) -> Self {
+        let is_perfmon = perfmon::is_time_header(header);
+        // Performance Monitor states the offset of its first row, which a zone knows for all.
+        let offset = if is_perfmon {
+            perfmon::offset(header).filter(|_| options.timezone.is_none())
+        } else {
+            words(header).contains("utc").then_some(0)
+        };
+        Self {
+            stamps: Vec::new(),
+            last_text: String::new(),
+            offset,
+            usual_order: is_perfmon.then_some(DateOrder::MonthFirst),
+            order: options.date_order,
+            open: None,
+        }
     }
 
     /// A number that stands for the stamp until [`Clock::resolve`]; none if the text is no stamp that a trace can hold.
@@ -43,7 +62,7 @@ impl Clock {
                 return Ok(None);
             };
             self.note_order(stamp.order, text, line)?;
-            let offset = stamp.offset.or(self.is_utc.then_some(0));
+            let offset = stamp.offset.or(self.offset);
             self.stamps.push(Packed {
                 wall: stamp.wall as u32,
                 offset_minutes: offset.map_or(NO_OFFSET, |seconds| (seconds / 60) as i16),
@@ -80,7 +99,8 @@ impl Clock {
         options: &ReadOptions,
         summary: &mut Summary,
     ) -> Result<(), String> {
-        if let (Some((text, line)), None) = (&self.open, self.order) {
+        let order = self.order.or(self.usual_order);
+        if let (Some((text, line)), None) = (&self.open, order) {
             let text = quoted(text);
             return Err(format!(
                 "line {line}: {text} may have its day or its month first; give --date-order dmy or mdy"
@@ -90,7 +110,7 @@ impl Clock {
         if self.stamps.iter().any(|stamp| stamp.offset_minutes == NO_OFFSET) {
             summary.zone = Some(format!("{} ({reason})", zone_name(&zone)));
         }
-        let is_month_first = self.order == Some(DateOrder::MonthFirst);
+        let is_month_first = order == Some(DateOrder::MonthFirst);
         let times: Vec<[u32; 2]> =
             self.stamps.into_iter().map(|stamp| stamp.times(is_month_first, &zone)).collect::<Result<_, _>>()?;
         let has_repeated_hour = times.iter().any(|[earlier, later]| earlier != later);

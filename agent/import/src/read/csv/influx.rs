@@ -95,6 +95,8 @@ impl Influx {
         if at == self.parts.len() {
             let mut part = sheet.source.vm(id.as_deref(), name);
             part.id_is_reused = true;
+            // Version 1 stamps a mean of `GROUP BY time` with its start. Version 2's windows have their end.
+            part.stamps_starts = ["mean", "meancpu"].iter().any(|header| self.columns.contains_key(*header));
             part.check()?;
             self.parts.push(part);
             self.facts.push(Facts::default());

@@ -86,7 +86,7 @@ pub(super) fn is_units(row: &Row, time: TimeColumns) -> bool {
 /// The time columns of a row, if it is a header that names them.
 pub(super) fn time_columns(row: &Row) -> Option<TimeColumns> {
     let headers: Vec<_> = row.cells().map(|cell| words(bracketed(cell).0).replace("utc", "")).collect();
-    let time = find(&headers, TIME)?;
+    let time = find(&headers, TIME).or_else(|| row.cells().position(super::perfmon::is_time_header))?;
     Some(TimeColumns { date: find(&headers, &["date"]).filter(|_| headers[time] == "time"), time })
 }
 
@@ -112,6 +112,12 @@ pub(super) struct Layout {
     pub(super) usage: Option<(usize, Option<Unit>)>,
     /// CloudWatch names the unit in every row.
     pub(super) unit: Option<usize>,
+    /// The seconds that a row's value is a mean over.
+    pub(super) mean: Option<usize>,
+    /// Stamps mark the start of their interval.
+    pub(super) stamps_starts: bool,
+    /// The seconds that every row covers, if the format fixes them.
+    pub(super) interval_seconds: Option<u32>,
 }
 
 impl Layout {
@@ -133,6 +139,11 @@ impl Layout {
                 |what| ["min", "avg", "average", "mean"].iter().any(|how| headers.contains(&format!("{how}{what}")));
             !headers[at].strip_prefix("max").is_some_and(is_beside)
         };
+        let usage = usage(heading, &headers);
+        let unit = find(&headers, &["unit"]);
+        let is_cloudwatch = |(at, _): (usize, _)| {
+            heading.header.cell(at) == "CPUUtilization" || headers[at] == "average" && unit.is_some()
+        };
         Self {
             name: name_of(NAME),
             id: name_of(ID),
@@ -142,8 +153,11 @@ impl Layout {
             memory_used: memory_used(&headers),
             capacity: find(&headers, &["cpucapacityprovisionedmhz"]),
             ready: find(&headers, READY),
-            usage: usage(heading, &headers),
-            unit: find(&headers, &["unit"]),
+            usage,
+            unit,
+            mean: find(&headers, &[&words(crate::write::MEAN_SECONDS)]),
+            stamps_starts: usage.is_some_and(is_cloudwatch),
+            interval_seconds: None,
             headers,
         }
     }
@@ -180,7 +194,9 @@ impl Layout {
         let (memory, usage) = (self.memory.map(|(at, _)| at), self.usage.map(|(at, _)| at));
         // Used memory under another header also stays a column of its own, which a stored regressor may name.
         let used = self.find(&words(plimsoll_data::MEMORY_USED));
-        [self.name, self.id, self.host, self.vcpus, memory, used, self.ready, usage, self.unit].into_iter().flatten()
+        [self.name, self.id, self.host, self.vcpus, memory, used, self.ready, usage, self.unit, self.mean]
+            .into_iter()
+            .flatten()
     }
 
     /// The columns that have a header and no known meaning.

@@ -34,17 +34,29 @@ impl Roster {
 
     /// The position of the row's VM; none if the row names none, and is skipped.
     pub(super) fn find(&mut self, row: &Row, sheet: &mut Sheet) -> Result<Option<usize>, String> {
+        self.find_in(None, row, sheet)
+    }
+
+    /// The same, where names and ids hold only within a vCenter.
+    pub(super) fn find_in(
+        &mut self,
+        vcenter: Option<&str>,
+        row: &Row,
+        sheet: &mut Sheet,
+    ) -> Result<Option<usize>, String> {
         let (name, id) = (text(row, self.layout.name), text(row, self.layout.id));
         let Some(name) = (if self.names_vms() { name.or(id) } else { Some(sheet.source.stem.as_str()) }) else {
             return sheet.skip(row, || "it names no VM".into()).map(|()| None);
         };
         self.key.clear();
-        self.key.extend([name, "\0", id.unwrap_or_default()]);
+        self.key.extend([name, "\0", id.unwrap_or_default(), "\0", vcenter.unwrap_or_default()]);
         if let Some(&at) = self.by_key.get(&self.key) {
             return Ok(Some(at));
         }
         let mut part = sheet.source.vm(id, name);
         part.named_by_guess = !self.names_vms();
+        part.vcenter = vcenter.map(|address| address.to_lowercase().into());
+        part.stamps_starts = self.layout.stamps_starts;
         part.check()?;
         self.by_key.insert(self.key.clone(), self.parts.len());
         self.parts.push(part);
@@ -53,7 +65,9 @@ impl Roster {
 
     /// The host and size in a row of the VM at `at`, and whether the row gives it no vCPUs at all.
     pub(super) fn setting(&self, at: usize, row: &Row, sheet: &mut Sheet) -> Result<(Setting, bool), String> {
-        let mut setting = Setting::default();
+        let mut setting = Setting { interval_seconds: self.layout.interval_seconds, ..Setting::default() };
+        let mean_seconds = sheet.number(row, self.layout.mean)?;
+        setting.mean_seconds = (mean_seconds >= 1.0).then_some(mean_seconds as u32);
         if let Some(host) = text(row, self.layout.host) {
             check_name(host)?;
             let before = self.parts[at].setting().host.as_ref().filter(|before| ***before == *host);

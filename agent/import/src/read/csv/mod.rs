@@ -8,6 +8,8 @@ mod layout;
 mod lines;
 mod long;
 mod number;
+mod perfmon;
+mod sadf;
 mod sheet;
 mod stamp;
 mod strands;
@@ -21,7 +23,9 @@ use std::io::Read;
 
 use layout::Layout;
 pub(super) use layout::{is_statistic, words};
+pub(super) use perfmon::names_processor;
 use sheet::Sheet;
+pub(super) use stamp::wall_seconds;
 use table::{Heading, Row, Start};
 
 use super::source::Source;
@@ -44,7 +48,8 @@ trait Rows {
 type Opened = Result<Option<Box<dyn Rows>>, String>;
 
 /// The readers of known layouts.
-const KNOWN: [fn(&Layout, &Heading, &mut Sheet) -> Opened; 4] = [vmware::open, vrops::open, zabbix::open, influx::open];
+const KNOWN: [fn(&Layout, &Heading, &mut Sheet) -> Opened; 6] =
+    [vmware::open, perfmon::open, sadf::open, vrops::open, zabbix::open, influx::open];
 
 pub(super) fn read(history: &mut History, source: &Source, input: impl Read) -> Result<(), ReadError> {
     let in_file = |problem| ReadError::at(&source.origin, problem);
@@ -56,7 +61,7 @@ pub(super) fn read(history: &mut History, source: &Source, input: impl Read) -> 
             lines.push((row.line, row.cells().map(String::from).collect()));
             check_vms(lines.len()).map_err(in_file)?;
         }
-        return header.read(history, source, &lines).map_err(in_file);
+        return header.read(history, source, None, &lines).map_err(in_file);
     }
     let (mut table, heading) = start.open().map_err(in_file)?;
     let mut sheet = Sheet::new(source, &heading, history.options, &mut history.summary, history.samples);

@@ -3,7 +3,6 @@
 
 use super::Rows;
 use super::clock::Clock;
-use super::layout::words;
 use super::number::Numbers;
 use super::stamp::unreadable;
 use super::table::{Heading, Row, TimeColumns};
@@ -65,7 +64,7 @@ impl<'a> Sheet<'a> {
             options,
             width: heading.header.filled(),
             time: heading.time,
-            clock: Clock::new(options, words(heading.header.cell(heading.time.time)).contains("utc")),
+            clock: Clock::new(options, heading.header.cell(heading.time.time)),
             joined: String::new(),
             numbers: Numbers::new(options.decimal),
             columns: vec![Tally::default(); heading.header.filled()],

@@ -37,6 +37,11 @@ pub(super) fn unreadable(text: &str) -> String {
     format!("cannot read {} as a time; write it as 2026-03-01T08:00:00Z or 2026-03-01 08:00", quoted(text))
 }
 
+/// The seconds since the epoch at which a clock in UTC shows this text, if it can be read in only one way.
+pub(in crate::read) fn wall_seconds(text: &str) -> Option<i64> {
+    Stamp::parse(text).filter(|stamp| stamp.order != Order::Open).map(|stamp| stamp.wall)
+}
+
 impl Stamp {
     pub(super) fn parse(text: &str) -> Option<Self> {
         if !text.contains(|c: char| c.is_ascii_digit()) {

@@ -1,5 +1,7 @@
 //! PowerCLI's `Get-Stat | Export-Csv`: a row for each entity, metric, instance and time.
 
+use std::collections::BTreeSet;
+
 use super::layout::Layout;
 use super::long::Roster;
 use super::sheet::Sheet;
@@ -14,21 +16,23 @@ enum Metric {
     Usage(Unit),
     /// Milliseconds in the interval, summed over the VM's vCPUs.
     Ready,
-    Memory(MemoryUnit),
+    /// What the host gives the VM, in KiB.
+    Consumed,
+    /// What its guest has touched lately, which is far less than it holds.
+    Active,
 }
 
 const READY: &str = "cpu.ready.summation";
-/// What the host gives the VM. The other two are what its guest has touched lately, which is far less.
 const CONSUMED: &str = "mem.consumed.average";
-/// Of each kind, a VM takes the first that it has.
+/// Of the kinds of usage, a VM takes the first that it has.
 const METRICS: [(&str, Metric); 7] = [
     ("cpu.usage.average", Metric::Usage(Unit::Percent)),
     ("cpu.usagemhz.average", Metric::Usage(Unit::Mhz)),
     ("cpu.demand.average", Metric::Usage(Unit::Mhz)),
     (READY, Metric::Ready),
-    (CONSUMED, Metric::Memory(MemoryUnit::Bytes(KIB))),
-    ("mem.active.average", Metric::Memory(MemoryUnit::Bytes(KIB))),
-    ("mem.usage.average", Metric::Memory(MemoryUnit::Percent)),
+    (CONSUMED, Metric::Consumed),
+    ("mem.active.average", Metric::Active),
+    ("mem.usage.average", Metric::Active),
 ];
 
 pub(super) struct GetStat {
@@ -38,8 +42,12 @@ pub(super) struct GetStat {
     interval: Option<usize>,
     /// Empty for the whole VM, else the number of a vCPU.
     instance: Option<usize>,
-    /// For each VM, the places in [`METRICS`] of its best usage and its best memory so far.
-    best: Vec<[usize; 2]>,
+    /// Names the vCenter: `/VIServer=user@vc1.example:443/VirtualMachine=…`.
+    uid: Option<usize>,
+    /// For each VM, the place in [`METRICS`] of its best usage so far.
+    best: Vec<usize>,
+    /// The VMs that have active memory.
+    with_active: BTreeSet<usize>,
     other_metrics: Cases,
     other_entities: Cases,
 }
@@ -53,10 +61,19 @@ pub(super) fn open(layout: &Layout, _: &Heading, _: &mut Sheet) -> Opened {
         interval: layout.find("intervalsecs"),
         instance,
         roster: Roster::new(Layout { name: layout.name.filter(|&name| Some(name) != instance), ..layout.clone() }),
+        uid: layout.find("uid"),
         best: Vec::new(),
+        with_active: BTreeSet::new(),
         other_metrics: Cases::default(),
         other_entities: Cases::default(),
     })))
+}
+
+/// The address in a `Uid`, whose user may have an `@` of their own.
+fn vcenter(uid: &str) -> Option<&str> {
+    let login = uid.split('/').find_map(|piece| piece.split_once('='))?.1;
+    let address = login.rsplit('@').next()?;
+    Some(address.rsplit_once(':').map_or(address, |(host, _port)| host))
 }
 
 impl Rows for GetStat {
@@ -74,7 +91,9 @@ impl Rows for GetStat {
             self.other_metrics.add(|| example(&metric));
             return Ok(());
         }
-        let Some(at) = self.roster.find(row, sheet)? else { return Ok(()) };
+        let Some(at) = self.roster.find_in(self.uid.and_then(|uid| vcenter(row.cell(uid))), row, sheet)? else {
+            return Ok(());
+        };
         let Some(rank) = rank.filter(|_| instance.is_empty()) else {
             // The rows of single vCPUs repeat what the VM's own row sums, but they show how many there are.
             let number = instance
@@ -87,8 +106,9 @@ impl Rows for GetStat {
         };
         let (mut setting, _) = self.roster.setting(at, row, sheet)?;
         let (value, interval) = (sheet.number(row, Some(self.value))?, sheet.number(row, self.interval)?);
-        self.best.resize(self.roster.parts.len(), [usize::MAX; 2]);
-        let (part, [usage, memory]) = (&mut self.roster.parts[at], &mut self.best[at]);
+        self.best.resize(self.roster.parts.len(), usize::MAX);
+        let part = &mut self.roster.parts[at];
+        let usage = &mut self.best[at];
         setting.unit = match METRICS[rank].1 {
             // The flags may say what MHz come to.
             Metric::Usage(Unit::Mhz) => (Unit::Mhz, Basis::Header),
@@ -104,12 +124,8 @@ impl Rows for GetStat {
                 }
                 part.push_usage(time, value);
             }
-            Metric::Memory(unit) if rank <= *memory => {
-                if rank < std::mem::replace(memory, rank) {
-                    part.forget_memory();
-                }
-                part.push_memory(time, value, unit);
-            }
+            Metric::Consumed => part.push_memory(time, value, MemoryUnit::Bytes(KIB)),
+            Metric::Active => _ = self.with_active.insert(at),
             Metric::Ready if interval >= 1.0 => part.push_ready(time, value / (interval * 1000.0) * 100.0),
             Metric::Ready => {
                 return Err(format!(
@@ -125,11 +141,10 @@ impl Rows for GetStat {
     fn finish(self: Box<Self>, sheet: &mut Sheet) -> Result<Vec<Part>, String> {
         sheet.summary.remark("skipped metrics other than usage, Ready and used memory", self.other_metrics);
         sheet.summary.remark("skipped rows of entities that are not VMs", self.other_entities);
-        for (part, [_, memory]) in self.roster.parts.iter().zip(self.best) {
-            if METRICS.get(memory).is_some_and(|(name, _)| *name != CONSUMED) {
-                let what = format!("VMs whose used memory is only the active part, for want of {CONSUMED}");
-                sheet.summary.warn(&what, Cases::one(&part.name));
-            }
+        for part in self.with_active.iter().map(|&at| &self.roster.parts[at]).filter(|part| part.memory_used.is_empty())
+        {
+            let what = format!("VMs whose active memory is left out, being far less than they need; export {CONSUMED}");
+            sheet.summary.warn(&what, Cases::one(&part.name));
         }
         Ok(self.roster.parts)
     }

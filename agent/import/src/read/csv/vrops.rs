@@ -66,7 +66,8 @@ pub(super) fn open(layout: &Layout, heading: &Heading, sheet: &mut Sheet) -> Ope
         means("cpu", "demand").chain(means("cpu", "usage")).map(|metric| (metric.column, unit_of(&metric.unit)));
     let usage = usages.min_by_key(|(_, unit)| *unit != wanted);
     let usage = usage.ok_or("no column holds the average of CPU|Demand or CPU|Usage; add one to the view")?;
-    let mut used = ["consumed", "utilization", "usage"].into_iter().flat_map(|name| means("memory", name));
+    // `Memory|Usage` may be the active memory, which is far less than a guest holds.
+    let mut used = ["consumed", "utilization"].into_iter().flat_map(|name| means("memory", name));
     let size = metrics.iter().find(|metric| metric.is("memory", "totalcapacity") || metric.is("hardware", "memory"));
     let own = Layout {
         name: Some(layout.name.ok_or("no column names the VM; add Name to the view")?),
@@ -79,6 +80,7 @@ pub(super) fn open(layout: &Layout, heading: &Heading, sheet: &mut Sheet) -> Ope
             MemoryUnit::Percent => None,
         }),
         memory_used: used.find_map(|metric| Some((metric.column, MemoryUnit::named(&metric.unit)?))),
+        stamps_starts: layout.find("intervalbreakdown").is_some(),
         ..layout.blank()
     };
     // Namesakes in two vCenters.

@@ -71,6 +71,7 @@ pub(super) fn read(summary: &mut Summary, source: &Source, text: &str) -> Result
                 return Err("there are peaks and no averages; export with --aggregation Average".into());
             }
             let mut part = vm(source, reply.resourceid.as_ref().unwrap_or(&metric.id), series)?;
+            part.stamps_starts = true;
             part.set(Setting { unit: (Unit::Percent, Basis::Format), ..Setting::default() });
             for point in &series.data {
                 part.push_usage(second(point.time.as_second() as f64)?, point.average.unwrap_or(f64::NAN));

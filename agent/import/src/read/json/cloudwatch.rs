@@ -51,6 +51,7 @@ pub(super) fn statistics(source: &Source, text: &str) -> Result<Vec<Part>, Strin
         return Err(format!("this is {}; export the metric {METRIC}", quoted(&label)));
     }
     let mut part = source.only_vm();
+    part.stamps_starts = true;
     part.set(Setting { unit: (Unit::Percent, Basis::Format), ..Setting::default() });
     for (point, number) in datapoints.iter().zip(1..) {
         if point.unit != "Percent" {
@@ -122,6 +123,7 @@ pub(super) fn metric_data(summary: &mut Summary, source: &Source, text: &str) ->
         };
         let unit =
             if series.label.contains(METRIC) { (Unit::Percent, Basis::Header) } else { (Unit::Cores, Basis::Unknown) };
+        part.stamps_starts = true;
         part.set(Setting { unit, ..Setting::default() });
         for (time, value) in series.timestamps.iter().zip(&series.values) {
             part.push_usage(time.second()?, *value);

@@ -2,10 +2,12 @@
 
 mod azure;
 mod cloudwatch;
+mod datadog;
 mod proxmox;
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 pub use proxmox::RrdRow;
 
@@ -15,11 +17,12 @@ use crate::prometheus::saved;
 use plimsoll_data::{GridError, LATEST_SECOND, limits};
 
 const EXPECTED: &str = "expected Proxmox's rrddata or /cluster/resources, Prometheus's query_range, CloudWatch's \
-                        get-metric-data or get-metric-statistics, or Azure Monitor's metrics";
+                        get-metric-data or get-metric-statistics, Azure Monitor's metrics, or Datadog's query";
 
 #[derive(Deserialize)]
 struct Keys {
-    status: Option<IgnoredAny>,
+    status: Option<Value>,
+    series: Option<IgnoredAny>,
     data: Option<IgnoredAny>,
     #[serde(rename = "Datapoints")]
     datapoints: Option<IgnoredAny>,
@@ -31,7 +34,7 @@ struct Keys {
 
 pub(super) fn read(history: &mut History, source: &Source, bytes: &[u8]) -> Result<Vec<Part>, String> {
     let text = str::from_utf8(bytes).map_err(|_| "this is not UTF-8 text; save the file as UTF-8")?;
-    let text = text.trim_start_matches('\u{feff}').trim_start();
+    let text = text.trim_start();
     if text.matches('{').count() > limits::JSON_OBJECTS {
         return Err(format!("a JSON file may have at most {} objects; {EXPECTED}", limits::JSON_OBJECTS));
     }
@@ -43,7 +46,10 @@ pub(super) fn read(history: &mut History, source: &Source, bytes: &[u8]) -> Resu
         Keys { datapoints: Some(_), .. } => cloudwatch::statistics(source, text),
         Keys { results: Some(_), .. } => cloudwatch::metric_data(&mut history.summary, source, text),
         Keys { value: Some(_), .. } => azure::read(&mut history.summary, source, text),
-        Keys { status: Some(_), .. } => saved::read(history, source, decode(text)?).map(|()| Vec::new()),
+        Keys { series: Some(_), .. } => datadog::read(source, text, history.options.vm_label),
+        Keys { status: Some(status), .. } if status == "success" || status == "error" => {
+            saved::read(history, source, decode(text)?).map(|()| Vec::new())
+        }
         Keys { data: Some(_), .. } => proxmox::read(history, source, text),
         _ => Err(EXPECTED.into()),
     }

@@ -8,6 +8,7 @@ use crate::read::source::Source;
 use crate::read::summary::Cases;
 use crate::read::{Basis, History, Part, Setting, Unit};
 use plimsoll_data::cluster::{HostSpec, VmSpec};
+use plimsoll_data::interval_lengths;
 
 /// A row of a guest's `rrddata`, with `cf=AVERAGE`.
 #[derive(Clone, Debug, Deserialize)]
@@ -27,9 +28,9 @@ pub struct RrdRow {
 impl Part {
     /// Adds the rows of one reply: usage, size and used memory.
     pub fn push_rrddata(&mut self, rows: &[RrdRow]) -> Result<(), String> {
-        let distances = rows.windows(2).map(|pair| (pair[1].time - pair[0].time).abs() as u32);
-        let interval_seconds = distances.filter(|seconds| *seconds > 0).min().filter(|_| rows.len() > 2);
-        for row in rows {
+        let ends: Vec<i64> = rows.iter().map(|row| row.time as i64).collect();
+        for (row, length) in rows.iter().zip(interval_lengths(&ends)) {
+            let interval_seconds = length.filter(|_| rows.len() > 2);
             let time = second(row.time)?;
             self.set(Setting { interval_seconds, ..size(row.maxcpu, row.maxmem) });
             self.push_usage(time, row.cpu.unwrap_or(f64::NAN));
