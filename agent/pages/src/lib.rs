@@ -4,6 +4,7 @@
 mod axis;
 pub mod backtest;
 mod chart;
+pub mod evidence;
 pub mod models;
 mod page;
 pub mod sizing;

@@ -2,8 +2,10 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::Arc;
 
 use plimsoll_data::cluster::{HostSpec, VmSpec};
+use plimsoll_data::evidence::{Evidence, Standing};
 use plimsoll_data::{Cluster, Grid, Timeline, Trace, Vm};
 
 use super::SizingError;
@@ -12,9 +14,6 @@ use super::growth::Rates;
 /// Sums of single floats are off by about this many cores.
 pub(super) const ROUNDING: f64 = 1e-3;
 const LEAST_SAMPLES: usize = 12;
-/// A VM that the cluster file does not list is gone after a silence longer than a long weekend. One that is
-/// merely stopped now will want a host again.
-const GONE_DAYS: usize = 4;
 /// The last third of the history is kept for the check, but no more than this.
 const CHECKED_DAYS: usize = 7;
 /// A shorter history has not shown each day of the week twice.
@@ -50,6 +49,8 @@ pub struct Case {
     pub grid: Grid,
     /// What the operator should know of the input.
     pub doubts: Vec<Doubt>,
+    /// What the history can tell.
+    pub evidence: Arc<Evidence>,
     /// The demand of each VM of the cluster, with its gaps.
     pub(super) histories: Vec<Vm>,
     /// The most memory that each has used, if overcommit may rest on that.
@@ -68,7 +69,9 @@ impl Case {
     /// # Errors
     /// If there is next to no history.
     pub fn new(trace: Trace, cluster: &Cluster) -> Result<Self, SizingError> {
-        let (grid, trace) = (trace.grid(), trace.into_demand(cluster));
+        let evidence = Arc::new(Evidence::new(trace, cluster));
+        let trace = evidence.trace();
+        let grid = trace.grid();
         if grid.len() < LEAST_SAMPLES {
             return Err(SizingError::TooShort(grid.len()));
         }
@@ -78,17 +81,16 @@ impl Case {
             return Err(SizingError::NoMatch);
         }
         let listed: HashSet<usize> = positions.iter().flatten().copied().collect();
-        let recent = grid.len() - (GONE_DAYS * grid.steps_a_day()).min(grid.len() / 2);
         let mut gone = Vec::new();
         for (position, vm) in trace.vms().iter().enumerate().filter(|(position, _)| !listed.contains(position)) {
-            match vm.lifetime() {
-                Some(lifetime) if lifetime.end > recent => {
+            match evidence.standing(position) {
+                Standing::Settled | Standing::New => {
                     let spec = VmSpec::from(vm);
                     cluster.vms.push(VmSpec { pinned: plimsoll_data::is_container(spec.id()), ..spec });
                     positions.push(Some(position));
                 }
-                Some(_) => gone.push(vm.name.clone()),
-                None => {}
+                Standing::Gone => gone.push(vm.name.clone()),
+                Standing::Unmeasured => {}
             }
         }
         let mut histories = Vec::new();
@@ -100,11 +102,12 @@ impl Case {
             spec.memory_gib = spec.memory_gib.or(history.memory_gib);
             histories.push(Vm { ready: None, host: Timeline::default(), ..history });
         }
-        let rates = Rates::of(&trace, &cluster);
+        let rates = Rates::of(trace, &cluster);
         let mut case = Self {
             cluster,
             grid,
             doubts: Vec::new(),
+            evidence: Arc::clone(&evidence),
             histories,
             memory_peaks: Vec::new(),
             originals: Vec::new(),

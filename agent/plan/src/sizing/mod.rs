@@ -26,7 +26,7 @@ pub use measure::{Episode, Outcome};
 pub use moves::Transfer;
 pub use place::{Berth, OfflineError, place, place_offline};
 pub use proposal::{Failure, HostUse, Proposal, Sleeping};
-pub use rightsize::{Advice, Verdict, rightsize};
+pub use rightsize::{Advice, Hindsight, Verdict, hindsight, rightsize};
 pub use savings::{Saving, YearOfHosts};
 pub use shelf::Floor;
 pub use what_if::WhatIf;
