@@ -15,7 +15,7 @@ pub(crate) fn all() -> Result<()> {
         run(&mut command("cargo fmt --all --check")),
         run(&mut command("cargo fmt --manifest-path fuzz/Cargo.toml --check")),
         // A macro declares these modules, so Cargo does not find them.
-        read(&mut command("git ls-files agent/plan/src/constraint"))
+        read(&mut command("git ls-files agent/plan/src/constraint agent/drivers/src/*/mod.rs"))
             .and_then(|files| run(command("rustfmt --edition 2024 --check").args(files.lines()))),
         run(&mut command("cargo clippy --workspace --all-targets -- -D warnings")),
         run(&mut command(&format!("cargo clippy {bare_metal} --target {THUMB} -- -D warnings"))),

@@ -2,17 +2,13 @@
 //! Each fault comes with its remedy.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
-use plimsoll_data::cluster::drivers;
+use plimsoll_drivers::{in_parallel, is_switched_by_hypervisor};
 use plimsoll_host::api::HostState;
 use plimsoll_http::presented;
+use plimsoll_site::{Current, DriverError, Examine, Finding, Intent, Reading, Survey};
 
-use crate::DriverError;
-use crate::hypervisor::{Examine, Finding, Intent, in_parallel};
-use crate::inventory::Inventory;
 use crate::plan::Step;
-use crate::power::{PowerState, Reading};
 use crate::site::Site;
 use crate::state::State;
 
@@ -33,10 +29,10 @@ impl Site {
     #[must_use]
     pub fn check(&self) -> Vec<Finding> {
         let (mut state, folder) = self.check_folder();
-        let inventory = self.survey(Examine::None, &mut state).unwrap_or_default();
+        let survey = self.survey(Examine::None, &mut state).unwrap_or_default();
         // Silence is no fault in a host that we switched off, or that is being worked on.
         let is_excused = |host: &str| {
-            inventory.up(host).is_none() && (state.sleepers.contains_key(host) || self.in_maintenance(host, &state))
+            survey.up(host).is_none() && (state.sleepers.contains_key(host) || self.in_maintenance(host, &state))
         };
         let names = || self.cluster.hosts.iter().map(|host| &*host.name);
         let hosts: Vec<&str> = names().filter(|host| !is_excused(host)).collect();
@@ -53,22 +49,22 @@ impl Site {
             }
             needs.extend(host.power.as_ref().map(|_| (&*host.name, Need::Switch)));
         }
-        findings.extend(self.try_needs(&needs, &inventory));
+        findings.extend(self.try_needs(&needs, &survey));
         findings.extend(self.check_calendars(&hosts));
         findings.push(folder);
         findings
     }
 
     /// The faults that would stop these steps halfway.
-    pub(crate) fn check_steps(&self, steps: &[&Step], inventory: &Inventory, state: &State) -> Vec<Finding> {
+    pub(crate) fn check_steps(&self, steps: &[&Step], survey: &Survey, state: &State) -> Vec<Finding> {
         let names = || self.cluster.hosts.iter().map(|host| &*host.name);
         let changes = || steps.iter().filter(|step| !matches!(step, Step::Wake { .. }));
         let is_changed = |host: &&str| changes().any(|step| step.touches(host));
-        let hosts: Vec<&str> = names().filter(is_changed).filter(|host| inventory.up(host).is_some()).collect();
+        let hosts: Vec<&str> = names().filter(is_changed).filter(|host| survey.up(host).is_some()).collect();
         let sleeps = |host: &&str| changes().any(|step| matches!(step, Step::Sleep { .. }) && step.touches(host));
         let switched = self.switched_by_hypervisor(names().filter(sleeps));
         let moves = changes().any(|step| matches!(step, Step::Move { .. }));
-        let mut findings = self.try_needs(&self.needs(steps, inventory, state), inventory);
+        let mut findings = self.try_needs(&self.needs(steps, survey, state), survey);
         if !hosts.is_empty() {
             findings.extend(self.hypervisor.check(Intent { hosts: &hosts, moves, switched: &switched }));
         }
@@ -77,7 +73,7 @@ impl Site {
     }
 
     /// What the steps need of the hosts that are on. A wake needs nothing: it is its own test, and does no harm.
-    pub(crate) fn needs<'s>(&self, steps: &[&'s Step], inventory: &Inventory, state: &State) -> Vec<(&'s str, Need)> {
+    pub(crate) fn needs<'s>(&self, steps: &[&'s Step], survey: &Survey, state: &State) -> Vec<(&'s str, Need)> {
         let has_agent = |host: &str| self.cluster.host(host).is_some_and(|host| host.agent.is_some());
         let mut needs = BTreeSet::new();
         for step in steps {
@@ -92,12 +88,12 @@ impl Site {
                 Step::Move { .. } | Step::Wake { .. } => {}
             }
         }
-        needs.retain(|(host, _)| inventory.up(host).is_some() && !state.sleepers.contains_key(*host));
+        needs.retain(|(host, _)| survey.up(host).is_some() && !state.sleepers.contains_key(*host));
         needs.into_iter().collect()
     }
 
     /// One finding for each need, in the same order.
-    pub(crate) fn try_needs(&self, needs: &[(&str, Need)], inventory: &Inventory) -> Vec<Finding> {
+    pub(crate) fn try_needs(&self, needs: &[(&str, Need)], survey: &Survey) -> Vec<Finding> {
         let (agents, switches, now) = (&*self.agents, &self.switch, self.now());
         let outcomes = in_parallel(needs, self.threads(), |&(host, need)| match need {
             Need::Reading => agents.read(host, &[], now).transpose().map(drop),
@@ -110,7 +106,7 @@ impl Site {
                 let problem = "its wake delay could not be set, as no controller answers its agent";
                 if state.is_some_and(lacks) { Err(DriverError::Refused(problem.into())) } else { Ok(()) }
             }
-            Need::Switch => is_own(&switches(host)?.rehearse()?, host, inventory),
+            Need::Switch => is_own(&switches(host)?.rehearse()?, host, survey),
         });
         let finding = |(&(host, need), outcome): (&(&str, Need), Result<(), DriverError>)| {
             let subject = match need {
@@ -127,16 +123,14 @@ impl Site {
     }
 
     fn switched_by_hypervisor<'h>(&self, hosts: impl Iterator<Item = &'h str>) -> Vec<&'h str> {
-        let driver = |host: &str| self.cluster.host(host).and_then(|host| host.power.as_ref());
-        hosts.filter(|host| matches!(driver(host), Some(drivers::Power::Proxmox {}))).collect()
+        hosts.filter(|host| self.cluster.host(host).is_some_and(is_switched_by_hypervisor)).collect()
     }
 
     fn remedy(&self, host: &str, need: Need, problem: &str) -> String {
         let keys = self.cluster.host(host);
         let (table, url) = match (need, keys.and_then(|host| host.power.as_ref())) {
-            (Need::Switch, Some(drivers::Power::Redfish { url, .. })) => ("[host.power]", Some(url)),
-            (Need::Switch, _) => ("[host.power]", None),
-            _ => ("[host.agent]", keys.and_then(|host| host.agent.as_ref()).map(|agent| &agent.url)),
+            (Need::Switch, power) => ("[host.power]", power.and_then(|keys| keys.text("url"))),
+            _ => ("[host.agent]", keys.and_then(|host| host.agent.as_ref()).map(|agent| &*agent.url)),
         };
         let says = |words: &[&str]| words.iter().any(|word| problem.contains(word));
         if says(&["certificate"])
@@ -183,36 +177,18 @@ impl Site {
     }
 }
 
-impl Finding {
-    /// Whether something that was asked for would not work.
-    #[must_use]
-    pub fn is_fatal(&self) -> bool {
-        self.fault.as_ref().is_some_and(|fault| !fault.tolerable)
-    }
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match &self.fault {
-            Some(fault) => write!(f, "{}: {} ({})", self.subject, fault.problem, fault.remedy),
-            None => write!(f, "{}: it works", self.subject),
-        }
-    }
-}
-
 /// Refuses a switch that provably belongs to another host.
-pub(crate) fn is_own(reading: &Reading, host: &str, inventory: &Inventory) -> Result<(), DriverError> {
+pub(crate) fn is_own(reading: &Reading, host: &str, survey: &Survey) -> Result<(), DriverError> {
     let refuse = |reason| Err(DriverError::Refused(reason));
-    if inventory.up(host).is_none() {
+    if survey.up(host).is_none() {
         return Ok(());
     }
-    if reading.state.is_some_and(|state| state != PowerState::On) {
+    if reading.state.is_some_and(|state| state != Current::On) {
         return refuse("it answers, yet its switch does not say that it is on; is that another host's?".into());
     }
-    let has_it =
-        |name: &str| reading.uuid.is_some() && inventory.up(name).is_some_and(|seen| seen.uuid == reading.uuid);
+    let has_it = |name: &str| reading.uuid.is_some() && survey.up(name).is_some_and(|seen| seen.uuid == reading.uuid);
     // Some boards all report one UUID.
-    match inventory.hosts.keys().find(|name| has_it(name) && !has_it(host)) {
+    match survey.hosts.keys().find(|name| has_it(name) && !has_it(host)) {
         Some(other) => refuse(format!("its BMC reports the UUID of {other}; check [host.power]")),
         None => Ok(()),
     }

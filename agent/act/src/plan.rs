@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Probability;
+use plimsoll_site::{Guest, Route, one_line};
 use serde::{Deserialize, Serialize};
 
-use crate::hypervisor::Route;
-use crate::inventory::{Guest, one_line};
 use crate::stored::{self, FileError, Stored};
 
 /// What `plan` proposes and `apply` carries out.

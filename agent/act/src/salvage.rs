@@ -5,10 +5,8 @@ use std::path::{self, Path};
 use std::{fs, io};
 
 use plimsoll_data::Cluster;
+use plimsoll_site::{DriverError, Examine, Hardware, Hypervisor, Route, Survey, Task, Whereabouts};
 
-use crate::DriverError;
-use crate::hypervisor::{Examine, Hypervisor, Route, Task, Whereabouts};
-use crate::inventory::{Hardware, Inventory};
 use crate::site::{self, Site, SiteError};
 
 /// The hosts and drivers of the cluster file, as they were when it last served while a host slept.
@@ -18,7 +16,7 @@ impl Site {
     /// As [`Site::open`], but a hypervisor that cannot be set up only fails each question that is put to it.
     pub fn open_anyway(path: &Path) -> Result<Self, SiteError> {
         let path = site::resolve(path)?;
-        Ok(Self::anyway(&path, Cluster::load(&path)?))
+        Ok(Self::anyway(&path, plimsoll_drivers::load(&path)?))
     }
 
     /// Good only for waking, and for the state folder. A broken file gives way to its last good copy, or else to what
@@ -31,7 +29,7 @@ impl Site {
         let Ok(path) = fs::canonicalize(path).or_else(|_| path::absolute(path)) else { return Err(error) };
         let remains = Cluster::salvage(&path);
         let folder = site::state_dir(&path, &remains);
-        let mut cluster = match Cluster::load(&folder.join(COPY)) {
+        let mut cluster = match plimsoll_drivers::load(&folder.join(COPY)) {
             Ok(copy) => copy,
             Err(_) if remains.hosts.is_empty() || remains.check().is_err() => return Err(error),
             Err(_) => remains.clone(),
@@ -45,7 +43,7 @@ impl Site {
     }
 
     fn anyway(path: &Path, cluster: Cluster) -> Self {
-        match crate::drivers::hypervisor(&cluster) {
+        match plimsoll_drivers::hypervisor(&cluster) {
             Ok(hypervisor) => Self::live(path, cluster, hypervisor),
             Err(error) => {
                 let stand_in = Box::new(Unreachable(DriverError::Refused(error.to_string())));
@@ -58,8 +56,8 @@ impl Site {
     pub(crate) fn keep_a_copy(&self) {
         let path = self.folder.path.join(COPY);
         let keep = || -> io::Result<()> {
-            let Cluster { acting, libvirt, proxmox, hosts, .. } = self.cluster.clone();
-            let text = Cluster { acting, libvirt, proxmox, hosts, ..Cluster::default() }.to_toml()?;
+            let Cluster { acting, drivers, hosts, .. } = self.cluster.clone();
+            let text = Cluster { acting, drivers, hosts, ..Cluster::default() }.to_toml()?;
             if fs::read_to_string(&path).is_ok_and(|kept| kept == text) {
                 return Ok(());
             }
@@ -81,7 +79,7 @@ impl Site {
 struct Unreachable(DriverError);
 
 impl Hypervisor for Unreachable {
-    fn survey(&self, _: Examine, _: &BTreeMap<String, Hardware>) -> Result<Inventory, DriverError> {
+    fn survey(&self, _: Examine, _: &BTreeMap<String, Hardware>) -> Result<Survey, DriverError> {
         Err(self.0.clone())
     }
 

@@ -7,17 +7,15 @@ use std::{fs, thread};
 
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_data::{Cluster, ClusterError};
+use plimsoll_drivers::agents::{Agents, LiveAgents};
+use plimsoll_drivers::{hypervisor, switch};
+use plimsoll_site::{Clock, DriverError, Examine, Hypervisor, Power, Survey, is_same_machine};
 
 use crate::advice::Memory;
-use crate::agents::{Agents, LiveAgents};
-use crate::drivers::{hypervisor, switch};
-use crate::hypervisor::{Examine, Hypervisor, is_same_machine};
-use crate::inventory::Inventory;
 use crate::ledger::Folder;
 use crate::plan::HostState;
-use crate::power::Power;
 use crate::state::State;
-use crate::{ApplyError, DriverError, FileError};
+use crate::{ApplyError, FileError};
 
 /// Makes a host's switch when it is needed, so that planning reads no BMC password and one bad file hinders one host.
 pub(crate) type Switches = Box<dyn Fn(&str) -> Result<Box<dyn Power>, DriverError> + Send + Sync>;
@@ -50,9 +48,6 @@ pub enum SiteError {
     /// It cannot be found.
     #[error(transparent)]
     File(#[from] FileError),
-    /// It does not say how to reach this host.
-    #[error("the cluster file does not say how to reach {0}: add [proxmox], or [host.libvirt] to every host")]
-    Unreachable(String),
     /// Its token, address or CA cannot be used.
     #[error(transparent)]
     Driver(#[from] DriverError),
@@ -80,20 +75,13 @@ impl Limits {
             settle: SignedDuration::from_secs_f64(acting.settle_seconds),
             quarantine: minutes(acting.quarantine_hours * 60.0),
             cooldown: minutes(cluster.rules.cooldown_minutes),
-            request: Duration::from_secs_f64(acting.request_seconds),
+            request: acting.request_timeout(),
         }
     }
 }
 
 fn minutes(minutes: f64) -> SignedDuration {
     SignedDuration::from_millis((minutes * 60_000.0).round() as i64)
-}
-
-pub(crate) trait Clock {
-    fn now(&self) -> Timestamp;
-    /// The time since some fixed moment. Waits go by this, since it does not jump when the clock is set.
-    fn steady(&self) -> Duration;
-    fn sleep(&self, duration: Duration);
 }
 
 struct SystemClock(Instant);
@@ -116,7 +104,7 @@ impl Site {
     /// Reads a cluster file and sets up its drivers. It makes no request.
     pub fn open(path: &Path) -> Result<Self, SiteError> {
         let path = resolve(path)?;
-        let cluster = Cluster::load(&path)?;
+        let cluster = plimsoll_drivers::load(&path)?;
         let hypervisor = hypervisor(&cluster)?;
         Ok(Self::live(&path, cluster, hypervisor))
     }
@@ -128,7 +116,7 @@ impl Site {
             machine: gethostname::gethostname().to_string_lossy().into_owned(),
             hypervisor,
             unreachable: None,
-            switch: Box::new(move |host| switch(&keys, host, &home, limits.request)),
+            switch: Box::new(move |host| switch(&keys, host, &home)),
             agents: Box::new(LiveAgents::new(&cluster)),
             history: RefCell::default(),
             clock: Box::new(SystemClock(Instant::now())),
@@ -173,12 +161,13 @@ impl Site {
     }
 
     /// Looks at the cluster, and brings `state` up to date with it.
-    pub(crate) fn survey(&self, examine: Examine, state: &mut State) -> Result<Inventory, DriverError> {
-        let mut inventory = self.hypervisor.survey(examine, &state.sleeping_hardware())?;
-        state.catch_up(&inventory, &self.limits, self.clock.now());
-        // Proxmox lists the stopped guests of an offline node as unknown. We saw ours empty before they went down.
-        inventory.guests.retain(|guest| !state.sleepers.contains_key(&guest.host));
-        for guest in &mut inventory.guests {
+    pub(crate) fn survey(&self, examine: Examine, state: &mut State) -> Result<Survey, DriverError> {
+        let mut survey = self.hypervisor.survey(examine, &state.sleeping_hardware())?;
+        state.catch_up(&survey, &self.limits, self.clock.now());
+        // A hypervisor may list the stopped guests of a silent host as unknown.
+        // We saw ours empty before they went down.
+        survey.guests.retain(|guest| !state.sleepers.contains_key(&guest.host));
+        for guest in &mut survey.guests {
             if let Some(hold) = state.quarantine.get(&guest.id) {
                 guest.stuck = Some(format!("it is quarantined {hold}"));
             }
@@ -186,11 +175,11 @@ impl Site {
                 guest.barred.entry(host.clone()).or_insert_with(|| format!("{host} takes no VM {hold}"));
             }
         }
-        Ok(inventory)
+        Ok(survey)
     }
 
-    pub(crate) fn host_state(&self, host: &str, inventory: &Inventory, state: &State) -> HostState {
-        state.host(inventory, host, self.boot_limit(host), self.clock.now())
+    pub(crate) fn host_state(&self, host: &str, survey: &Survey, state: &State) -> HostState {
+        state.host(survey, host, self.boot_limit(host), self.clock.now())
     }
 
     /// The longest that a host may take to answer after power-on.
@@ -208,37 +197,35 @@ impl Site {
     }
 
     /// Why a host may not be switched off however empty it is, for the reasons that only live operation knows.
-    pub(crate) fn must_stay_on(&self, host: &str, inventory: &Inventory, state: &State) -> Option<String> {
+    pub(crate) fn must_stay_on(&self, host: &str, survey: &Survey, state: &State) -> Option<String> {
         let mut in_service = self.cluster.hosts.iter().filter(|other| !self.in_maintenance(&other.name, state));
         let mut routes = state.handovers.values().map(|handover| &handover.route);
         if self.cluster.host(host).is_none_or(|host| host.power.is_none()) {
             Some("it has no [host.power]".into())
         } else if self.in_maintenance(host, state) {
             Some("it is in maintenance".into())
-        } else if self.runs_on(host, inventory) {
+        } else if self.runs_on(host, survey) {
             Some("Plimsoll runs on it".into())
-        } else if let Some(duty) = inventory.duties.get(host) {
+        } else if let Some(duty) = survey.duties.get(host) {
             Some(duty.clone())
         } else if let Some(until) = state.all_on_until {
             Some(format!("`plimsoll wake` keeps every host on until {until:.0}"))
         } else if let Some(hold) = state.kept_on.get(host) {
             Some(format!("it is kept on {hold}"))
-        } else if let Some(guest) = inventory.guests.iter().find(|guest| guest.migrating) {
+        } else if let Some(guest) = survey.guests.iter().find(|guest| guest.migrating) {
             Some(format!("{} is migrating", guest.name))
         } else if let Some(route) = routes.find(|route| route.from == host || route.to == host) {
             Some(format!("the move of {} to {} is not settled", route.name, route.to))
         } else {
-            let lost = in_service.find(|other| self.host_state(&other.name, inventory, state) == HostState::Unknown)?;
+            let lost = in_service.find(|other| self.host_state(&other.name, survey, state) == HostState::Unknown)?;
             Some(format!("{} is unknown, and its VMs may need room", lost.name))
         }
     }
 
-    fn runs_on(&self, host: &str, inventory: &Inventory) -> bool {
-        let keys = self.cluster.host(host).and_then(|host| host.libvirt.as_ref());
-        // A URI that names no server also gives the host away from inside a container, which has a name of its own.
-        let is_local =
-            keys.is_some_and(|keys| keys.uri.split_once("://").is_some_and(|(_, rest)| rest.starts_with('/')));
-        let says_so = inventory.up(host).is_some_and(|hardware| is_same_machine(&hardware.hostname, &self.machine));
+    fn runs_on(&self, host: &str, survey: &Survey) -> bool {
+        let keys = plimsoll_drivers::platform(&self.cluster).zip(self.cluster.host(host));
+        let is_local = keys.is_some_and(|(platform, host)| platform.is_local(host));
+        let says_so = survey.up(host).is_some_and(|hardware| is_same_machine(&hardware.hostname, &self.machine));
         is_same_machine(host, &self.machine)
             || self.cluster.acting.runs_on.as_ref().map_or(is_local || says_so, |own| own == host)
     }

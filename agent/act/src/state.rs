@@ -5,11 +5,10 @@ use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
+use plimsoll_site::{Hardware, Route, Survey};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::hypervisor::Route;
-use crate::inventory::{Hardware, Inventory};
 use crate::orders::Orders;
 use crate::plan::{HostState, Plan, Step};
 use crate::site::Limits;
@@ -206,17 +205,17 @@ impl State {
     }
 
     /// Takes in what has happened without us: holds that ran out, and hosts that came up or went down.
-    pub(crate) fn catch_up(&mut self, inventory: &Inventory, limits: &Limits, now: Timestamp) {
+    pub(crate) fn catch_up(&mut self, survey: &Survey, limits: &Limits, now: Timestamp) {
         self.come_back_to(limits, now);
         self.expire(limits, now);
         for (host, sleeper) in self.sleepers.clone() {
             let overdue = now >= sleeper.since + limits.power;
-            match (sleeper.phase, inventory.up(&host).is_some()) {
+            match (sleeper.phase, survey.up(&host).is_some()) {
                 (Phase::Stopping, true) if overdue => {
                     self.sleepers.remove(&host);
                     self.keep_on(&host, now + limits.quarantine, "it ignored a shutdown");
                 }
-                (Phase::Stopping, false) if overdue && !inventory.partial => self.enter(&host, Phase::Asleep, now),
+                (Phase::Stopping, false) if overdue && !survey.partial => self.enter(&host, Phase::Asleep, now),
                 // No host boots this fast. One missed answer has made a host on its way down look off.
                 (Phase::Asleep, true) if now < sleeper.since + limits.settle => self.enter(&host, Phase::Stopping, now),
                 (Phase::Asleep | Phase::Waking, true) => self.woke(&host, limits, now),
@@ -245,9 +244,9 @@ impl State {
     }
 
     /// What a host is good for. `boot` is the longest that it may take to answer after power-on.
-    pub(crate) fn host(&self, inventory: &Inventory, host: &str, boot: SignedDuration, now: Timestamp) -> HostState {
+    pub(crate) fn host(&self, survey: &Survey, host: &str, boot: SignedDuration, now: Timestamp) -> HostState {
         match self.sleepers.get(host) {
-            None if inventory.up(host).is_some() => HostState::On,
+            None if survey.up(host).is_some() => HostState::On,
             Some(Sleeper { phase: Phase::Asleep, fault: None, .. }) => HostState::Asleep,
             Some(Sleeper { phase: Phase::Waking, since, fault: None, .. }) if now < *since + boot => HostState::Booting,
             _ => HostState::Unknown,

@@ -24,7 +24,7 @@ pub use grid::{DEFAULT_STEP_SECONDS, Grid, GridError, LATEST_SECOND, interval_le
 pub use occupancy::{Occupancy, Presence};
 pub use period::Period;
 pub use sample::{Fitted, Sample, optional_series, series};
-pub use staleness::{STALE_SECONDS, patience_seconds, recent_seconds, stale_steps};
+pub use staleness::{HISTORY_DAYS, STALE_SECONDS, patience_seconds, recent_seconds, stale_steps};
 pub use text::{as_utf8, nearest, printable, some_of, spreadsheet_safe, suggestion, unguarded};
 pub use toml_file::{TomlError, from_toml, load_toml};
 pub use trace::{MEMORY_USED, Timeline, Trace, TraceError, Vm};

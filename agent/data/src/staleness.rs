@@ -3,6 +3,9 @@
 /// After this long without a sample a VM is stale: its load is unknown, and it may have gone.
 pub const STALE_SECONDS: u32 = 2 * 3600;
 
+/// The days of history that a plan reads. Two weeks show each day of the week twice.
+pub const HISTORY_DAYS: usize = 14;
+
 /// A sample stands for the present for this long: one horizon, and the step that is being measured.
 const RECENT_SECONDS: u32 = 20 * 60;
 /// An agent on a very short step may take this long to answer for it.

@@ -86,7 +86,7 @@ pub(crate) fn from_edited_toml<T: DeserializeOwned>(
 }
 
 /// Serde says "unknown field `a`, expected one of `b`, `c`", which is the only place where it lists the keys.
-fn reworded(message: &str) -> String {
+pub(crate) fn reworded(message: &str) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let kind = if message.starts_with("unknown field") { "key" } else { "value" };
     if message.starts_with("unknown ")

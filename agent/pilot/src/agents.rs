@@ -13,7 +13,7 @@ use crate::board::Shared;
 const INTERVAL: Duration = Duration::from_secs(20);
 
 pub(crate) fn client(keys: &drivers::Agent) -> Result<Client> {
-    Ok(plimsoll_act::agent_client(keys)?)
+    Ok(plimsoll_drivers::agents::client(keys)?)
 }
 
 /// The clients of the agents that answered last time, each with the keys that it was made from.

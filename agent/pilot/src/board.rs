@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use plimsoll_act::meter::GuestLoad;
 use plimsoll_act::{HostView, Record, Site, Step};
 use plimsoll_core::units::{Probability, Slot};
 use plimsoll_data::{Cluster, DEFAULT_STEP_SECONDS};
+use plimsoll_site::meter::GuestLoad;
 use plimsoll_store::Identity;
 use serde::{Deserialize, Serialize};
 

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::tz::TimeZone;
-use plimsoll_act::meter::{Mean, Meter, Past};
 use plimsoll_core::units::{Cores, Slot};
 use plimsoll_data::cluster::drivers;
 use plimsoll_data::{Sample, Trace};
+use plimsoll_site::meter::{Mean, Meter, Past};
 use plimsoll_store::refit::{Attempt, RETENTION_SECONDS, Refit, lower_priority};
 use plimsoll_store::{Origin, Store};
 

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use jiff::Timestamp;
-use plimsoll_act::meter::{self, Meter};
 use plimsoll_act::{Site, SiteError};
 use plimsoll_data::Cluster;
+use plimsoll_site::meter::Meter;
 
 /// A cluster, and its time.
 pub trait World: Send + Sync {
@@ -47,7 +47,7 @@ impl World for Live {
     }
 
     fn meter(&self, cluster: &Cluster) -> Result<Box<dyn Meter>, SiteError> {
-        meter::open(cluster)
+        Ok(plimsoll_drivers::meter(cluster)?)
     }
 
     fn now(&self) -> Timestamp {

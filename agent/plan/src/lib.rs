@@ -31,7 +31,7 @@ mod steps;
 
 pub use constraint::{Refusal, Rule, Subject, Violation};
 pub use ids::{GuestId, HostId, PerGuest, PerHost, Table};
-pub use outlook::{Evidence, HISTORY_DAYS, History, Load, Observer, Outlook, OutlookError};
+pub use outlook::{Evidence, History, Load, Observer, Outlook, OutlookError};
 pub use placement::Placement;
 pub use policy::Policy;
 pub use replay::{Arrival, Band, Needs, Replay, ReplayError, Score, recorded};

@@ -155,7 +155,7 @@ pub(crate) struct ClusterArg {
 impl ClusterArg {
     /// Reads the file, which must list a host.
     pub(crate) fn load(&self) -> Result<Cluster> {
-        let cluster = Cluster::load(&self.cluster)?;
+        let cluster = plimsoll_drivers::load(&self.cluster)?;
         ensure!(!cluster.hosts.is_empty(), "{} lists no [[host]]", self.cluster.display());
         Ok(cluster)
     }
@@ -171,7 +171,7 @@ pub(crate) struct OptionalClusterArg {
 
 impl OptionalClusterArg {
     pub(crate) fn load(&self) -> Result<Option<Cluster>> {
-        Ok(self.cluster.as_deref().map(Cluster::load).transpose()?)
+        Ok(self.cluster.as_deref().map(plimsoll_drivers::load).transpose()?)
     }
 }
 

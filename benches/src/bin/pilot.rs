@@ -18,15 +18,15 @@ use clap::Parser;
 use cpu_time::ProcessTime;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_act::meter::{self, Meter};
-use plimsoll_act::simulated::Simulated;
 use plimsoll_act::{Site, SiteError};
 use plimsoll_core::units::{Cores, Probability, Slot};
 use plimsoll_data::cluster::{HostSpec, VmSpec};
 use plimsoll_data::{Cluster, Fitted, Sample};
+use plimsoll_drivers::simulated::Simulated;
 use plimsoll_http::{Access, Server};
 use plimsoll_pilot::demo::{Simulation, load};
 use plimsoll_pilot::{Mode, Options, Service, World};
+use plimsoll_site::meter::Meter;
 use plimsoll_store::refit::{Attempt, Refit};
 use plimsoll_store::{Identity, Lock, Origin, Store};
 
@@ -61,7 +61,7 @@ impl World for Metered {
     }
 
     fn meter(&self, _: &Cluster) -> Result<Box<dyn Meter>, SiteError> {
-        meter::open(&self.1)
+        Ok(plimsoll_drivers::meter(&self.1)?)
     }
 
     fn now(&self) -> Timestamp {
@@ -77,7 +77,7 @@ fn main() -> Result<()> {
     let (args, folder, start) = (Args::parse(), tempfile::tempdir()?, "2026-03-04T10:00:00Z".parse()?);
     let cluster = cluster(args.hosts);
     let simulated = Simulated::new(cluster.clone(), start, load);
-    let history = simulated.site(folder.path()).history_folder();
+    let history = Site::simulated(&simulated, folder.path()).history_folder();
     fill(&history, &cluster, start, args.days)?;
     let disk = fs::read_dir(&history)?.flatten().map(|file| file.metadata().map_or(0, |it| it.len())).sum::<u64>();
     println!("{} hosts, {} VMs, {} days stored in {} MiB", args.hosts, cluster.vms.len(), args.days, disk >> 20);

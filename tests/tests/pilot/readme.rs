@@ -10,7 +10,8 @@ use crate::rig::{ACTING, Pilot, crowded, rrddata};
 fn the_readmes_lines_lead_from_one_address_to_an_approved_move() {
     let site = crowded();
     let sandbox = &site.sandbox;
-    let url = sandbox.read("cluster.toml").parse::<Cluster>().unwrap().proxmox.unwrap().url;
+    let url =
+        sandbox.read("cluster.toml").parse::<Cluster>().unwrap().drivers["proxmox"].text("url").unwrap().to_owned();
     sandbox.write("pve.token", sandbox.read("token"));
     sandbox.write("act.token", ACTING);
     let remember = |cores: f64, step, rows| {

@@ -14,7 +14,10 @@ use crate::rig::{Pilot, certify, cluster, crowded, rrddata};
 
 /// Takes the mock's own cluster file away, and returns its address.
 fn bare(site: &Site) -> String {
-    let url = site.sandbox.read("cluster.toml").parse::<Cluster>().unwrap().proxmox.unwrap().url;
+    let url = site.sandbox.read("cluster.toml").parse::<Cluster>().unwrap().drivers["proxmox"]
+        .text("url")
+        .unwrap()
+        .to_owned();
     std::fs::remove_file(site.sandbox.path("cluster.toml")).unwrap();
     url
 }

@@ -9,16 +9,16 @@ use jiff::{SignedDuration, Timestamp};
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Slot;
 use plimsoll_data::{self as data, Cluster, DEFAULT_STEP_SECONDS, Grid, MEMORY_USED, Sample, Timeline, Trace, Vm};
+use plimsoll_drivers::agents::window;
+use plimsoll_drivers::in_parallel;
 use plimsoll_host::api::{HostState, VmRecord};
 use plimsoll_model::contention::Placements;
 use plimsoll_model::{Fitted, Kind, Models, Outcome};
 use plimsoll_plan::History;
+use plimsoll_site::{Guest, Survey, one_line};
 use plimsoll_store::Store;
 
 use super::{PlanError, Recorded, Request};
-use crate::agents::window;
-use crate::hypervisor::in_parallel;
-use crate::inventory::{Guest, Inventory, one_line};
 use crate::site::Site;
 
 /// What is known of the guests' loads.
@@ -92,7 +92,7 @@ impl Site {
     /// The history of the guests on each host that is up and `wanted`.
     pub(super) fn gather<'a>(
         &self,
-        inventory: &Inventory,
+        survey: &Survey,
         request: Request<'a>,
         wanted: impl Fn(&str) -> bool,
     ) -> Result<Gathered<'a>, PlanError> {
@@ -100,12 +100,12 @@ impl Site {
             return Ok(self.recorded(recorded));
         }
         let hosts: Vec<&String> =
-            inventory.hosts.keys().filter(|host| inventory.up(host).is_some() && wanted(host)).collect();
-        let agents = self.ask_agents(inventory, &hosts);
+            survey.hosts.keys().filter(|host| survey.up(host).is_some() && wanted(host)).collect();
+        let agents = self.ask_agents(survey, &hosts);
         let (step, zone) = common_clock(&agents)?.unwrap_or((DEFAULT_STEP_SECONDS, self.cluster.zone()));
         let mut series = Series::new(step, &zone, self.clock.now(), &self.cluster)?;
         let (memory, mut seen) = (self.history.borrow(), BTreeSet::new());
-        let guests = hosts.iter().flat_map(|host| inventory.on(host)).filter(|guest| seen.insert(&guest.id));
+        let guests = hosts.iter().flat_map(|host| survey.on(host)).filter(|guest| seen.insert(&guest.id));
         let (with_agent, without): (Vec<&Guest>, Vec<&Guest>) =
             guests.partition(|guest| agents.contains_key(&guest.host));
         for guest in with_agent {
@@ -133,13 +133,13 @@ impl Site {
         Gathered { demand, ready, models: Cow::Borrowed(models), agents: BTreeMap::new() }
     }
 
-    fn ask_agents(&self, inventory: &Inventory, hosts: &[&String]) -> BTreeMap<String, Result<HostState, String>> {
+    fn ask_agents(&self, survey: &Survey, hosts: &[&String]) -> BTreeMap<String, Result<HostState, String>> {
         let (now, agents, mut memory) = (self.clock.now(), &*self.agents, self.history.borrow_mut());
-        let known = |host| Vec::from_iter(inventory.on(host).map(|guest| (&*guest.id, memory.since(host, &guest.id))));
+        let known = |host| Vec::from_iter(survey.on(host).map(|guest| (&*guest.id, memory.since(host, &guest.id))));
         let questions: Vec<_> = hosts.iter().map(|&host| (host.clone(), known(host))).collect();
         let answers = in_parallel(&questions, self.threads(), |(host, vms)| agents.read(host, vms, now));
-        if !inventory.partial {
-            let ids: BTreeSet<&str> = inventory.guests.iter().map(|guest| &*guest.id).collect();
+        if !survey.partial {
+            let ids: BTreeSet<&str> = survey.guests.iter().map(|guest| &*guest.id).collect();
             memory.records.retain(|id, _| ids.contains(&**id));
         }
         let answered = questions.into_iter().zip(answers).filter_map(|((host, _), answer)| {

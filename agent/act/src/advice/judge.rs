@@ -2,10 +2,10 @@
 
 use plimsoll_core::units::Probability;
 use plimsoll_plan::{self as planner, Fleet, Goal, Placement, Reason, Snapshot};
+use plimsoll_site::Survey;
 
 use super::Request;
 use super::live::Live;
-use crate::inventory::Inventory;
 use crate::plan::{Change, Plan, Step, percent};
 use crate::site::Site;
 use crate::state::State;
@@ -14,7 +14,7 @@ use crate::state::State;
 const RISK_MARGIN: f32 = 0.03;
 
 /// Whether the rules still allow a step, and whether the hosts that must bear it are as safe as the plan said.
-pub(crate) fn judge(site: &Site, inventory: &Inventory, state: &State, plan: &Plan, step: &Step) -> Result<(), String> {
+pub(crate) fn judge(site: &Site, survey: &Survey, state: &State, plan: &Plan, step: &Step) -> Result<(), String> {
     let minute = site.history.borrow().minute(site.clock.now());
     let (present, urgent) = minute.as_ref().map(|minute| (&minute.present, &minute.urgent[..])).unzip();
     let request = Request { risk: plan.risk_limit, present, urgent: urgent.unwrap_or_default(), ..Request::default() };
@@ -23,7 +23,7 @@ pub(crate) fn judge(site: &Site, inventory: &Inventory, state: &State, plan: &Pl
     let fresh = plan
         .files
         .is_none()
-        .then(|| site.gather(inventory, request, is_asked))
+        .then(|| site.gather(survey, request, is_asked))
         .transpose()
         .map_err(|error| error.to_string())?;
     let mut unheard =
@@ -31,7 +31,7 @@ pub(crate) fn judge(site: &Site, inventory: &Inventory, state: &State, plan: &Pl
     if let Some((host, why)) = unheard.find(|(host, _)| !site.in_maintenance(host, state)) {
         return Err(format!("the load on {host} is unknown: {why}"));
     }
-    let live = Live { site, inventory, state, request, goal: Goal::Confirm };
+    let live = Live { site, survey, state, request, goal: Goal::Confirm };
     let verdict = live.snapshot(fresh.as_ref(), &[], |snapshot| {
         let numbered = numbered(snapshot.fleet, step).ok_or("the cluster has no such host or VM")?;
         snapshot.check(&numbered).map_err(|violation| violation.cause(snapshot))?;

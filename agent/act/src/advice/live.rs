@@ -9,10 +9,10 @@ use plimsoll_plan::{
     Fleet, Glimpse, Goal, GuestStatus, HostStatus, Location, Outlook, Packing, PowerState, Snapshot, StatedRisk,
     Status, Voter,
 };
+use plimsoll_site::{Guest, Hardware, Host, Survey, one_line};
 
 use super::history::Gathered;
 use super::{PlanError, Request};
-use crate::inventory::{Guest, Hardware, Host, Inventory, one_line};
 use crate::plan::{HostState, Plan, Resident};
 use crate::site::Site;
 use crate::state::State;
@@ -23,7 +23,7 @@ const MOST_MEMORY_USED: f64 = 0.95;
 /// A live cluster, as one survey found it.
 pub(super) struct Live<'a> {
     pub(super) site: &'a Site,
-    pub(super) inventory: &'a Inventory,
+    pub(super) survey: &'a Survey,
     pub(super) state: &'a State,
     pub(super) request: Request<'a>,
     pub(super) goal: Goal,
@@ -39,7 +39,7 @@ impl Live<'_> {
     ) -> Result<T, PlanError> {
         // A migrating guest may be listed on both its hosts.
         let mut sightings = BTreeMap::<&str, Vec<&Guest>>::new();
-        self.inventory.guests.iter().for_each(|guest| sightings.entry(&guest.id).or_default().push(guest));
+        self.survey.guests.iter().for_each(|guest| sightings.entry(&guest.id).or_default().push(guest));
         let vms: Vec<VmSpec> = sightings.values().map(|seen| spec(seen[0])).chain(newcomers.iter().cloned()).collect();
         let fleet = Fleet::new(&self.cluster(), &vms);
         let agent = |host: &str| gathered?.agents.get(host);
@@ -58,7 +58,7 @@ impl Live<'_> {
                 .emptying
                 .as_ref()
                 .and_then(|last| Some(Packing { at: last.since, host: fleet.host(&last.host)? })),
-            hold: self.inventory.hold.clone(),
+            hold: self.survey.hold.clone(),
         };
         let settings = self.request.settings();
         let outlook = match gathered {
@@ -69,7 +69,7 @@ impl Live<'_> {
     }
 
     fn hardware(&self, host: &str) -> Option<&Hardware> {
-        self.inventory.up(host).or(self.state.sleepers.get(host).map(|sleeper| &sleeper.hardware))
+        self.survey.up(host).or(self.state.sleepers.get(host).map(|sleeper| &sleeper.hardware))
     }
 
     /// The cluster file, with the memory that it leaves out and with the hypervisor's own rules.
@@ -82,13 +82,13 @@ impl Live<'_> {
                     .get_or_insert(cluster.rules.memory_reserve_gib.max(OWN_MEMORY_SHARE * hardware.memory_gib));
             }
         }
-        let running: BTreeSet<&String> = self.inventory.guests.iter().map(|guest| &guest.id).collect();
+        let running: BTreeSet<&String> = self.survey.guests.iter().map(|guest| &guest.id).collect();
         let group = |ids: &Vec<String>| Group {
             vms: ids.iter().filter(|id| running.contains(id)).cloned().collect(),
             ..Group::default()
         };
-        cluster.affinity.extend(self.inventory.together.iter().map(group));
-        cluster.anti_affinity.extend(self.inventory.apart.iter().map(group));
+        cluster.affinity.extend(self.survey.together.iter().map(group));
+        cluster.anti_affinity.extend(self.survey.apart.iter().map(group));
         // The plan has weighed Ready, on the history of all hosts.
         cluster.rules.ready_limit.take_if(|_| self.goal == Goal::Confirm);
         cluster
@@ -99,8 +99,8 @@ impl Live<'_> {
     }
 
     fn host(&self, name: &String, agent: Option<&Result<api::HostState, String>>) -> HostStatus {
-        let Self { site, inventory, state, request, .. } = *self;
-        let power = match site.host_state(name, inventory, state) {
+        let Self { site, survey, state, request, .. } = *self;
+        let power = match site.host_state(name, survey, state) {
             HostState::On => PowerState::On,
             HostState::Asleep if self.is_switched(name) => PowerState::Asleep,
             HostState::Booting if self.is_switched(name) => PowerState::Booting,
@@ -109,23 +109,23 @@ impl Live<'_> {
         let duty = match self.goal {
             _ if power != PowerState::On => None,
             // A person will switch the host off, so only what the cluster needs of it counts.
-            Goal::Keep(_) => inventory.duties.get(name).cloned(),
+            Goal::Keep(_) => survey.duties.get(name).cloned(),
             _ => site
-                .must_stay_on(name, inventory, state)
+                .must_stay_on(name, survey, state)
                 .or_else(|| (!self.is_switched(name)).then(|| "power is not enabled for it".into())),
         };
         let (said, installed) =
-            (agent.and_then(|agent| agent.as_ref().ok()), inventory.up(name).map(|hardware| hardware.memory_gib));
+            (agent.and_then(|agent| agent.as_ref().ok()), survey.up(name).map(|hardware| hardware.memory_gib));
         HostStatus {
             power,
             maintenance: site.in_maintenance(name, state) || request.drain.contains(name),
             duty,
-            closed: inventory.maintenance.contains(name).then(|| format!("{name} is in HA maintenance")),
+            closed: survey.maintenance.contains(name).then(|| format!("{name} is in HA maintenance")),
             woken: None,
             cpus: self.hardware(name).map(|hardware| hardware.cpus),
             capacity: said.and_then(|said| said.capacity).map(|cores| cores.get().into()),
             memory_free_gib: installed
-                .zip(inventory.memory_used_gib.get(name))
+                .zip(survey.memory_used_gib.get(name))
                 .map(|(installed, used)| MOST_MEMORY_USED * installed - used),
             risk: said.and_then(|said| self.stated_risk(name, said)),
             saturated: request.urgent.contains(name),
@@ -135,7 +135,7 @@ impl Live<'_> {
 
     /// An agent's risk is about the VMs that it last saw, and says nothing once one of them has left.
     fn stated_risk(&self, host: &str, said: &api::HostState) -> Option<StatedRisk> {
-        let is_here = |vm: &api::VmState| self.inventory.on(host).any(|guest| guest.id == vm.id);
+        let is_here = |vm: &api::VmState| self.survey.on(host).any(|guest| guest.id == vm.id);
         let is_guess = said.vms.iter().any(|vm| vm.fitted.is_none() || vm.demand.is_none());
         said.risk
             .filter(|_| said.vms.iter().all(is_here))
@@ -148,7 +148,7 @@ impl Live<'_> {
         let ends = ours.map(|route| (&route.from, &route.to)).or(seen.get(1).map(|other| (&guest.host, &other.host)));
         let moving =
             ends.and_then(|(from, to)| Some(Location::Moving { from: fleet.host(from)?, to: fleet.host(to)? }));
-        // Proxmox does not say where someone else is moving a VM.
+        // A hypervisor may not say where someone else is moving a VM.
         let at_home = fleet.host(&guest.host).map(if guest.migrating { Location::Leaving } else { Location::On });
         // An agent measures a container as part of its host's own load.
         let is_hosts_own =
@@ -170,7 +170,7 @@ impl Live<'_> {
 
     /// A cluster that votes must keep its quorum, and knows its voters better than the cluster file does.
     fn voters(&self, fleet: &Fleet) -> Vec<Voter> {
-        let Some(votes) = &self.inventory.votes else { return Voter::listed(&self.site.cluster) };
+        let Some(votes) = &self.survey.votes else { return Voter::listed(&self.site.cluster) };
         let voter = |(name, &weight): (&String, &u32)| Voter {
             host: fleet.host(name),
             votes: weight,
@@ -181,11 +181,11 @@ impl Live<'_> {
 
     /// `plan`, with what only the survey and the agents know.
     pub(super) fn annotated(&self, mut plan: Plan, gathered: &Gathered) -> Plan {
-        let Self { site, inventory, state, .. } = *self;
-        let (mut problems, mut notes) = (Vec::new(), inventory.notes.clone());
+        let Self { site, survey, state, .. } = *self;
+        let (mut problems, mut notes) = (Vec::new(), survey.notes.clone());
         for view in &mut plan.hosts {
-            let (name, found) = (&view.name, site.host_state(&view.name, inventory, state));
-            match (found, state.sleepers.get(name), inventory.hosts.get(name)) {
+            let (name, found) = (&view.name, site.host_state(&view.name, survey, state));
+            match (found, state.sleepers.get(name), survey.hosts.get(name)) {
                 (HostState::Unknown, Some(sleeper), _) => {
                     problems.push(format!("{name} is unknown, so it is left alone: {}", sleeper.trouble()))
                 }
@@ -204,19 +204,19 @@ impl Live<'_> {
             let resident = |guest: &Guest| {
                 view.vms.iter().find(|vm| vm.id == guest.id).cloned().unwrap_or_else(|| Resident::from(guest))
             };
-            view.vms = inventory.on(name).map(resident).collect();
+            view.vms = survey.on(name).map(resident).collect();
         }
-        problems.extend(inventory.hold.iter().map(|hold| format!("nothing is moved or switched off: {hold}")));
+        problems.extend(survey.hold.iter().map(|hold| format!("nothing is moved or switched off: {hold}")));
         for step in &mut plan.steps {
             if let crate::Step::Sleep { host, reason } = step
-                && let Some(stopped) = inventory.stopped.get(host).filter(|stopped| !stopped.is_empty())
+                && let Some(stopped) = survey.stopped.get(host).filter(|stopped| !stopped.is_empty())
             {
                 let names = one_line(&stopped.join(", "));
                 reason
                     .push_str(&format!("; its stopped guests cannot be started or backed up until it wakes: {names}"));
             }
         }
-        if inventory.votes.is_some() && site.cluster.rules.outside_votes > 0 {
+        if survey.votes.is_some() && site.cluster.rules.outside_votes > 0 {
             notes.push("`outside_votes` is not used, since the cluster lists its own voters".into());
         }
         if self.request.recorded.is_some() && site.cluster.rules.memory_overcommit > 1.0 {

@@ -18,18 +18,18 @@ use plimsoll_data::cluster::VmSpec;
 use plimsoll_data::{Cluster, Trace};
 use plimsoll_model::Models;
 use plimsoll_plan::{self as planner, Goal, OutlookError, ReplayError, Settings, Snapshot};
+use plimsoll_site::{DriverError, Examine, Host, Survey};
 
 use self::history::Gathered;
-pub(crate) use self::history::Memory;
-pub(crate) use self::judge::judge;
 use self::live::Live;
-pub use self::offline::plan_offline;
-use crate::hypervisor::Examine;
-use crate::inventory::{Host, Inventory};
+use crate::FileError;
 use crate::plan::{Files, Plan};
 use crate::site::Site;
 use crate::state::State;
-use crate::{DriverError, FileError};
+
+pub(crate) use self::history::Memory;
+pub(crate) use self::judge::judge;
+pub use self::offline::plan_offline;
 
 /// What the operator asks of a plan.
 #[derive(Clone, Copy)]
@@ -142,8 +142,8 @@ impl Request<'_> {
 impl Site {
     /// Looks at the cluster and makes a plan. It changes nothing, neither there nor on disk.
     pub fn plan(&self, request: Request) -> Result<Plan, PlanError> {
-        let (inventory, state) = self.look(request)?;
-        self.plan_for(&inventory, &state, request)
+        let (survey, state) = self.look(request)?;
+        self.plan_for(&survey, &state, request)
     }
 
     /// Looks at the cluster, and hands its snapshot to `ask`. The `newcomers` are its last guests, and have no host yet.
@@ -153,12 +153,12 @@ impl Site {
         newcomers: &[VmSpec],
         ask: impl FnOnce(&Snapshot) -> T,
     ) -> Result<T, PlanError> {
-        let (inventory, state) = self.look(request)?;
-        let live = Live { site: self, inventory: &inventory, state: &state, request, goal: request.goal() };
-        live.snapshot(Some(&self.gather(&inventory, request, |_| true)?), newcomers, ask)
+        let (survey, state) = self.look(request)?;
+        let live = Live { site: self, survey: &survey, state: &state, request, goal: request.goal() };
+        live.snapshot(Some(&self.gather(&survey, request, |_| true)?), newcomers, ask)
     }
 
-    fn look(&self, request: Request) -> Result<(Inventory, State), PlanError> {
+    fn look(&self, request: Request) -> Result<(Survey, State), PlanError> {
         self.check_request(request)?;
         let mut state = self.folder.state()?;
         Ok((self.survey(Examine::All, &mut state)?, state))
@@ -168,15 +168,15 @@ impl Site {
         request.check(&self.cluster)
     }
 
-    pub(crate) fn plan_for(&self, inventory: &Inventory, state: &State, request: Request) -> Result<Plan, PlanError> {
-        if let (true, Some((name, Host::Silent(why)))) = (state.sleepers.is_empty(), inventory.hosts.first_key_value())
-            && inventory.hosts.keys().all(|name| inventory.up(name).is_none())
+    pub(crate) fn plan_for(&self, survey: &Survey, state: &State, request: Request) -> Result<Plan, PlanError> {
+        if let (true, Some((name, Host::Silent(why)))) = (state.sleepers.is_empty(), survey.hosts.first_key_value())
+            && survey.hosts.keys().all(|name| survey.up(name).is_none())
         {
             return Err(DriverError::Unconfirmed(format!("no host answers; {name}: {why}")).into());
         }
         self.history.borrow_mut().remember(request, self.clock.now());
-        let gathered: Gathered = self.gather(inventory, request, |_| true)?;
-        let live = Live { site: self, inventory, state, request, goal: request.goal() };
+        let gathered: Gathered = self.gather(survey, request, |_| true)?;
+        let live = Live { site: self, survey, state, request, goal: request.goal() };
         live.snapshot(Some(&gathered), &[], |snapshot| {
             let plan = wording::plan(snapshot, &planner::plan(snapshot), &self.path, request);
             live.annotated(plan, &gathered)

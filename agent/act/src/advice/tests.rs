@@ -4,14 +4,15 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_core::units::{Cores, Probability, Slot};
 use plimsoll_data::{Cluster, Fitted, Grid, Sample, Trace, Vm};
+use plimsoll_drivers::agents::{Agents, Report};
+use plimsoll_drivers::simulated::Simulated;
 use plimsoll_host::api::{self, Risk, VmRecord, VmState};
 use plimsoll_model::{Kind, Models, fit_trace};
 use plimsoll_plan::{Replay, Settings};
+use plimsoll_site::{DriverError, Route};
 
 use super::{Recorded, Request};
-use crate::agents::{Agents, Report};
-use crate::simulated::Simulated;
-use crate::{DriverError, Files, HostState, Plan, Route, Session, Site, Step};
+use crate::{Files, HostState, Plan, Session, Site, Step};
 
 /// The index of the latest sample.
 const NOW: usize = 600;
@@ -57,7 +58,7 @@ impl Scene {
     fn site(&self, quirk: Quirk) -> Site {
         let trace = self.trace.clone();
         let load = move |id: &str, _| trace.vms()[trace.position(id).unwrap()].usage[NOW];
-        let site = Simulated::new(self.cluster.clone(), self.trace.grid().time(NOW), load).site_in_memory();
+        let site = Site::in_memory(&Simulated::new(self.cluster.clone(), self.trace.grid().time(NOW), load));
         Site { agents: Box::new(Released { trace: self.trace.clone(), models: self.models.clone(), quirk }), ..site }
     }
 

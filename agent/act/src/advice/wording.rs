@@ -9,10 +9,9 @@ use plimsoll_plan::{
     self as planner, Evidence, Goal, GuestId, HostId, Placement, PowerState, Reason, Refusal, Rule, Snapshot, Subject,
     Violation,
 };
+use plimsoll_site::{Route, one_line};
 
 use super::Request;
-use crate::hypervisor::Route;
-use crate::inventory::one_line;
 use crate::plan::{Change, HostState, HostView, Plan, Resident, Step, Wait};
 use crate::stored::VERSION;
 

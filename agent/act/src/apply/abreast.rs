@@ -1,8 +1,8 @@
 //! Which moves may run at once. Any of them may fail, so each must be safe whatever becomes of the others.
 
+use plimsoll_site::{Examine, Route, Survey};
+
 use super::{ApplyError, Numbered, Session};
-use crate::hypervisor::{Examine, Route};
-use crate::inventory::Inventory;
 use crate::plan::{HostState, Plan, Step};
 
 impl Session<'_> {
@@ -35,8 +35,8 @@ impl Session<'_> {
     /// Each check has aged while the later ones were made, so one last look covers all the moves.
     fn look_again(&mut self, plan: &Plan, moves: &[(usize, &Route)]) -> Result<(), ApplyError> {
         let hosts: Vec<&str> = moves.iter().flat_map(|(_, route)| [&*route.from, &*route.to]).collect();
-        let inventory = self.survey(Examine::Only(&hosts))?;
-        moves.iter().try_for_each(|&(index, _)| self.check_against(plan, &plan.steps[index], &inventory))
+        let survey = self.survey(Examine::Only(&hosts))?;
+        moves.iter().try_for_each(|&(index, _)| self.check_against(plan, &plan.steps[index], &survey))
     }
 
     /// Whether a move is safe both if none of the others lands and if all do.
@@ -49,8 +49,8 @@ impl Session<'_> {
         }
         let hosts: Vec<&str> = others.iter().chain([&route]).flat_map(|it| [&*it.from, &*it.to]).collect();
         self.check(plan, step).is_ok()
-            && self.survey(Examine::Only(&hosts)).is_ok_and(|inventory| {
-                crate::advice::judge(self.site, &landed(inventory, others), self.state(), plan, step).is_ok()
+            && self.survey(Examine::Only(&hosts)).is_ok_and(|survey| {
+                crate::advice::judge(self.site, &landed(survey, others), self.state(), plan, step).is_ok()
             })
     }
 }
@@ -63,11 +63,11 @@ fn is_apart(route: &Route, others: &[&Route], per_host: usize) -> bool {
         && others.iter().filter(|other| other.to == route.to).count() < per_host
 }
 
-fn landed(mut inventory: Inventory, routes: &[&Route]) -> Inventory {
-    for guest in &mut inventory.guests {
+fn landed(mut survey: Survey, routes: &[&Route]) -> Survey {
+    for guest in &mut survey.guests {
         if let Some(route) = routes.iter().find(|route| route.vm == guest.id) {
             guest.host.clone_from(&route.to);
         }
     }
-    inventory
+    survey
 }

@@ -2,26 +2,26 @@
 
 use std::collections::BTreeMap;
 
+use plimsoll_site::{Examine, Host, Route, Survey};
+
 use super::{ApplyError, Session};
 use crate::advice::judge;
-use crate::hypervisor::{Examine, Route};
-use crate::inventory::{Host, Inventory};
 use crate::plan::{HostState, Plan, Resident, Step};
 
 impl Session<'_> {
     /// Surveys the cluster afresh, and refuses the step unless everything holds.
-    pub(super) fn check(&mut self, plan: &Plan, step: &Step) -> Result<Inventory, ApplyError> {
+    pub(super) fn check(&mut self, plan: &Plan, step: &Step) -> Result<Survey, ApplyError> {
         let refuse = |reason| ApplyError::Unsafe { step: step.title(), reason };
         let examine = match step {
             // More power endangers no VM, and may be what ends a hold.
             Step::Wake { host, .. } => {
-                let inventory = self.survey(Examine::Only(&[host])).unwrap_or_default();
-                return match (inventory.up(host), self.state().sleepers.get(host)) {
+                let survey = self.survey(Examine::Only(&[host])).unwrap_or_default();
+                return match (survey.up(host), self.state().sleepers.get(host)) {
                     (None, None) => Err(refuse("Plimsoll did not switch it off".into())),
                     (None, _) if self.site.in_maintenance(host, self.state()) => {
                         Err(refuse("it is in maintenance".into()))
                     }
-                    _ => Ok(inventory),
+                    _ => Ok(survey),
                 };
             }
             Step::Move { route, .. } => {
@@ -30,23 +30,23 @@ impl Session<'_> {
             }
             Step::Sleep { host, .. } => Examine::Host(host),
         };
-        let inventory = self.survey(examine)?;
-        self.check_against(plan, step, &inventory).map(|()| inventory)
+        let survey = self.survey(examine)?;
+        self.check_against(plan, step, &survey).map(|()| survey)
     }
 
     /// Refuses a move or a shutdown unless everything holds in this survey.
-    pub(super) fn check_against(&self, plan: &Plan, step: &Step, inventory: &Inventory) -> Result<(), ApplyError> {
+    pub(super) fn check_against(&self, plan: &Plan, step: &Step, survey: &Survey) -> Result<(), ApplyError> {
         let refuse = |reason| ApplyError::Unsafe { step: step.title(), reason };
         if self.obeys_pause && self.state().orders.paused.is_some() {
             return Err(ApplyError::Paused);
         }
-        self.still_fits(plan, inventory)?;
-        let obstacle = inventory.hold.clone().or_else(|| match step {
-            Step::Move { route, .. } => self.against_move(route, inventory),
-            Step::Sleep { host, .. } => self.against_sleep(host, inventory),
+        self.still_fits(plan, survey)?;
+        let obstacle = survey.hold.clone().or_else(|| match step {
+            Step::Move { route, .. } => self.against_move(route, survey),
+            Step::Sleep { host, .. } => self.against_sleep(host, survey),
             Step::Wake { .. } => None,
         });
-        obstacle.map_or_else(|| judge(self.site, inventory, self.state(), plan, step), Err).map_err(refuse)?;
+        obstacle.map_or_else(|| judge(self.site, survey, self.state(), plan, step), Err).map_err(refuse)?;
         if self.site.folder.wake_is_waiting()? {
             return Err(refuse("`plimsoll wake` has been run".into()));
         }
@@ -68,41 +68,41 @@ impl Session<'_> {
     }
 
     /// Whether the cluster is as the plan expects by now.
-    pub(super) fn still_fits(&self, plan: &Plan, inventory: &Inventory) -> Result<(), ApplyError> {
+    pub(super) fn still_fits(&self, plan: &Plan, survey: &Survey) -> Result<(), ApplyError> {
         let (past, future) = self.divide(plan)?;
         let [past, future] = [past, future].map(|steps| steps.into_iter().map(|(_, step)| step).collect::<Vec<_>>());
-        still_fits(plan, &past, &future, inventory)
+        still_fits(plan, &past, &future, survey)
     }
 
-    fn against_move(&self, route: &Route, inventory: &Inventory) -> Option<String> {
-        if let Some(host) = [&route.from, &route.to].into_iter().find(|host| !self.is_on(host, inventory)) {
+    fn against_move(&self, route: &Route, survey: &Survey) -> Option<String> {
+        if let Some(host) = [&route.from, &route.to].into_iter().find(|host| !self.is_on(host, survey)) {
             return Some(format!("{host} is not on"));
         }
         if self.site.in_maintenance(&route.to, self.state()) {
             return Some(format!("{} is in maintenance", route.to));
         }
-        let Some(guest) = inventory.on(&route.from).find(|guest| guest.id == route.vm) else {
+        let Some(guest) = survey.on(&route.from).find(|guest| guest.id == route.vm) else {
             return Some(format!("it is not on {}", route.from));
         };
         guest.stuck.clone().or_else(|| guest.barred.get(&route.to).cloned())
     }
 
-    fn against_sleep(&self, host: &str, inventory: &Inventory) -> Option<String> {
-        if !self.is_on(host, inventory) {
+    fn against_sleep(&self, host: &str, survey: &Survey) -> Option<String> {
+        if !self.is_on(host, survey) {
             return Some("it is not on".into());
         }
-        let occupied = || inventory.on(host).next().map(|guest| format!("{} is on it", guest.name));
-        self.site.must_stay_on(host, inventory, self.state()).or_else(occupied)
+        let occupied = || survey.on(host).next().map(|guest| format!("{} is on it", guest.name));
+        self.site.must_stay_on(host, survey, self.state()).or_else(occupied)
     }
 
-    fn is_on(&self, host: &str, inventory: &Inventory) -> bool {
-        self.site.host_state(host, inventory, self.state()) == HostState::On
+    fn is_on(&self, host: &str, survey: &Survey) -> bool {
+        self.site.host_state(host, survey, self.state()) == HostState::On
     }
 }
 
 /// Every host that was on and was asked still answers, each host that is still to be touched has the same guests, of
 /// the same size, and each VM that is still to move is the one that its step names.
-fn still_fits(plan: &Plan, past: &[&Step], future: &[&Step], inventory: &Inventory) -> Result<(), ApplyError> {
+fn still_fits(plan: &Plan, past: &[&Step], future: &[&Step], survey: &Survey) -> Result<(), ApplyError> {
     let residents = plan.hosts.iter().flat_map(|host| host.vms.iter().map(|vm| (&*vm.id, (&*host.name, vm))));
     let mut expected: BTreeMap<&str, (&str, &Resident)> = residents.collect();
     for step in past {
@@ -114,7 +114,7 @@ fn still_fits(plan: &Plan, past: &[&Step], future: &[&Step], inventory: &Invento
     // The id decides what moves, but the name is what a person agrees to.
     for step in future {
         if let Step::Move { route, .. } = step
-            && let Some(guest) = inventory.guests.iter().find(|guest| guest.id == route.vm && guest.name != route.name)
+            && let Some(guest) = survey.guests.iter().find(|guest| guest.id == route.vm && guest.name != route.name)
         {
             return stale(format!("it would move {:?}, but {} is called {:?}", route.name, route.vm, guest.name));
         }
@@ -122,8 +122,8 @@ fn still_fits(plan: &Plan, past: &[&Step], future: &[&Step], inventory: &Invento
     for view in &plan.hosts {
         let name = view.name.as_str();
         let slept = past.iter().any(|step| matches!(step, Step::Sleep { host, .. } if host == name));
-        match inventory.hosts.get(name) {
-            None if inventory.partial => continue,
+        match survey.hosts.get(name) {
+            None if survey.partial => continue,
             None => return stale(format!("{name} is not in the cluster file")),
             Some(Host::Silent(why)) if view.state == HostState::On && !slept => {
                 return stale(format!("{name} no longer answers ({why})"));
@@ -131,7 +131,7 @@ fn still_fits(plan: &Plan, past: &[&Step], future: &[&Step], inventory: &Invento
             _ if !future.iter().any(|step| step.touches(name)) => continue,
             _ => {}
         }
-        for guest in inventory.on(name) {
+        for guest in survey.on(name) {
             match expected.get(&*guest.id) {
                 Some((host, vm)) if *host == name && (vm.vcpus, vm.memory_gib) == (guest.vcpus, guest.memory_gib) => {}
                 Some((host, _)) if *host == name => return stale(format!("{} has been resized", guest.name)),
@@ -139,7 +139,7 @@ fn still_fits(plan: &Plan, past: &[&Step], future: &[&Step], inventory: &Invento
             }
         }
         let mut here = expected.values().filter(|(host, _)| *host == name);
-        if let Some((_, vm)) = here.find(|(_, vm)| inventory.on(name).all(|guest| guest.id != vm.id)) {
+        if let Some((_, vm)) = here.find(|(_, vm)| survey.on(name).all(|guest| guest.id != vm.id)) {
             return stale(format!("{} no longer runs on {name}", vm.name));
         }
     }

@@ -15,17 +15,17 @@ mod tests;
 mod waking;
 
 use jiff::Timestamp;
+use plimsoll_site::{DriverError, Examine, Finding, Survey};
 use serde_json::json;
 
-pub use self::drain::DrainError;
-pub use self::rescue::{WakeRequest, Woken};
-use crate::hypervisor::{Examine, Finding};
-use crate::inventory::Inventory;
+use crate::FileError;
 use crate::ledger::Ledger;
 use crate::plan::{Plan, Step};
 use crate::site::Site;
 use crate::state::{Emptying, Journal, Progress, State};
-use crate::{DriverError, FileError};
+
+pub use self::drain::DrainError;
+pub use self::rescue::{WakeRequest, Woken};
 
 /// Why a plan was not carried out to its end.
 #[derive(Debug, thiserror::Error)]
@@ -124,12 +124,12 @@ impl<'a> Session<'a> {
             let awaited = |host: &str| self.state().handovers.values().any(|handover| handover.route.to == host);
             let matters = |host: &&str| awaited(host) || to_do.iter().any(|(_, step)| step.touches(host));
             let hosts: Vec<&str> = plan.hosts.iter().map(|host| &*host.name).filter(matters).collect();
-            let inventory = self.survey(Examine::Only(&hosts))?;
-            self.hand_over_late(&inventory);
+            let survey = self.survey(Examine::Only(&hosts))?;
+            self.hand_over_late(&survey);
             self.check_age(plan)?;
-            self.still_fits(plan, &inventory)?;
+            self.still_fits(plan, &survey)?;
             let steps: Vec<&Step> = to_do.iter().map(|(_, step)| *step).collect();
-            let faults = self.site.check_steps(&steps, &inventory, self.state());
+            let faults = self.site.check_steps(&steps, &survey, self.state());
             if !faults.is_empty() {
                 return Err(ApplyError::NotReady(faults));
             }
@@ -153,7 +153,7 @@ impl<'a> Session<'a> {
                 return Ok(());
             }
             self.check_age(plan)?;
-            let inventory = self.check(plan, step).inspect_err(|error| self.log("refused", step, error))?;
+            let survey = self.check(plan, step).inspect_err(|error| self.log("refused", step, error))?;
             match step {
                 Step::Wake { host, .. } => {
                     self.begin(plan, index);
@@ -167,7 +167,7 @@ impl<'a> Session<'a> {
                 }
                 Step::Sleep { host, .. } => {
                     self.begin(plan, index);
-                    let outcome = self.begin_sleep(index, host, &inventory)?;
+                    let outcome = self.begin_sleep(index, host, &survey)?;
                     self.conclude(index, step, outcome)?;
                 }
             }
@@ -286,11 +286,11 @@ impl<'a> Session<'a> {
     }
 
     /// Surveys the cluster, and brings the state up to date with it.
-    pub(crate) fn survey(&mut self, examine: Examine) -> Result<Inventory, ApplyError> {
-        let inventory = self.site.survey(examine, &mut self.ledger.state)?;
+    pub(crate) fn survey(&mut self, examine: Examine) -> Result<Survey, ApplyError> {
+        let survey = self.site.survey(examine, &mut self.ledger.state)?;
         self.ledger.state.orders = self.site.folder.orders()?;
         self.ledger.save_if_possible();
-        Ok(inventory)
+        Ok(survey)
     }
 
     pub(crate) fn state(&self) -> &State {

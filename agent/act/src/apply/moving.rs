@@ -1,11 +1,9 @@
 //! Live migrations: asking for them, finding out where each VM ended up, and sending its history after it.
 
 use jiff::SignedDuration;
+use plimsoll_site::{Culprit, DriverError, Route, Survey, Task, Whereabouts};
 
 use super::{ApplyError, Outcome, Session};
-use crate::DriverError;
-use crate::hypervisor::{Culprit, Route, Task, Whereabouts};
-use crate::inventory::Inventory;
 use crate::plan::{Plan, Step};
 use crate::state::{Handover, Hold, Progress};
 
@@ -165,9 +163,9 @@ impl Session<'_> {
     }
 
     /// Completes the hand-overs of VMs that landed after their run had ended. One that fails is tried next time.
-    pub(crate) fn hand_over_late(&mut self, inventory: &Inventory) {
+    pub(crate) fn hand_over_late(&mut self, survey: &Survey) {
         for Handover { route, .. } in self.state().handovers.clone().into_values() {
-            let landed = inventory.on(&route.to).any(|guest| guest.id == route.vm && !guest.migrating);
+            let landed = survey.on(&route.to).any(|guest| guest.id == route.vm && !guest.migrating);
             if landed && let Err(error) = self.hand_over(&route.vm, SignedDuration::ZERO) {
                 tracing::warn!("{error}");
             }

@@ -1,22 +1,22 @@
 //! Lifts, at the operator's word, what a failure has left on a VM or a host.
 
+use plimsoll_site::Examine;
 use serde_json::json;
 
 use super::{ApplyError, Session};
-use crate::hypervisor::Examine;
 
 impl Session<'_> {
     /// Lifts the holds on the VMs and hosts of these names or ids, or on none of them if one is not held.
     pub fn release(&mut self, names: &[String]) -> Result<(), ApplyError> {
         self.settle()?;
-        let inventory = self.survey(Examine::None)?;
-        self.hand_over_late(&inventory);
+        let survey = self.survey(Examine::None)?;
+        self.hand_over_late(&survey);
         let (mut state, mut lifted) = (self.state().clone(), Vec::new());
         for name in names {
             let before = lifted.len();
-            let namesakes = inventory.guests.iter().filter(|guest| guest.name == *name).map(|guest| &guest.id);
+            let namesakes = survey.guests.iter().filter(|guest| guest.name == *name).map(|guest| &guest.id);
             for id in namesakes.chain([name]) {
-                if inventory.guests.iter().any(|guest| guest.id == *id && guest.migrating) {
+                if survey.guests.iter().any(|guest| guest.id == *id && guest.migrating) {
                     return Err(ApplyError::Release(format!("{name} is still migrating")));
                 }
                 lifted.extend(state.quarantine.remove(id).map(|_| format!("{name} may move again")));

@@ -4,13 +4,12 @@
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
+use plimsoll_drivers::in_parallel;
+use plimsoll_site::{Current, Examine, Hardware, Host};
 
 use super::{ApplyError, Session};
-use crate::hypervisor::{Examine, in_parallel};
-use crate::inventory::{Hardware, Host};
 use crate::ledger::{Ledger, STATE};
 use crate::plan::Step;
-use crate::power::PowerState;
 use crate::site::Site;
 use crate::state::{Phase, Progress, Sleeper, State};
 
@@ -140,28 +139,28 @@ impl Session<'_> {
     /// Names each host that does not answer, beyond those of `ours`, whose trouble has been told.
     fn call_the_roll(&self, woken: &mut Woken, ours: &[(String, Sleeper)]) {
         let site = self.site;
-        let inventory = site.hypervisor.survey(Examine::None, &Default::default());
-        if let Err(error) = &inventory {
+        let survey = site.hypervisor.survey(Examine::None, &Default::default());
+        if let Err(error) = &survey {
             woken.problems.push(format!("cannot tell which hosts answer: {error}"));
         }
         let others = site.cluster.hosts.iter().filter(|host| ours.iter().all(|(name, _)| *name != host.name));
         let silent: Vec<_> =
-            others.filter(|host| !inventory.as_ref().is_ok_and(|seen| seen.up(&host.name).is_some())).collect();
+            others.filter(|host| !survey.as_ref().is_ok_and(|seen| seen.up(&host.name).is_some())).collect();
         let switches = &site.switch;
         let powers = in_parallel(&silent, site.threads(), |host| {
             switches(&host.name).and_then(|switch| switch.read()).ok()?.state
         });
         for (host, power) in silent.into_iter().zip(powers) {
             let name = &host.name;
-            let why = match inventory.as_ref().map(|seen| seen.hosts.get(name)) {
+            let why = match survey.as_ref().map(|seen| seen.hosts.get(name)) {
                 Ok(Some(Host::Silent(why))) => format!(" ({why})"),
-                Err(_) if power == Some(PowerState::On) => continue,
+                Err(_) if power == Some(Current::On) => continue,
                 _ => String::new(),
             };
             let left = match power {
                 _ if site.in_maintenance(name, self.state()) => "it is in maintenance, so it is left alone",
                 _ if host.power.is_none() => "it has no [host.power]",
-                Some(PowerState::On) => "its power is on",
+                Some(Current::On) => "its power is on",
                 _ => {
                     woken.unrecorded.push(name.clone());
                     "there is no record that Plimsoll switched it off"

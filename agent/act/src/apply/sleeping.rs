@@ -2,28 +2,21 @@
 //! it is seen back, so no crash can leave a host off that nobody will wake.
 
 use jiff::SignedDuration;
+use plimsoll_site::{Current, DriverError, Power, Survey};
 
 use super::{ApplyError, Outcome, Session};
-use crate::DriverError;
 use crate::check::is_own;
-use crate::inventory::Inventory;
-use crate::power::{Power, PowerState};
 use crate::state::{Phase, Progress, Sleeper};
 
 impl Session<'_> {
-    pub(super) fn begin_sleep(
-        &mut self,
-        index: usize,
-        host: &str,
-        inventory: &Inventory,
-    ) -> Result<Outcome, ApplyError> {
+    pub(super) fn begin_sleep(&mut self, index: usize, host: &str, survey: &Survey) -> Result<Outcome, ApplyError> {
         let site = self.site;
         let delay = site.wake_delay(host);
-        let switch = match self.prepare_sleep(host, delay, inventory) {
+        let switch = match self.prepare_sleep(host, delay, survey) {
             Ok(switch) => switch,
             Err(error) => return Ok(Outcome::Failed(error.to_string())),
         };
-        let (now, hardware) = (self.now(), inventory.up(host).cloned().unwrap_or_default());
+        let (now, hardware) = (self.now(), survey.up(host).cloned().unwrap_or_default());
         let sleeper = Sleeper {
             phase: Phase::Stopping,
             since: now,
@@ -67,10 +60,10 @@ impl Session<'_> {
         &self,
         host: &str,
         delay: Option<SignedDuration>,
-        inventory: &Inventory,
+        survey: &Survey,
     ) -> Result<Box<dyn Power>, DriverError> {
         let switch = (self.site.switch)(host)?;
-        is_own(&switch.read()?, host, inventory)?;
+        is_own(&switch.read()?, host, survey)?;
         if delay.is_some() {
             let set = self.site.agents.set_wake(host, delay);
             set.map_err(|error| DriverError::Refused(format!("its wake delay could not be set: {error}")))?;
@@ -86,13 +79,13 @@ impl Session<'_> {
             let look = || Ok::<_, DriverError>(((site.switch)(host)?.read()?, site.hypervisor.answers(host)?));
             let (reading, answers) = look().inspect_err(|error| seen = error.to_string()).ok()?;
             seen = match (reading.state, answers) {
-                (Some(PowerState::Off) | None, false) => return Some(Outcome::Done),
-                (Some(PowerState::Off), true) => "its switch says off, yet it still answers",
+                (Some(Current::Off) | None, false) => return Some(Outcome::Done),
+                (Some(Current::Off), true) => "its switch says off, yet it still answers",
                 (_, false) => "it has stopped answering, but its power is still on",
                 (_, true) => "it is still on",
             }
             .into();
-            let untouched = answers && reading.state.is_none_or(|state| state == PowerState::On);
+            let untouched = answers && reading.state.is_none_or(|state| state == Current::On);
             let may_repeat = !sent && reading.may_repeat_shutdown;
             (untouched && may_repeat && waited >= site.limits.settle).then_some(Outcome::NotStarted)
         });

@@ -1,9 +1,9 @@
 //! Switching a host on again: as a step of a plan, and when the pilot finds it due.
 //! More power endangers no VM, so unlike every other step a wake goes ahead when the state cannot be saved.
 
+use plimsoll_site::{DriverError, Examine};
+
 use super::{ApplyError, Outcome, Session};
-use crate::DriverError;
-use crate::hypervisor::Examine;
 use crate::plan::{Plan, Step};
 use crate::site::Site;
 use crate::state::{Phase, Sleeper, State};
@@ -21,7 +21,7 @@ impl Site {
     /// Whether a host is back far enough to be planned with. The cheap question comes first.
     pub(super) fn is_back(&self, host: &str) -> bool {
         let survey = || self.hypervisor.survey(Examine::Only(&[host]), &Default::default());
-        self.hypervisor.answers(host) == Ok(true) && survey().is_ok_and(|inventory| inventory.up(host).is_some())
+        self.hypervisor.answers(host) == Ok(true) && survey().is_ok_and(|survey| survey.up(host).is_some())
     }
 
     /// The sleepers among `enabled` that the pilot wakes whatever its plan says, each with the reason.

@@ -7,13 +7,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use plimsoll_site::{Lock, Volume};
 use serde_json::{Value, json};
 
 use self::volume::Disk;
-pub(crate) use self::volume::{Lock, Volume, try_lock};
 use crate::orders::Orders;
 use crate::state::State;
 use crate::stored::{self, FileError, Stored, VERSION};
+
+pub(crate) use self::volume::try_lock;
 
 pub(crate) const STATE: &str = "state.json";
 pub(crate) const ORDERS: &str = "orders.json";

@@ -1,35 +1,12 @@
-//! The few things that are asked of the state folder's disk, so that a simulation can fill it or lose it.
+//! The state folder on a real disk.
 
-use std::any::Any;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 
+use plimsoll_site::{Lock, Volume};
+
 use crate::stored;
-
-/// Held until it is dropped or the process ends.
-pub(crate) type Lock = Box<dyn Any + Send>;
-
-pub(crate) trait Volume: Send + Sync {
-    fn read(&self, path: &Path) -> io::Result<String>;
-
-    /// The last `bytes` of a file, or all of a shorter one.
-    fn tail(&self, path: &Path, bytes: u64) -> io::Result<Vec<u8>>;
-
-    /// Replaces a file whole and durably, or leaves it as it was.
-    fn replace(&self, path: &Path, text: &str) -> io::Result<()>;
-
-    fn append(&self, path: &Path, line: &str) -> io::Result<()>;
-
-    /// Takes a lock alone, unless another run has it.
-    fn lock(&self, path: &Path) -> io::Result<Option<Lock>>;
-
-    /// Takes a lock that others may hold too.
-    fn share(&self, path: &Path) -> io::Result<Lock>;
-
-    /// Whether a file could be written in this folder, or where it would be made. It leaves nothing behind.
-    fn has_room(&self, folder: &Path) -> io::Result<()>;
-}
 
 pub(crate) struct Disk;
 

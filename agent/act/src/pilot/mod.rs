@@ -5,17 +5,17 @@ mod record;
 use std::fs::File;
 
 use jiff::{SignedDuration, Timestamp};
+use plimsoll_site::{Examine, Finding, Lock, Survey};
 use serde_json::json;
 
-pub use self::record::Record;
 use crate::check::Need;
-use crate::hypervisor::{Examine, Finding};
-use crate::inventory::Inventory;
-use crate::ledger::{Ledger, Lock, ORDERS, STATE, try_lock};
+use crate::ledger::{Ledger, ORDERS, STATE, try_lock};
 use crate::orders::Orders;
 use crate::plan::Plan;
 use crate::state::{Hold, Progress, State};
 use crate::{ApplyError, FileError, PlanError, Request, Session, Site, SiteError};
+
+pub use self::record::Record;
 
 /// Who the decision log says has asked, when nobody else has.
 pub const PILOT: &str = "the pilot";
@@ -165,9 +165,9 @@ impl Pilot {
 
     fn plan_only(&self, request: Result<Request, PilotError>) -> Result<Proposal, PilotError> {
         let (site, mut state) = (&self.site, self.site.folder.state()?);
-        let inventory = site.survey(Examine::All, &mut state).map_err(ApplyError::from);
-        let plan = self.plan(&inventory, &state, request);
-        for (host, reason) in site.due(&state, &self.record.power, self.blindness(&inventory, &plan).as_deref()) {
+        let survey = site.survey(Examine::All, &mut state).map_err(ApplyError::from);
+        let plan = self.plan(&survey, &state, request);
+        for (host, reason) in site.due(&state, &self.record.power, self.blindness(&survey, &plan).as_deref()) {
             tracing::info!("would wake {host}: {reason}");
         }
         plan
@@ -188,17 +188,17 @@ impl Pilot {
         };
         let settled = session.settle();
         // One lost reply is no reason to wake every host.
-        let mut inventory = session.survey(Examine::All);
-        if !inventory.as_ref().is_ok_and(sees_a_host) {
-            inventory = session.survey(Examine::All);
+        let mut survey = session.survey(Examine::All);
+        if !survey.as_ref().is_ok_and(sees_a_host) {
+            survey = session.survey(Examine::All);
         }
         // Waking needs neither a survey nor a forecast, and is most needed when they fail.
         session.wake_due(power, None);
-        if let Ok(inventory) = &inventory {
-            session.hand_over_late(inventory);
+        if let Ok(survey) = &survey {
+            session.hand_over_late(survey);
         }
-        let plan = self.plan(&inventory, session.state(), settled.map_err(PilotError::from).and(request));
-        if let Some(reason) = self.blindness(&inventory, &plan) {
+        let plan = self.plan(&survey, session.state(), settled.map_err(PilotError::from).and(request));
+        if let Some(reason) = self.blindness(&survey, &plan) {
             session.wake_due(power, Some(&reason));
         }
         // As after a failed shutdown. Trying a wrong password in every cycle would lock the BMC's account.
@@ -211,15 +211,11 @@ impl Pilot {
     }
 
     /// Why the pilot could not tell if a sleeping host were needed.
-    fn blindness(
-        &self,
-        inventory: &Result<Inventory, ApplyError>,
-        plan: &Result<Proposal, PilotError>,
-    ) -> Option<String> {
+    fn blindness(&self, survey: &Result<Survey, ApplyError>, plan: &Result<Proposal, PilotError>) -> Option<String> {
         let is_overdue =
             self.planless_since.is_some_and(|since| self.site.now().duration_since(since).abs() >= PATIENCE);
         match plan {
-            _ if !inventory.as_ref().is_ok_and(sees_a_host) => Some("the pilot has lost sight of the cluster".into()),
+            _ if !survey.as_ref().is_ok_and(sees_a_host) => Some("the pilot has lost sight of the cluster".into()),
             Err(_) if is_overdue => Some(format!("the pilot has been unable to plan for {PATIENCE:#}")),
             _ => None,
         }
@@ -228,25 +224,25 @@ impl Pilot {
     /// A plan that does without the switches and agents that do not work, so that one of them cannot stop all relief.
     fn plan(
         &self,
-        inventory: &Result<Inventory, ApplyError>,
+        survey: &Result<Survey, ApplyError>,
         state: &State,
         request: Result<Request, PilotError>,
     ) -> Result<Proposal, PilotError> {
         let (site, request) = (&self.site, Request { power: Some(&self.record.power), ..request? });
-        let mut inventory = inventory.as_ref().map_err(|error| PlanError::Forecasts(error.to_string()))?.clone();
+        let mut survey = survey.as_ref().map_err(|error| PlanError::Forecasts(error.to_string()))?.clone();
         site.check_request(request)?;
         let (mut state, mut unusable) = (state.clone(), Vec::new());
-        let mut plan = site.plan_for(&inventory, &state, request)?;
+        let mut plan = site.plan_for(&survey, &state, request)?;
         for _ in 0..REPLANS {
-            let needs = site.needs(&plan.steps.iter().collect::<Vec<_>>(), &inventory, &state);
-            let tried = needs.iter().zip(site.try_needs(&needs, &inventory));
+            let needs = site.needs(&plan.steps.iter().collect::<Vec<_>>(), &survey, &state);
+            let tried = needs.iter().zip(site.try_needs(&needs, &survey));
             let faults: Vec<_> = tried.filter(|(_, finding)| finding.is_fatal()).collect();
             if faults.is_empty() {
                 break;
             }
             for (&(host, need), finding) in faults {
                 let reason = format!("{} does not work", finding.subject);
-                for guest in &mut inventory.guests {
+                for guest in &mut survey.guests {
                     match need {
                         Need::Reading if guest.host == host => guest.stuck = Some(reason.clone()),
                         Need::Arrival if guest.host != host => drop(guest.barred.insert(host.into(), reason.clone())),
@@ -256,7 +252,7 @@ impl Pilot {
                 state.kept_on.insert(host.into(), Hold { until: site.now() + site.limits.plan_age, reason });
                 unusable.push((host.to_owned(), need, finding));
             }
-            plan = site.plan_for(&inventory, &state, request)?;
+            plan = site.plan_for(&survey, &state, request)?;
         }
         plan.problems.extend(unusable.iter().map(|(.., finding)| finding.to_string()));
         Ok(Proposal { plan, unusable })
@@ -290,8 +286,8 @@ fn report(done: &str) {
     tracing::info!("{done}");
 }
 
-fn sees_a_host(inventory: &Inventory) -> bool {
-    inventory.hosts.keys().any(|host| inventory.up(host).is_some())
+fn sees_a_host(survey: &Survey) -> bool {
+    survey.hosts.keys().any(|host| survey.up(host).is_some())
 }
 
 /// Takes the right to act. If the state folder has been lost, it is first restored from `memory`.

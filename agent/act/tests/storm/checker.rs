@@ -3,8 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_act::Route;
-use plimsoll_act::simulated::{Call, Supply, World};
+use plimsoll_drivers::simulated::{Call, Supply, World};
+use plimsoll_site::Route;
 
 #[derive(Clone, Default)]
 pub(crate) struct Checker {

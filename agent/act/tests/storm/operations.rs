@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_act::simulated::{Call, Mishap, Simulated, Supply, Weather, World};
 use plimsoll_act::{ApplyError, Pilot, PilotError, Plan, Request, Session, Site, Step, WakeRequest, Woken};
+use plimsoll_drivers::simulated::{Call, Mishap, Simulated, Supply, Weather, World};
 
 use crate::{START, request};
 
@@ -74,7 +74,7 @@ impl Lab {
     }
 
     fn site(&self) -> Site {
-        self.simulated.site_in_memory()
+        Site::in_memory(&self.simulated)
     }
 
     fn pilot(&self) -> Pilot {
@@ -120,7 +120,7 @@ fn wake(site: &Site, also: &[String]) -> Woken {
 
 #[test]
 fn wake_needs_no_free_disk() {
-    let (lab, _) = Lab::asleep(Simulated::site_in_memory);
+    let (lab, _) = Lab::asleep(Site::in_memory);
     lab.fail(|call| matches!(call, Call::Write(_)));
     let woken = wake(&lab.site(), &[]);
     assert!(lab.simulated.is_on("h3") && lab.simulated.is_on("h4"));
@@ -130,12 +130,12 @@ fn wake_needs_no_free_disk() {
 #[test]
 fn with_its_state_lost_or_damaged_wake_names_the_hosts_that_are_off_and_wakes_those_it_is_told_to() {
     for damaged in [false, true] {
-        let (lab, _) = Lab::asleep(Simulated::site_in_memory);
+        let (lab, _) = Lab::asleep(Site::in_memory);
         let folder = tempfile::tempdir().unwrap();
         if damaged {
             fs::write(folder.path().join("state.json"), "{").unwrap();
         }
-        let site = lab.simulated.site(folder.path());
+        let site = Site::simulated(&lab.simulated, folder.path());
         assert_eq!((wake(&site, &[]).unrecorded, lab.changes()), (lab.power.clone(), String::new()));
         let woken = wake(&site, &["h4".into()]);
         assert!(woken.problems[0].starts_with("h3 does not answer"), "{woken:?}");
@@ -146,7 +146,7 @@ fn with_its_state_lost_or_damaged_wake_names_the_hosts_that_are_off_and_wakes_th
 
 #[test]
 fn a_pilot_that_has_lost_sight_wakes_its_own_sleepers() {
-    let (mut lab, pilot) = Lab::asleep(Simulated::site_in_memory);
+    let (mut lab, pilot) = Lab::asleep(Site::in_memory);
     drop(pilot);
     lab.power.pop();
     lab.fail(|call| matches!(call, Call::Survey | Call::Write(_)));
@@ -156,7 +156,7 @@ fn a_pilot_that_has_lost_sight_wakes_its_own_sleepers() {
 
 #[test]
 fn a_pilot_that_cannot_plan_for_an_hour_wakes_its_sleepers() {
-    let (lab, mut pilot) = Lab::asleep(Simulated::site_in_memory);
+    let (lab, mut pilot) = Lab::asleep(Site::in_memory);
     for woken in ["", "", "+h3 +h4"] {
         pilot.cycle(Err("the trace is gone".into())).unwrap_err();
         assert_eq!(lab.changes(), woken);
@@ -168,14 +168,14 @@ fn a_pilot_that_cannot_plan_for_an_hour_wakes_its_sleepers() {
 fn a_running_pilot_restores_a_deleted_state_folder() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state");
-    let (lab, mut pilot) = Lab::asleep(|simulated| simulated.site(&path));
-    lab.simulated.site(&path).enter_maintenance("h4", "ada").unwrap();
+    let (lab, mut pilot) = Lab::asleep(|simulated| Site::simulated(&simulated, &path));
+    Site::simulated(&lab.simulated, &path).enter_maintenance("h4", "ada").unwrap();
     lab.cycle(&mut pilot).unwrap();
     fs::remove_dir_all(&path).unwrap();
     lab.cycle(&mut pilot).unwrap();
-    let status = lab.simulated.site(&path).status().unwrap();
+    let status = Site::simulated(&lab.simulated, &path).status().unwrap();
     assert_eq!((status.sleepers.len(), status.maintenance.len()), (2, 1));
-    assert!(matches!(Pilot::on(lab.simulated.site(&path), true, request(&[])), Err(PilotError::Rival)));
+    assert!(matches!(Pilot::on(Site::simulated(&lab.simulated, &path), true, request(&[])), Err(PilotError::Rival)));
 }
 
 #[test]
@@ -203,7 +203,7 @@ fn maintenance_waits_for_no_cool_down_and_is_never_woken() {
     lab.cycle(&mut lab.pilot()).unwrap();
     assert_eq!(lab.guests_on(&host), 0);
 
-    let (lab, _) = Lab::asleep(Simulated::site_in_memory);
+    let (lab, _) = Lab::asleep(Site::in_memory);
     lab.site().enter_maintenance("h3", "ada").unwrap();
     let problems = wake(&lab.site(), &["h3".into()]).problems;
     assert!(
@@ -227,7 +227,7 @@ fn a_pause_stops_a_running_plan_outlives_the_pilot_and_blocks_no_wake() {
     let by = |event| log.iter().find(|line| line.event == event).unwrap().by.clone().unwrap();
     assert_eq!([by("done"), by("paused")], ["ada", "grace"]);
 
-    let (lab, mut pilot) = Lab::asleep(Simulated::site_in_memory);
+    let (lab, mut pilot) = Lab::asleep(Site::in_memory);
     lab.site().pause("grace").unwrap();
     for host in ["h1", "h2"] {
         lab.site().enter_maintenance(host, "ada").unwrap();

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_act::simulated::{Killed, Simulated, Supply};
-use plimsoll_act::{Pilot, WakeRequest};
+use plimsoll_act::{Pilot, Site, WakeRequest};
+use plimsoll_drivers::simulated::{Killed, Simulated, Supply};
 use rand::RngExt;
 
 use crate::checker::Checker;
@@ -67,7 +67,7 @@ impl Run {
     /// One cycle, with a new pilot if the last was killed. `None` if this one was killed too.
     fn cycle(&mut self) -> Option<Result<(), String>> {
         let (simulated, request) = (&self.simulated, request(&self.power));
-        let pilot = self.pilot.get_or_insert_with(|| Pilot::on(simulated.site_in_memory(), true, request).unwrap());
+        let pilot = self.pilot.get_or_insert_with(|| Pilot::on(Site::in_memory(&simulated), true, request).unwrap());
         let outcome = unless_killed(|| pilot.cycle(Ok(request)).map_err(|error| error.to_string()));
         if outcome.is_none() {
             self.pilot = None;
@@ -77,7 +77,7 @@ impl Run {
 
     /// The operator pauses or resumes, or starts or ends a maintenance.
     fn give_an_order(&self) {
-        let site = self.simulated.site_in_memory();
+        let site = Site::in_memory(&self.simulated);
         let (paused, held, host) = {
             let mut storm = self.storm.get();
             let host = format!("h{}", storm.random.random_range(2..=6));
@@ -114,7 +114,7 @@ impl Run {
 
     /// What is amiss once the faults have stopped.
     fn settle(&mut self) -> Vec<String> {
-        let (site, mut amiss) = (self.simulated.site_in_memory(), Vec::new());
+        let (site, mut amiss) = (Site::in_memory(&self.simulated), Vec::new());
         self.storm.get().strength = 0.0;
         self.simulated.with_world(|world| self.storm.get().mend(world));
         site.resume("ada").unwrap();

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use plimsoll_act::Route;
-use plimsoll_act::simulated::{Call, Guest, Mishap, Supply, Weather, World};
+use plimsoll_drivers::simulated::{Call, Guest, Mishap, Supply, Weather, World};
+use plimsoll_site::Route;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 

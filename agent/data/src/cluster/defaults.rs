@@ -13,13 +13,20 @@ pub(super) fn share(file: &mut DeTable<'_>) -> Result<(), String> {
     if defaults.contains_key("name") {
         return Err("[host_defaults] cannot hold `name`, since each host has its own".into());
     }
-    let Some(DeValue::Array(hosts)) = file.get_mut("host").map(toml::Spanned::get_mut) else { return Ok(()) };
-    for host in hosts.iter_mut() {
-        let DeValue::Table(host) = host.get_mut() else { continue };
+    for host in hosts(file) {
         let name = host.get("name").and_then(|name| name.get_ref().as_str()).unwrap_or_default().to_owned();
         fill(host, defaults, &name);
     }
     Ok(())
+}
+
+/// Each `[[host]]` of a file.
+pub(super) fn hosts<'f, 'a>(file: &'f mut DeTable<'a>) -> Vec<&'f mut DeTable<'a>> {
+    let Some(DeValue::Array(hosts)) = file.get_mut("host").map(toml::Spanned::get_mut) else { return Vec::new() };
+    hosts
+        .iter_mut()
+        .filter_map(|host| if let DeValue::Table(host) = host.get_mut() { Some(host) } else { None })
+        .collect()
 }
 
 fn fill<'a>(own: &mut DeTable<'a>, defaults: &DeTable<'a>, name: &str) {
@@ -91,7 +98,7 @@ mod tests {
             ("[host_defaults]\ncores = 8\nalways_no = true", "line 3: unknown key `always_no`; did you mean"),
             ("[host_defaults]\nname = 'x'", "cannot hold `name`"),
             ("[[host_defaults]]\ncores = 8", "single brackets"),
-            (&DEFAULTS.replace("{name}-bmc", "bmc"), "have the same BMC"),
+            (&DEFAULTS.replace("{name}:9477", "agent"), "have the same agent"),
         ] {
             let error = format!("{defaults}\n{hosts}").parse::<Cluster>().unwrap_err().to_string();
             assert!(error.contains(cause), "{error}");

@@ -1,13 +1,19 @@
-//! The keys of the cluster file that say how hosts are reached and switched. Secrets are named by file or variable,
-//! and never stand in the cluster file itself.
+//! The keys of the cluster file that say how hosts are reached and switched. A driver's own are kept as they are, for
+//! it to read. Secrets are named by file or variable, and never stand in the cluster file itself.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use toml::de::{DeTable, ValueDeserializer};
+use toml::{Table, Value};
 
 use super::check::within;
 use super::{Cluster, HostSpec};
+use crate::nearest;
+use crate::toml_file::reworded;
 
 /// `[acting]`: where state is kept, and how long things may take.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +41,13 @@ pub struct Acting {
     pub parallel_moves_per_host: u32,
 }
 
+impl Acting {
+    /// The longest that one request or power command may take.
+    pub fn request_timeout(&self) -> Duration {
+        Duration::from_secs_f64(self.request_seconds)
+    }
+}
+
 impl Default for Acting {
     fn default() -> Self {
         Self {
@@ -50,29 +63,6 @@ impl Default for Acting {
             parallel_moves_per_host: 1,
         }
     }
-}
-
-/// `[libvirt]`: how VMs move between libvirt hosts.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Migration {
-    /// The folders and storage pools that every host shares. A VM with a disk elsewhere stays put.
-    pub shared_storage: Vec<PathBuf>,
-    /// The bridges that every host has, for daemons that cannot list theirs.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub shared_bridges: Vec<String>,
-    /// Further arguments of `virsh migrate`, such as `--tls`.
-    pub migrate_flags: Vec<String>,
-}
-
-/// `[host.libvirt]`
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Libvirt {
-    /// The connection URI, such as `qemu+ssh://h1/system`.
-    pub uri: String,
-    /// Where migration traffic to this host goes, if not where libvirt would send it.
-    pub migrate_uri: Option<String>,
 }
 
 /// `[host.agent]`
@@ -91,58 +81,58 @@ pub struct Agent {
     pub fingerprint: Option<String>,
 }
 
-/// `[proxmox]`
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Proxmox {
-    /// The base URL of any node, such as `https://pve1:8006`.
-    pub url: String,
-    /// The same for other nodes, which are used in turn when one does not answer.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub fallback_urls: Vec<String>,
-    /// A file that holds `USER@REALM!ID=SECRET`.
-    pub token_file: Option<PathBuf>,
-    /// An environment variable that holds the same.
-    pub token_env: Option<String>,
-    /// The certificate of a private CA, in PEM.
-    pub ca_file: Option<PathBuf>,
-    /// The SHA-256 fingerprints of the nodes' certificates, which are then trusted alone.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub fingerprints: Vec<String>,
+/// A table that belongs to a driver, which alone knows what it may hold. A key that ends in `_file` is a path.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Keys(Table);
+
+/// Tables by the key of their driver.
+pub type DriverTables = BTreeMap<String, Keys>;
+
+impl Keys {
+    /// The keys as their driver's own type.
+    ///
+    /// # Errors
+    /// What is wrong with them, with the nearest key if one is unknown.
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T, String> {
+        self.0.clone().try_into().map_err(|error| reworded(error.message()))
+    }
+
+    /// The value of a key, if that is text.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.0.get(key)?.as_str()
+    }
+
+    fn anchor(&mut self, folder: &Path) {
+        for (_, value) in self.0.iter_mut().filter(|(key, _)| key.ends_with("_file")) {
+            if let Value::String(path) = value {
+                *path = folder.join(&path).to_string_lossy().into_owned();
+            }
+        }
+    }
 }
 
-/// `[host.power]`, chosen by its `driver` key.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "driver", rename_all = "snake_case", deny_unknown_fields)]
-pub enum Power {
-    /// The host's BMC.
-    Redfish {
-        /// The base URL of the BMC.
-        url: String,
-        /// The id of the host's system, where the service has several.
-        system: Option<String>,
-        /// The account to log in with.
-        username: Option<String>,
-        /// A file that holds its password.
-        password_file: Option<PathBuf>,
-        /// An environment variable that holds its password.
-        password_env: Option<String>,
-        /// The certificate of a private CA, in PEM.
-        ca_file: Option<PathBuf>,
-        /// The SHA-256 fingerprint of its certificate, which is then trusted alone.
-        fingerprint: Option<String>,
-    },
-    /// Shutdown and Wake-on-LAN through `[proxmox]`.
-    Proxmox {},
-    /// The operator's own programs, each as a list of arguments.
-    Command {
-        /// Switches the host on. It may be run again while the host boots.
-        on: Vec<String>,
-        /// Shuts the host down gracefully.
-        off: Vec<String>,
-        /// Prints `on` or `off` as its last word.
-        status: Option<Vec<String>>,
-    },
+/// The keys of the file, and of a host, that are Plimsoll's own and could be written as a table.
+pub(super) const OWN_TABLES: [&str; 10] =
+    ["rules", "schedule", "costs", "acting", "host", "host_defaults", "vm", "affinity", "anti_affinity", "host_rule"];
+pub(super) const OWN_HOST_TABLES: [&str; 3] = ["watts", "agent", "power"];
+
+/// Whether a table of this name is a driver's. One that is nearly one of `own` is a typing error.
+pub(super) fn is_foreign(name: &str, own: &[&str]) -> bool {
+    nearest(name, own.iter().copied()).is_none()
+}
+
+/// Takes the drivers' tables out of the file, or out of a host.
+pub(super) fn take(table: &mut DeTable<'_>, own: &[&str]) -> Result<DriverTables, String> {
+    let foreign = table.iter().filter(|(key, value)| value.get_ref().is_table() && is_foreign(key.get_ref(), own));
+    let names: Vec<String> = foreign.map(|(key, _)| key.get_ref().to_string()).collect();
+    let mut tables = DriverTables::new();
+    for name in names {
+        let Some(value) = table.remove(name.as_str()) else { continue };
+        let keys = Keys::deserialize(ValueDeserializer::from(value)).map_err(|error| error.message().to_owned())?;
+        tables.insert(name, keys);
+    }
+    Ok(tables)
 }
 
 /// Checks the values that their types do not.
@@ -159,72 +149,66 @@ pub(super) fn check(cluster: &Cluster) -> Result<(), String> {
     if let Some(own) = acting.runs_on.as_deref().filter(|own| !own.is_empty() && cluster.host(own).is_none()) {
         return Err(format!("`acting.runs_on` is {own:?}, which is not a [[host]]; write \"\" for none of them"));
     }
-    if let Some(Proxmox { token_file, token_env, .. }) = &cluster.proxmox {
-        has_secret("token", token_file.is_some(), token_env.is_some())?;
-    }
-    // A block copied from another host and not edited would have one host switched off for another's emptiness.
-    let mut owners = HashMap::new();
+    let mut agents = Addresses::of("agent");
     for host in &cluster.hosts {
-        check_host(host, cluster).map_err(|problem| format!("host {:?}: {problem}", host.name))?;
-        for address in addresses(host) {
-            if let Some(other) = owners.insert(address, &host.name) {
-                return Err(format!("hosts {other:?} and {:?} have the same {}", host.name, address.0));
-            }
+        check_host(host).map_err(|problem| format!("host {:?}: {problem}", host.name))?;
+        if let Some(agent) = &host.agent {
+            agents.claim(&agent.url, host)?;
         }
     }
     Ok(())
 }
 
-fn check_host(host: &HostSpec, cluster: &Cluster) -> Result<(), String> {
+fn check_host(host: &HostSpec) -> Result<(), String> {
     within("wake_after_minutes", host.wake_after_minutes, 0.01..=43_200.0)?;
-    if let Some(Agent { token_file, token_env, .. }) = &host.agent {
-        has_secret("token", token_file.is_some(), token_env.is_some())?;
+    match &host.agent {
+        Some(agent) => has_secret("token", agent.token_file.is_some(), agent.token_env.is_some()).map(drop),
+        None if host.wake_after_minutes.is_some() => Err("`wake_after_minutes` needs [host.agent]".into()),
+        None => Ok(()),
     }
-    let problem = match &host.power {
-        _ if host.libvirt.is_some() && cluster.proxmox.is_some() => "it cannot be under both libvirt and Proxmox",
-        _ if host.wake_after_minutes.is_some() && host.agent.is_none() => "`wake_after_minutes` needs [host.agent]",
-        Some(Power::Proxmox {}) if cluster.proxmox.is_none() => {
-            "it is switched through Proxmox, but there is no [proxmox]"
-        }
-        Some(Power::Command { on, off, status }) if [on, off].into_iter().chain(status).any(Vec::is_empty) => {
-            "`on`, `off` and `status` must each name a program"
-        }
-        Some(Power::Redfish { username, password_file, password_env, .. })
-            if username.is_some() != has_secret("password", password_file.is_some(), password_env.is_some())? =>
-        {
-            "`username` goes together with `password_file` or `password_env`"
-        }
-        _ => return Ok(()),
-    };
-    Err(problem.into())
 }
 
-fn has_secret(kind: &str, file: bool, variable: bool) -> Result<bool, String> {
+/// Whether a secret of this `kind` is named, by a file or by a variable.
+///
+/// # Errors
+/// If it is named by both.
+pub fn has_secret(kind: &str, file: bool, variable: bool) -> Result<bool, String> {
     if file && variable { Err(format!("give `{kind}_file` or `{kind}_env`, not both")) } else { Ok(file || variable) }
 }
 
-/// What only one host may have, each with its name.
-fn addresses(host: &HostSpec) -> impl Iterator<Item = (&'static str, (&str, Option<&str>))> {
-    let bmc = match &host.power {
-        Some(Power::Redfish { url, system, .. }) => Some(("BMC", (url.trim_end_matches('/'), system.as_deref()))),
-        _ => None,
-    };
-    let libvirt = host.libvirt.iter().map(|libvirt| ("libvirt URI", (&*libvirt.uri, None)));
-    libvirt.chain(host.agent.iter().map(|agent| ("agent", (agent.url.trim_end_matches('/'), None)))).chain(bmc)
+/// Addresses of one kind, each of which only one host may have. A block that was copied from another host and not
+/// edited would have one host switched off for another's emptiness.
+pub struct Addresses {
+    kind: &'static str,
+    owners: BTreeMap<String, String>,
+}
+
+impl Addresses {
+    /// `kind` is what messages call one, such as `BMC`.
+    pub fn of(kind: &'static str) -> Self {
+        Self { kind, owners: BTreeMap::new() }
+    }
+
+    /// Gives an address to a host.
+    ///
+    /// # Errors
+    /// If another host has it.
+    pub fn claim(&mut self, address: &str, host: &HostSpec) -> Result<(), String> {
+        match self.owners.insert(address.trim_end_matches('/').to_owned(), host.name.clone()) {
+            Some(other) => Err(format!("hosts {other:?} and {:?} have the same {}", host.name, self.kind)),
+            None => Ok(()),
+        }
+    }
 }
 
 /// Makes relative paths start from `folder`, which holds the cluster file.
 pub(super) fn anchor(cluster: &mut Cluster, folder: &Path) {
     let mut paths = vec![&mut cluster.acting.state_dir];
-    if let Some(Proxmox { token_file, ca_file, .. }) = &mut cluster.proxmox {
-        paths.extend([token_file, ca_file]);
-    }
+    cluster.drivers.values_mut().for_each(|keys| keys.anchor(folder));
     for host in &mut cluster.hosts {
+        host.drivers.values_mut().chain(&mut host.power).for_each(|keys| keys.anchor(folder));
         if let Some(Agent { token_file, ca_file, .. }) = &mut host.agent {
             paths.extend([token_file, ca_file]);
-        }
-        if let Some(Power::Redfish { password_file, ca_file, .. }) = &mut host.power {
-            paths.extend([password_file, ca_file]);
         }
     }
     for path in paths.into_iter().flatten() {
@@ -239,13 +223,11 @@ mod tests {
     #[test]
     fn keys_that_cannot_work_are_refused_with_the_cause() {
         let host = |name, keys| format!("[[host]]\nname = '{name}'\ncores = 8\n{keys}\n");
-        let bmc = "power = { driver = 'redfish', url = 'https://bmc.invalid' }";
+        let agent = "agent.url = 'https://a.invalid'";
         for (text, cause) in [
-            (host("a", bmc) + &host("b", bmc), "hosts \"a\" and \"b\" have the same BMC"),
-            (host("a", "power = { driver = 'command', on = ['true'], off = [] }"), "must each name a program"),
-            (host("a", "power = { driver = 'command', on = ['true'], off = 'true && true' }"), "expected a sequence"),
-            (host("a", "power = { driver = 'redfish', url = 'x', username = 'root' }"), "goes together"),
-            (host("a", "power = { driver = 'proxmox' }"), "there is no [proxmox]"),
+            (host("a", agent) + &host("b", agent), "hosts \"a\" and \"b\" have the same agent"),
+            (host("a", "agnet.url = 'x'"), "line 4: unknown key `agnet`; did you mean `agent`?"),
+            ("[rule]\nquorum = true".to_owned(), "did you mean `rules`?"),
             (host("a", "wake_after_minutes = 60"), "needs [host.agent]"),
             ("[acting]\nruns_on = 'b'\n".to_owned() + &host("a", ""), "not a [[host]]"),
             ("[acting]\nmove_minutes = nan".to_owned(), "must be between"),

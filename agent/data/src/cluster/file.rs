@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 use std::str::FromStr;
 
+use super::drivers::DriverTables;
 use super::{Cluster, defaults, drivers};
 use crate::toml_file::{from_edited_toml, read};
 use crate::{TomlError, write_atomic};
@@ -12,7 +13,8 @@ use crate::{TomlError, write_atomic};
 pub type ClusterError = TomlError;
 
 impl Cluster {
-    /// Reads and checks a cluster file. Relative paths in it start from its folder.
+    /// Reads and checks a cluster file, but for its drivers' tables, which the drivers' registry checks.
+    /// Relative paths in it start from its folder.
     pub fn load(path: &Path) -> Result<Self, ClusterError> {
         let mut cluster = Self::parse(path, &read(path)?)?;
         drivers::anchor(&mut cluster, path.parent().unwrap_or(path));
@@ -20,7 +22,18 @@ impl Cluster {
     }
 
     fn parse(path: &Path, text: &str) -> Result<Self, ClusterError> {
-        let cluster: Self = from_edited_toml(path, text, defaults::share)?;
+        let mut of_file = DriverTables::new();
+        let mut of_hosts = Vec::new();
+        let mut cluster: Self = from_edited_toml(path, text, |file| {
+            defaults::share(file)?;
+            of_file = drivers::take(file, &drivers::OWN_TABLES)?;
+            for host in defaults::hosts(file) {
+                of_hosts.push(drivers::take(host, &drivers::OWN_HOST_TABLES)?);
+            }
+            Ok(())
+        })?;
+        cluster.drivers = of_file;
+        cluster.hosts.iter_mut().zip(of_hosts).for_each(|(host, tables)| host.drivers = tables);
         cluster.check().map_err(|problem| TomlError::new(path, problem))?;
         Ok(cluster)
     }

@@ -17,10 +17,10 @@ pub struct Group {
     /// Names in which `*` stands for any text and `?` for one character.
     #[serde(skip_serializing_if = "is_default")]
     pub patterns: Vec<String>,
-    /// Proxmox tags.
+    /// Tags, of the hypervisor or of a `[[vm]]`.
     #[serde(skip_serializing_if = "is_default")]
     pub tags: Vec<String>,
-    /// Proxmox pools, each with the pools inside it.
+    /// Pools, each with the pools inside it.
     #[serde(skip_serializing_if = "is_default")]
     pub pools: Vec<String>,
     /// `[[anti_affinity]]`: a wish, which never keeps a host on or stops a move that is needed.

@@ -45,12 +45,9 @@ pub struct Cluster {
     /// `[acting]`: where state is kept, and how long things may take.
     #[serde(skip_serializing_if = "is_default")]
     pub acting: drivers::Acting,
-    /// `[libvirt]`: how VMs move between libvirt hosts.
-    #[serde(skip_serializing_if = "is_default")]
-    pub libvirt: drivers::Migration,
-    /// `[proxmox]`: the API of a Proxmox VE cluster.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub proxmox: Option<drivers::Proxmox>,
+    /// The drivers' tables, such as the one that says how to reach the hypervisor.
+    #[serde(flatten, skip_deserializing)]
+    pub drivers: drivers::DriverTables,
     /// `[[host]]`, in the file's order.
     #[serde(rename = "host", skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<HostSpec>,
@@ -78,8 +75,7 @@ impl Default for Cluster {
             schedule: Schedule::default(),
             costs: costs::Costs::default(),
             acting: drivers::Acting::default(),
-            libvirt: drivers::Migration::default(),
-            proxmox: None,
+            drivers: drivers::DriverTables::new(),
             hosts: Vec::new(),
             vms: Vec::new(),
             affinity: Vec::new(),
@@ -109,9 +105,10 @@ impl Cluster {
         self.host(name).ok_or_else(|| format!("the cluster file has no host {name:?}{}", hint()))
     }
 
-    /// Whether the file names a hypervisor.
+    /// Whether the file names a hypervisor: by a driver's `url`, or by a driver's table for some host.
     pub fn is_live(&self) -> bool {
-        self.proxmox.is_some() || self.hosts.iter().any(|host| host.libvirt.is_some())
+        self.drivers.values().any(|keys| keys.text("url").is_some())
+            || self.hosts.iter().any(|host| !host.drivers.is_empty())
     }
 
     /// The VM with this id, else the first with this name. This searches the list.
@@ -165,21 +162,26 @@ pub struct HostSpec {
     /// The cores that licences are paid for. Left out, they are its `cores`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub licensed_cores: Option<u32>,
-    /// `[host.libvirt]`: how to reach its libvirt daemon.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub libvirt: Option<drivers::Libvirt>,
+    /// The drivers' tables for this host.
+    #[serde(flatten, skip_deserializing)]
+    pub drivers: drivers::DriverTables,
     /// `[host.agent]`: how to reach its Plimsoll agent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub agent: Option<drivers::Agent>,
-    /// `[host.power]`: how to switch it off and on.
+    /// `[host.power]`: how to switch it off and on, by the switch that its `driver` key names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub power: Option<drivers::Power>,
+    pub power: Option<drivers::Keys>,
 }
 
 impl HostSpec {
     /// A host with no memory limit, rule or driver.
     pub fn new(name: impl Into<String>, cores: f64) -> Self {
         Self { name: name.into(), cores, ..Self::default() }
+    }
+
+    /// Whether its `[host.power]` names this driver.
+    pub fn is_switched_by(&self, driver: &str) -> bool {
+        self.power.as_ref().and_then(|keys| keys.text("driver")) == Some(driver)
     }
 
     /// From power-on until it can take VMs: 10 minutes unless the file says otherwise.
@@ -194,7 +196,7 @@ impl HostSpec {
 pub struct VmSpec {
     /// What people call it.
     pub name: String,
-    /// Its UUID or Proxmox id. See [`VmSpec::id`].
+    /// The id that its hypervisor gives it. See [`VmSpec::id`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     /// Its virtual CPUs.
@@ -208,10 +210,10 @@ pub struct VmSpec {
     /// It is never moved.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pinned: bool,
-    /// What rules may select it by. A live cluster adds its Proxmox tags.
+    /// What rules may select it by. A live cluster adds the tags that it has there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tags: Vec<String>,
-    /// Its Proxmox pool.
+    /// Its pool.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
 }

@@ -20,7 +20,7 @@ impl Cluster {
         let text = is_small.then(|| fs::read(path).ok()).flatten().unwrap_or_default();
         let file = Value::Table(mended(&String::from_utf8_lossy(&text)).unwrap_or_default());
         let hosts = file.get("host").and_then(Value::as_array).into_iter().flatten().filter_map(host).collect();
-        let mut cluster = Self { hosts, proxmox: key(&file, "proxmox"), ..Self::default() };
+        let mut cluster = Self { hosts, drivers: tables(&file, &drivers::OWN_TABLES), ..Self::default() };
         cluster.acting = key(&file, "acting").unwrap_or_default();
         if cluster.check().is_err() {
             cluster.acting = drivers::Acting::default();
@@ -59,10 +59,15 @@ fn host(keys: &Value) -> Option<HostSpec> {
     Some(HostSpec {
         maintenance: keys.as_table()?.iter().any(marks),
         boot_minutes: key(keys, "boot_minutes").filter(|minutes| (0.0..=1440.0).contains(minutes)),
-        libvirt: key(keys, "libvirt"),
+        drivers: tables(keys, &drivers::OWN_HOST_TABLES),
         power: key(keys, "power"),
         ..HostSpec::new(key::<String>(keys, "name")?, 1.0)
     })
+}
+
+fn tables(keys: &Value, own: &[&str]) -> drivers::DriverTables {
+    let names = keys.as_table().into_iter().flat_map(Table::keys).filter(|name| drivers::is_foreign(name, own));
+    names.filter_map(|name| Some((name.clone(), key(keys, name)?))).collect()
 }
 
 fn key<T: DeserializeOwned>(table: &Value, name: &str) -> Option<T> {
@@ -98,7 +103,7 @@ mod tests {
             assert_eq!(cluster.acting.state_dir, Some(folder.path().join("s")));
         }
         assert_eq!(salvage("[[host]").hosts, []);
-        let shared = salvage("oops\n[host_defaults]\nlibvirt.uri = 'test:///{name}'");
-        assert_eq!(shared.hosts[1].libvirt.as_ref().unwrap().uri, "test:///b");
+        let shared = salvage("oops\n[host_defaults]\nany.uri = 'test:///{name}'");
+        assert_eq!(shared.hosts[1].drivers["any"].text("uri"), Some("test:///b"));
     }
 }

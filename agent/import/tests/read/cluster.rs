@@ -12,7 +12,7 @@ fn the_frozen_file_opens_and_survives_being_written() {
     );
     assert_eq!(cluster.to_toml().unwrap().parse::<Cluster>().unwrap(), cluster);
     let libvirt: Cluster = include_str!("../frozen/cluster-libvirt-v1.toml").parse().unwrap();
-    assert_eq!(libvirt.hosts[0].libvirt.as_ref().unwrap().uri, "qemu+ssh://h1.example/system");
+    assert_eq!(libvirt.hosts[0].drivers["libvirt"].text("uri"), Some("qemu+ssh://h1.example/system"));
 }
 
 #[test]

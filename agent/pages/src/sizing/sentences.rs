@@ -156,7 +156,7 @@ impl SizeReport<'_> {
 
     fn quorum(&self) -> Option<String> {
         let cluster = &self.case.cluster;
-        let has_quorum = cluster.proxmox.is_some() || cluster.rules.quorum;
+        let has_quorum = cluster.drivers.contains_key("proxmox") || cluster.rules.quorum;
         (has_quorum && !self.proposal.retire.is_empty())
             .then(|| "Remove each retired host from the cluster, or quorum will still count its vote.".into())
     }

@@ -12,15 +12,16 @@ use std::{fs, process, thread};
 
 use anyhow::Result;
 use jiff::SignedDuration;
-use plimsoll_act::simulated::Simulated;
 use plimsoll_core::units::Probability;
+use plimsoll_drivers::simulated::Simulated;
 use plimsoll_http::{Access, Server};
 
-pub use self::fleet::load;
-pub use self::simulation::Simulation;
 use crate::board::Shared;
 use crate::status::Stage;
 use crate::{Action, Mode, Options, Service};
+
+pub use self::fleet::load;
+pub use self::simulation::Simulation;
 
 /// A minute a second: a day passes in 24 minutes.
 const SPEED: f64 = 60.0;

@@ -84,7 +84,7 @@ impl Sums {
 
 #[cfg(test)]
 mod tests {
-    use plimsoll_act::meter::GuestLoad;
+    use plimsoll_site::meter::GuestLoad;
 
     use super::*;
 

@@ -10,17 +10,18 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_act::meter::{Loads, Meter};
 use plimsoll_act::{PILOT, Phase, Status as Standing};
 use plimsoll_core::units::Slot;
 use plimsoll_data::{Cluster, Sample};
+use plimsoll_site::meter::{Loads, Meter};
 use plimsoll_store::{Journal, Lock, Store};
 
 use self::averages::Averages;
 use self::pressure::Pressure;
-pub(crate) use self::tally::Tally;
 use crate::board::{Guest, STEP, STEPS_A_DAY, Shared, slot_at};
 use crate::status::leave;
+
+pub(crate) use self::tally::Tally;
 
 const RETENTION_STEPS: u32 = plimsoll_store::refit::RETENTION_SECONDS / STEP;
 /// A counter gives no load until it has been read twice, so the second reading follows the first at once.

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_act::meter::{GuestLoad, HostLoad};
 use plimsoll_data::{Cluster, demand};
+use plimsoll_site::meter::{GuestLoad, HostLoad};
 
 use crate::board::{Guest, Measured};
 

@@ -14,9 +14,13 @@ mod strides;
 
 use std::sync::OnceLock;
 
+use plimsoll_data::HISTORY_DAYS;
 use plimsoll_model::contention::Placements;
 
 use self::layout::BLOCKS;
+use crate::kernel::Delta;
+use crate::{Fleet, GuestId, PerGuest, Settings, Status};
+
 pub use self::layout::Scenarios;
 pub(crate) use self::layout::{Block, CHUNK, Layout};
 pub(crate) use self::observer::pasts;
@@ -25,11 +29,7 @@ pub(crate) use self::origin::Origin;
 pub(crate) use self::past::Past;
 pub(crate) use self::paths::{FRESH_LANES, PathSource};
 pub(crate) use self::spans::steps_in;
-use crate::kernel::Delta;
-use crate::{Fleet, GuestId, PerGuest, Settings, Status};
 
-/// The days of history that a plan reads. Two weeks show each day of the week twice.
-pub const HISTORY_DAYS: usize = 14;
 /// A guest that has been silent for longer is no longer taken for a sign that monitoring has failed.
 pub(crate) const LONG_SILENCE_SECONDS: u32 = 3 * 86_400;
 /// A guest is active above this load.

@@ -3,8 +3,9 @@
 use std::io::{self, Write};
 
 use anyhow::{Result, ensure};
-use plimsoll_act::{Finding, Site};
+use plimsoll_act::Site;
 use plimsoll_data::printable;
+use plimsoll_site::Finding;
 
 use crate::cli::input::ClusterArg;
 use crate::cli::output::{Cell, Format, FormatArg, Rows};

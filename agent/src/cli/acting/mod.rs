@@ -19,7 +19,7 @@ use plimsoll_pilot::Action;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Find the hosts of a Proxmox or libvirt cluster, and write and check its cluster file
+    /// Find the hosts of a cluster, and write and check its cluster file
     Init(init::Args),
     /// Try every hypervisor, agent, token, certificate and power switch, changing nothing
     Check(check::Args),

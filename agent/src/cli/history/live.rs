@@ -7,17 +7,17 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use plimsoll_act::Site;
-use plimsoll_act::meter::{self, GuestLoad, Past};
 use plimsoll_data::Trace;
 use plimsoll_import::ReadOptions;
 use plimsoll_import::read::{History, Part, Setting};
+use plimsoll_site::meter::{GuestLoad, Past};
 
 use crate::cli::output::progress;
 
 /// A hypervisor keeps less detail the further back it goes, so each of these is asked for by itself.
 const SPANS: [Duration; 2] = [Duration::from_hours(24), Duration::from_hours(30 * 24)];
 const STORED: &str = "the pilot's history";
-const KEPT: &str = "Proxmox's history";
+const KEPT: &str = "the hypervisor's history";
 const GIB: f64 = (1 << 30) as f64;
 
 pub(super) fn is_cluster_file(path: &Path) -> bool {
@@ -32,15 +32,16 @@ pub(super) fn fetch(path: &Path, options: &ReadOptions, history: &mut History) -
         stored(trace, history)?;
         origins.push(STORED);
     }
-    if site.cluster().proxmox.is_some() {
+    let platform = plimsoll_drivers::platform(site.cluster());
+if platform.is_some_and(|platform| platform.abilities().keeps_history) {
         match kept(&site, options, history) {
             Ok(()) => origins.push(KEPT),
             Err(error) if origins.is_empty() => return Err(error),
             Err(error) => history.warn("left out the history that the hypervisor keeps", format!("{error:#}")),
         }
     }
-    let advice = "no pilot has stored history of this cluster, and libvirt keeps none; let `plimsoll pilot` watch it";
-    ensure!(!origins.is_empty(), "{advice}");
+    let title = platform.map_or("a file", |platform| platform.title());
+    ensure!(!origins.is_empty(), "no pilot has stored history of this cluster, and {title} keeps none; let `plimsoll pilot` watch it");
     Ok(origins.join(", "))
 }
 
@@ -68,7 +69,7 @@ fn stored(trace: Trace, history: &mut History) -> Result<()> {
 
 /// A guest whose history cannot be read is named and left out, unless that goes for all of them.
 fn kept(site: &Site, options: &ReadOptions, history: &mut History) -> Result<()> {
-    let mut meter = meter::open(site.cluster())?;
+    let mut meter = plimsoll_drivers::meter(site.cluster())?;
     let wanted = options.from.map_or(Duration::MAX, |from| site.now().duration_since(from).unsigned_abs());
     let mut spans = SPANS.map(|span| span.min(wanted)).to_vec();
     spans.dedup();

@@ -6,6 +6,7 @@ use std::panic::{self, AssertUnwindSafe};
 
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Probability;
+use plimsoll_data::Cluster;
 
 use self::rig::{Fate, Rig, World};
 use super::*;
@@ -263,8 +264,8 @@ fn release_lifts_every_named_hold_or_none() {
 fn a_host_behind_a_local_libvirt_uri_is_the_pilots_own() {
     let mut rig = Rig::new();
     for (host, uri) in [(2, "qemu:///system"), (3, "qemu+ssh://h4.invalid/system")] {
-        rig.site.cluster.hosts[host].libvirt =
-            Some(plimsoll_data::cluster::drivers::Libvirt { uri: uri.into(), migrate_uri: None });
+        let keys: Cluster = format!("host = [{{ name = 'h', cores = 1, libvirt.uri = '{uri}' }}]").parse().unwrap();
+        rig.site.cluster.hosts[host].drivers.clone_from(&keys.hosts[0].drivers);
     }
     rig.fails(&rig.plan("-h4 -h3"), "will not switch off h3: Plimsoll runs on it");
 }

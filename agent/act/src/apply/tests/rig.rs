@@ -8,20 +8,19 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::{Cores, Probability, Slot};
-use plimsoll_data::Cluster;
-use plimsoll_data::Sample;
+use plimsoll_data::{Cluster, Sample};
+use plimsoll_drivers::agents::{Agents, Report};
 use plimsoll_host::api::VmRecord;
+use plimsoll_site::{
+    Clock, Current, DriverError, Examine, Guest, Hardware, Host, Hypervisor, LastCheck, Power, Reading, Route, Survey,
+    Task, Votes, Whereabouts,
+};
 use tempfile::TempDir;
 
-use crate::DriverError;
-use crate::agents::{Agents, Report};
 use crate::apply::{ApplyError, Session, WakeRequest, Woken};
-use crate::hypervisor::{Examine, Hypervisor, Route, Task, Whereabouts};
-use crate::inventory::{Guest, Hardware, Host, Inventory, Votes};
 use crate::ledger::Folder;
 use crate::plan::{Change, Files, HostView, Plan, Resident, Step, Wait};
-use crate::power::{LastCheck, Power, PowerState, Reading};
-use crate::site::{Clock, Limits, Site};
+use crate::site::{Limits, Site};
 use crate::state::State;
 
 /// How a VM's next move goes.
@@ -128,7 +127,7 @@ impl Clock for Sim {
 }
 
 impl Hypervisor for Sim {
-    fn survey(&self, _: Examine, _: &BTreeMap<String, Hardware>) -> Result<Inventory, DriverError> {
+    fn survey(&self, _: Examine, _: &BTreeMap<String, Hardware>) -> Result<Survey, DriverError> {
         self.call(|world| {
             let host = |name: &str| {
                 let hardware = Hardware { uuid: Some(name.into()), cpus: 8, memory_gib: 64.0, ..Hardware::default() };
@@ -148,12 +147,7 @@ impl Hypervisor for Sim {
                 present: HOSTS.into_iter().filter(|name| world.is_on(name)).map(Into::into).collect(),
             };
             let guests = world.placement.iter().map(guest).collect();
-            Inventory {
-                hosts: HOSTS.map(host).into(),
-                guests,
-                votes: world.votes.then_some(votes),
-                ..Inventory::default()
-            }
+            Survey { hosts: HOSTS.map(host).into(), guests, votes: world.votes.then_some(votes), ..Survey::default() }
         })
     }
 
@@ -198,7 +192,7 @@ impl Hypervisor for Sim {
 impl Power for Sim {
     fn read(&self) -> Result<Reading, DriverError> {
         self.call(|world| Reading {
-            state: Some(if world.is_on(&self.1) { PowerState::On } else { PowerState::Off }),
+            state: Some(if world.is_on(&self.1) { Current::On } else { Current::Off }),
             may_repeat_shutdown: !world.has_button_only,
             uuid: world.bmc_uuid.clone(),
         })
@@ -315,7 +309,7 @@ impl Rig {
     /// A plan for the cluster as it is, from steps such as `a>h1`, `-h2` and `+h3`.
     pub(super) fn plan(&self, steps: &str) -> Plan {
         let mut state = self.state();
-        let inventory = self.site.survey(Examine::All, &mut state).unwrap();
+        let survey = self.site.survey(Examine::All, &mut state).unwrap();
         let step = |word: &str| match word.split_once('>') {
             Some((vm, to)) => Step::Move {
                 route: Route {
@@ -335,10 +329,10 @@ impl Rig {
         };
         let view = |name: &str| HostView {
             name: name.into(),
-            state: self.site.host_state(name, &inventory, &state),
+            state: self.site.host_state(name, &survey, &state),
             risk: Change::default(),
             stays_on: None,
-            vms: inventory.on(name).map(Resident::from).collect(),
+            vms: survey.on(name).map(Resident::from).collect(),
         };
         let (made, steps, hosts) = (self.sim.now(), steps.split(' ').map(step).collect(), HOSTS.map(view).into());
         Plan {

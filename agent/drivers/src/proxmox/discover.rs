@@ -1,0 +1,79 @@
+//! The nodes of a Proxmox cluster, for a first cluster file.
+
+use plimsoll_site::{DriverError, gib, one_line};
+use serde::Deserialize;
+
+use super::api::{Number, ProxmoxApi};
+use crate::init::Machine;
+
+/// An entry of `/cluster/resources`, of `/cluster/status`, or of `nodelist` in `/cluster/config/join`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Entry {
+    #[serde(rename = "type")]
+    kind: String,
+    name: String,
+    node: String,
+    status: String,
+    maxcpu: Number,
+    maxmem: Number,
+    ip: Option<String>,
+    local: Number,
+    pve_fp: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+struct Join {
+    nodelist: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Time {
+    timezone: String,
+}
+
+/// A cluster as its API describes it.
+pub(super) struct Found {
+    pub(super) nodes: Vec<Node>,
+    pub(super) guests: usize,
+    pub(super) timezone: Option<String>,
+}
+
+pub(super) struct Node {
+    pub(super) machine: Machine,
+    /// The IP address of a node other than the one that was asked.
+    pub(super) address: Option<String>,
+    /// The SHA-256 of its certificate.
+    pub(super) fingerprint: Option<String>,
+}
+
+pub(super) fn discover(api: &ProxmoxApi) -> Result<Found, DriverError> {
+    let members: Vec<Entry> = api.get(&["cluster", "status"], &[])?;
+    let resources: Vec<Entry> = api.get(&["cluster", "resources"], &[])?;
+    // A node that belongs to no cluster refuses this, and has no other node to be reached through.
+    let join: Join = api.get(&["cluster", "config", "join"], &[]).unwrap_or_default();
+    let size = |member: &Entry| {
+        let listed = resources.iter().find(|entry| entry.kind == "node" && entry.node == member.name);
+        match listed.filter(|entry| entry.maxcpu.is_set() && entry.maxmem.is_set()) {
+            Some(entry) => Some((entry.maxcpu.0 as u32, gib(entry.maxmem.0))),
+            None => {
+                let status = api.get::<serde_json::Value>(&["nodes", &member.name, "status"], &[]).ok()?;
+                let [cpus, bytes] = [&status["cpuinfo"]["cpus"], &status["memory"]["total"]].map(Clone::clone);
+                Some((Number::from(cpus).0 as u32, gib(Number::from(bytes).0))).filter(|(cpus, _)| *cpus > 0)
+            }
+        }
+    };
+    let mut nodes = Vec::new();
+    for member in members.iter().filter(|member| member.kind == "node") {
+        nodes.push(Node {
+            machine: Machine { name: one_line(&member.name), size: size(member), keys: Vec::new() },
+            address: member.ip.clone().filter(|_| !member.local.is_set()),
+            fingerprint: join.nodelist.iter().find(|node| node.name == member.name).and_then(|n| n.pve_fp.clone()),
+        });
+    }
+    nodes.sort_by(|a, b| a.machine.name.cmp(&b.machine.name));
+    let local = members.iter().find(|member| member.local.is_set());
+    let time = local.and_then(|node| api.get::<Time>(&["nodes", &node.name, "time"], &[]).ok());
+    let runs = |entry: &&Entry| matches!(&*entry.kind, "qemu" | "lxc") && entry.status == "running";
+    Ok(Found { nodes, guests: resources.iter().filter(runs).count(), timezone: time.map(|time| time.timezone) })
+}

@@ -1,0 +1,189 @@
+//! Where Proxmox's HA manager lets a guest run, and from where it would move it back: groups on 8, rules on 9.
+//! Proxmox's preconditions for a move leave out most of this, and describe only the present.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use plimsoll_site::{DriverError, Guest};
+use serde::Deserialize;
+
+use super::api::{Number, ProxmoxApi};
+use super::replies::items;
+
+#[derive(Debug, Default)]
+pub(super) struct Ha {
+    /// By guest id.
+    services: BTreeMap<String, Service>,
+    pub(super) together: Vec<Vec<String>>,
+    pub(super) apart: Vec<Vec<String>>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Service {
+    sid: String,
+    state: Option<String>,
+    group: Option<String>,
+    failback: Option<Number>,
+    #[serde(skip)]
+    placements: Vec<Placement>,
+}
+
+/// A group, or a rule of either kind.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Placement {
+    #[serde(alias = "group")]
+    rule: String,
+    #[serde(rename = "type")]
+    kind: String,
+    nodes: String,
+    resources: String,
+    affinity: String,
+    #[serde(alias = "restricted")]
+    strict: Number,
+    nofailback: Number,
+    disable: Number,
+}
+
+impl Placement {
+    /// The higher is preferred. There is none on a node that is forbidden.
+    fn priority(&self, node: &str) -> Option<i64> {
+        let mut entries = items(&self.nodes).map(|entry| entry.split_once(':').unwrap_or((entry, "0")));
+        let listed = entries.find(|(name, _)| *name == node).map(|(_, priority)| priority.parse().unwrap_or(0));
+        let wanted = if self.affinity == "negative" { listed.is_none().then_some(0) } else { listed };
+        wanted.or((!self.strict.is_set()).then_some(-1))
+    }
+
+    fn title(&self) -> String {
+        format!("the HA {} {}", if self.kind == "group" { "group" } else { "rule" }, self.rule)
+    }
+}
+
+/// `vm:100` as `qemu/100`.
+fn guest_id(sid: &str) -> String {
+    sid.replacen("vm:", "qemu/", 1).replacen("ct:", "lxc/", 1)
+}
+
+impl Ha {
+    pub(super) fn read(api: &ProxmoxApi) -> Result<Self, DriverError> {
+        let services: Vec<Service> = api.get(&["cluster", "ha", "resources"], &[])?;
+        // Groups are in force until every node runs 9. Around then, whichever kind is not in force says so in an error.
+        let ask = |kind| match api.get_if_known::<Vec<Placement>>(&["cluster", "ha", kind]) {
+            Err(error) if error.to_string().contains("been migrated") => Ok(Vec::new()),
+            answer => answer.map(Option::unwrap_or_default),
+        };
+        let groups = if services.iter().any(|service| service.group.is_some()) { ask("groups")? } else { Vec::new() };
+        let rules = if services.is_empty() { Vec::new() } else { ask("rules")? };
+        Ok(Self::of(services, &groups, &rules))
+    }
+
+    fn of(services: Vec<Service>, groups: &[Placement], rules: &[Placement]) -> Self {
+        let mut ha = Self::default();
+        for mut service in services {
+            service.placements.extend(groups.iter().find(|group| Some(&group.rule) == service.group.as_ref()).cloned());
+            ha.services.insert(guest_id(&service.sid), service);
+        }
+        for rule in rules.iter().filter(|rule| !rule.disable.is_set()) {
+            let members: Vec<String> = items(&rule.resources).map(guest_id).filter(|id| ha.places(id)).collect();
+            match (&*rule.kind, &*rule.affinity) {
+                ("resource-affinity", "negative") => ha.apart.push(members),
+                ("resource-affinity", _) => ha.together.push(members),
+                _ => {
+                    let bound = ha.services.iter_mut().filter(|(id, _)| members.contains(id));
+                    bound.for_each(|(_, service)| service.placements.push(rule.clone()));
+                }
+            }
+        }
+        ha
+    }
+
+    fn state(&self, id: &str) -> Option<&str> {
+        Some(self.services.get(id)?.state.as_deref().unwrap_or("started"))
+    }
+
+    /// Whether HA decides where the guest runs.
+    pub(super) fn places(&self, id: &str) -> bool {
+        self.state(id).is_some_and(|state| state != "ignored")
+    }
+
+    /// Whether HA would fence a node that left with this guest on it, even a stopped one after a clean shutdown.
+    pub(super) fn fences_for(&self, id: &str) -> bool {
+        self.state(id).is_some_and(|state| state != "disabled")
+    }
+
+    /// Keeps a guest from where HA would refuse it or take it back. `usable` are the nodes that HA could send it to,
+    /// now or once they have been woken.
+    pub(super) fn judge<'a>(
+        &self,
+        guest: &mut Guest,
+        hosts: impl Iterator<Item = &'a String> + Clone,
+        usable: &BTreeSet<&str>,
+    ) {
+        let Some(service) = self.services.get(&guest.id).filter(|_| self.places(&guest.id)) else { return };
+        let partners = self.together.iter().filter(|group| group.contains(&guest.id)).flatten();
+        if let Some(partner) = partners.into_iter().find(|id| **id != guest.id) {
+            guest.hold(&format!("an HA rule would move {} with it", self.services[partner].sid));
+        }
+        for placement in &service.placements {
+            let fails_back = !placement.nofailback.is_set() && service.failback.is_none_or(Number::is_set);
+            let best = usable.iter().filter_map(|node| Some((placement.priority(node)?, node))).max();
+            for host in hosts.clone() {
+                match (placement.priority(host), best) {
+                    (None, _) => guest.rule_out(host, &format!("{} keeps it off {host}", placement.title())),
+                    (Some(priority), Some((highest, home))) if fails_back && priority < highest => {
+                        guest.bar(host, &format!("HA would move it back, since {} prefers {home}", placement.title()));
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, from_value, json};
+
+    use super::*;
+
+    /// The nodes that a guest on `a` may not move to, and those on which it may not run.
+    fn verdict(service: Value, placement: Value, usable: &str) -> (String, String) {
+        let placements = [from_value::<Placement>(placement).unwrap()];
+        let (groups, rules) = placements.split_at(usize::from(placements[0].kind == "group"));
+        let ha = Ha::of(vec![from_value(service).unwrap()], groups, rules);
+        let mut guest = Guest { id: "qemu/1".into(), host: "a".into(), ..Guest::default() };
+        ha.judge(&mut guest, ["a", "b", "c", "d"].map(String::from).iter(), &usable.split(' ').collect());
+        (guest.barred.into_keys().collect(), guest.cannot_restart.into_iter().collect())
+    }
+
+    #[test]
+    fn priorities_failback_and_strictness_decide_as_in_the_ha_manager() {
+        let rule = |nodes, more: Value| {
+            let mut rule = json!({"type": "node-affinity", "rule": "r", "resources": "vm:1", "nodes": nodes});
+            rule.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+            rule
+        };
+        let (plain, all) = (json!({"sid": "vm:1"}), "a b c d");
+        let grouped = json!({"sid": "vm:1", "group": "g"});
+        for (service, placement, usable, barred, ruled_out) in [
+            (&plain, rule("a,b", json!({})), all, "cd", ""),
+            (&plain, rule("a:2,b:1", json!({"strict": 1})), all, "bcd", "cd"),
+            (&plain, rule("a:2,b:1", json!({})), "b c d", "cd", ""),
+            (&plain, rule("a", json!({})), "b c d", "", ""),
+            (&plain, rule("a", json!({"strict": 1, "disable": 1})), all, "", ""),
+            (&plain, rule("b", json!({"strict": 1, "affinity": "negative"})), all, "b", "b"),
+            (&json!({"sid": "vm:1", "failback": 0}), rule("a:2,b:1", json!({})), all, "", ""),
+            (&json!({"sid": "vm:1", "state": "ignored"}), rule("a", json!({"strict": 1})), all, "", ""),
+            (&grouped, json!({"type": "group", "group": "g", "nodes": "a:2,b"}), all, "bcd", ""),
+            (
+                &grouped,
+                json!({"type": "group", "group": "g", "nodes": "a:2,b", "nofailback": 1, "restricted": 1}),
+                all,
+                "cd",
+                "cd",
+            ),
+        ] {
+            let found = verdict(service.clone(), placement.clone(), usable);
+            assert_eq!((&*found.0, &*found.1), (barred, ruled_out), "{service} {placement} {usable}");
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! A Proxmox node: whether it is there, its machine, and what it offers to guests.
+
+use plimsoll_site::{DriverError, Facility, Hardware, Offers, gib, one_line};
+use serde::Deserialize;
+
+use super::api::{Number, ProxmoxApi};
+use super::replies::{Interface, Member, Resource, spelled};
+
+/// `/nodes/{node}/status`.
+#[derive(Deserialize)]
+struct Status {
+    cpuinfo: CpuInfo,
+    memory: Memory,
+}
+
+#[derive(Deserialize)]
+struct CpuInfo {
+    cpus: Number,
+    model: String,
+    #[serde(default)]
+    flags: String,
+}
+
+#[derive(Deserialize)]
+struct Memory {
+    total: Number,
+}
+
+/// An entry of `/nodes/{node}/capabilities/qemu/machines`.
+#[derive(Deserialize)]
+struct Machine {
+    id: String,
+}
+
+pub(super) fn member<'a>(members: &'a [Member], name: &str) -> Option<&'a Member> {
+    members.iter().find(|member| member.kind == "node" && member.name == name)
+}
+
+/// Why a node cannot be asked, if it cannot.
+pub(super) fn absence(members: &[Member], name: &str) -> Option<&'static str> {
+    match member(members, name) {
+        None => Some("Proxmox has no node of this name"),
+        Some(member) => (!member.online.is_set()).then_some("Proxmox reports it offline"),
+    }
+}
+
+pub(super) fn entry<'a>(resources: &'a [Resource], name: &str) -> Option<&'a Resource> {
+    resources.iter().find(|entry| entry.kind == "node" && entry.node == name)
+}
+
+/// A node's size from the cluster's list, which costs no request.
+pub(super) fn sketch(resources: &[Resource], name: &str) -> Option<Hardware> {
+    let entry = entry(resources, name).filter(|entry| entry.maxmem.is_set())?;
+    let (cpus, memory_gib) = (entry.maxcpu.0 as u32, gib(entry.maxmem.0));
+    Some(Hardware { hostname: name.to_owned(), cpus, memory_gib, ..Hardware::default() })
+}
+
+pub(super) fn hardware(api: &ProxmoxApi, name: &str) -> Result<Hardware, DriverError> {
+    let status: Status = api.get(&["nodes", name, "status"], &[])?;
+    Ok(Hardware {
+        hostname: name.to_owned(),
+        cpus: status.cpuinfo.cpus.0 as u32,
+        memory_gib: gib(status.memory.total.0),
+        cpu_model: one_line(&status.cpuinfo.model),
+        cpu_flags: status.cpuinfo.flags.split_whitespace().map(str::to_owned).collect(),
+        ..Hardware::default()
+    })
+}
+
+pub(super) fn offers(api: &ProxmoxApi, resources: &[Resource], name: &str) -> Offers {
+    let mut offers = Offers::default();
+    let bridges = bridges(api, name);
+    let bridges = bridges.as_ref();
+    offers.name(Facility::Bridge, bridges.map(|all| all.iter().map(|bridge| bridge.iface.clone())));
+    let is_trunk = |bridge: &&Interface| bridge.bridge_vlan_aware.is_set() && !bridge.bridge_vids.is_null();
+    let trunk = |bridge: &Interface| format!("{} {}", bridge.iface, spelled(&bridge.bridge_vids));
+    offers.name(Facility::Trunk, bridges.map(|all| all.iter().filter(is_trunk).map(trunk)));
+    let machines = api.get::<Vec<Machine>>(&["nodes", name, "capabilities", "qemu", "machines"], &[]);
+    offers.name(Facility::Machine, machines.map(|all| all.into_iter().map(|machine| machine.id)));
+    let usable = |entry: &&Resource| entry.kind == "storage" && entry.node == name && entry.status == "available";
+    let room = |entry: &Resource| (entry.storage.clone(), gib(entry.maxdisk.0 - entry.disk.0));
+    offers.measure(Facility::Storage, Ok::<_, DriverError>(resources.iter().filter(usable).map(room)));
+    offers
+}
+
+/// The bridges and SDN networks that are up. One that is not yet applied is listed too, but is not active.
+fn bridges(api: &ProxmoxApi, name: &str) -> Result<Vec<Interface>, DriverError> {
+    let mut listed: Vec<Interface> = api.get(&["nodes", name, "network"], &[("type", "any_bridge")])?;
+    listed.retain(|interface| matches!(&*interface.kind, "bridge" | "OVSBridge" | "vnet"));
+    if listed.is_empty() {
+        // Proxmox leaves them out without a word.
+        return Err(DriverError::Refused("the token sees no bridge there: grant it SDN.Audit".into()));
+    }
+    listed.retain(|bridge| bridge.active.is_set());
+    Ok(listed)
+}
