@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
+use plimsoll_core::contention::Ready;
 use plimsoll_core::units::{Cores, Slot};
 use plimsoll_data::{DEFAULT_STEP_SECONDS, Sample};
-use plimsoll_host::api::VmRecord;
+use plimsoll_host::api::{HostState, VmRecord};
 use plimsoll_site::{
     Culprit, Current, DriverError, Examine, Guest, Hardware, Host, Hypervisor, LastCheck, Power, Reading, Route,
     Survey, Task, Votes, Whereabouts,
@@ -14,9 +15,6 @@ use plimsoll_site::{
 use super::world::TARGET_FAILED;
 use super::{Call, Mishap, Simulated, Supply, World, timestamp};
 use crate::agents::{Agents, Report};
-
-/// The steps of history that an agent keeps.
-const KEPT_STEPS: u32 = 24;
 
 fn delay(mishap: Option<Mishap>) -> i64 {
     if let Some(Mishap::Late(seconds)) = mishap { seconds } else { 0 }
@@ -36,7 +34,8 @@ impl Simulated {
         let answers = |name: &String| world.answers(name) && muted != Some(name);
         let hosts = world.machines.iter().map(|(name, machine)| {
             let (cpus, memory_gib) = (machine.cpus, machine.memory_gib);
-            let hardware = Hardware { hostname: name.clone(), cpus, memory_gib, ..Hardware::default() };
+            let hardware =
+                Hardware { hostname: name.clone(), uuid: Some(name.clone()), cpus, memory_gib, ..Hardware::default() };
             (name.clone(), if answers(name) { Host::Up(hardware) } else { Host::Silent("no route to it".into()) })
         });
         let moving: Vec<&Route> = world.under_way().map(|migration| &migration.route).collect();
@@ -65,6 +64,11 @@ impl Simulated {
             duties: duties.collect(),
             ..Survey::default()
         }
+    }
+
+    /// A host that has a wake delay has a controller. That takes the delay, and loses it.
+    fn has_controller(&self, host: &str) -> bool {
+        self.cluster.host(host).is_some_and(|host| host.wake_after_minutes.is_some())
     }
 
     /// `None` if the host has no agent.
@@ -169,7 +173,11 @@ impl Power for Switch {
         self.0.call(Call::Read(self.reach()?), |shared, mishap| {
             let machine = &shared.world.machines[&self.1];
             let state = if (machine.power == Supply::Off) == is_wrong(mishap) { Current::On } else { Current::Off };
-            Reading { state: machine.has_status.then_some(state), may_repeat_shutdown: true, uuid: None }
+            Reading {
+                state: machine.has_status.then_some(state),
+                may_repeat_shutdown: !machine.has_button_only,
+                uuid: machine.switch_belongs_to.clone(),
+            }
         })
     }
 
@@ -179,8 +187,10 @@ impl Power for Switch {
         self.ask(Call::ShutDown(host), false)
     }
 
-    fn switch_on(&self, _: bool) -> Result<(), DriverError> {
-        self.ask(Call::SwitchOn(self.reach()?), true)
+    fn switch_on(&self, again: bool) -> Result<(), DriverError> {
+        let host = self.reach()?;
+        let may_undo = again && self.0.with_world(|world| world.machines[host].has_button_only);
+        if may_undo { Ok(()) } else { self.ask(Call::SwitchOn(host), true) }
     }
 }
 
@@ -189,9 +199,15 @@ impl Agents for Simulated {
         let step_seconds = DEFAULT_STEP_SECONDS;
         let record = |world: &World, id: &str| {
             let (guest, last) = (world.guests.get(id)?, (world.now / i64::from(step_seconds)) as u32);
-            let samples = (last + 1 - KEPT_STEPS..=last).map(|slot| {
+            let samples = (last + 1 - world.kept_steps..=last).map(|slot| {
                 let usage = Cores::saturating((self.load)(id, timestamp(i64::from(slot) * i64::from(step_seconds))));
-                Sample { slot: Slot(slot), usage, demand: usage, ready: None, memory_gib: None }
+                Sample {
+                    slot: Slot(slot),
+                    usage,
+                    demand: usage,
+                    ready: world.ready.map(Ready::saturating),
+                    memory_gib: None,
+                }
             });
             Some(VmRecord {
                 id: id.into(),
@@ -204,12 +220,14 @@ impl Agents for Simulated {
                 samples: samples.collect(),
             })
         };
-        Some(self.agent(host)?.map(|()| {
+        let is_mute = self.with_world(|world| world.machines.get(host).is_some_and(|it| it.agent_mute));
+        let answer =
+            self.agent(host)?.and(if is_mute { Err(silence(&format!("the agent on {host}"))) } else { Ok(()) });
+        Some(answer.map(|()| {
             let records = self.with_world(|world| vms.iter().filter_map(|(id, _)| record(world, id)).collect());
-            Report {
-                state: plimsoll_host::api::HostState { step_seconds, timezone: "UTC".into(), ..Default::default() },
-                records,
-            }
+            let mut state = HostState { step_seconds, timezone: "UTC".into(), ..HostState::default() };
+            state.controller.address = self.has_controller(host).then(|| "simulated".into());
+            Report { state, records }
         }))
     }
 
@@ -219,8 +237,11 @@ impl Agents for Simulated {
         self.call(Call::HandOver(route), |_, _| true)
     }
 
-    fn set_wake(&self, _: &str, _: Option<SignedDuration>) -> Result<(), DriverError> {
-        Err(DriverError::Refused("a simulated host has no controller".into()))
+    fn set_wake(&self, host: &str, _: Option<SignedDuration>) -> Result<(), DriverError> {
+        if !self.has_controller(host) {
+            return Err(DriverError::Refused("it has no controller".into()));
+        }
+        self.call(Call::SetWake(host), |_, _| ())
     }
 
     fn accepts_changes(&self, host: &str) -> Result<(), DriverError> {

@@ -59,6 +59,8 @@ pub enum Call<'a> {
     Locate(&'a Route),
     /// It sends a VM's history after it.
     HandOver(&'a Route),
+    /// It gives a host's controller a wake delay, or calls that off.
+    SetWake(&'a str),
     /// It reads a host's switch, just before a shutdown or while it waits for one.
     Read(&'a str),
     /// It asks a host to shut down.

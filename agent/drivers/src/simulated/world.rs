@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use plimsoll_data::Cluster;
 use plimsoll_site::Route;
 
+const KEPT_STEPS: u32 = 24;
 const SHUTDOWN_SECONDS: i64 = 40;
 /// A migration copies a GiB a second, as on a 10 Gbit/s network, and takes this long beside.
 const MIGRATION_SECONDS: i64 = 5;
@@ -25,6 +26,10 @@ pub struct World {
     pub migrations: BTreeMap<u64, Migration>,
     /// Whether each host has a vote in a quorum.
     pub votes: bool,
+    /// The steps of history that an agent keeps.
+    pub kept_steps: u32,
+    /// The CPU Ready that the agents measure for every guest, in percent.
+    pub ready: Option<f32>,
 }
 
 /// A simulated host.
@@ -42,12 +47,18 @@ pub struct Machine {
     pub duty: Option<String>,
     /// Whether its switch can tell on from off.
     pub has_status: bool,
+    /// Its switch is a button, so a second request could undo the first.
+    pub has_button_only: bool,
+    /// The host whose UUID its switch reports, if it reports one.
+    pub switch_belongs_to: Option<String>,
     /// It takes requests to shut down, and does nothing.
     pub ignores_shutdown: bool,
     /// Every migration to it fails.
     pub refuses_guests: bool,
     /// Its agent does not answer.
     pub agent_down: bool,
+    /// Its agent takes changes, but gives no report.
+    pub agent_mute: bool,
     /// Its switch does not answer.
     pub switch_down: bool,
 }
@@ -125,7 +136,14 @@ impl World {
             Some((id.clone(), Guest { id, name, host, vcpus: vm.vcpus, memory_gib, arrived: 0 }))
         });
         let votes = cluster.rules.quorum;
-        Self { now, machines: machines.collect(), guests: guests.collect(), votes, ..Self::default() }
+        Self {
+            now,
+            machines: machines.collect(),
+            guests: guests.collect(),
+            votes,
+            kept_steps: KEPT_STEPS,
+            ..Self::default()
+        }
     }
 
     /// Whether a host's hypervisor answers.
@@ -166,7 +184,7 @@ impl World {
     }
 
     /// Lets time pass until `now`.
-    pub(super) fn advance(&mut self, now: i64) {
+    pub fn advance(&mut self, now: i64) {
         self.now = now.max(self.now);
         for machine in self.machines.values_mut() {
             machine.power = match machine.power {

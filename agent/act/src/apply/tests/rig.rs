@@ -1,309 +1,153 @@
-//! A simulated cluster on a simulated clock, so that minutes pass at once and a run can die anywhere.
+//! The simulator under a script, so that minutes pass at once and a run can die anywhere.
 
 use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_core::contention::Ready;
-use plimsoll_core::units::{Cores, Probability, Slot};
-use plimsoll_data::{Cluster, Sample};
-use plimsoll_drivers::agents::{Agents, Report};
-use plimsoll_host::api::VmRecord;
-use plimsoll_site::{
-    Clock, Current, DriverError, Examine, Guest, Hardware, Host, Hypervisor, LastCheck, Power, Reading, Route, Survey,
-    Task, Votes, Whereabouts,
-};
+use plimsoll_core::units::Probability;
+use plimsoll_data::Cluster;
+use plimsoll_drivers::simulated::{Call, Guest, Killed, Machine, Mishap, Simulated, Supply, Weather, World};
+use plimsoll_site::{Examine, Route};
 use tempfile::TempDir;
 
 use crate::apply::{ApplyError, Session, WakeRequest, Woken};
-use crate::ledger::Folder;
 use crate::plan::{Change, Files, HostView, Plan, Resident, Step, Wait};
-use crate::site::{Limits, Site};
+use crate::site::Site;
 use crate::state::State;
 
+const HOSTS: [&str; 5] = ["h1", "h2", "h3", "h4", "h5"];
+
 /// How a VM's next move goes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Fate {
     LandsAfter(i64),
-    /// Its task ends well after a second, it starts to move after ten, and it is back at rest after ninety.
+    /// Its task ends well at once, it starts to move after ten seconds, and it is back at rest after ninety.
     HaFails,
 }
 
-struct Migration {
-    route: Route,
-    started: i64,
-    fate: Fate,
-}
-
 #[derive(Default)]
-pub(super) struct World {
-    pub(super) now: i64,
-    pub(super) placement: BTreeMap<String, String>,
-    /// For each host that has been switched: whether it was switched on, and from when that holds.
-    pub(super) power: BTreeMap<String, (bool, i64)>,
+pub(super) struct Script {
     pub(super) fates: BTreeMap<String, Fate>,
-    migrations: Vec<Migration>,
     /// Every request that asked for a change.
     pub(super) requests: Vec<String>,
     /// The run dies when this many more moments have passed. Each call has one before its effect and one after.
     pub(super) fuse: Option<usize>,
-    pub(super) ignores_shutdown: bool,
-    pub(super) has_button_only: bool,
-    /// Every VM's steady load, if the agents measure it.
+    /// Every VM's steady load, if plans rest on the agents.
     pub(super) load: Option<f32>,
-    pub(super) ready: Option<Ready>,
-    pub(super) silent_agent: Option<&'static str>,
-    pub(super) agents_down: bool,
-    pub(super) votes: bool,
+    pub(super) hand_overs_fail: bool,
     /// Starts on a host while its switch gets ready to shut it down.
-    pub(super) latecomer: Option<String>,
-    pub(super) bmc_down: bool,
-    pub(super) bmc_uuid: Option<String>,
+    pub(super) latecomer: Option<&'static str>,
+    /// The migrations that have been given their fate.
+    fated: u64,
 }
 
-impl World {
-    pub(super) fn is_on(&self, host: &str) -> bool {
-        self.power.get(host).is_none_or(|&(on, from)| on == (self.now >= from))
-    }
-
-    fn is_moving(&self, vm: &str) -> bool {
-        self.migrations.iter().filter(|migration| migration.route.vm == vm).any(|migration| match migration.fate {
-            Fate::LandsAfter(seconds) => self.now < migration.started + seconds,
-            Fate::HaFails => (10..90).contains(&(self.now - migration.started)),
-        })
-    }
-
-    pub(super) fn pass(&mut self, seconds: i64) {
-        for Migration { route, started, fate } in &self.migrations {
-            if matches!(fate, Fate::LandsAfter(after) if (self.now + 1..=self.now + seconds).contains(&(started + after)))
-            {
-                self.placement.insert(route.vm.clone(), route.to.clone());
-            }
-        }
-        self.now += seconds;
-    }
-
-    fn tick(&mut self) {
-        if self.fuse.take_if(|left| *left == 0).is_some() {
-            panic::resume_unwind(Box::new("killed"));
-        }
+impl Script {
+    /// Whether the fuse burns down in this moment.
+    fn dies(&mut self) -> bool {
+        let dies = self.fuse.take_if(|left| *left == 0).is_some();
         self.fuse = self.fuse.map(|left| left - 1);
+        dies
     }
 }
 
-#[derive(Clone)]
-struct Sim(Arc<Mutex<World>>, String);
+#[derive(Clone, Default)]
+struct Shared(Arc<Mutex<Script>>);
 
-impl Sim {
-    fn world(&self) -> MutexGuard<'_, World> {
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Script> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-
-    fn call<T>(&self, effect: impl FnOnce(&mut World) -> T) -> Result<T, DriverError> {
-        let mut world = self.world();
-        world.tick();
-        let answer = effect(&mut world);
-        world.tick();
-        Ok(answer)
-    }
 }
 
-const HOSTS: [&str; 5] = ["h1", "h2", "h3", "h4", "h5"];
-
-impl Clock for Sim {
-    fn now(&self) -> Timestamp {
-        Timestamp::from_second(self.world().now).unwrap()
-    }
-
-    fn steady(&self) -> Duration {
-        Duration::from_secs(self.world().now as u64)
-    }
-
-    fn sleep(&self, _: Duration) {
-        self.world().pass(5);
-    }
+pub(super) fn start_guest(world: &mut World, name: &str, host: &str) {
+    let guest =
+        Guest { id: name.into(), name: name.into(), host: host.into(), vcpus: 1, memory_gib: 8.0, ..Guest::default() };
+    world.guests.insert(name.into(), guest);
 }
 
-impl Hypervisor for Sim {
-    fn survey(&self, _: Examine, _: &BTreeMap<String, Hardware>) -> Result<Survey, DriverError> {
-        self.call(|world| {
-            let host = |name: &str| {
-                let hardware = Hardware { uuid: Some(name.into()), cpus: 8, memory_gib: 64.0, ..Hardware::default() };
-                (name.into(), if world.is_on(name) { Host::Up(hardware) } else { Host::Silent("no route".into()) })
-            };
-            let guest = |(id, host): (&String, &String)| Guest {
-                id: id.clone(),
-                name: id.clone(),
-                host: host.clone(),
-                vcpus: 1,
-                memory_gib: 8.0,
-                migrating: world.is_moving(id),
-                ..Guest::default()
-            };
-            let votes = Votes {
-                members: HOSTS.map(|name| (name.into(), 1)).into(),
-                present: HOSTS.into_iter().filter(|name| world.is_on(name)).map(Into::into).collect(),
-            };
-            let guests = world.placement.iter().map(guest).collect();
-            Survey { hosts: HOSTS.map(host).into(), guests, votes: world.votes.then_some(votes), ..Survey::default() }
-        })
-    }
-
-    fn answers(&self, host: &str) -> Result<bool, DriverError> {
-        self.call(|world| world.is_on(host))
-    }
-
-    fn occupants(&self, host: &str) -> Result<Vec<String>, DriverError> {
-        self.call(|world| world.placement.iter().filter(|(_, on)| *on == host).map(|(vm, _)| vm.clone()).collect())
-    }
-
-    fn start(&self, route: &Route) -> Result<Option<String>, DriverError> {
-        self.call(|world| {
-            assert!(world.is_on(&route.to) && world.placement[&route.vm] == route.from);
-            world.requests.push(format!("move {}", route.vm));
-            let fate = world.fates.get(&route.vm).copied().unwrap_or(Fate::LandsAfter(10));
-            world.migrations.push(Migration { route: route.clone(), started: world.now, fate });
-            Some((world.migrations.len() - 1).to_string())
-        })
-    }
-
-    fn task(&self, route: &Route, task: Option<&str>) -> Result<Task, DriverError> {
-        self.call(|world| match task.map(|task| world.migrations[task.parse::<usize>().unwrap()].fate) {
-            None => Task::Lost,
-            Some(Fate::LandsAfter(_)) if world.is_moving(&route.vm) => Task::Running,
-            Some(_) => Task::Ended,
-        })
-    }
-
-    fn locate(&self, route: &Route) -> Result<Whereabouts, DriverError> {
-        let vm = &route.vm;
-        self.call(
-            |world| {
-                if world.is_moving(vm) { Whereabouts::Moving } else { Whereabouts::On(world.placement[vm].clone()) }
-            },
-        )
-    }
-
-    fn abandon(&self, _: &Route) {}
-}
-
-impl Power for Sim {
-    fn read(&self) -> Result<Reading, DriverError> {
-        self.call(|world| Reading {
-            state: Some(if world.is_on(&self.1) { Current::On } else { Current::Off }),
-            may_repeat_shutdown: !world.has_button_only,
-            uuid: world.bmc_uuid.clone(),
-        })
-    }
-
-    fn shut_down(&self, last_check: LastCheck) -> Result<(), DriverError> {
-        self.call(|world| world.placement.extend(world.latecomer.take().map(|vm| (vm, self.1.clone()))))?;
-        last_check()?;
-        self.switch(false)
-    }
-
-    fn switch_on(&self, again: bool) -> Result<(), DriverError> {
-        if self.world().bmc_down {
-            return Err(DriverError::Refused("no route to the BMC".into()));
-        }
-        if again && self.world().has_button_only { Ok(()) } else { self.switch(true) }
-    }
-}
-
-impl Sim {
-    fn switch(&self, on: bool) -> Result<(), DriverError> {
-        self.call(|world| {
-            let host = &self.1;
-            assert!(on || world.placement.values().all(|used| used != host), "{host} was shut down with a VM on it");
-            let is_coming = world.power.get(host).map_or(on, |&(wanted, _)| wanted == on);
-            if !(on && is_coming) {
-                world.requests.push(format!("{} {host}", if on { "on" } else { "off" }));
+impl Weather for Shared {
+    fn befall(&mut self, world: &mut World, call: Call) -> Option<Mishap> {
+        let mut script = self.lock();
+        for (task, migration) in world.migrations.range_mut(script.fated..) {
+            match script.fates.get(&migration.route.vm) {
+                Some(Fate::LandsAfter(seconds)) => migration.ends = migration.starts + seconds,
+                Some(Fate::HaFails) => {
+                    migration.ends = migration.starts + 90;
+                    migration.starts += 10;
+                    migration.failure = Some("HA gave up".into());
+                }
+                None => {}
             }
-            // Power-on means nothing to a host that is still shutting down.
-            if !is_coming && (if on { !world.is_on(host) } else { !world.ignores_shutdown }) {
-                world.power.insert(host.clone(), (on, world.now + 15));
-            }
-        })
-    }
-}
-
-impl Agents for Sim {
-    fn read(&self, host: &str, vms: &[(&str, Option<Slot>)], now: Timestamp) -> Option<Result<Report, DriverError>> {
-        let world = self.world();
-        let (usage, last) = (Cores::saturating(world.load?), (now.as_second() / 300) as u32);
-        if world.silent_agent == Some(host) {
-            return Some(Err(DriverError::Unconfirmed("no answer".into())));
+            script.fated = task + 1;
         }
-        let record = |&(id, _): &(&str, _)| VmRecord {
-            id: id.into(),
-            name: id.into(),
-            vcpus: Some(1),
-            memory_gib: None,
-            step_seconds: 300,
-            timezone: "UTC".into(),
-            fitted: None,
-            samples: (last - 99..=last)
-                .map(|slot| Sample { slot: Slot(slot), usage, demand: usage, ready: world.ready, memory_gib: None })
-                .collect(),
-        };
-        Some(Ok(Report {
-            state: plimsoll_host::api::HostState { step_seconds: 300, timezone: "UTC".into(), ..Default::default() },
-            records: vms.iter().map(record).collect(),
-        }))
-    }
-
-    fn hand_over(&self, route: &Route) -> Result<bool, DriverError> {
-        if self.world().agents_down {
-            return Err(DriverError::Unconfirmed("no answer".into()));
+        if script.dies() {
+            return Some(Mishap::KilledBefore);
         }
-        self.call(|world| {
-            assert!(world.is_on(&route.from), "the history of {} went off with its host", route.vm);
-            let request = format!("hand over {}", route.vm);
-            // Safe to repeat, by the agent's contract.
-            if !world.requests.contains(&request) {
-                world.requests.push(request);
+        if script.dies() {
+            return Some(Mishap::KilledAfter);
+        }
+        match call {
+            Call::Task(route) if script.fates.get(&route.vm) == Some(&Fate::HaFails) => Some(Mishap::Wrong),
+            Call::HandOver(_) if script.hand_overs_fail => Some(Mishap::RequestLost),
+            Call::Occupants(host) => {
+                script.latecomer.take().into_iter().for_each(|name| start_guest(world, name, host));
+                None
             }
-            true
-        })
+            _ => None,
+        }
     }
 
-    fn set_wake(&self, _: &str, _: Option<SignedDuration>) -> Result<(), DriverError> {
-        self.call(|_| ())
+    fn witness(&mut self, world: &World, call: Call) {
+        let requests = &mut self.lock().requests;
+        match call {
+            Call::Start(route) => {
+                assert!(world.answers(&route.to) && world.guests[&route.vm].host == route.from);
+                requests.push(format!("move {}", route.vm));
+            }
+            // It is safe to repeat, by the agent's contract.
+            Call::HandOver(route) if !requests.contains(&format!("hand over {}", route.vm)) => {
+                requests.push(format!("hand over {}", route.vm));
+            }
+            Call::ShutDown(host) => {
+                assert!(world.guests.values().all(|guest| guest.host != host), "{host} was shut down with a VM on it");
+                requests.push(format!("off {host}"));
+            }
+            Call::SwitchOn(host) if world.machines[host].power == Supply::Off => requests.push(format!("on {host}")),
+            _ => {}
+        }
     }
 }
 
 pub(super) struct Rig {
     pub(super) site: Site,
-    sim: Sim,
+    simulated: Simulated,
+    script: Shared,
     _folder: TempDir,
 }
 
 impl Rig {
-    /// Five hosts of 64 GiB. `a`, `b` and `c`, of 8 GiB each, run on h2.
+    /// Five hosts of 64 GiB, of which Plimsoll runs on h1. `a`, `b` and `c`, of 8 GiB each, run on h2.
     pub(super) fn new() -> Self {
         let keys = "cores = 8\nwake_after_minutes = 480\npower = { driver = 'command', on = ['true'], off = ['true'] }";
         let host = |name| format!("[[host]]\nname = '{name}'\nagent.url = 'http://{name}.invalid'\n{keys}\n");
         let cluster: Cluster = HOSTS.map(host).concat().parse().unwrap();
-        let placement = ["a", "b", "c"].map(|vm| (vm.into(), "h2".into())).into();
-        let sim = Sim(Arc::new(Mutex::new(World { now: 1_800_000_000, placement, ..World::default() })), String::new());
-        let (folder, world) = (TempDir::new().unwrap(), Arc::clone(&sim.0));
-        let site = Site {
-            path: "cluster.toml".into(),
-            limits: Limits::of(&cluster),
-            cluster,
-            folder: Folder::on_disk(folder.path().into()),
-            is_from_file: false,
-            unreachable: None,
-            machine: "h1.example.org".into(),
-            hypervisor: Box::new(sim.clone()),
-            switch: Box::new(move |host| Ok(Box::new(Sim(Arc::clone(&world), host.into())))),
-            agents: Box::new(sim.clone()),
-            history: Default::default(),
-            clock: Box::new(sim.clone()),
-        };
-        Self { site, sim, _folder: folder }
+        let script = Shared::default();
+        let loads = script.clone();
+        let load = move |_: &str, _| loads.lock().load.unwrap_or(0.0);
+        let start = Timestamp::from_second(1_800_000_000).unwrap();
+        let simulated = Simulated::new(cluster, start, load).under(script.clone());
+        simulated.with_world(|world| {
+            world.kept_steps = 100;
+            ["a", "b", "c"].into_iter().for_each(|name| start_guest(world, name, "h2"));
+            for machine in world.machines.values_mut() {
+                machine.memory_gib = 64.0;
+                machine.boot_seconds = 15;
+            }
+        });
+        let folder = TempDir::new().unwrap();
+        let site = Site { machine: "h1.example.org".into(), ..Site::simulated(&simulated, folder.path()) };
+        Self { site, simulated, script, _folder: folder }
     }
 
     /// A plan for the cluster as it is, from steps such as `a>h1`, `-h2` and `+h3`.
@@ -315,7 +159,7 @@ impl Rig {
                 route: Route {
                     vm: vm.into(),
                     name: vm.into(),
-                    from: self.world().placement[vm].clone(),
+                    from: self.world(|world| world.guests[vm].host.clone()),
                     to: to.into(),
                 },
                 memory_gib: 8.0,
@@ -334,7 +178,7 @@ impl Rig {
             stays_on: None,
             vms: survey.on(name).map(Resident::from).collect(),
         };
-        let (made, steps, hosts) = (self.sim.now(), steps.split(' ').map(step).collect(), HOSTS.map(view).into());
+        let (made, steps, hosts) = (self.simulated.now(), steps.split(' ').map(step).collect(), HOSTS.map(view).into());
         Plan {
             version: crate::stored::VERSION,
             drain: Vec::new(),
@@ -342,7 +186,7 @@ impl Rig {
             made,
             cluster: self.site.path.clone(),
             files: self
-                .world()
+                .script()
                 .load
                 .is_none()
                 .then(|| Files { trace: "trace.csv".into(), models: Some("models.json".into()) }),
@@ -355,7 +199,11 @@ impl Rig {
     }
 
     pub(super) fn session<T>(&self, work: impl FnOnce(&mut Session) -> Result<T, ApplyError>) -> Result<T, String> {
-        let report = |_: &str| self.world().tick();
+        let report = |_: &str| {
+            if self.script().dies() {
+                panic::resume_unwind(Box::new(Killed));
+            }
+        };
         Session::open(&self.site, &report).and_then(|mut session| work(&mut session)).map_err(|error| error.to_string())
     }
 
@@ -376,13 +224,13 @@ impl Rig {
 
     /// Returns false if the run ended before the fuse had burnt down.
     pub(super) fn apply_and_die(&self, plan: &Plan, fuse: usize) -> bool {
-        self.world().fuse = Some(fuse);
+        self.script().fuse = Some(fuse);
         match panic::catch_unwind(AssertUnwindSafe(|| self.apply(plan))) {
             Ok(result) => result.unwrap(),
-            Err(cause) if cause.downcast_ref() == Some(&"killed") => return true,
+            Err(cause) if cause.is::<Killed>() => return true,
             Err(cause) => panic::resume_unwind(cause),
         }
-        self.world().fuse = None;
+        self.script().fuse = None;
         false
     }
 
@@ -392,8 +240,24 @@ impl Rig {
         assert!(error.contains(cause), "{error}");
     }
 
-    pub(super) fn world(&self) -> MutexGuard<'_, World> {
-        self.sim.world()
+    pub(super) fn script(&self) -> MutexGuard<'_, Script> {
+        self.script.lock()
+    }
+
+    pub(super) fn world<T>(&self, work: impl FnOnce(&mut World) -> T) -> T {
+        self.simulated.with_world(work)
+    }
+
+    pub(super) fn machine(&self, host: &str, change: impl FnOnce(&mut Machine)) {
+        self.world(|world| change(world.machines.get_mut(host).unwrap()));
+    }
+
+    pub(super) fn pass(&self, seconds: i64) {
+        self.world(|world| world.advance(world.now + seconds));
+    }
+
+    pub(super) fn is_on(&self, host: &str) -> bool {
+        self.simulated.is_on(host)
     }
 
     pub(super) fn state(&self) -> State {
@@ -401,6 +265,6 @@ impl Rig {
     }
 
     pub(super) fn requests(&self) -> String {
-        self.world().requests.join(", ")
+        self.script().requests.join(", ")
     }
 }
