@@ -6,11 +6,10 @@ use std::collections::BTreeSet;
 use plimsoll_drivers::{in_parallel, is_switched_by_hypervisor};
 use plimsoll_host::api::HostState;
 use plimsoll_http::presented;
-use plimsoll_site::{Current, DriverError, Examine, Finding, Intent, Reading, Survey};
+use plimsoll_site::{Cause, Current, DriverError, Examine, Finding, Intent, Reading, Standing, Survey};
 
 use crate::plan::Step;
 use crate::site::Site;
-use crate::state::State;
 
 /// What a step needs of one host, beside its hypervisor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,7 +55,7 @@ impl Site {
     }
 
     /// The faults that would stop these steps halfway.
-    pub(crate) fn check_steps(&self, steps: &[&Step], survey: &Survey, state: &State) -> Vec<Finding> {
+    pub(crate) fn check_steps(&self, steps: &[&Step], survey: &Survey, state: &Standing) -> Vec<Finding> {
         let names = || self.cluster.hosts.iter().map(|host| &*host.name);
         let changes = || steps.iter().filter(|step| !matches!(step, Step::Wake { .. }));
         let is_changed = |host: &&str| changes().any(|step| step.touches(host));
@@ -73,7 +72,7 @@ impl Site {
     }
 
     /// What the steps need of the hosts that are on. A wake needs nothing: it is its own test, and does no harm.
-    pub(crate) fn needs<'s>(&self, steps: &[&'s Step], survey: &Survey, state: &State) -> Vec<(&'s str, Need)> {
+    pub(crate) fn needs<'s>(&self, steps: &[&'s Step], survey: &Survey, state: &Standing) -> Vec<(&'s str, Need)> {
         let has_agent = |host: &str| self.cluster.host(host).is_some_and(|host| host.agent.is_some());
         let mut needs = BTreeSet::new();
         for step in steps {
@@ -104,7 +103,7 @@ impl Site {
                 let lacks =
                     |it: HostState| it.controller.address.is_none() || (it.time.is_some() && !it.controller.answering);
                 let problem = "its wake delay could not be set, as no controller answers its agent";
-                if state.is_some_and(lacks) { Err(DriverError::Refused(problem.into())) } else { Ok(()) }
+                if state.is_some_and(lacks) { Err(DriverError::refused(problem)) } else { Ok(()) }
             }
             Need::Switch => is_own(&switches(host)?.rehearse()?, host, survey),
         });
@@ -115,9 +114,8 @@ impl Site {
                 Need::WakeDelay => format!("the controller of {host}"),
                 Need::Switch => format!("the power switch of {host}"),
             };
-            let problem = outcome.err().map(|error| error.to_string());
-            let remedy = problem.as_ref().map(|problem| self.remedy(host, need, problem)).unwrap_or_default();
-            Finding::new(subject, problem, remedy)
+            let remedy = outcome.as_ref().err().map(|error| self.remedy(host, need, error.cause()));
+            Finding::new(subject, outcome.err().map(|error| error.to_string()), remedy.unwrap_or_default())
         };
         needs.iter().zip(outcomes).map(finding).collect()
     }
@@ -126,19 +124,18 @@ impl Site {
         hosts.filter(|host| self.cluster.host(host).is_some_and(is_switched_by_hypervisor)).collect()
     }
 
-    fn remedy(&self, host: &str, need: Need, problem: &str) -> String {
+    fn remedy(&self, host: &str, need: Need, cause: &Cause) -> String {
         let keys = self.cluster.host(host);
         let (table, url) = match (need, keys.and_then(|host| host.power.as_ref())) {
             (Need::Switch, power) => ("[host.power]", power.and_then(|keys| keys.text("url"))),
             _ => ("[host.agent]", keys.and_then(|host| host.agent.as_ref()).map(|agent| &*agent.url)),
         };
-        let says = |words: &[&str]| words.iter().any(|word| problem.contains(word));
-        if says(&["certificate"])
+        if matches!(cause, Cause::Certificate { .. })
             && let Some(found) = url.and_then(|url| presented(url, self.limits.request).ok())
         {
             return format!("if the server itself shows this fingerprint, set `fingerprint = \"{found}\"` in {table}");
         }
-        let is_secret = says(&["401", "403", "secret"]);
+        let is_secret = matches!(cause, Cause::Secret(_) | Cause::Status { status: 401 | 403, .. });
         match need {
             Need::Switch if is_secret => format!("give {table} the login of an account that may control power"),
             Need::Switch => format!("mend {table} of {host}, or take it out so that the host stays on"),
@@ -162,7 +159,7 @@ impl Site {
         Some(Finding::new("the agents' step and time zone", Some(problem), "give all the same `step` and `timezone`"))
     }
 
-    fn check_folder(&self) -> (State, Finding) {
+    fn check_folder(&self) -> (Standing, Finding) {
         let subject = format!("the state folder {}", self.folder.path.display());
         match self.folder.state() {
             Ok(state) => {
@@ -171,7 +168,7 @@ impl Site {
             }
             Err(error) => {
                 let remedy = "run `plimsoll wake`, then restore the file from a backup or delete it";
-                (State::default(), Finding::new(subject, Some(error.to_string()), remedy))
+                (Standing::default(), Finding::new(subject, Some(error.to_string()), remedy))
             }
         }
     }
@@ -179,7 +176,7 @@ impl Site {
 
 /// Refuses a switch that provably belongs to another host.
 pub(crate) fn is_own(reading: &Reading, host: &str, survey: &Survey) -> Result<(), DriverError> {
-    let refuse = |reason| Err(DriverError::Refused(reason));
+    let refuse = |reason| Err(DriverError::refused(reason));
     if survey.up(host).is_none() {
         return Ok(());
     }

@@ -6,6 +6,7 @@
 //! - `advice` asks the planner about the live cluster, and words its answer as a [`Plan`].
 //! - `apply` carries a plan out, and survives being killed. `state` is what it remembers, and `ledger` where.
 //!   `orders` are what a person asked for, and `status` shows all three.
+//! - `look` is one look at a cluster, live, saved or by its files, for the commands that only advise.
 //! - `check` tries the drivers.
 //! - `site` puts a cluster file to work, `salvage` a broken one, and `simulated` the simulator.
 
@@ -13,9 +14,11 @@ mod advice;
 mod apply;
 mod check;
 mod ledger;
+mod look;
 mod orders;
 mod pilot;
 mod plan;
+mod problem;
 mod salvage;
 mod simulated;
 mod site;
@@ -23,12 +26,13 @@ mod state;
 mod status;
 mod stored;
 
-pub use advice::{PlanError, Recorded, Request, plan_offline};
+pub use advice::{PlanError, Recorded, Request};
 pub use apply::{ApplyError, DrainError, Session, WakeRequest, Woken};
-pub use orders::{Order, mark_maintenance};
+pub use look::{Look, LookError, Newcomer, PlaceError, Source};
 pub use pilot::{PILOT, Pilot, PilotError, Record};
-pub use plan::{Change, Files, HostState, HostView, Plan, Resident, Step, Wait, percent};
+pub use plan::{Change, Files, HostView, Plan, Resident, Sampling, Step, Wait, percent};
+pub use problem::Problem;
 pub use site::{Site, SiteError};
-pub use state::{Hold, Phase, Progress};
-pub use status::{Decision, Sleeping, Status};
+pub use state::Progress;
+pub use status::{Decision, Status};
 pub use stored::FileError;

@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Probability;
-use plimsoll_site::{Guest, Route, one_line};
+use plimsoll_site::{Guest, PowerState, Route, one_line};
 use serde::{Deserialize, Serialize};
 
+use crate::Problem;
 use crate::stored::{self, FileError, Stored};
 
 /// What `plan` proposes and `apply` carries out.
@@ -24,10 +25,13 @@ pub struct Plan {
     pub files: Option<Files>,
     /// The operator's ceiling on a host's risk.
     pub risk_limit: Probability,
+    /// The span that its risks refer to, and the seed that they were sampled with. None is the usual ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sampling: Option<Sampling>,
     /// In the order in which they must happen.
     pub steps: Vec<Step>,
     /// What was asked for and cannot be had, such as a drain that is blocked.
-    pub problems: Vec<String>,
+    pub problems: Vec<Problem>,
     /// What else the operator should know.
     pub notes: Vec<String>,
     /// Every host of the cluster file.
@@ -42,6 +46,16 @@ pub struct Plan {
 
 impl Stored for Plan {
     const KIND: &str = "plan";
+    const STATES_ITS_VERSION: bool = true;
+}
+
+/// How a plan's risks were worked out. The check before each step does the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sampling {
+    /// The span that a risk refers to.
+    pub horizon_minutes: u32,
+    /// The seed of the planner's random numbers.
+    pub seed: u32,
 }
 
 /// Where forecasts come from when there are no agents to ask.
@@ -59,7 +73,7 @@ pub struct HostView {
     /// Its name in the cluster file.
     pub name: String,
     /// Whether it could run VMs.
-    pub state: HostState,
+    pub state: PowerState,
     /// Its risk now, and after the last step.
     pub risk: Change,
     /// Why it is not emptied or switched off.
@@ -67,20 +81,6 @@ pub struct HostView {
     pub stays_on: Option<String>,
     /// Its guests.
     pub vms: Vec<Resident>,
-}
-
-/// Whether a host can run VMs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum HostState {
-    /// It answers.
-    On,
-    /// We switched it off, so it is ours to wake.
-    Asleep,
-    /// We have switched it on, and it does not answer yet.
-    Booting,
-    /// Anything else: it is not empty, not a target, and not ours to wake.
-    Unknown,
 }
 
 /// A guest as the plan found it.
@@ -102,7 +102,7 @@ pub struct Resident {
 impl From<&Guest> for Resident {
     fn from(guest: &Guest) -> Self {
         let Guest { id, name, vcpus, memory_gib, stuck, .. } = guest.clone();
-        Self { id, name, vcpus, memory_gib, stays: stuck }
+        Self { id, name, vcpus, memory_gib, stays: stuck.map(|obstacle| obstacle.to_string()) }
     }
 }
 
@@ -178,7 +178,7 @@ impl Plan {
     pub fn empties(&self, host: &HostView) -> bool {
         let leaves = |step: &Step| matches!(step, Step::Move { route, .. } if route.from == host.name);
         // The planner starts on a host only if all its guests can leave, though `max_moves` may put some off.
-        host.state != HostState::Unknown && (host.vms.is_empty() || self.steps.iter().any(leaves))
+        host.state != PowerState::Unknown && (host.vms.is_empty() || self.steps.iter().any(leaves))
     }
 
     /// Writes a plan file, atomically. It replaces an earlier plan, but no file that holds anything else.
@@ -263,17 +263,6 @@ impl Display for Wait {
             (None, Some(after)) => write!(f, "unavailable now and {after} after"),
             (None, None) => f.write_str("unavailable"),
         }
-    }
-}
-
-impl Display for HostState {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(match self {
-            Self::On => "on",
-            Self::Asleep => "asleep",
-            Self::Booting => "booting",
-            Self::Unknown => "unknown",
-        })
     }
 }
 

@@ -42,11 +42,11 @@ impl Site {
         Ok((Self::anyway(&path, cluster), Some(error)))
     }
 
-    fn anyway(path: &Path, cluster: Cluster) -> Self {
+    pub(crate) fn anyway(path: &Path, cluster: Cluster) -> Self {
         match plimsoll_drivers::hypervisor(&cluster) {
             Ok(hypervisor) => Self::live(path, cluster, hypervisor),
             Err(error) => {
-                let stand_in = Box::new(Unreachable(DriverError::Refused(error.to_string())));
+                let stand_in = Box::new(Unreachable(DriverError::refused(error.to_string())));
                 Self { unreachable: Some(error.to_string()), ..Self::live(path, cluster, stand_in) }
             }
         }

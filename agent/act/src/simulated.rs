@@ -4,9 +4,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use plimsoll_drivers::simulated::Simulated;
+use plimsoll_site::Limits;
 
 use crate::ledger::Folder;
-use crate::site::{Limits, Site};
+use crate::site::Site;
 
 impl Site {
     /// A site on a simulated cluster, with its state in the folder `state_dir`.

@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use jiff::{SignedDuration, Timestamp};
+use plimsoll_data::cluster::HostSpec;
 use plimsoll_data::{Cluster, ClusterError};
 use plimsoll_drivers::agents::{Agents, LiveAgents};
 use plimsoll_drivers::{hypervisor, switch};
-use plimsoll_site::{Clock, DriverError, Examine, Hypervisor, Power, Survey, is_same_machine};
+use plimsoll_site::{
+    Clock, DriverError, Examine, Hypervisor, Limits, Power, Standing, Survey, is_same_machine, minutes,
+};
 
 use crate::advice::Memory;
 use crate::ledger::Folder;
-use crate::plan::HostState;
-use crate::state::State;
 use crate::{ApplyError, FileError};
 
 /// Makes a host's switch when it is needed, so that planning reads no BMC password and one bad file hinders one host.
@@ -51,37 +52,6 @@ pub enum SiteError {
     /// Its token, address or CA cannot be used.
     #[error(transparent)]
     Driver(#[from] DriverError),
-}
-
-/// The time limits of `[acting]`, and the cool-down.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits {
-    pub(crate) plan_age: SignedDuration,
-    pub(crate) moving: SignedDuration,
-    pub(crate) power: SignedDuration,
-    pub(crate) settle: SignedDuration,
-    pub(crate) quarantine: SignedDuration,
-    pub(crate) cooldown: SignedDuration,
-    pub(crate) request: Duration,
-}
-
-impl Limits {
-    pub(crate) fn of(cluster: &Cluster) -> Self {
-        let acting = &cluster.acting;
-        Self {
-            plan_age: minutes(acting.plan_minutes),
-            moving: minutes(acting.move_minutes),
-            power: minutes(acting.power_minutes),
-            settle: SignedDuration::from_secs_f64(acting.settle_seconds),
-            quarantine: minutes(acting.quarantine_hours * 60.0),
-            cooldown: minutes(cluster.rules.cooldown_minutes),
-            request: acting.request_timeout(),
-        }
-    }
-}
-
-fn minutes(minutes: f64) -> SignedDuration {
-    SignedDuration::from_millis((minutes * 60_000.0).round() as i64)
 }
 
 struct SystemClock(Instant);
@@ -161,73 +131,33 @@ impl Site {
     }
 
     /// Looks at the cluster, and brings `state` up to date with it.
-    pub(crate) fn survey(&self, examine: Examine, state: &mut State) -> Result<Survey, DriverError> {
+    pub(crate) fn survey(&self, examine: Examine, state: &mut Standing) -> Result<Survey, DriverError> {
         let mut survey = self.hypervisor.survey(examine, &state.sleeping_hardware())?;
         state.catch_up(&survey, &self.limits, self.clock.now());
-        // A hypervisor may list the stopped guests of a silent host as unknown.
-        // We saw ours empty before they went down.
-        survey.guests.retain(|guest| !state.sleepers.contains_key(&guest.host));
-        for guest in &mut survey.guests {
-            if let Some(hold) = state.quarantine.get(&guest.id) {
-                guest.stuck = Some(format!("it is quarantined {hold}"));
-            }
-            for (host, hold) in state.barred_targets.iter().filter(|(host, _)| **host != guest.host) {
-                guest.barred.entry(host.clone()).or_insert_with(|| format!("{host} takes no VM {hold}"));
-            }
-        }
+        state.amend(&mut survey);
         Ok(survey)
     }
 
-    pub(crate) fn host_state(&self, host: &str, survey: &Survey, state: &State) -> HostState {
-        state.host(survey, host, self.boot_limit(host), self.clock.now())
-    }
-
-    /// The longest that a host may take to answer after power-on.
-    pub(crate) fn boot_limit(&self, host: &str) -> SignedDuration {
-        self.limits.power + minutes(self.cluster.host(host).map_or(0.0, |host| host.boot_minutes()))
-    }
-
     /// Whether the cluster file says so, or `maintenance enter`, or a drain that was applied.
-    pub(crate) fn in_maintenance(&self, host: &str, state: &State) -> bool {
-        state.orders.maintenance.contains_key(host) || self.cluster.host(host).is_some_and(|host| host.maintenance)
+    pub(crate) fn in_maintenance(&self, host: &str, state: &Standing) -> bool {
+        self.cluster.host(host).is_some_and(|host| state.maintenance(host).is_some())
     }
 
     pub(crate) fn wake_delay(&self, host: &str) -> Option<SignedDuration> {
         self.cluster.host(host)?.wake_after_minutes.map(minutes)
     }
 
-    /// Why a host may not be switched off however empty it is, for the reasons that only live operation knows.
-    pub(crate) fn must_stay_on(&self, host: &str, survey: &Survey, state: &State) -> Option<String> {
-        let mut in_service = self.cluster.hosts.iter().filter(|other| !self.in_maintenance(&other.name, state));
-        let mut routes = state.handovers.values().map(|handover| &handover.route);
-        if self.cluster.host(host).is_none_or(|host| host.power.is_none()) {
-            Some("it has no [host.power]".into())
-        } else if self.in_maintenance(host, state) {
-            Some("it is in maintenance".into())
-        } else if self.runs_on(host, survey) {
-            Some("Plimsoll runs on it".into())
-        } else if let Some(duty) = survey.duties.get(host) {
-            Some(duty.clone())
-        } else if let Some(until) = state.all_on_until {
-            Some(format!("`plimsoll wake` keeps every host on until {until:.0}"))
-        } else if let Some(hold) = state.kept_on.get(host) {
-            Some(format!("it is kept on {hold}"))
-        } else if let Some(guest) = survey.guests.iter().find(|guest| guest.migrating) {
-            Some(format!("{} is migrating", guest.name))
-        } else if let Some(route) = routes.find(|route| route.from == host || route.to == host) {
-            Some(format!("the move of {} to {} is not settled", route.name, route.to))
-        } else {
-            let lost = in_service.find(|other| self.host_state(&other.name, survey, state) == HostState::Unknown)?;
-            Some(format!("{} is unknown, and its VMs may need room", lost.name))
-        }
+    /// The hosts that may be the machine that we run on.
+    pub(crate) fn own_hosts(&self, survey: Option<&Survey>) -> Vec<String> {
+        self.cluster.hosts.iter().filter(|host| self.runs_on(host, survey)).map(|host| host.name.clone()).collect()
     }
 
-    fn runs_on(&self, host: &str, survey: &Survey) -> bool {
-        let keys = plimsoll_drivers::platform(&self.cluster).zip(self.cluster.host(host));
-        let is_local = keys.is_some_and(|(platform, host)| platform.is_local(host));
-        let says_so = survey.up(host).is_some_and(|hardware| is_same_machine(&hardware.hostname, &self.machine));
-        is_same_machine(host, &self.machine)
-            || self.cluster.acting.runs_on.as_ref().map_or(is_local || says_so, |own| own == host)
+    fn runs_on(&self, host: &HostSpec, survey: Option<&Survey>) -> bool {
+        let is_local = plimsoll_drivers::platform(&self.cluster).is_some_and(|platform| platform.is_local(host));
+        let hardware = survey.and_then(|survey| survey.up(&host.name));
+        let says_so = hardware.is_some_and(|hardware| is_same_machine(&hardware.hostname, &self.machine));
+        is_same_machine(&host.name, &self.machine)
+            || self.cluster.acting.runs_on.as_ref().map_or(is_local || says_so, |own| *own == host.name)
     }
 
     /// Asks `probe`, at growing intervals, until it has an answer or `limit` has passed. It asks at least once,

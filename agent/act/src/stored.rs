@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// The version of the plan file and of everything in the state folder.
+/// The version of the plan file, the state, the orders and the decision log.
 pub(crate) const VERSION: u32 = 2;
 /// A plan for 100,000 VMs is about a quarter of this.
 const MOST_BYTES: u64 = 64 << 20;
@@ -47,6 +47,12 @@ pub(crate) trait Stored: Serialize + DeserializeOwned {
     /// What messages call it.
     const KIND: &str;
 
+    /// The version that is written.
+    const VERSION: u32 = VERSION;
+
+    /// Whether it has a field for that, as it needs to if it is also kept inside other files.
+    const STATES_ITS_VERSION: bool = false;
+
     /// Rewrites version 1 as version 2, apart from the number itself. New fields that have a default need nothing.
     fn upgrade(_: &mut Value) {}
 }
@@ -69,17 +75,27 @@ pub(crate) fn decode<T: Stored>(path: &Path, text: &str) -> Result<T, FileError>
     let unreadable = |error| content(format!("this is not a {} that Plimsoll wrote: {error}", T::KIND));
     let text = text.trim_start_matches('\u{feff}');
     match serde_json::from_str::<Versioned>(text).map_err(unreadable)?.version {
-        VERSION => serde_json::from_str(text).map_err(unreadable),
+        version if version == T::VERSION => serde_json::from_str(text).map_err(unreadable),
         1 => {
             let mut old = Value::Object(serde_json::from_str(text).map_err(unreadable)?);
             T::upgrade(&mut old);
-            old["version"] = VERSION.into();
+            old["version"] = T::VERSION.into();
             serde_json::from_value(old).map_err(unreadable)
         }
-        other => Err(content(format!("this {} has version {other}, and this release reads up to {VERSION}", T::KIND))),
+        other => {
+            Err(content(format!("this {} has version {other}, and this release reads up to {}", T::KIND, T::VERSION)))
+        }
     }
 }
 
-pub(crate) fn encode(value: &impl Stored) -> io::Result<String> {
-    Ok(serde_json::to_string_pretty(value)? + "\n")
+pub(crate) fn encode<T: Stored>(value: &T) -> io::Result<String> {
+    #[derive(Serialize)]
+    struct Versioned<'a, T> {
+        #[serde(skip_serializing_if = "Option::is_none")]
+        version: Option<u32>,
+        #[serde(flatten)]
+        value: &'a T,
+    }
+    let version = (!T::STATES_ITS_VERSION).then_some(T::VERSION);
+    Ok(serde_json::to_string_pretty(&Versioned { version, value })? + "\n")
 }

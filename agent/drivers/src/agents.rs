@@ -9,7 +9,7 @@ use plimsoll_data::cluster::drivers;
 use plimsoll_data::{Cluster, HISTORY_DAYS};
 use plimsoll_host::api::{Client, HostState, VmRecord};
 use plimsoll_http::{ClientError, Trust};
-use plimsoll_site::{DriverError, Route};
+use plimsoll_site::{Cause, DriverError, Route};
 
 use crate::rest;
 
@@ -45,7 +45,18 @@ pub struct LiveAgents {
 }
 
 fn failed(error: ClientError) -> DriverError {
-    DriverError::Unconfirmed(error.to_string())
+    DriverError::Unconfirmed(match error {
+        ClientError::Unreachable { peer, reason } => {
+            Cause::Unreachable { request: format!("no answer from {peer}"), said: reason }
+        }
+        ClientError::Untrusted { peer, reason } => {
+            Cause::Certificate { request: format!("no answer from {peer}"), said: reason }
+        }
+        ClientError::Refused { peer, status, reason } => {
+            Cause::Status { request: peer, status: status.as_u16(), said: reason }
+        }
+        ClientError::Unreadable { peer, reason } => Cause::Unreadable { request: peer, said: reason },
+    })
 }
 
 impl LiveAgents {
@@ -84,7 +95,7 @@ impl Agents for LiveAgents {
     }
 
     fn set_wake(&self, host: &str, delay: Option<SignedDuration>) -> Result<(), DriverError> {
-        let keys = self.keys.get(host).ok_or_else(|| DriverError::Refused(format!("{host} has no [host.agent]")))?;
+        let keys = self.keys.get(host).ok_or_else(|| DriverError::refused(format!("{host} has no [host.agent]")))?;
         client(keys)?.set_wake(delay.map(SignedDuration::unsigned_abs)).map_err(failed)
     }
 

@@ -78,7 +78,7 @@ pub fn examples() -> impl Iterator<Item = &'static str> {
 /// Finds the hosts behind the addresses.
 pub fn introduce(approach: &Approach) -> Result<Introduction, DriverError> {
     let platform = platforms().find(|platform| approach.addresses.iter().all(|address| platform.knows(address)));
-    let mixed = || DriverError::Refused("the addresses are of different hypervisors; give those of one".into());
+    let mixed = || DriverError::refused("the addresses are of different hypervisors; give those of one");
     platform.ok_or_else(mixed)?.introduce(approach)
 }
 

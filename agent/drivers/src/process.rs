@@ -7,7 +7,7 @@ use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use plimsoll_site::{DriverError, one_line};
+use plimsoll_site::{Cause, DriverError, one_line};
 
 /// A running program. It writes to files, not pipes, so it never blocks on us and outlives us unharmed.
 pub(crate) struct Process {
@@ -21,7 +21,7 @@ pub(crate) struct Process {
 pub(crate) struct Output {
     pub(crate) stdout: String,
     /// Its complaint, if it failed.
-    pub(crate) failure: Option<String>,
+    pub(crate) failure: Option<Cause>,
 }
 
 impl Process {
@@ -47,7 +47,7 @@ impl Process {
             let child = command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).spawn()?;
             Ok(Self { program: program.clone(), child, stdout, stderr })
         };
-        start().map_err(|error| DriverError::Refused(format!("cannot run {program}: {error}")))
+        start().map_err(|error| DriverError::Refused(Cause::NoProgram { program, said: error.to_string() }))
     }
 
     /// The output, once the program has ended.
@@ -55,14 +55,12 @@ impl Process {
         let mut poll = || -> io::Result<Option<Output>> {
             let Some(status) = self.child.try_wait()? else { return Ok(None) };
             let complaint = one_line(&text(&mut self.stderr)?);
-            let failure = match (status.success(), complaint.is_empty()) {
-                (true, _) => None,
-                (false, true) => Some(format!("{} ended with {status}", self.program)),
-                (false, false) => Some(format!("{}: {}", self.program, complaint.replace("error: ", ""))),
-            };
+            let said =
+                if complaint.is_empty() { format!("it ended with {status}") } else { complaint.replace("error: ", "") };
+            let failure = (!status.success()).then(|| Cause::Program { program: self.program.clone(), said });
             Ok(Some(Output { stdout: text(&mut self.stdout)?, failure }))
         };
-        poll().map_err(|error| DriverError::Unconfirmed(format!("lost track of {}: {error}", self.program)))
+        poll().map_err(|error| DriverError::unconfirmed(format!("lost track of {}: {error}", self.program)))
     }
 
     /// Waits for the end, and kills the program if it takes longer than `limit`.
@@ -75,8 +73,10 @@ impl Process {
             if start.elapsed() > limit {
                 // Either call fails only if the program has ended meanwhile.
                 let _ = self.child.kill().and_then(|()| self.child.wait());
-                let (program, seconds) = (self.program, limit.as_secs_f32());
-                return Err(DriverError::Unconfirmed(format!("{program} gave no answer in {seconds} s")));
+                return Err(DriverError::Unconfirmed(Cause::TimedOut {
+                    program: self.program,
+                    millis: limit.as_millis() as u64,
+                }));
             }
             thread::sleep(Duration::from_millis(10));
         }
@@ -113,6 +113,7 @@ mod tests {
     fn a_hung_program_is_killed_and_its_arguments_stay_secret() {
         let process = Process::start(Command::new("sleep").arg("4711")).unwrap();
         let error = process.finish(Duration::from_millis(50)).err().unwrap();
-        assert_eq!(error, DriverError::Unconfirmed("sleep gave no answer in 0.05 s".into()));
+        assert!(matches!(error, DriverError::Unconfirmed(_)));
+        assert_eq!(error.to_string(), "sleep gave no answer in 0.05 s");
     }
 }

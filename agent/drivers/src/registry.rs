@@ -6,7 +6,7 @@ use std::time::Duration;
 use plimsoll_data::cluster::HostSpec;
 use plimsoll_data::{Cluster, ClusterError, suggestion};
 use plimsoll_site::meter::Meter;
-use plimsoll_site::{DriverError, Hypervisor, Power};
+use plimsoll_site::{Abilities, DriverError, Hypervisor, Power};
 
 use crate::DRIVERS;
 use crate::init::{Approach, Introduction};
@@ -26,17 +26,6 @@ pub(crate) struct Driver {
 
 /// Makes a host's switch. The path is the folder of the cluster file.
 type OpenSwitch = fn(&Cluster, &HostSpec, &Path) -> Result<Box<dyn Power>, DriverError>;
-
-/// What a kind of hypervisor can do, as far as that is known without asking one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Abilities {
-    /// Its hosts need a majority of their votes to work.
-    pub votes: bool,
-    /// It keeps its guests' past load.
-    pub keeps_history: bool,
-    /// It gives guests tags and pools, which rules may select by.
-    pub labels_guests: bool,
-}
 
 /// A kind of hypervisor. Opening one makes no request.
 pub trait Platform: Sync {
@@ -117,7 +106,7 @@ fn required_platform(cluster: &Cluster) -> Result<&'static dyn Platform, DriverE
 /// The cluster file lacks the keys for reaching `whom`.
 pub(crate) fn unreachable(whom: &str) -> DriverError {
     let keys: Vec<&str> = platforms().map(Platform::keys).collect();
-    DriverError::Refused(format!("the cluster file does not say how to reach {whom}: add {}", keys.join(", or ")))
+    DriverError::refused(format!("the cluster file does not say how to reach {whom}: add {}", keys.join(", or ")))
 }
 
 /// The hypervisor that a cluster file names.
@@ -137,7 +126,7 @@ fn switch_of(host: &HostSpec) -> Option<&'static Driver> {
 /// A host's power switch. `folder` holds the cluster file.
 pub fn switch(cluster: &Cluster, host: &str, folder: &Path) -> Result<Box<dyn Power>, DriverError> {
     let found = cluster.host(host).and_then(|spec| Some((spec, switch_of(spec)?.switch?)));
-    let missing = || DriverError::Refused(format!("the cluster file has no [host.power] for {host}"));
+    let missing = || DriverError::refused(format!("the cluster file has no [host.power] for {host}"));
     let (spec, open) = found.ok_or_else(missing)?;
     open(cluster, spec, folder)
 }

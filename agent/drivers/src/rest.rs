@@ -4,8 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use hyper::ext::ReasonPhrase;
-use plimsoll_http::{Fingerprint, Secret, SetupError, Trust, cause};
-use plimsoll_site::{DriverError, one_line};
+use plimsoll_http::{Fingerprint, Secret, SetupError, Trust, cause, is_untrusted};
+use plimsoll_site::{Cause, DriverError, one_line};
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::{StatusCode, Url};
 use serde::de::DeserializeOwned;
@@ -25,19 +25,23 @@ pub(crate) fn pins<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<Ve
 
 /// The secret in the file or the variable that some keys name.
 pub(crate) fn secret(file: Option<&Path>, variable: Option<&str>) -> Result<Option<Secret>, DriverError> {
-    Secret::find(file, variable).map_err(unusable)
+    Secret::find(file, variable).map_err(|error| DriverError::Refused(Cause::Secret(error.to_string())))
 }
 
 pub(crate) fn unusable(error: SetupError) -> DriverError {
-    DriverError::Refused(error.to_string())
+    DriverError::refused(error.to_string())
 }
 
 /// Sends a request. `what` names it in messages.
 pub(crate) fn send(request: RequestBuilder, what: &str) -> Result<Response, DriverError> {
     request.send().map_err(|error| {
         let never_sent = error.is_connect() || error.is_builder();
-        let message = format!("{what}: {}", cause(&error.without_url()));
-        if never_sent { DriverError::Refused(message) } else { DriverError::Unconfirmed(message) }
+        let is_untrusted = is_untrusted(&error);
+        let request = what.to_owned();
+        let said = cause(&error.without_url());
+        let cause =
+            if is_untrusted { Cause::Certificate { request, said } } else { Cause::Unreachable { request, said } };
+        if never_sent { DriverError::Refused(cause) } else { DriverError::Unconfirmed(cause) }
     })
 }
 
@@ -48,12 +52,12 @@ pub(crate) fn accepted(response: Response, what: &str) -> Result<Response, Drive
         return Ok(response);
     }
     // A server may quote the credentials that it turned down.
-    let detail = match status {
+    let said = match status {
         StatusCode::UNAUTHORIZED => "check the credentials".to_owned(),
         _ => one_line(&explanation(response)),
     };
-    let message = format!("{what}: HTTP {}: {detail}", status.as_u16());
-    Err(if status.is_server_error() { DriverError::Unconfirmed(message) } else { DriverError::Refused(message) })
+    let cause = Cause::Status { request: what.to_owned(), status: status.as_u16(), said };
+    Err(if status.is_server_error() { DriverError::Unconfirmed(cause) } else { DriverError::Refused(cause) })
 }
 
 /// A server gives the cause as the reply's `message`, or only in the status line.
@@ -72,7 +76,7 @@ fn explanation(response: Response) -> String {
 /// Decodes a successful reply.
 pub(crate) fn decoded<T: DeserializeOwned>(response: Response, what: &str) -> Result<T, DriverError> {
     let reply = accepted(response, what)?.json();
-    reply.map_err(|error| DriverError::Unconfirmed(format!("{what}: unexpected reply: {}", cause(&error))))
+    reply.map_err(|error| DriverError::Unconfirmed(Cause::Unreadable { request: what.to_owned(), said: cause(&error) }))
 }
 
 /// Sends a request and decodes its successful reply.

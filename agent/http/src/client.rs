@@ -5,7 +5,7 @@ use std::error::Error;
 use std::net::IpAddr;
 use std::path::Path;
 use std::time::Duration;
-use std::{env, fmt, fs};
+use std::{env, fmt, fs, io};
 
 use reqwest::blocking::{Client, ClientBuilder};
 use reqwest::redirect::Policy;
@@ -154,6 +154,14 @@ fn is_loopback(url: &Url) -> bool {
 /// The innermost of a chain of errors, which is the one that says what happened.
 pub fn cause(error: &dyn Error) -> String {
     error.source().map_or_else(|| error.to_string(), cause)
+}
+
+/// Whether a request failed because the server's certificate is not trusted.
+pub fn is_untrusted(error: &(dyn Error + 'static)) -> bool {
+    // An I/O error does not give what it wraps as its source.
+    let wrapped = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref).map(|inner| inner as &dyn Error);
+    matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_) | rustls::Error::General(_)))
+        || wrapped.or(error.source()).is_some_and(is_untrusted)
 }
 
 #[cfg(test)]

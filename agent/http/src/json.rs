@@ -14,6 +14,8 @@ use crate::guard::Explanation;
 pub enum ClientError {
     #[error("no answer from {peer}: {reason}")]
     Unreachable { peer: String, reason: String },
+    #[error("no answer from {peer}: {reason}")]
+    Untrusted { peer: String, reason: String },
     #[error("{peer} answered {status}: {reason}")]
     Refused { peer: String, status: StatusCode, reason: String },
     #[error("cannot read the answer of {peer}: {reason}")]
@@ -57,6 +59,9 @@ impl JsonClient {
         let peer = format!("the {} at {}", self.role, self.base.origin().ascii_serialization());
         let response = match request.send() {
             Ok(response) => response,
+            Err(error) if http::is_untrusted(&error) => {
+                return Err(ClientError::Untrusted { peer, reason: cause(&error) });
+            }
             Err(error) => return Err(ClientError::Unreachable { peer, reason: cause(&error) }),
         };
         let status = response.status();

@@ -7,12 +7,13 @@ use anyhow::{Result, bail, ensure};
 use jiff::SignedDuration;
 use plimsoll_act::{Session, Site, WakeRequest};
 use plimsoll_data::printable;
+use plimsoll_site::Event;
 use serde::{Deserialize, Serialize};
 
 use crate::Mode;
 use crate::board::{Shared, lock};
 use crate::proposal::{self, Proposal, Verdict};
-use crate::words::{count, sentence};
+use crate::words::count;
 
 const LONGEST_NAME: usize = 100;
 const LONGEST_REASON: usize = 500;
@@ -137,10 +138,10 @@ fn judge(shared: &Shared, id: &str, verdict: Verdict) -> Result<String> {
     }
     let (event, by, message) = match &verdict {
         Verdict::ApprovedBy(by) => {
-            ensure!(shared.desk().status()?.paused.is_none(), "the pilot is paused; resume it first");
-            ("approved", by.clone(), "The plan is approved. Each step is checked again before it is taken.")
+            ensure!(shared.desk().status()?.standing.orders.paused.is_none(), "the pilot is paused; resume it first");
+            (Event::Approved, by.clone(), "The plan is approved. Each step is checked again before it is taken.")
         }
-        Verdict::RejectedBy(by) => ("rejected", by.clone(), "The plan is rejected, and will not be carried out."),
+        Verdict::RejectedBy(by) => (Event::Rejected, by.clone(), "The plan is rejected, and will not be carried out."),
     };
     let new = Proposal::new(old.plan.clone(), Some(verdict));
     let (course, steps) = (new.course(), count(new.plan.steps.len(), "step"));
@@ -157,7 +158,7 @@ fn wake(shared: &Arc<Shared>, by: &str) -> Result<String> {
         let request = WakeRequest { hold: SignedDuration::from_hours(WakeRequest::USUAL_HOURS), also: &[], by: &by };
         let problems = site.wake(&request, &|done| tracing::info!("{done}"));
         for problem in problems.map_or_else(|error| vec![error.to_string()], |woken| woken.problems) {
-            site.note("error", &by, &sentence(&problem));
+            site.note(Event::Error, &by, &problem);
         }
         shared.board().wants_plan = true;
     })?;

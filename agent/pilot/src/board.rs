@@ -93,7 +93,7 @@ pub(crate) struct Board {
     pub(crate) keeps_history: bool,
     /// Whether the guests of the first reading have been given their past and fitted.
     pub(crate) has_learnt: bool,
-    /// A person has asked for something that calls for a plan.
+    /// Something calls for a plan: a person, or a host near its limit.
     pub(crate) wants_plan: bool,
     /// The hosts that call for relief at once.
     pub(crate) urgent: BTreeSet<String>,
@@ -158,7 +158,8 @@ pub(crate) struct Outlook {
     pub(crate) made: Timestamp,
     /// Without their guests.
     pub(crate) hosts: Vec<HostView>,
-    pub(crate) problems: Vec<String>,
+    /// Each with the host that it calls unknown, if it does.
+    pub(crate) problems: Vec<(Option<String>, String)>,
     pub(crate) notes: Vec<String>,
 }
 

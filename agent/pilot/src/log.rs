@@ -8,10 +8,11 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 use plimsoll_act::{Decision, FileError, Site, Step};
+use plimsoll_site::Event;
 use serde::{Deserialize, Serialize};
 
 use crate::status::Tone;
-use crate::words::sentence;
+use crate::words::{sentence, told};
 
 /// The entries that a running pilot keeps at hand.
 pub(crate) const KEPT: usize = 2000;
@@ -21,8 +22,11 @@ pub(crate) const KEPT: usize = 2000;
 pub struct Entry {
     /// When.
     pub time: Timestamp,
-    /// The decision log's word for it, such as `done` or `paused`.
-    pub event: String,
+    /// What kind of thing it was.
+    pub event: Event,
+    /// The hosts that it concerns, beside those of its step.
+    #[serde(default)]
+    pub hosts: Vec<String>,
     /// How much it matters.
     pub tone: Tone,
     /// What happened.
@@ -43,32 +47,36 @@ impl Entry {
         Ok(decisions.into_iter().rev().filter_map(Self::of).take(most).collect())
     }
 
-    fn of(Decision { time, event, by, step, detail, .. }: Decision) -> Option<Self> {
+    fn of(Decision { time, event, hosts, by, step, detail, .. }: Decision) -> Option<Self> {
         let detail = detail.unwrap_or_default();
-        let (tone, text) = match (&*event, &step) {
-            ("plan" | "begun", _) => return None,
-            ("done", Some(Step::Wake { host, .. })) => (Tone::Good, format!("Switched on {host}")),
-            ("done", Some(Step::Sleep { host, .. })) => (Tone::Rest, format!("Switched off {host}")),
-            ("done", Some(Step::Move { route, .. })) => {
+        let (tone, text) = match (event, &step) {
+            (Event::Plan | Event::Begun, _) => return None,
+            (Event::Done, Some(Step::Wake { host, .. })) => (Tone::Good, format!("Switched on {host}")),
+            (Event::Done, Some(Step::Sleep { host, .. })) => (Tone::Rest, format!("Switched off {host}")),
+            (Event::Done, Some(Step::Move { route, .. })) => {
                 (Tone::Info, format!("Moved {} from {} to {}", route.name, route.from, route.to))
             }
-            ("failed", Some(step)) => (Tone::Bad, format!("Failed to {}: {detail}", step.title())),
-            ("error" | "lost", _) => (Tone::Bad, detail),
-            ("refused" | "urgent" | "proposed" | "paused" | "maintenance", _) => (Tone::Warn, detail),
+            (Event::Failed, Some(step)) => (Tone::Bad, format!("Failed to {}: {detail}", step.title())),
+            (Event::Error | Event::Lost, _) => (Tone::Bad, detail),
+            (Event::Urgent | Event::Maintenance, _) => (Tone::Warn, detail),
+            (Event::Refused | Event::Proposed | Event::Paused, _) => (Tone::Warn, sentence(&detail)),
+            (Event::Approved | Event::Rejected | Event::Resumed | Event::Wake, _) => (Tone::Plain, sentence(&detail)),
             _ => (Tone::Plain, detail),
         };
         let reason = step.as_ref().map(|step| sentence(step.reason()));
-        Some(Self { time, event, tone, text: sentence(&text), reason, by, step })
+        Some(Self { time, event, hosts, tone, text: told(&text), reason, by, step })
     }
 
     /// Whether someone who is not watching should be told: failures, power changes and plans that wait.
     pub(crate) fn is_news(&self) -> bool {
         let is_power = matches!(self.step, Some(Step::Wake { .. } | Step::Sleep { .. }));
-        self.tone == Tone::Bad || matches!(&*self.event, "proposed" | "found") || (self.event == "done" && is_power)
+        self.tone == Tone::Bad
+            || matches!(self.event, Event::Proposed | Event::Found)
+            || (self.event == Event::Done && is_power)
     }
 
     pub(crate) fn concerns(&self, host: &str) -> bool {
-        self.step.as_ref().map_or_else(|| self.text.starts_with(&format!("{host} ")), |step| step.touches(host))
+        self.hosts.iter().any(|one| one == host) || self.step.as_ref().is_some_and(|step| step.touches(host))
     }
 
     pub(crate) fn moves(&self, id: &str) -> bool {
@@ -103,7 +111,7 @@ impl Log {
             let Some(entry) = serde_json::from_slice(line).ok().and_then(Entry::of) else { continue };
             // A fault that every cycle meets is told once, and so is a failed step that also fails its cycle.
             let is_repeat = self.entries.front().is_some_and(|last| last.text == entry.text);
-            if !(is_repeat && entry.event == "error") {
+            if !(is_repeat && entry.event == Event::Error) {
                 self.news.extend(entry.is_news().then(|| entry.clone()));
                 self.add(entry);
             }
@@ -125,7 +133,7 @@ impl Log {
     }
 
     fn add(&mut self, entry: Entry) {
-        if let (Some(Step::Move { route, .. }), "done") = (&entry.step, &*entry.event) {
+        if let (Some(Step::Move { route, .. }), Event::Done) = (&entry.step, entry.event) {
             self.moves.insert(route.vm.clone(), entry.clone());
         }
         self.entries.push_front(entry);

@@ -1,7 +1,7 @@
 //! The service's metrics, beside those of the cycle.
 
-use plimsoll_act::HostState;
 use plimsoll_http::Metrics;
+use plimsoll_site::PowerState;
 
 use crate::board::Shared;
 use crate::status::{HostStatus, Stage};
@@ -11,7 +11,7 @@ pub(crate) fn page(shared: &Shared) -> Metrics {
     let by_host = |value: fn(&HostStatus) -> Option<f64>| {
         status.hosts.iter().filter_map(move |host| Some((vec![("host", host.name.clone())], value(host)?)))
     };
-    let asleep = by_host(|host| Some(f64::from(host.is_switched_off || host.state == HostState::Booting)));
+    let asleep = by_host(|host| Some(f64::from(host.is_switched_off || host.state == PowerState::Booting)));
     page.gauges("pilot_host_asleep", "1 from when the pilot shuts a host down until it answers again.", asleep);
     let demand = by_host(|host| host.demand_cores.map(f64::from));
     page.gauges("pilot_host_demand_cores", "What a host's guests demanded at the last reading.", demand);

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_act::{ApplyError, HostView, PILOT, Pilot, PilotError, Plan, Request, Step};
+use plimsoll_site::Event;
 
 use crate::board::{Course, Outlook, Shared, lock};
 use crate::proposal::{self, Proposal, Verdict};
@@ -98,7 +99,7 @@ impl Steering {
         if !fresh.is_empty() {
             let detail = format!("{} must be relieved, so a plan is made at once", list(&fresh));
             tracing::warn!("{detail}");
-            self.shared.desk().note("urgent", PILOT, &detail);
+            self.shared.desk().note_of(&fresh, Event::Urgent, PILOT, &detail);
         }
         let outcome = self.propose().and_then(|plan| self.dispose(plan, &urgent));
 
@@ -144,7 +145,11 @@ impl Steering {
         board.seen.outlook = outcome.as_ref().ok().map(|plan| Outlook {
             made: plan.made,
             hosts: plan.hosts.iter().map(|host| HostView { vms: Vec::new(), ..host.clone() }).collect(),
-            problems: plan.problems.clone(),
+            problems: plan
+                .problems
+                .iter()
+                .map(|problem| (problem.unknown_host().map(str::to_owned), problem.clone().into()))
+                .collect(),
             notes: plan.notes.clone(),
         });
         match &outcome {
@@ -162,7 +167,7 @@ impl Steering {
     }
 
     fn dispose(&mut self, mut plan: Plan, urgent: &BTreeSet<String>) -> Result<(), PilotError> {
-        let is_paused = self.shared.desk().status()?.paused.is_some();
+        let is_paused = self.shared.desk().status()?.standing.orders.paused.is_some();
         if self.options.mode == Mode::Move && !is_paused {
             return self.carry_out(&plan, None);
         }
@@ -225,8 +230,8 @@ impl Steering {
             let is_same_situation = old.plan.hosts.iter().map(situation).eq(plan.hosts.iter().map(situation));
             old.verdict.is_none() && plan.made < old.plan.made + keeps && is_same_situation
         });
-        let is_for_maintenance = shared.desk().status().is_ok_and(|standing| {
-            let orders = standing.maintenance.values().flatten();
+        let is_for_maintenance = shared.desk().status().is_ok_and(|status| {
+            let orders = status.standing.orders.maintenance.values();
             orders.map(|order| Some(order.since)).max().flatten() >= place.as_ref().map(|old| old.plan.made)
         });
         if !is_approved && (is_same || !is_being_read || is_urgent || is_for_maintenance || plan.steps.is_empty()) {
@@ -235,7 +240,7 @@ impl Steering {
                 let titles = list(&titles.iter().map(String::as_str).collect::<Vec<_>>());
                 let detail = format!("a plan of {} waits for approval: {titles}", count(plan.steps.len(), "step"));
                 tracing::info!("{detail}");
-                shared.desk().note("proposed", PILOT, &detail);
+                shared.desk().note(Event::Proposed, PILOT, &detail);
             }
             let new = (!plan.steps.is_empty()).then(|| Proposal::new(plan, verdict.filter(|_| is_same)));
             let failure = Proposal::replace(&mut place, new, &shared.state_folder).err();

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use plimsoll_http::{Secret, cause, client};
+use plimsoll_site::Event;
 use reqwest::Url;
 use reqwest::blocking::Client;
 use serde_json::json;
@@ -63,7 +64,7 @@ impl Webhook {
 }
 
 fn line(entry: &Entry) -> String {
-    let reason = entry.reason.as_deref().filter(|_| entry.event == "done").map(|reason| format!(" {reason}"));
+    let reason = entry.reason.as_deref().filter(|_| entry.event == Event::Done).map(|reason| format!(" {reason}"));
     inert(&format!("{}{}", entry.text, reason.unwrap_or_default()))
 }
 

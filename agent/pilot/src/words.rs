@@ -22,17 +22,16 @@ pub(crate) fn clock(time: Timestamp, now: Timestamp, zone: &TimeZone) -> String 
     local.strftime(if local.date() == today.date() { "%H:%M" } else { "%-d %b %H:%M" }).to_string()
 }
 
-/// A message as a sentence. A name at its start keeps its case.
-pub(crate) fn sentence(text: &str) -> String {
-    const OPENERS: [&str; 22] = [
-        "a", "all", "another", "every", "failed", "history", "it", "its", "models", "move", "no", "nothing", "power",
-        "short", "switch", "the", "there", "this", "to", "wake", "will", "cannot",
-    ];
-    let mut text = text.trim_end_matches('.').to_owned() + ".";
-    if OPENERS.contains(&text.split(' ').next().unwrap_or_default()) {
-        text[..1].make_ascii_uppercase();
-    }
+/// A clause that starts with a word of ours, as a sentence.
+pub(crate) fn sentence(clause: &str) -> String {
+    let mut text = told(clause);
+    text.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
     text
+}
+
+/// The same for a message that may start with a name, which keeps its case.
+pub(crate) fn told(message: &str) -> String {
+    message.trim_end_matches('.').to_owned() + "."
 }
 
 /// `a`, `a and b`, `a, b and 7 more`
@@ -47,7 +46,7 @@ mod tests {
     #[test]
     fn figures_and_names_read_as_people_write_them() {
         assert_eq!([0.004, 0.25, 12.34, 99.99, 1234567.8].map(figure), ["0", "0.25", "12.3", "100", "1,234,568"]);
-        assert_eq!(["it is empty", "pve1 is unknown."].map(sentence), ["It is empty.", "pve1 is unknown."]);
+        assert_eq!([sentence("it is empty"), told("h1 is unknown.")], ["It is empty.", "h1 is unknown."]);
         assert_eq!([list(&["a", "b", "c"]), list(&["a", "b", "c", "d"])], ["a, b and c", "a, b and 2 more"]);
     }
 }

@@ -86,10 +86,10 @@ pub(crate) struct Objective<'a> {
 impl<'a> Objective<'a> {
     pub(crate) fn new(snapshot: &'a Snapshot<'a>) -> Self {
         let Snapshot { fleet, settings, .. } = snapshot;
-        let mean_watts =
-            fleet.hosts.iter().map(|host| host.watts.idle.max(1.0)).sum::<f64>() / fleet.hosts.len() as f64;
+        let mean_watts = fleet.mean(|host| host.watts.idle.max(1.0));
         let hourly = fleet.hosts.map(|host| (host.watts.idle.max(1.0) / mean_watts) as f32);
-        let least_hourly = hourly.iter().copied().fold(f32::INFINITY, f32::min);
+        let least_hourly = fleet.members().map(|host| hourly[host]).fold(f32::INFINITY, f32::min);
+        let is_counted = |&guest: &GuestId| fleet.includes(guest) && snapshot.status.guests[guest].stopped.is_none();
         Self {
             snapshot,
             hourly,
@@ -100,7 +100,8 @@ impl<'a> Objective<'a> {
             } else {
                 settings.tuning.gathering
             },
-            mean_guests: (fleet.guests.len() as f32 / fleet.hosts.len() as f32).max(1.0),
+            mean_guests: (fleet.guests.ids().filter(is_counted).count() as f32 / fleet.members().count() as f32)
+                .max(1.0),
         }
     }
 

@@ -57,6 +57,18 @@ impl<'a> Placement<'a> {
         placement
     }
 
+    /// The hosts with no guest on them.
+    pub(crate) fn empty(snapshot: &'a Snapshot<'a>) -> Self {
+        let mut placement = Self::new(snapshot);
+        snapshot.fleet.guests.ids().rev().for_each(|guest| placement.put(guest, None));
+        placement
+    }
+
+    /// Puts all these guests on a host or on none.
+    pub(crate) fn put_all(&mut self, guests: &[GuestId], host: Option<HostId>) {
+        guests.iter().for_each(|&guest| self.put(guest, host));
+    }
+
     /// Puts a guest on a host or on none, whatever the rules say.
     pub fn put(&mut self, guest: GuestId, host: Option<HostId>) {
         let need = self.snapshot.needs[guest];
@@ -110,7 +122,18 @@ impl<'a> Placement<'a> {
     }
 
     pub(crate) fn in_maintenance(&self, host: HostId) -> bool {
-        self.snapshot.status.hosts[host].maintenance
+        self.snapshot.status.hosts[host].maintenance.is_some()
+    }
+
+    pub(crate) fn is_draining(&self, host: HostId) -> bool {
+        self.snapshot.status.hosts[host].is_draining()
+    }
+
+    /// Panics unless what is kept count of for a host agrees with its guests.
+    pub(crate) fn verify(&self, host: HostId) {
+        let taken = self.need(&self.guests[host]) + self.need(&self.leaving[host]);
+        assert_eq!(self.free[host], self.snapshot.offers[host] - taken, "a host's free room has drifted");
+        assert!(self.guests[host].iter().all(|&guest| self.host_of[guest] == Some(host)), "a guest is on two hosts");
     }
 
     /// Whether a host is on and not in maintenance.
@@ -147,6 +170,7 @@ impl<'a> Placement<'a> {
 
     /// Whether these guests may all go to a host now.
     pub fn admits(&self, host: HostId, guests: &[GuestId]) -> Result<(), Refusal> {
+        require(self.fleet.scope.is_none_or(|ours| self.fleet.hosts[host].cluster == ours), State::OtherCluster)?;
         require(self.power[host] == PowerState::On, State::NotRunning)?;
         self.fits(host, guests)
     }
@@ -211,6 +235,17 @@ impl<'a> Placement<'a> {
 
     /// Every rule that the placement breaks as it stands, at a total load of `cores`.
     pub fn broken(&self, cores: f64) -> Vec<Violation> {
+        let (mut broken, hosts) = (self.broken_on_hosts(), Vec::from_iter(self.serving()));
+        broken.extend(constraint::all_suffice(self, &hosts, cores).map(|refusal| self.of_cluster(refusal)));
+        broken
+    }
+
+    pub(crate) fn of_cluster(&self, refusal: Refusal) -> Violation {
+        refusal.of(Subject::Cluster(self.fleet.scope))
+    }
+
+    /// Those of them that one host or one guest breaks.
+    pub(crate) fn broken_on_hosts(&self) -> Vec<Violation> {
         let mut broken = Vec::new();
         for (host, guests) in self.guests.entries() {
             broken.extend(constraint::all_hold(self, host).map(|refusal| refusal.of(Subject::Host(host))));
@@ -220,8 +255,6 @@ impl<'a> Placement<'a> {
                 broken.extend(refusals.map(|refusal| refusal.of(Subject::Resident(guest, host))));
             }
         }
-        let hosts: Vec<HostId> = self.serving().collect();
-        broken.extend(constraint::all_suffice(self, &hosts, cores).map(|refusal| refusal.of(Subject::Cluster)));
         broken
     }
 }

@@ -28,6 +28,8 @@ pub struct Settings {
     pub prices: Prices,
     /// How history is read.
     pub tuning: Tuning,
+    /// For tests: every shortcut is checked against the long way, and a difference panics.
+    pub verifies: bool,
 }
 
 impl PartialEq for Settings {
@@ -47,7 +49,7 @@ impl Settings {
     /// The usual settings, with this policy.
     pub fn under(policy: impl Policy + 'static) -> Self {
         let (policy, prices, tuning) = (Arc::new(policy), Prices::default(), Tuning::default());
-        Self { policy, risk: 0.35, horizon_minutes: 15, move_minutes: None, seed: 1, prices, tuning }
+        Self { policy, risk: 0.35, horizon_minutes: 15, move_minutes: None, seed: 1, prices, tuning, verifies: false }
     }
 
     /// The value of the flag that sets the policy, if one does.

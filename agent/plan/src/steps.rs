@@ -26,6 +26,20 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Adds the plan for another cluster, whose hosts are those that it `has`.
+    pub(crate) fn join(&mut self, other: Self, has: impl Fn(HostId) -> bool) {
+        let Self { steps, risks, blockers, unmet, obstacles, overloaded, idle, exempt } = other;
+        self.steps.extend(steps);
+        self.steps.sort_by_key(|step| (!matches!(step, Step::Wake { .. }), matches!(step, Step::Sleep { .. })));
+        risks.entries().filter(|(host, _)| has(*host)).for_each(|(host, risk)| self.risks[host] = *risk);
+        self.blockers.extend(blockers);
+        self.unmet.extend(unmet);
+        self.obstacles.extend(obstacles);
+        self.overloaded.extend(overloaded);
+        self.idle.extend(idle);
+        self.exempt.extend(exempt);
+    }
+
     /// The moves among the steps.
     pub fn moves(&self) -> impl Iterator<Item = &Move> {
         self.steps.iter().filter_map(|step| if let Step::Move(moved) = step { Some(moved) } else { None })

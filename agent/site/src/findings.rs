@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// What is about to be asked of the hypervisor.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Intent<'a> {
@@ -14,7 +16,7 @@ pub struct Intent<'a> {
 }
 
 /// One thing that was tried.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
     /// Such as `the agent on h1`.
     pub subject: String,
@@ -23,7 +25,7 @@ pub struct Finding {
 }
 
 /// What is wrong, and what to do about it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
     /// What was seen.
     pub problem: String,

@@ -7,6 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Culprit, DriverError, Finding, Hardware, Intent, Survey};
 
+/// What a kind of hypervisor can do, as far as that is known without asking one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Abilities {
+    /// Its hosts need a majority of their votes to work.
+    pub votes: bool,
+    /// It keeps its guests' past load.
+    pub keeps_history: bool,
+    /// It gives guests tags and pools, which rules may select by.
+    pub labels_guests: bool,
+}
+
 pub trait Hypervisor {
     /// Lists the cluster. `sleeping` stands in for hosts that cannot answer, when judging where a VM could run.
     fn survey(&self, examine: Examine, sleeping: &BTreeMap<String, Hardware>) -> Result<Survey, DriverError>;

@@ -1,11 +1,11 @@
 //! What a guest needs of a host by name, such as a bridge, and what each host offers. Every driver matches them here.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
+use std::fmt::{self, Display};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Guest, Hardware, one_line};
+use crate::{Bar, Duty, Guest, Hardware, Obstacle, one_line};
 
 /// A kind of thing that a host has by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -28,9 +28,9 @@ pub enum Facility {
     HugePages,
 }
 
-impl Facility {
-    fn noun(self) -> &'static str {
-        match self {
+impl Display for Facility {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
             Self::Bridge | Self::Trunk => "bridge",
             Self::Network => "network",
             Self::Filter => "network filter",
@@ -42,7 +42,7 @@ impl Facility {
             Self::Storage => "storage",
             Self::Folder => "storage pool for",
             Self::HugePages => "huge pages of",
-        }
+        })
     }
 }
 
@@ -80,6 +80,7 @@ impl Offers {
     }
 }
 
+/// Something that a guest needs of a host.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Need {
     pub facility: Facility,
@@ -97,47 +98,53 @@ impl Need {
 }
 
 /// The hosts of which it is not known whether some guest could run there, each with the reason. They stay on.
-pub type Doubts = BTreeMap<String, String>;
+pub type Doubts = BTreeMap<String, Duty>;
 
 impl Guest {
-    /// Holds it in place, unless something does already.
-    pub fn hold(&mut self, reason: &str) {
-        self.stuck.get_or_insert_with(|| one_line(reason));
+    /// Holds it in place. Of several obstacles, the first that lasts is kept.
+    pub fn hold(&mut self, obstacle: Obstacle) {
+        self.stuck.take_if(|old| !old.is_lasting() && obstacle.is_lasting());
+        self.stuck.get_or_insert(obstacle);
     }
 
     /// Forbids a move to `host`, where it could still be started.
-    pub fn bar(&mut self, host: &str, reason: &str) {
+    pub fn bar(&mut self, host: &str, bar: Bar) {
         if host != self.host {
-            self.barred.entry(host.to_owned()).or_insert_with(|| one_line(reason));
+            self.barred.entry(host.to_owned()).or_insert(bar);
         }
     }
 
     /// Notes that it can neither move to `host` nor be started there.
-    pub fn rule_out(&mut self, host: &str, reason: &str) {
-        self.bar(host, reason);
+    pub fn rule_out(&mut self, host: &str, bar: Bar) {
+        self.bar(host, bar);
         self.cannot_restart.extend((host != self.host).then(|| host.to_owned()));
+    }
+
+    /// Notes that it is not known whether `host` has a `thing` that it needs.
+    pub fn doubt(&mut self, host: &str, thing: String, why: &dyn Display, doubts: &mut Doubts) {
+        let bar = Bar::Unknown { thing, why: one_line(&why.to_string()) };
+        self.rule_out(host, bar.clone());
+        doubts.entry(host.to_owned()).or_insert(Duty::Doubted { host: host.to_owned(), bar });
     }
 
     /// Keeps it from the hosts that lack something.
     pub fn require(&mut self, needs: &[Need], hosts: &BTreeMap<String, Hardware>, doubts: &mut Doubts) {
         let own = self.host.clone();
         for (host, hardware) in hosts.iter().filter(|(host, _)| **host != own) {
-            for Need { facility, name, gib, to_start } in needs {
-                let thing = || format!("{} {name}", facility.noun());
-                match hardware.offers.0.get(facility).map(|listing| listing.as_ref().map(|all| all.get(name))) {
-                    Some(Err(why)) => {
-                        let reason = one_line(&format!("it is not known whether {host} has the {}: {why}", thing()));
-                        self.rule_out(host, &reason);
-                        doubts.entry(host.clone()).or_insert(reason);
-                    }
-                    Some(Ok(None)) if *to_start => self.rule_out(host, &format!("{host} has no {}", thing())),
-                    Some(Ok(None)) => self.bar(host, &format!("{host} has no {}", thing())),
-                    Some(Ok(Some(free))) if free < gib => {
-                        let reason = format!("it needs {gib:.1} GiB in the {}, and {host} has {free:.1}", thing());
-                        if *to_start { self.rule_out(host, &reason) } else { self.bar(host, &reason) }
-                    }
-                    _ => {}
-                }
+            for &Need { facility, ref name, gib, to_start } in needs {
+                let bar =
+                    match hardware.offers.0.get(&facility).map(|listing| listing.as_ref().map(|all| all.get(name))) {
+                        Some(Err(why)) => {
+                            self.doubt(host, format!("the {facility} {name}"), why, doubts);
+                            continue;
+                        }
+                        Some(Ok(None)) => Bar::Lacks { facility, name: name.clone() },
+                        Some(Ok(Some(&free))) if free < gib => {
+                            Bar::NoRoom { facility, name: name.clone(), needed: gib, free }
+                        }
+                        _ => continue,
+                    };
+                if to_start { self.rule_out(host, bar) } else { self.bar(host, bar) }
             }
         }
     }
@@ -162,7 +169,10 @@ mod tests {
         let (mut guest, mut doubts) = (Guest { host: "own".into(), ..Guest::default() }, Doubts::new());
         guest.require(&[Need::new(Facility::Bridge, "br7")], &hosts, &mut doubts);
         let unknown = "it is not known whether mute has the bridge br7: timeout";
-        assert_eq!(guest.barred.values().collect::<Vec<_>>(), ["lacks has no bridge br7", unknown]);
-        assert_eq!(doubts, [("mute".into(), unknown.into())].into());
+        assert_eq!(
+            Vec::from_iter(guest.barred.iter().map(|(host, bar)| bar.words(host))),
+            ["lacks has no bridge br7", unknown]
+        );
+        assert_eq!((doubts.len(), &*doubts["mute"].to_string()), (1, unknown));
     }
 }

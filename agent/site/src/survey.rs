@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use plimsoll_data::cluster::GuestKind;
 use serde::{Deserialize, Serialize};
 
-use crate::Offers;
+use crate::{Bar, DriverError, Duty, Obstacle, Offers, Omission, Standstill};
 
-/// The cluster at one moment.
-#[derive(Clone, Debug, Default)]
+/// All that a hypervisor knows of its cluster at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Survey {
     /// Every host of the cluster file, by name.
     pub hosts: BTreeMap<String, Host>,
@@ -18,9 +19,9 @@ pub struct Survey {
     /// The votes of a cluster that needs a majority to work.
     pub votes: Option<Votes>,
     /// The hosts that the cluster needs even when they are empty, each with the reason.
-    pub duties: BTreeMap<String, String>,
-    /// The names of the stopped guests on each host whose duties were examined. Templates are left out.
-    pub stopped: BTreeMap<String, Vec<String>>,
+    pub duties: BTreeMap<String, Duty>,
+    /// The guests that are stopped, on each host whose duties were examined.
+    pub stopped: Vec<Guest>,
     /// The hosts that the hypervisor itself holds in maintenance.
     pub maintenance: BTreeSet<String>,
     /// The memory in use on each host, its guests, its own and ZFS's cache together.
@@ -30,18 +31,19 @@ pub struct Survey {
     /// The ids of guests of which its rules let no two share a host.
     pub apart: Vec<Vec<String>>,
     /// Why nothing may be changed now, such as a lost quorum.
-    pub hold: Option<String>,
-    /// What the operator should know.
-    pub notes: Vec<String>,
+    pub standstill: Option<Standstill>,
+    /// What it leaves out.
+    pub omissions: Vec<Omission>,
 }
 
 /// A host that answered, or why it did not.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Host {
     /// It answered, so its list of guests is complete.
     Up(Hardware),
     /// It did not, which says nothing about its power or its guests.
-    Silent(String),
+    Silent(DriverError),
 }
 
 /// What is known of a host's machine. It is remembered while the host sleeps.
@@ -65,12 +67,16 @@ pub struct Hardware {
 }
 
 /// A VM or container.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Guest {
     /// The id that its hypervisor gives it.
     pub id: String,
     /// The name that people use.
     pub name: String,
+    /// Whether it is a VM or a container.
+    pub kind: GuestKind,
+    /// Whether it is only there to be copied.
+    pub is_template: bool,
     /// Where it is.
     pub host: String,
     /// Its virtual CPUs.
@@ -80,9 +86,9 @@ pub struct Guest {
     /// Whether it is on its way to or from this host.
     pub migrating: bool,
     /// Why it cannot move at all.
-    pub stuck: Option<String>,
+    pub stuck: Option<Obstacle>,
     /// The hosts that it cannot move to, each with the reason.
-    pub barred: BTreeMap<String, String>,
+    pub barred: BTreeMap<String, Bar>,
     /// The hosts on which it could not even be started once its own has failed.
     pub cannot_restart: BTreeSet<String>,
     /// Its tags.
@@ -95,12 +101,14 @@ pub struct Guest {
     pub cores: Option<f64>,
     /// The memory that it takes on its host, as the host measured it. Never the guest's own figure.
     pub memory_used_gib: Option<f64>,
+    /// Whether its host's figure for used memory leaves much out, as it does huge pages.
+    pub hides_memory: bool,
     /// The size of the local disks that a move would copy.
     pub local_disk_gib: f64,
 }
 
 /// The votes of every member, including those that the cluster file leaves out.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Votes {
     /// Each member's votes.
     pub members: BTreeMap<String, u32>,
@@ -123,6 +131,7 @@ impl Survey {
     }
 }
 
+/// Bytes as GiB.
 pub fn gib(bytes: f64) -> f64 {
     bytes / f64::from(1 << 30)
 }

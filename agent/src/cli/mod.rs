@@ -15,6 +15,7 @@ mod planning;
 mod progress;
 mod schedule;
 mod sizing;
+mod survey;
 mod titled;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};

@@ -9,7 +9,7 @@ use plimsoll_data::{Cluster, Grid, Trace, Vm};
 use plimsoll_model::simulate::{office_worker, simulate_vm};
 use plimsoll_model::{Fitted, Kind, Models, Outcome};
 use plimsoll_plan::policy::Threshold;
-use plimsoll_plan::{Fleet, History, Outlook, Settings, Snapshot, Status, Step, plan};
+use plimsoll_plan::{History, Outlook, Picture, Settings, Snapshot, Step, plan};
 
 const VMS: usize = 15_769;
 const HOSTS: usize = 113;
@@ -63,8 +63,7 @@ fn main() -> anyhow::Result<()> {
         let cluster = Cluster { hosts, vms, ..Cluster::default() };
         for settings in [Settings::default(), Settings::under(Threshold(0.8))] {
             let (start, history) = (Instant::now(), History::of_usage(&trace, &cluster, grid.len(), Some(&models)));
-            let (fleet, status) =
-                (Fleet::new(&cluster, &cluster.vms), Status::new(&cluster, &cluster.vms, grid.time(grid.len() - 1)));
+            let Picture { fleet, status, .. } = Picture::of_file(&cluster, grid.time(grid.len() - 1));
             let outlook = Outlook::new(&history, &fleet, &status, &settings)?;
             let plan = plan(&Snapshot::new(&fleet, &status, &outlook, &settings));
             let (seconds, moves, over) = (start.elapsed().as_secs_f64(), plan.moves().count(), plan.overloaded.len());

@@ -88,14 +88,14 @@ fn import_joins_what_proxmox_keeps_with_what_the_pilot_has_stored() {
     let remember = |rows| site.pve().canned.insert("nodes/pve1/qemu/100/rrddata".into(), rows).unwrap();
     let fine = remember(rrddata(2.0, 1800, 48));
     let (said, count, _) = import();
-    says(&said, &["Proxmox's history", "hides bursts"]);
+    says(&said, &["the hypervisor's history", "hides bursts"]);
     assert_eq!(count, 48);
 
     let coarse = remember(fine);
     site.sandbox.run("pilot --cluster cluster.toml --once").succeeds();
     remember(coarse);
     let (said, count, rows) = import();
-    says(&said, &["the pilot's history, Proxmox's history", "means over 30m"]);
+    says(&said, &["the pilot's history, the hypervisor's history", "means over 30m"]);
     says(&rows, &["memory_used_gib", "qemu/100", "pve1", ",2.0"]);
     let fine_rows = count - rows.matches(",1800,").count();
     assert!(count >= 288 && (83..=84).contains(&fine_rows), "{fine_rows} of {count}");

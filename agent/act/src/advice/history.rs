@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_core::contention::Ready;
-use plimsoll_core::units::Slot;
+use plimsoll_core::units::{Cores, Slot};
 use plimsoll_data::{self as data, Cluster, DEFAULT_STEP_SECONDS, Grid, MEMORY_USED, Sample, Timeline, Trace, Vm};
 use plimsoll_drivers::agents::window;
 use plimsoll_drivers::in_parallel;
@@ -18,21 +18,23 @@ use plimsoll_plan::History;
 use plimsoll_site::{Guest, Survey, one_line};
 use plimsoll_store::Store;
 
-use super::{PlanError, Recorded, Request};
+use super::{PlanError, Request, View};
 use crate::site::Site;
 
 /// What is known of the guests' loads.
-pub(super) struct Gathered<'a> {
+pub(crate) struct Gathered<'a> {
     demand: Cow<'a, Trace>,
     ready: Placements,
-    models: Cow<'a, Models>,
+    models: Option<Cow<'a, Models>>,
+    /// What the operator should know of it.
+    pub(super) notes: Vec<String>,
     /// What each host's agent says of it, or why it cannot be believed.
     pub(super) agents: BTreeMap<String, Result<HostState, String>>,
 }
 
 impl Gathered<'_> {
-    pub(super) fn history(&self) -> History<'_> {
-        History { demand: Cow::Borrowed(&self.demand), ready: self.ready.clone(), models: Some(&self.models) }
+    pub(crate) fn history(&self) -> History<'_> {
+        History { demand: Cow::Borrowed(&self.demand), ready: self.ready.clone(), models: self.models.as_deref() }
     }
 }
 
@@ -88,51 +90,60 @@ impl Memory {
     }
 }
 
-impl Site {
-    /// The history of the guests on each host that is up and `wanted`.
-    pub(super) fn gather<'a>(
-        &self,
-        survey: &Survey,
-        request: Request<'a>,
+impl<'a> View<'a> {
+    /// The history of the guests on each host that is up and `wanted`, unless that is `recorded`.
+    pub(crate) fn gather(
+        self,
+        recorded: Option<(&'a Trace, Option<&'a Models>)>,
         wanted: impl Fn(&str) -> bool,
     ) -> Result<Gathered<'a>, PlanError> {
-        if let Some(recorded) = request.recorded {
-            return Ok(self.recorded(recorded));
+        if let Some((trace, models)) = recorded {
+            return Ok(self.recorded(trace, models));
         }
+        let (site, survey) = (self.site, self.survey.ok_or(PlanError::Request("--offline needs --trace".into()))?);
         let hosts: Vec<&String> =
             survey.hosts.keys().filter(|host| survey.up(host).is_some() && wanted(host)).collect();
-        let agents = self.ask_agents(survey, &hosts);
-        let (step, zone) = common_clock(&agents)?.unwrap_or((DEFAULT_STEP_SECONDS, self.cluster.zone()));
-        let mut series = Series::new(step, &zone, self.clock.now(), &self.cluster)?;
-        let (memory, mut seen) = (self.history.borrow(), BTreeSet::new());
+        let (agents, ours) = (site.ask_agents(survey, &hosts), (DEFAULT_STEP_SECONDS, site.cluster.zone()));
+        let (step, zone) = common_clock(&agents)?.unwrap_or(ours.clone());
+        let mut series = Series::new(step, &zone, self.now, &site.cluster)?;
+        let (memory, mut seen, mut notes) = (site.history.borrow(), BTreeSet::new(), Vec::new());
         let guests = hosts.iter().flat_map(|host| survey.on(host)).filter(|guest| seen.insert(&guest.id));
         let (with_agent, without): (Vec<&Guest>, Vec<&Guest>) =
             guests.partition(|guest| agents.contains_key(&guest.host));
         for guest in with_agent {
             if let Some((_, record)) = memory.records.get(&guest.id).filter(|(_, record)| record.step_seconds == step) {
-                let latest = agents[&guest.host].as_ref().ok().and_then(|state| last_step(state, &guest.id));
-                series.add(guest, &record.samples, latest, record.fitted.as_ref());
+                series.add(guest, &record.samples, record.fitted.as_ref());
             }
         }
-        if !without.is_empty() && step == DEFAULT_STEP_SECONDS && self.history_folder().exists() {
-            let has_our_zone = zone == self.cluster.zone();
-            self.read_store(&without, &mut series, has_our_zone)
+        if !without.is_empty() && site.history_folder().exists() {
+            let with_models = (step, zone) == ours;
+            site.read_store(&without, &mut series, with_models)
                 .map_err(|error| PlanError::Forecasts(error.to_string()))?;
+            notes.extend((!with_models).then(|| {
+                format!(
+                    "VMs on hosts with no agent are judged by their history alone: the pilot's models have a step of {} s \
+                     and the cluster file's time zone, and the agents' do not",
+                    ours.0
+                )
+            }));
         }
-        series.finish(&self.cluster, agents)
+        Ok(Gathered { notes, ..series.finish(&site.cluster, agents)? })
     }
 
-    /// Used memory in a file may be the guest's own figure, or VMware's active memory, so no live plan rests on it.
-    fn recorded<'a>(&self, Recorded { trace, models, .. }: Recorded<'a>) -> Gathered<'a> {
-        let History { mut demand, ready, .. } =
-            History::of_usage(trace, &self.cluster, trace.grid().count_before(self.clock.now()), None);
-        if self.cluster.rules.memory_overcommit > 1.0 {
+    /// Used memory in a file may be the guest's own figure, or only its active memory, so no live plan rests on it.
+    fn recorded(self, trace: &'a Trace, models: Option<&'a Models>) -> Gathered<'a> {
+        let (cluster, grid) = (&self.site.cluster, trace.grid());
+        let end = self.survey.map_or(grid.len(), |_| grid.count_before(self.now));
+        let History { mut demand, ready, .. } = History::of_usage(trace, cluster, end, None);
+        if cluster.rules.memory_overcommit > 1.0 && self.survey.is_some() {
             let vms = demand.into_owned().into_vms().into_iter().map(|vm| Vm { extra: BTreeMap::new(), ..vm });
-            demand = Cow::Owned(Trace::new(trace.grid(), vms.collect()).expect("they were a trace"));
+            demand = Cow::Owned(Trace::new(grid, vms.collect()).expect("they were a trace"));
         }
-        Gathered { demand, ready, models: Cow::Borrowed(models), agents: BTreeMap::new() }
+        Gathered { demand, ready, models: models.map(Cow::Borrowed), agents: BTreeMap::new(), notes: Vec::new() }
     }
+}
 
+impl Site {
     fn ask_agents(&self, survey: &Survey, hosts: &[&String]) -> BTreeMap<String, Result<HostState, String>> {
         let (now, agents, mut memory) = (self.clock.now(), &*self.agents, self.history.borrow_mut());
         let known = |host| Vec::from_iter(survey.on(host).map(|guest| (&*guest.id, memory.since(host, &guest.id))));
@@ -161,8 +172,10 @@ impl Site {
     ) -> Result<(), Box<dyn std::error::Error>> {
         let store = Store::open(&self.history_folder(), DEFAULT_STEP_SECONDS)?;
         for guest in guests {
-            let samples = store.samples(&guest.id, series.grid.first()..=Slot(u32::MAX))?;
-            series.add(guest, &samples, None, store.model(&guest.id)?.as_ref().filter(|_| with_models));
+            let first = data::slot_at(series.grid.time(0), DEFAULT_STEP_SECONDS);
+            let samples = store.samples(&guest.id, first..=Slot(u32::MAX))?;
+            let samples = regridded(samples, DEFAULT_STEP_SECONDS, series.grid.step_seconds());
+            series.add(guest, &samples, store.model(&guest.id)?.as_ref().filter(|_| with_models));
         }
         Ok(())
     }
@@ -184,11 +197,26 @@ fn common_clock(agents: &BTreeMap<String, Result<HostState, String>>) -> Result<
     Ok(Some((step, TimeZone::get(&zone).map_err(|error| PlanError::Forecasts(error.to_string()))?)))
 }
 
-/// A VM's sample in its host's last step. An agent of the first release that cannot store it serves it nowhere else.
-fn last_step(state: &HostState, id: &str) -> Option<Sample> {
-    let vm = state.vms.iter().find(|vm| vm.id == id)?;
-    let (slot, memory_gib) = (data::slot_at(state.time?, state.step_seconds), vm.memory_used_gib);
-    Some(Sample { slot, usage: vm.usage?, demand: vm.demand?, ready: vm.ready, memory_gib })
+/// Samples of one step as those of another: a finer one repeats them, and a coarser one takes their mean.
+fn regridded(samples: Vec<Sample>, from: u32, to: u32) -> Vec<Sample> {
+    let end = |sample: &Sample| u64::from(sample.slot.0) * u64::from(from);
+    let slot = |seconds: u64| (seconds / u64::from(to)) as u32;
+    if to <= from {
+        let within = |sample: Sample| {
+            let slots = slot(end(&sample).saturating_sub(from.into())) + 1..=slot(end(&sample));
+            slots.map(move |slot| Sample { slot: Slot(slot), ..sample })
+        };
+        return samples.into_iter().flat_map(within).collect();
+    }
+    let holder = |sample: &Sample| Slot(slot(end(sample) + u64::from(to) - 1));
+    let merged = |all: &[Sample]| {
+        let mean = |of: fn(&Sample) -> Cores| {
+            Cores::saturating(all.iter().map(|it| of(it).get()).sum::<f32>() / all.len() as f32)
+        };
+        let memory_gib = all.iter().filter_map(|sample| sample.memory_gib).reduce(f32::max);
+        Sample { slot: holder(&all[0]), usage: mean(|it| it.usage), demand: mean(|it| it.demand), memory_gib, ..all[0] }
+    };
+    samples.chunk_by(|a, b| holder(a) == holder(b)).map(merged).collect()
 }
 
 /// The guests' samples of the last two weeks, on their way to a trace.
@@ -217,20 +245,17 @@ impl Series {
         })
     }
 
-    fn add(&mut self, guest: &Guest, samples: &[Sample], latest: Option<Sample>, fitted: Option<&data::Fitted>) {
-        let is_news = |latest: &Sample| samples.last().is_none_or(|last| last.slot < latest.slot);
-        let samples =
-            latest.filter(is_news).map_or(Cow::Borrowed(samples), |latest| [samples, &[latest]].concat().into());
+    fn add(&mut self, guest: &Guest, samples: &[Sample], fitted: Option<&data::Fitted>) {
         let vm = |load: fn(&Sample) -> Option<f32>| Vm {
             id: guest.id.clone(),
             vcpus: Some(guest.vcpus),
             host: Timeline::constant(guest.host.clone()),
-            ..Vm::new(&guest.name, data::series(self.grid, &samples, load))
+            ..Vm::new(&guest.name, data::series(self.grid, samples, load))
         };
-        let used = data::optional_series(self.grid, &samples, |sample| sample.memory_gib.filter(|_| self.with_memory));
+        let used = data::optional_series(self.grid, samples, |sample| sample.memory_gib.filter(|_| self.with_memory));
         let extra = used.into_iter().map(|used| (MEMORY_USED.to_owned(), used)).collect();
         self.demand.push(Vm { extra, ..vm(|sample| Some(sample.demand.get())) });
-        if let ready @ Some(_) = data::optional_series(self.grid, &samples, |sample| sample.ready.map(Ready::get)) {
+        if let ready @ Some(_) = data::optional_series(self.grid, samples, |sample| sample.ready.map(Ready::get)) {
             self.usage.push(Vm { ready, ..vm(|sample| Some(sample.usage.get())) });
         }
         self.models.vms.extend(fitted.map(|fitted| {
@@ -265,14 +290,18 @@ impl Series {
             Grid::new(Slot(self.grid.first().0 + first as u32), self.grid.step_seconds(), self.grid.len() - first);
         let demand =
             Trace::new(grid.map_err(|error| unusable(&error))?, self.demand).map_err(|error| unusable(&error))?;
-        Ok(Gathered { demand: Cow::Owned(demand), ready, models: Cow::Owned(self.models), agents })
+        Ok(Gathered {
+            demand: Cow::Owned(demand),
+            ready,
+            models: Some(Cow::Owned(self.models)),
+            agents,
+            notes: Vec::new(),
+        })
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use plimsoll_core::units::Cores;
-
     use super::*;
 
     fn record(slots: std::ops::Range<u32>) -> VmRecord {
@@ -294,9 +323,20 @@ mod tests {
         memory.add("h2", record(12..17));
         let mut series =
             Series::new(300, &TimeZone::UTC, Timestamp::from_second(14 * 300 + 20).unwrap(), &cluster).unwrap();
-        series.add(&Guest { id: "a".into(), ..Guest::default() }, &memory.records["a"].1.samples, None, None);
+        series.add(&Guest { id: "a".into(), ..Guest::default() }, &memory.records["a"].1.samples, None);
         let trace = series.finish(&cluster, BTreeMap::new()).unwrap().demand;
         assert_eq!((trace.grid().first(), &trace.vms()[0].usage[..]), (Slot(10), &[10.0, 11.0, 12.0, 13.0, 14.0][..]));
+    }
+
+    #[test]
+    fn the_pilots_samples_take_the_agents_step() {
+        let on = |step| {
+            let samples = regridded(record(11..15).samples, 300, step);
+            Vec::from_iter(samples.iter().map(|sample| (sample.slot.0, sample.demand.get())))
+        };
+        assert_eq!(on(300), [(11, 11.0), (12, 12.0), (13, 13.0), (14, 14.0)]);
+        assert_eq!(on(600), [(6, 11.5), (7, 13.5)]);
+        assert_eq!(on(150)[..3], [(21, 11.0), (22, 11.0), (23, 12.0)]);
     }
 
     #[test]

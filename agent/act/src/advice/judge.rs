@@ -1,43 +1,41 @@
 //! Asks the planner again about one step, on a fresh survey and fresh samples, just before the step is taken.
 
 use plimsoll_core::units::Probability;
-use plimsoll_plan::{self as planner, Fleet, Goal, Placement, Reason, Snapshot};
-use plimsoll_site::Survey;
+use plimsoll_plan::{self as planner, Fleet, Goal, Outlook, Picture, Placement, Reason, Snapshot};
+use plimsoll_site::{Standing, Survey};
 
-use super::Request;
-use super::live::Live;
-use crate::plan::{Change, Plan, Step, percent};
+use super::{Request, View};
+use crate::plan::{Change, Plan, Sampling, Step, percent};
 use crate::site::Site;
-use crate::state::State;
 
 /// How far a fresh risk may exceed what was accepted before a step is refused. Sampling noise stays below this.
 const RISK_MARGIN: f32 = 0.03;
 
 /// Whether the rules still allow a step, and whether the hosts that must bear it are as safe as the plan said.
-pub(crate) fn judge(site: &Site, survey: &Survey, state: &State, plan: &Plan, step: &Step) -> Result<(), String> {
+pub(crate) fn judge(site: &Site, survey: &Survey, state: &Standing, plan: &Plan, step: &Step) -> Result<(), String> {
     let minute = site.history.borrow().minute(site.clock.now());
     let (present, urgent) = minute.as_ref().map(|minute| (&minute.present, &minute.urgent[..])).unzip();
-    let request = Request { risk: plan.risk_limit, present, urgent: urgent.unwrap_or_default(), ..Request::default() };
+    let usual = Request { risk: plan.risk_limit, present, urgent: urgent.unwrap_or_default(), ..Request::default() };
+    let request =
+        plan.sampling.map_or(usual, |Sampling { horizon_minutes, seed }| Request { horizon_minutes, seed, ..usual });
+    let (view, failed) = (View::live(site, survey, state), |error: &dyn ToString| error.to_string());
     // Files hold nothing newer than what the plan saw.
     let is_asked = |host: &str| !matches!(step, Step::Move { .. }) || step.touches(host);
-    let fresh = plan
-        .files
-        .is_none()
-        .then(|| site.gather(survey, request, is_asked))
-        .transpose()
-        .map_err(|error| error.to_string())?;
+    let fresh =
+        plan.files.is_none().then(|| view.gather(None, is_asked)).transpose().map_err(|error| failed(&error))?;
     let mut unheard =
         fresh.iter().flat_map(|fresh| &fresh.agents).filter_map(|(host, agent)| Some((host, agent.as_ref().err()?)));
     if let Some((host, why)) = unheard.find(|(host, _)| !site.in_maintenance(host, state)) {
         return Err(format!("the load on {host} is unknown: {why}"));
     }
-    let live = Live { site, survey, state, request, goal: Goal::Confirm };
-    let verdict = live.snapshot(fresh.as_ref(), &[], |snapshot| {
-        let numbered = numbered(snapshot.fleet, step).ok_or("the cluster has no such host or VM")?;
-        snapshot.check(&numbered).map_err(|violation| violation.cause(snapshot))?;
-        fresh.as_ref().map_or(Ok(()), |_| is_as_safe(snapshot, plan, step, &numbered))
-    });
-    verdict.map_err(|error| error.to_string())?
+    let picture = view.picture(fresh.as_ref(), request, Goal::Confirm).map_err(|error| failed(&error))?;
+    let (Picture { fleet, status, .. }, settings) = (&picture, request.settings());
+    let outlook = fresh.as_ref().map(|fresh| Outlook::new(&fresh.history(), fleet, status, &settings)).transpose();
+    let outlook = outlook.map_err(|error| failed(&error))?.unwrap_or_else(|| Outlook::unasked(fleet));
+    let snapshot = &picture.snapshot(&outlook, &settings);
+    let numbered = numbered(fleet, step).ok_or("the cluster has no such host or VM")?;
+    snapshot.check(&numbered).map_err(|violation| violation.cause(snapshot))?;
+    fresh.map_or(Ok(()), |_| is_as_safe(snapshot, plan, step, &numbered))
 }
 
 fn is_as_safe(snapshot: &Snapshot, plan: &Plan, step: &Step, numbered: &planner::Step) -> Result<(), String> {

@@ -1,35 +1,31 @@
 //! Asks the planner about a cluster: for a whole plan, and again about each step just before it is taken.
 //!
-//! `history` gathers the samples, `live` puts them and the survey together as the planner's snapshot, and `wording`
-//! turns the answer into a [`Plan`].
+//! `history` gathers the samples, `view` hands them and the survey to the planner, and `wording` and `remarks` turn
+//! the answer into a [`Plan`].
 
 mod history;
 mod judge;
-mod live;
-mod offline;
+mod remarks;
 #[cfg(test)]
 mod tests;
+mod view;
 mod wording;
 
 use std::collections::BTreeMap;
 
 use plimsoll_core::units::Probability;
-use plimsoll_data::cluster::VmSpec;
 use plimsoll_data::{Cluster, Trace};
 use plimsoll_model::Models;
-use plimsoll_plan::{self as planner, Goal, OutlookError, ReplayError, Settings, Snapshot};
-use plimsoll_site::{DriverError, Examine, Host, Survey};
+use plimsoll_plan::{Goal, OutlookError, PictureError, Settings};
+use plimsoll_site::{DriverError, Examine, Host, Standing, Survey};
 
-use self::history::Gathered;
-use self::live::Live;
 use crate::FileError;
 use crate::plan::{Files, Plan};
 use crate::site::Site;
-use crate::state::State;
 
-pub(crate) use self::history::Memory;
+pub(crate) use self::history::{Gathered, Memory};
 pub(crate) use self::judge::judge;
-pub use self::offline::plan_offline;
+pub(crate) use self::view::View;
 
 /// What the operator asks of a plan.
 #[derive(Clone, Copy)]
@@ -79,7 +75,7 @@ pub enum PlanError {
     Outlook(#[from] OutlookError),
     /// The history and the cluster file do not go together.
     #[error(transparent)]
-    Recorded(#[from] ReplayError),
+    Picture(#[from] PictureError),
     /// The cluster could not be surveyed.
     #[error(transparent)]
     Driver(#[from] DriverError),
@@ -131,6 +127,7 @@ impl Request<'_> {
             return refuse(format!("the cluster file has no [host.power] for {}", host.name));
         }
         match self.keep {
+            Some(_) if cluster.clusters().len() > 1 => refuse("--keep needs a cluster file with one cluster".into()),
             Some(kept) if kept as usize > hosts.len() => {
                 refuse(format!("--keep is {kept}, but the cluster file has {} hosts", hosts.len()))
             }
@@ -142,44 +139,29 @@ impl Request<'_> {
 impl Site {
     /// Looks at the cluster and makes a plan. It changes nothing, neither there nor on disk.
     pub fn plan(&self, request: Request) -> Result<Plan, PlanError> {
-        let (survey, state) = self.look(request)?;
-        self.plan_for(&survey, &state, request)
-    }
-
-    /// Looks at the cluster, and hands its snapshot to `ask`. The `newcomers` are its last guests, and have no host yet.
-    pub fn consult<T>(
-        &self,
-        request: Request,
-        newcomers: &[VmSpec],
-        ask: impl FnOnce(&Snapshot) -> T,
-    ) -> Result<T, PlanError> {
-        let (survey, state) = self.look(request)?;
-        let live = Live { site: self, survey: &survey, state: &state, request, goal: request.goal() };
-        live.snapshot(Some(&self.gather(&survey, request, |_| true)?), newcomers, ask)
-    }
-
-    fn look(&self, request: Request) -> Result<(Survey, State), PlanError> {
         self.check_request(request)?;
         let mut state = self.folder.state()?;
-        Ok((self.survey(Examine::All, &mut state)?, state))
+        self.plan_for(&self.survey(Examine::All, &mut state)?, &state, request)
     }
 
     pub(crate) fn check_request(&self, request: Request) -> Result<(), PlanError> {
         request.check(&self.cluster)
     }
 
-    pub(crate) fn plan_for(&self, survey: &Survey, state: &State, request: Request) -> Result<Plan, PlanError> {
-        if let (true, Some((name, Host::Silent(why)))) = (state.sleepers.is_empty(), survey.hosts.first_key_value())
-            && survey.hosts.keys().all(|name| survey.up(name).is_none())
+    pub(crate) fn plan_for(&self, survey: &Survey, state: &Standing, request: Request) -> Result<Plan, PlanError> {
+        require_an_answer(survey, state)?;
+        View::live(self, survey, state).plan(request)
+    }
+}
+
+/// Fails if no host answers, unless we have switched some off.
+pub(crate) fn require_an_answer(survey: &Survey, state: &Standing) -> Result<(), DriverError> {
+    match survey.hosts.first_key_value() {
+        Some((name, Host::Silent(why)))
+            if state.sleepers.is_empty() && survey.hosts.keys().all(|it| survey.up(it).is_none()) =>
         {
-            return Err(DriverError::Unconfirmed(format!("no host answers; {name}: {why}")).into());
+            Err(DriverError::unconfirmed(format!("no host answers; {name}: {why}")))
         }
-        self.history.borrow_mut().remember(request, self.clock.now());
-        let gathered: Gathered = self.gather(survey, request, |_| true)?;
-        let live = Live { site: self, survey, state, request, goal: request.goal() };
-        live.snapshot(Some(&gathered), &[], |snapshot| {
-            let plan = wording::plan(snapshot, &planner::plan(snapshot), &self.path, request);
-            live.annotated(plan, &gathered)
-        })
+        _ => Ok(()),
     }
 }

@@ -9,10 +9,10 @@ use plimsoll_drivers::simulated::Simulated;
 use plimsoll_host::api::{self, Risk, VmRecord, VmState};
 use plimsoll_model::{Kind, Models, fit_trace};
 use plimsoll_plan::{Replay, Settings};
-use plimsoll_site::{DriverError, Route};
+use plimsoll_site::{DriverError, PowerState, Route};
 
 use super::{Recorded, Request};
-use crate::{Files, HostState, Plan, Session, Site, Step};
+use crate::{Files, Plan, Session, Site, Step};
 
 /// The index of the latest sample.
 const NOW: usize = 600;
@@ -135,7 +135,7 @@ fn a_plan_states_its_agents_risk_and_relieves_the_host_also_when_the_disk_is_ful
     for unsaved in [0, 12] {
         let site = scene.site((alerting, unsaved));
         let plan = site.plan(Request::default()).unwrap();
-        assert!(plan.hosts[0].state == HostState::On && plan.hosts[0].risk.before.unwrap().get() >= 0.98, "{plan:?}");
+        assert!(plan.hosts[0].state == PowerState::On && plan.hosts[0].risk.before.unwrap().get() >= 0.98, "{plan:?}");
         assert!(matches!(moves(&plan)[..], [(_, "h1", _)]), "{plan:?}");
         let mut session = Session::open(&site, &|_| ()).unwrap();
         session.admit(&plan).and_then(|_| session.run(&plan)).unwrap();
@@ -157,9 +157,12 @@ fn a_host_whose_agent_is_skewed_or_blind_is_unknown_and_stops_every_shutdown() {
         let plan = scene.plan((quirk, 0));
         assert_eq!(
             (plan.hosts[0].state, plan.hosts[0].risk.before, &plan.steps[..]),
-            (HostState::Unknown, None, &[][..])
+            (PowerState::Unknown, None, &[][..])
         );
-        assert!(plan.problems[0].starts_with("h1 is unknown") && plan.problems[0].contains(cause), "{plan:?}");
+        assert!(
+            plan.problems[0].unknown_host() == Some("h1") && plan.problems[0].to_string().contains(cause),
+            "{plan:?}"
+        );
     }
 }
 

@@ -6,13 +6,13 @@ use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Probability;
 use plimsoll_plan::constraint::{Pace, Stuck};
 use plimsoll_plan::{
-    self as planner, Evidence, Goal, GuestId, HostId, Placement, PowerState, Reason, Refusal, Rule, Snapshot, Subject,
-    Violation,
+    self as planner, Evidence, Goal, GuestId, HostId, Placement, Reason, Refusal, Rule, Snapshot, Subject, Violation,
 };
-use plimsoll_site::{Route, one_line};
+use plimsoll_site::{PowerState, Route, one_line};
 
 use super::Request;
-use crate::plan::{Change, HostState, HostView, Plan, Resident, Step, Wait};
+use crate::Problem;
+use crate::plan::{Change, HostView, Plan, Resident, Sampling, Step, Wait};
 use crate::stored::VERSION;
 
 /// `path` is the cluster file's.
@@ -25,8 +25,9 @@ pub(super) fn plan(snapshot: &Snapshot, answer: &planner::Plan, path: &Path, req
         cluster: path.into(),
         files: request.recorded.map(|recorded| recorded.files.clone()),
         risk_limit: request.risk,
+        sampling: Some(Sampling { horizon_minutes: request.horizon_minutes, seed: request.seed }),
         steps: answer.steps.iter().filter_map(|step| named(snapshot, step)).collect(),
-        problems: problems(snapshot, answer).iter().map(|text| one_line(text)).collect(),
+        problems: problems(snapshot, answer),
         notes: notes(snapshot, answer, request).iter().map(|text| one_line(text)).collect(),
         hosts: fleet.hosts.ids().map(|host| view(snapshot, &before, answer, host)).collect(),
         drain: request.drain.to_vec(),
@@ -73,12 +74,7 @@ fn view(snapshot: &Snapshot, before: &Placement, answer: &planner::Plan, host: H
     let blocker = answer.blockers.iter().find(|(blocked, _)| *blocked == host).map(|(_, blocker)| blocker);
     HostView {
         name: fleet.hosts[host].name.clone(),
-        state: match status.power {
-            PowerState::On if snapshot.doubt(host).is_none() || status.maintenance => HostState::On,
-            PowerState::Asleep => HostState::Asleep,
-            PowerState::Booting => HostState::Booting,
-            PowerState::On | PowerState::Unknown => HostState::Unknown,
-        },
+        state: if snapshot.doubt(host).is_some() && !status.is_draining() { PowerState::Unknown } else { status.power },
         risk: change(answer.risks[host]),
         stays_on: blocker.map(|why| {
             one_line(&if why.subject.guest().is_some() { why.words(snapshot) } else { why.cause(snapshot) })
@@ -102,34 +98,31 @@ fn is_under_way(answer: &planner::Plan, host: HostId) -> bool {
 }
 
 /// What was asked for or is needed, and cannot be had.
-fn problems(snapshot: &Snapshot, answer: &planner::Plan) -> Vec<String> {
+fn problems(snapshot: &Snapshot, answer: &planner::Plan) -> Vec<Problem> {
     let (fleet, status) = (snapshot.fleet, snapshot.status);
     let name = |host: HostId| &fleet.hosts[host].name;
-    let doubted = |host| {
-        Some(format!("{} is unknown, so it is left alone: {}", name(host), snapshot.doubt(host)?.words(snapshot, host)))
-    };
-    let mut problems: Vec<String> =
-        fleet.hosts.ids().filter(|&host| !status.hosts[host].maintenance).filter_map(doubted).collect();
+    let doubted =
+        |host| Some(Problem::Unknown { host: name(host).clone(), why: snapshot.doubt(host)?.words(snapshot, host) });
+    let mut problems: Vec<Problem> =
+        fleet.hosts.ids().filter(|&host| !status.hosts[host].is_draining()).filter_map(doubted).collect();
     let is_draining = |unmet: &Violation| {
         unmet.rule() == Rule::Maintenance && unmet.subject.host().is_some_and(|host| is_under_way(answer, host))
     };
-    problems.extend(answer.unmet.iter().filter(|unmet| !is_draining(unmet)).map(|unmet| unmet.words(snapshot)));
-    problems.extend(answer.obstacles.iter().map(|obstacle| obstacle.words(snapshot)));
+    problems.extend(answer.unmet.iter().filter(|unmet| !is_draining(unmet)).map(|unmet| unmet.words(snapshot).into()));
+    problems.extend(answer.obstacles.iter().map(|obstacle| obstacle.words(snapshot).into()));
     let has_reserves = !answer.idle.is_empty() || status.hosts.iter().any(|host| host.power == PowerState::Asleep);
     let cause = if has_reserves { "" } else { "short of capacity: " };
     for (host, why) in &answer.overloaded {
-        problems.push(format!("{cause}{} stays above the risk limit, as {}", name(*host), why.words(snapshot)));
+        problems.push(format!("{cause}{} stays above the risk limit, as {}", name(*host), why.words(snapshot)).into());
     }
     let undrained =
-        answer.blockers.iter().filter(|(host, _)| status.hosts[*host].maintenance && !is_under_way(answer, *host));
-    problems.extend(undrained.map(|(host, blocker)| not_emptied(snapshot, *host, blocker)));
+        answer.blockers.iter().filter(|(host, _)| status.hosts[*host].is_draining() && !is_under_way(answer, *host));
+    problems.extend(undrained.map(|(host, blocker)| not_emptied(snapshot, *host, blocker).into()));
     if let Goal::Keep(kept) = status.goal {
-        let in_service = status.hosts.iter().filter(|host| host.power == PowerState::On && !host.maintenance).count();
+        let in_service =
+            status.hosts.iter().filter(|host| host.power == PowerState::On && host.maintenance.is_none()).count();
         let left = in_service - answer.idle.len();
-        problems.extend(
-            (left > kept as usize)
-                .then(|| format!("this plan leaves {left} hosts in use, not {kept}; the notes say why")),
-        );
+        problems.extend((left > kept as usize).then_some(Problem::MoreHosts { left, kept }));
     }
     problems
 }
@@ -152,7 +145,7 @@ fn notes(snapshot: &Snapshot, answer: &planner::Plan, request: Request) -> Vec<S
             .filter(|host| fleet.host(host).is_some_and(is_drained))
             .map(|host| format!("{host} then stays empty until `plimsoll maintenance exit {host}`")),
     );
-    notes.extend(fleet.strangers.iter().map(|word| format!("a rule names {word:?}, but no running VM goes by that")));
+
     let is_assumed = |&guest: &GuestId| matches!(snapshot.outlook.loads[guest].evidence, Evidence::Assumed { .. });
     let assumed = guests(&mut fleet.guests.ids().filter(is_assumed));
     notes.extend(assumed.map(|names| {
@@ -161,7 +154,7 @@ fn notes(snapshot: &Snapshot, answer: &planner::Plan, request: Request) -> Vec<S
     let is_measured = |load: &planner::Load| {
         matches!(load.evidence, Evidence::Measured { .. } | Evidence::Assumed { age_seconds: Some(_) })
     };
-    if !fleet.guests.is_empty() && !snapshot.outlook.loads.iter().any(is_measured) {
+    if status.guests.iter().any(|guest| guest.stopped.is_none()) && !snapshot.outlook.loads.iter().any(is_measured) {
         notes.push("there is no history yet: let `plimsoll pilot` collect some, give each host a [host.agent], or pass --trace".into());
     }
     let exempt = guests(&mut answer.exempt.iter().copied());
@@ -184,7 +177,7 @@ fn notes(snapshot: &Snapshot, answer: &planner::Plan, request: Request) -> Vec<S
         let is_obvious =
             answer.moves().any(|moved| moved.to == host) || blocker.refusal == Refusal::Pace(Pace::NotAsked);
         let is_packing =
-            status.goal != Goal::Relieve && !status.hosts[host].maintenance && snapshot.doubt(host).is_none();
+            status.goal != Goal::Relieve && status.hosts[host].maintenance.is_none() && snapshot.doubt(host).is_none();
         notes.extend(
             (is_under_way(answer, host) || is_packing && !is_obvious).then(|| not_emptied(snapshot, host, blocker)),
         );

@@ -1,9 +1,9 @@
 //! Which moves may run at once. Any of them may fail, so each must be safe whatever becomes of the others.
 
-use plimsoll_site::{Examine, Route, Survey};
+use plimsoll_site::{Examine, PowerState, Route, Survey};
 
 use super::{ApplyError, Numbered, Session};
-use crate::plan::{HostState, Plan, Step};
+use crate::plan::{Plan, Step};
 
 impl Session<'_> {
     /// The first step of `to_do`, a move that has passed its checks, and the moves after it that may run beside it.
@@ -42,7 +42,7 @@ impl Session<'_> {
     /// Whether a move is safe both if none of the others lands and if all do.
     fn is_safe_beside(&mut self, plan: &Plan, step: &Step, route: &Route, others: &[&Route]) -> bool {
         // Waiting for a boot would let the checks of the others grow old.
-        let was_on = plan.hosts.iter().any(|host| host.name == route.to && host.state == HostState::On);
+        let was_on = plan.hosts.iter().any(|host| host.name == route.to && host.state == PowerState::On);
         let is_proven = was_on || others.iter().any(|other| other.to == route.to);
         if !is_proven || self.state().sleepers.contains_key(&route.to) {
             return false;

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_site::{Examine, Host, Route, Survey};
+use plimsoll_site::{Condition, Examine, Host, PowerState, Route, Survey};
 
 use super::{ApplyError, Session};
 use crate::advice::judge;
-use crate::plan::{HostState, Plan, Resident, Step};
+use crate::plan::{Plan, Resident, Step};
 
 impl Session<'_> {
     /// Surveys the cluster afresh, and refuses the step unless everything holds.
@@ -41,7 +41,7 @@ impl Session<'_> {
             return Err(ApplyError::Paused);
         }
         self.still_fits(plan, survey)?;
-        let obstacle = survey.hold.clone().or_else(|| match step {
+        let obstacle = survey.standstill.as_ref().map(ToString::to_string).or_else(|| match step {
             Step::Move { route, .. } => self.against_move(route, survey),
             Step::Sleep { host, .. } => self.against_sleep(host, survey),
             Step::Wake { .. } => None,
@@ -57,7 +57,7 @@ impl Session<'_> {
     fn await_target(&mut self, route: &Route, plan: &Plan) -> Result<(), ApplyError> {
         let (site, host) = (self.site, &route.to);
         self.await_boot(host)?;
-        if plan.hosts.iter().any(|view| view.name == *host && view.state != HostState::On) {
+        if plan.hosts.iter().any(|view| view.name == *host && view.state != PowerState::On) {
             site.poll(site.limits.settle, |_| site.agents.read(host, &[], site.now()).transpose().ok());
             // It was off when the plan's needs were tried.
             if site.cluster.host(&route.from).is_some_and(|source| source.agent.is_some()) {
@@ -84,19 +84,19 @@ impl Session<'_> {
         let Some(guest) = survey.on(&route.from).find(|guest| guest.id == route.vm) else {
             return Some(format!("it is not on {}", route.from));
         };
-        guest.stuck.clone().or_else(|| guest.barred.get(&route.to).cloned())
+        guest.stuck.as_ref().map(ToString::to_string).or_else(|| Some(guest.barred.get(&route.to)?.words(&route.to)))
     }
 
     fn against_sleep(&self, host: &str, survey: &Survey) -> Option<String> {
         if !self.is_on(host, survey) {
             return Some("it is not on".into());
         }
-        let occupied = || survey.on(host).next().map(|guest| format!("{} is on it", guest.name));
-        self.site.must_stay_on(host, survey, self.state()).or_else(occupied)
+        survey.on(host).next().map(|guest| format!("{} is on it", guest.name))
     }
 
     fn is_on(&self, host: &str, survey: &Survey) -> bool {
-        self.site.host_state(host, survey, self.state()) == HostState::On
+        let state = |spec| self.state().host(spec, survey.sighting(host), &self.site.limits, self.now());
+        self.site.cluster.host(host).is_some_and(|spec| state(spec).condition == Condition::On)
     }
 }
 
@@ -125,7 +125,7 @@ fn still_fits(plan: &Plan, past: &[&Step], future: &[&Step], survey: &Survey) ->
         match survey.hosts.get(name) {
             None if survey.partial => continue,
             None => return stale(format!("{name} is not in the cluster file")),
-            Some(Host::Silent(why)) if view.state == HostState::On && !slept => {
+            Some(Host::Silent(why)) if view.state == PowerState::On && !slept => {
                 return stale(format!("{name} no longer answers ({why})"));
             }
             _ if !future.iter().any(|step| step.touches(name)) => continue,

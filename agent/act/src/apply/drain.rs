@@ -2,8 +2,10 @@
 
 use std::slice;
 
+use plimsoll_site::PowerState;
+
 use super::{ApplyError, Session};
-use crate::{HostState, PlanError, Request};
+use crate::{PlanError, Request};
 
 /// Why a host is not known to be empty.
 #[derive(Debug, thiserror::Error)]
@@ -21,15 +23,15 @@ pub enum DrainError {
 
 impl Session<'_> {
     /// Empties a host. Returns whether it is on or asleep.
-    pub fn drain(&mut self, host: &String, request: Request) -> Result<HostState, DrainError> {
+    pub fn drain(&mut self, host: &String, request: Request) -> Result<PowerState, DrainError> {
         let (request, mut before) = (Request { drain: slice::from_ref(host), ..request }, usize::MAX);
         loop {
             self.settle()?;
             let plan = self.site.plan(request)?;
             let view = plan.hosts.iter().find(|view| view.name == *host).expect("a plan shows the host that it drains");
             let why = match (view.state, view.vms.len(), &view.stays_on) {
-                (state @ HostState::On, 0, _) | (state @ HostState::Asleep, ..) => return Ok(state),
-                (HostState::On, left, _) if left < before && !plan.steps.is_empty() => {
+                (state @ PowerState::On, 0, _) | (state @ PowerState::Asleep, ..) => return Ok(state),
+                (PowerState::On, left, _) if left < before && !plan.steps.is_empty() => {
                     plan.problems.iter().for_each(|problem| tracing::warn!("{problem}"));
                     before = left;
                     self.admit(&plan)?;
@@ -37,10 +39,10 @@ impl Session<'_> {
                     self.await_boots(&plan)?;
                     continue;
                 }
-                (HostState::On, left, _) if plan.problems.is_empty() => format!("it still has {left} guests"),
-                (HostState::On, _, Some(why)) => why.clone(),
-                (HostState::Booting, ..) => "it is booting".into(),
-                _ => plan.problems.join("; "),
+                (PowerState::On, left, _) if plan.problems.is_empty() => format!("it still has {left} guests"),
+                (PowerState::On, _, Some(why)) => why.clone(),
+                (PowerState::Booting, ..) => "it is booting".into(),
+                _ => plan.problems.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "),
             };
             return Err(DrainError::Stuck(why));
         }

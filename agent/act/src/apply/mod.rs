@@ -15,14 +15,14 @@ mod tests;
 mod waking;
 
 use jiff::Timestamp;
-use plimsoll_site::{DriverError, Examine, Finding, Survey};
+use plimsoll_site::{DriverError, Emptying, Event, Examine, Finding, Standing, Survey};
 use serde_json::json;
 
 use crate::FileError;
 use crate::ledger::Ledger;
 use crate::plan::{Plan, Step};
 use crate::site::Site;
-use crate::state::{Emptying, Journal, Progress, State};
+use crate::state::{Journal, Progress};
 
 pub use self::drain::DrainError;
 pub use self::rescue::{WakeRequest, Woken};
@@ -153,7 +153,7 @@ impl<'a> Session<'a> {
                 return Ok(());
             }
             self.check_age(plan)?;
-            let survey = self.check(plan, step).inspect_err(|error| self.log("refused", step, error))?;
+            let survey = self.check(plan, step).inspect_err(|error| self.log(Event::Refused, step, error))?;
             match step {
                 Step::Wake { host, .. } => {
                     self.begin(plan, index);
@@ -162,7 +162,8 @@ impl<'a> Session<'a> {
                     self.ledger.save_if_possible();
                 }
                 Step::Move { .. } => {
-                    let moves = self.abreast(plan, &to_do).inspect_err(|error| self.log("refused", step, error))?;
+                    let moves =
+                        self.abreast(plan, &to_do).inspect_err(|error| self.log(Event::Refused, step, error))?;
                     self.carry_moves(plan, &moves)?;
                 }
                 Step::Sleep { host, .. } => {
@@ -178,20 +179,19 @@ impl<'a> Session<'a> {
     fn begin(&mut self, plan: &Plan, index: usize) {
         let (step, now) = (&plan.steps[index], self.now());
         if self.journal_of(plan).is_none() {
-            let state = &mut self.ledger.state;
             let steps = vec![Progress::Waiting; plan.steps.len()];
-            state.journal = Some(Journal { steps, updated: now, plan: plan.clone() });
+            self.ledger.journal = Some(Journal { steps, updated: now, plan: plan.clone() });
             if let Some(host) = &plan.emptying {
-                state.emptying = Some(Emptying { host: host.clone(), since: now });
+                self.ledger.state.emptying = Some(Emptying { host: host.clone(), since: now });
             }
         }
         (self.report)(&format!("step {} of {}: {}", index + 1, plan.steps.len(), step.title()));
-        self.log("begun", step, &"");
+        self.log(Event::Begun, step, &"");
     }
 
     /// Learns what became of the steps that a killed run had begun.
     pub fn settle(&mut self) -> Result<(), ApplyError> {
-        let Some(journal) = self.state().journal.clone() else { return Ok(()) };
+        let Some(journal) = self.ledger.journal.clone() else { return Ok(()) };
         for (index, step, progress) in journal.open() {
             (self.report)(&format!("an earlier run was cut short; finding out what became of: {}", step.title()));
             let limit = self.site.limits.moving;
@@ -219,7 +219,7 @@ impl<'a> Session<'a> {
 
     fn record(&mut self, index: usize, step: &Step, outcome: Outcome) {
         let now = self.now();
-        self.ledger.state.journal.iter_mut().for_each(|journal| journal.updated = now);
+        self.ledger.journal.iter_mut().for_each(|journal| journal.updated = now);
         let lost = || Outcome::Failed("the request had no effect".into());
         self.note_outcome(index, step, if matches!(outcome, Outcome::NotStarted) { lost() } else { outcome });
     }
@@ -232,12 +232,12 @@ impl<'a> Session<'a> {
         }
         let progress = match outcome {
             Outcome::Done => {
-                self.log("done", step, &"");
+                self.log(Event::Done, step, &"");
                 Progress::Done
             }
             Outcome::NotStarted => Progress::Waiting,
             Outcome::Failed(reason) => {
-                self.log("failed", step, &reason);
+                self.log(Event::Failed, step, &reason);
                 Progress::Failed(reason)
             }
         };
@@ -245,7 +245,7 @@ impl<'a> Session<'a> {
     }
 
     fn mark(&mut self, index: usize, progress: Progress) {
-        if let Some(entry) = self.ledger.state.journal.as_mut().and_then(|journal| journal.steps.get_mut(index)) {
+        if let Some(entry) = self.ledger.journal.as_mut().and_then(|journal| journal.steps.get_mut(index)) {
             *entry = progress;
         }
     }
@@ -261,7 +261,7 @@ impl<'a> Session<'a> {
     }
 
     fn journal_of(&self, plan: &Plan) -> Option<&Journal> {
-        self.state().journal.as_ref().filter(|journal| journal.plan == *plan && journal.steps.len() == plan.steps.len())
+        self.ledger.journal.as_ref().filter(|journal| journal.plan == *plan && journal.steps.len() == plan.steps.len())
     }
 
     /// The plan's steps that are done, and those that are not. A plan that has failed is never taken up again.
@@ -293,7 +293,7 @@ impl<'a> Session<'a> {
         Ok(survey)
     }
 
-    pub(crate) fn state(&self) -> &State {
+    pub(crate) fn state(&self) -> &Standing {
         &self.ledger.state
     }
 
@@ -301,7 +301,7 @@ impl<'a> Session<'a> {
         self.site.clock.now()
     }
 
-    fn log(&self, event: &str, step: &Step, detail: &dyn ToString) {
+    fn log(&self, event: Event, step: &Step, detail: &dyn ToString) {
         let detail = Some(detail.to_string()).filter(|detail| !detail.is_empty());
         self.site.folder.log(self.now(), event, json!({ "step": step, "detail": detail, "by": self.by }));
     }

@@ -1,11 +1,11 @@
 //! Live migrations: asking for them, finding out where each VM ended up, and sending its history after it.
 
 use jiff::SignedDuration;
-use plimsoll_site::{Culprit, DriverError, Route, Survey, Task, Whereabouts};
+use plimsoll_site::{Culprit, DriverError, Handover, Hold, Route, Survey, Task, Whereabouts};
 
 use super::{ApplyError, Outcome, Session};
 use crate::plan::{Plan, Step};
-use crate::state::{Handover, Hold, Progress};
+use crate::state::Progress;
 
 impl Session<'_> {
     /// Starts all these moves, unless one is turned down, and then sees each to its end.
@@ -23,7 +23,7 @@ impl Session<'_> {
             self.advance(index, Progress::Begun)?;
             match site.hypervisor.start(route) {
                 Err(DriverError::Refused(reason)) => {
-                    self.record(index, &plan.steps[index], Outcome::Failed(reason));
+                    self.record(index, &plan.steps[index], Outcome::Failed(reason.to_string()));
                     self.ledger.save_if_possible();
                     break;
                 }

@@ -1,6 +1,6 @@
 //! Lifts, at the operator's word, what a failure has left on a VM or a host.
 
-use plimsoll_site::Examine;
+use plimsoll_site::{Event, Examine};
 use serde_json::json;
 
 use super::{ApplyError, Session};
@@ -11,7 +11,7 @@ impl Session<'_> {
         self.settle()?;
         let survey = self.survey(Examine::None)?;
         self.hand_over_late(&survey);
-        let (mut state, mut lifted) = (self.state().clone(), Vec::new());
+        let (mut state, mut lifted, mut subjects) = (self.state().clone(), Vec::new(), Vec::new());
         for name in names {
             let before = lifted.len();
             let namesakes = survey.guests.iter().filter(|guest| guest.name == *name).map(|guest| &guest.id);
@@ -31,14 +31,20 @@ impl Session<'_> {
             if self.site.cluster.host(name).is_none() {
                 lifted.extend(state.sleepers.remove(name).map(|_| format!("{name} is no longer Plimsoll's to wake")));
             }
+            subjects.resize(lifted.len(), name);
             if lifted.len() == before {
                 return Err(ApplyError::Release(format!("no VM or host called {name:?} is held")));
             }
         }
         self.ledger.state = state;
         self.ledger.save()?;
-        for line in lifted {
-            self.site.folder.log(self.now(), "released", json!({ "detail": line, "by": self.by }));
+        for (name, line) in subjects.into_iter().zip(lifted) {
+            let hosts = Vec::from_iter(self.site.cluster.host(name).map(|host| &*host.name));
+            self.site.folder.log(
+                self.now(),
+                Event::Released,
+                json!({ "detail": line, "by": self.by, "concerns": hosts }),
+            );
             (self.report)(&line);
         }
         Ok(())

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_drivers::in_parallel;
-use plimsoll_site::{Current, Examine, Hardware, Host};
+use plimsoll_site::{Current, Event, Examine, Hardware, Host, Phase, Sleeper};
 
 use super::{ApplyError, Session};
-use crate::ledger::{Ledger, STATE};
+use crate::ledger::Ledger;
 use crate::plan::Step;
 use crate::site::Site;
-use crate::state::{Phase, Progress, Sleeper, State};
+use crate::state::{Progress, StateFile};
 
 const BY_HAND: &str = "`plimsoll wake` was run";
 
@@ -52,8 +52,8 @@ impl Site {
             self.require_host(host)?;
         }
         let _announced = self.folder.announce_wake();
-        let recorded = self.folder.read::<State>(STATE).ok().flatten().unwrap_or_default();
-        let recorded = State { orders: self.folder.orders().unwrap_or_default(), ..recorded };
+        let StateFile { standing, journal } = self.folder.state_file().ok().flatten().unwrap_or_default();
+        let recorded = standing.under(self.folder.orders().unwrap_or_default());
         let (mut is_waiting, mut unusable) = (false, None);
         let session = loop {
             match Session::open(self, report) {
@@ -70,7 +70,11 @@ impl Site {
                 }
                 Err(error) => {
                     unusable = Some(error.to_string());
-                    break Session::with(self, Ledger::in_memory(recorded.clone()), report);
+                    break Session::with(
+                        self,
+                        Ledger::in_memory(StateFile { standing: recorded.clone(), journal }),
+                        report,
+                    );
                 }
             }
         };
@@ -85,10 +89,9 @@ impl Session<'_> {
     fn wake_all(&mut self, request: &WakeRequest, unusable: Option<String>) -> Woken {
         let (site, now) = (self.site, self.now());
         let until = now.saturating_add(request.hold).unwrap_or(Timestamp::MAX);
-        let state = &mut self.ledger.state;
-        state.all_on_until = Some(until);
+        self.ledger.state.all_on_until = Some(until);
         // A plan that was cut short at a shutdown must not go on from there.
-        let open = state.journal.iter().flat_map(|journal| journal.open());
+        let open = self.ledger.journal.iter().flat_map(|journal| journal.open());
         let stopping = open.filter(|(_, step, _)| matches!(step, Step::Sleep { .. })).map(|(index, ..)| index).next();
         stopping.into_iter().for_each(|index| self.mark(index, Progress::Failed(BY_HAND.into())));
         for host in request.also.iter().filter(|host| !site.is_back(host)) {
@@ -97,7 +100,7 @@ impl Session<'_> {
             self.ledger.state.sleepers.entry(host.clone()).or_insert(adopted);
         }
         let unsaved = self.ledger.save().err().map(|error| unusable.unwrap_or(error.to_string()));
-        site.note("wake", request.by, &format!("every host stays on until {until:.0}"));
+        site.note(Event::Wake, request.by, &format!("every host stays on until {until:.0}"));
 
         let mut sleepers: Vec<(String, Sleeper)> = self.state().sleepers.clone().into_iter().collect();
         sleepers.retain(|(host, _)| !site.in_maintenance(host, self.state()));

@@ -2,11 +2,11 @@
 //! it is seen back, so no crash can leave a host off that nobody will wake.
 
 use jiff::SignedDuration;
-use plimsoll_site::{Current, DriverError, Power, Survey};
+use plimsoll_site::{Current, DriverError, Phase, Power, Sleeper, Survey};
 
 use super::{ApplyError, Outcome, Session};
 use crate::check::is_own;
-use crate::state::{Phase, Progress, Sleeper};
+use crate::state::Progress;
 
 impl Session<'_> {
     pub(super) fn begin_sleep(&mut self, index: usize, host: &str, survey: &Survey) -> Result<Outcome, ApplyError> {
@@ -30,7 +30,7 @@ impl Session<'_> {
         let doubt = match switch.shut_down(&|| self.last_look(host)) {
             Err(DriverError::Refused(reason)) => {
                 self.ledger.state.sleepers.remove(host);
-                return Ok(Outcome::Failed(reason));
+                return Ok(Outcome::Failed(reason.to_string()));
             }
             doubt => doubt.err(),
         };
@@ -44,7 +44,7 @@ impl Session<'_> {
 
     /// What may have changed while the switch got ready.
     fn last_look(&self, host: &str) -> Result<(), DriverError> {
-        let refuse = |reason| Err(DriverError::Refused(reason));
+        let refuse = |reason| Err(DriverError::refused(reason));
         if let Some(guest) = self.site.hypervisor.occupants(host).map_err(DriverError::beforehand)?.first() {
             return refuse(format!("{guest} is on it"));
         }
@@ -66,7 +66,7 @@ impl Session<'_> {
         is_own(&switch.read()?, host, survey)?;
         if delay.is_some() {
             let set = self.site.agents.set_wake(host, delay);
-            set.map_err(|error| DriverError::Refused(format!("its wake delay could not be set: {error}")))?;
+            set.map_err(|error| DriverError::refused(format!("its wake delay could not be set: {error}")))?;
         }
         Ok(switch)
     }

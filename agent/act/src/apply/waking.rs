@@ -1,19 +1,18 @@
 //! Switching a host on again: as a step of a plan, and when the pilot finds it due.
 //! More power endangers no VM, so unlike every other step a wake goes ahead when the state cannot be saved.
 
-use plimsoll_site::{DriverError, Examine};
+use plimsoll_site::{DriverError, Event, Examine, Phase, Sleeper, Standing};
 
 use super::{ApplyError, Outcome, Session};
 use crate::plan::{Plan, Step};
 use crate::site::Site;
-use crate::state::{Phase, Sleeper, State};
 
 impl Site {
     /// Every request for power passes here. A host in maintenance gets none, since somebody may have their hands in it.
     pub(super) fn switch_on(&self, host: &str, again: bool) -> Result<(), DriverError> {
-        let state = State { orders: self.folder.orders().unwrap_or_default(), ..State::default() };
+        let state = Standing::default().under(self.folder.orders().unwrap_or_default());
         if self.in_maintenance(host, &state) {
-            return Err(DriverError::Refused("it is in maintenance".into()));
+            return Err(DriverError::refused("it is in maintenance"));
         }
         (self.switch)(host)?.switch_on(again)
     }
@@ -26,7 +25,7 @@ impl Site {
 
     /// The sleepers among `enabled` that the pilot wakes whatever its plan says, each with the reason.
     /// Given a reason why it is `blind`, that is all of them, since it could not tell when they are needed.
-    pub(crate) fn due(&self, state: &State, enabled: &[String], blind: Option<&str>) -> Vec<(String, String)> {
+    pub(crate) fn due(&self, state: &Standing, enabled: &[String], blind: Option<&str>) -> Vec<(String, String)> {
         // The controller goes first, so that two presses of the button cannot meet.
         let (now, grace) = (self.now(), self.limits.settle);
         let ours =
@@ -78,7 +77,8 @@ impl Session<'_> {
             return Ok(());
         }
         (self.report)(&format!("waiting for {host} to boot"));
-        let (limit, mut ask_at) = (site.boot_limit(host), site.limits.settle);
+        let (limit, mut ask_at) =
+            (site.cluster.host(host).map_or(site.limits.power, |host| site.limits.boot(host)), site.limits.settle);
         let booted = site.poll(limit, |waited| {
             if site.is_back(host) {
                 return Some(());
@@ -120,8 +120,8 @@ impl Session<'_> {
         let result = self.power_on(host);
         let step = Step::Wake { host: host.into(), reason: reason.into() };
         match &result {
-            Ok(()) => self.log("done", &step, &""),
-            Err(error) => self.log("failed", &step, error),
+            Ok(()) => self.log(Event::Done, &step, &""),
+            Err(error) => self.log(Event::Failed, &step, error),
         }
         result
     }

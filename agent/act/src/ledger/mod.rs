@@ -7,12 +7,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use plimsoll_site::{Lock, Volume};
+use plimsoll_site::{Event, Lock, Orders, Standing, Volume};
 use serde_json::{Value, json};
 
 use self::volume::Disk;
-use crate::orders::Orders;
-use crate::state::State;
+use crate::state::{Journal, StateFile};
 use crate::stored::{self, FileError, Stored, VERSION};
 
 pub(crate) use self::volume::try_lock;
@@ -29,9 +28,10 @@ pub(crate) struct Folder {
 
 /// The right to act, and the state that only its holder may change. The system frees it however the run ends.
 pub(crate) struct Ledger {
-    pub(crate) state: State,
+    pub(crate) state: Standing,
+    pub(crate) journal: Option<Journal>,
     /// What the file holds. `None` if there is none yet.
-    saved: Option<State>,
+    saved: Option<StateFile>,
     /// Where to save it. `None` if it is held in memory alone.
     folder: Option<(Folder, Lock)>,
 }
@@ -57,8 +57,12 @@ impl Folder {
     }
 
     /// The state as last saved, with the orders that stand.
-    pub(crate) fn state(&self) -> Result<State, FileError> {
-        Ok(State { orders: self.orders()?, ..self.read(STATE)?.unwrap_or_default() })
+    pub(crate) fn state(&self) -> Result<Standing, FileError> {
+        Ok(self.state_file()?.unwrap_or_default().standing.under(self.orders()?))
+    }
+
+    pub(crate) fn state_file(&self) -> Result<Option<StateFile>, FileError> {
+        self.read(STATE)
     }
 
     pub(crate) fn orders(&self) -> Result<Orders, FileError> {
@@ -84,13 +88,13 @@ impl Folder {
     /// The ledger, unless another run is acting.
     pub(crate) fn ledger(&self) -> Result<Option<Ledger>, FileError> {
         let Some(lock) = self.lock("acting.lock")? else { return Ok(None) };
-        let saved: Option<State> = self.read(STATE)?;
-        let state = State { orders: self.orders()?, ..saved.clone().unwrap_or_default() };
-        Ok(Some(Ledger { saved: saved.map(|_| state.clone()), state, folder: Some((self.clone(), lock)) }))
+        let saved = self.state_file()?;
+        let StateFile { standing, journal } = saved.clone().unwrap_or_default();
+        Ok(Some(Ledger { state: standing.under(self.orders()?), journal, saved, folder: Some((self.clone(), lock)) }))
     }
 
     /// Adds a line to the decision log. The file is opened each time, so that it can be rotated.
-    pub(crate) fn log(&self, time: Timestamp, event: &str, mut entry: Value) {
+    pub(crate) fn log(&self, time: Timestamp, event: Event, mut entry: Value) {
         (entry["version"], entry["time"], entry["event"]) = (json!(VERSION), json!(time), json!(event));
         // Safety rests on the state file. A full disk under the log must not strand a step halfway.
         if let Err(error) = self.volume.append(&self.path.join(DECISIONS), &format!("{entry}\n")) {
@@ -110,8 +114,13 @@ impl Folder {
 
 impl Ledger {
     /// For waking when the folder cannot be used. Saving it fails, and no other step is begun unsaved.
-    pub(crate) fn in_memory(state: State) -> Self {
-        Self { state, saved: None, folder: None }
+    pub(crate) fn in_memory(StateFile { standing, journal }: StateFile) -> Self {
+        Self { state: standing, journal, saved: None, folder: None }
+    }
+
+    /// All that it holds.
+    pub(crate) fn contents(&self) -> StateFile {
+        StateFile { standing: self.state.clone(), journal: self.journal.clone() }
     }
 
     /// Whether there is a state file.
@@ -121,10 +130,11 @@ impl Ledger {
 
     /// Makes every change to the state durable.
     pub(crate) fn save(&mut self) -> Result<(), FileError> {
-        if self.saved.as_ref() != Some(&self.state) {
+        let file = StateFile { standing: self.state.clone().under(Orders::default()), journal: self.journal.clone() };
+        if self.saved.as_ref() != Some(&file) {
             let unusable = || FileError::Write(io::Error::other("the state folder cannot be used"));
-            self.folder.as_ref().ok_or_else(unusable)?.0.write(STATE, &self.state)?;
-            self.saved = Some(self.state.clone());
+            self.folder.as_ref().ok_or_else(unusable)?.0.write(STATE, &file)?;
+            self.saved = Some(file);
         }
         Ok(())
     }
@@ -141,29 +151,32 @@ impl Ledger {
 mod tests {
     use std::fs;
 
-    use super::*;
-    use crate::state::{Phase, Progress};
+    use plimsoll_site::Phase;
 
-    fn sample(name: &str) -> State {
-        Folder::on_disk([env!("CARGO_MANIFEST_DIR"), "samples", name].iter().collect()).state().unwrap()
+    use super::*;
+    use crate::state::Progress;
+
+    fn sample(name: &str) -> (Standing, StateFile) {
+        let folder = Folder::on_disk([env!("CARGO_MANIFEST_DIR"), "samples", name].iter().collect());
+        (folder.state().unwrap(), folder.state_file().unwrap().unwrap())
     }
 
     #[test]
     fn a_version_1_state_file_opens() {
-        let state = sample("state-1");
+        let (state, file) = sample("state-1");
         assert_eq!((state.sleepers["h2"].phase, state.sleepers["h2"].hardware.memory_gib), (Phase::Asleep, 64.0));
         assert_eq!(state.quarantine["qemu/101"].to_string(), "until 2026-03-03T01:00:00Z: it timed out");
-        let journal = state.journal.unwrap();
+        let journal = file.journal.unwrap();
         assert_eq!(journal.steps, [Progress::Sent { task: Some("UPID:h3:1".into()) }]);
         assert_eq!(journal.plan.version, VERSION);
     }
 
     #[test]
     fn a_version_2_state_folder_opens_whole() {
-        let state = sample("state-2");
+        let (state, file) = sample("state-2");
         let frozen: Value = serde_json::from_str(include_str!("../../samples/state-2/state.json")).unwrap();
-        assert_eq!(serde_json::from_str::<Value>(&stored::encode(&state).unwrap()).unwrap(), frozen);
-        assert_eq!(state.journal.unwrap().open().map(|(index, ..)| index).collect::<Vec<_>>(), [1, 2]);
+        assert_eq!(serde_json::from_str::<Value>(&stored::encode(&file).unwrap()).unwrap(), frozen);
+        assert_eq!(file.journal.unwrap().open().map(|(index, ..)| index).collect::<Vec<_>>(), [1, 2]);
         assert_eq!(state.orders.maintenance["h3"].by, "root at the command line");
         assert_eq!(state.orders.paused.unwrap().by, "the console");
     }
@@ -173,7 +186,7 @@ mod tests {
         let log =
             [include_str!("../../samples/decisions-1.jsonl"), include_str!("../../samples/state-2/decisions.jsonl")]
                 .concat();
-        let events = log.lines().map(|line| serde_json::from_str::<crate::Decision>(line).unwrap().event);
+        let events = log.lines().map(|line| serde_json::from_str::<crate::Decision>(line).unwrap().event.to_string());
         assert_eq!(events.collect::<Vec<_>>().join(" "), "plan begun done begun done maintenance done paused");
     }
 

@@ -5,15 +5,14 @@ mod record;
 use std::fs::File;
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_site::{Examine, Finding, Lock, Survey};
+use plimsoll_site::{Bar, Event, Examine, Finding, Hold, Lock, Obstacle, Orders, Standing, Survey};
 use serde_json::json;
 
 use crate::check::Need;
-use crate::ledger::{Ledger, ORDERS, STATE, try_lock};
-use crate::orders::Orders;
+use crate::ledger::{Ledger, ORDERS, try_lock};
 use crate::plan::Plan;
-use crate::state::{Hold, Progress, State};
-use crate::{ApplyError, FileError, PlanError, Request, Session, Site, SiteError};
+use crate::state::{Progress, StateFile};
+use crate::{ApplyError, FileError, PlanError, Problem, Request, Session, Site, SiteError};
 
 pub use self::record::Record;
 
@@ -30,7 +29,7 @@ pub struct Pilot {
     acts: bool,
     record: Record,
     /// The state as last seen, in case its folder is lost.
-    memory: Option<State>,
+    memory: Option<StateFile>,
     /// When the cycles began to end without a plan.
     planless_since: Option<Timestamp>,
     /// Held by a pilot that acts, so that two never take turns at undoing each other's work. One is in the state
@@ -130,10 +129,10 @@ impl Pilot {
         self.record.cycles[usize::from(result.is_err())] += 1;
         match &result {
             Ok(_) => self.record.last_success = Some(self.site.now()),
-            Err(error) => self.site.note("error", PILOT, &error.to_string()),
+            Err(error) => self.site.note(Event::Error, PILOT, &error.to_string()),
         }
         let on_file = || self.site.folder.state().ok().map(|state| state.quarantine.len());
-        self.record.quarantined = self.memory.as_ref().map(|state| state.quarantine.len()).or_else(on_file);
+        self.record.quarantined = self.memory.as_ref().map(|file| file.standing.quarantine.len()).or_else(on_file);
         result
     }
 
@@ -179,7 +178,7 @@ impl Pilot {
         let mut session = match claimed.map_err(ApplyError::from).and_then(|_| open(site, self.memory.as_ref())) {
             Ok(session) => session.by(PILOT),
             Err(ApplyError::File(error)) => {
-                let known = site.folder.read(STATE).ok().flatten().or(self.memory.clone()).unwrap_or_default();
+                let known = site.folder.state_file().ok().flatten().or(self.memory.clone()).unwrap_or_default();
                 let mut session = Session::with(site, Ledger::in_memory(known), &report).by(PILOT);
                 session.wake_due(power, Some("the pilot cannot use its state folder"));
                 return Err(error.into());
@@ -206,7 +205,7 @@ impl Pilot {
             session.ledger.state.keep_on(host, site.now() + site.limits.quarantine, &finding.to_string());
         }
         session.ledger.save_if_possible();
-        self.memory = Some(session.state().clone());
+        self.memory = Some(session.ledger.contents());
         plan
     }
 
@@ -225,7 +224,7 @@ impl Pilot {
     fn plan(
         &self,
         survey: &Result<Survey, ApplyError>,
-        state: &State,
+        state: &Standing,
         request: Result<Request, PilotError>,
     ) -> Result<Proposal, PilotError> {
         let (site, request) = (&self.site, Request { power: Some(&self.record.power), ..request? });
@@ -244,8 +243,8 @@ impl Pilot {
                 let reason = format!("{} does not work", finding.subject);
                 for guest in &mut survey.guests {
                     match need {
-                        Need::Reading if guest.host == host => guest.stuck = Some(reason.clone()),
-                        Need::Arrival if guest.host != host => drop(guest.barred.insert(host.into(), reason.clone())),
+                        Need::Reading if guest.host == host => guest.hold(Obstacle::Unusable(finding.subject.clone())),
+                        Need::Arrival => guest.bar(host, Bar::Unusable(finding.subject.clone())),
                         _ => {}
                     }
                 }
@@ -254,7 +253,7 @@ impl Pilot {
             }
             plan = site.plan_for(&survey, &state, request)?;
         }
-        plan.problems.extend(unusable.iter().map(|(.., finding)| finding.to_string()));
+        plan.problems.extend(unusable.iter().map(|(.., finding)| Problem::Unusable(finding.clone())));
         Ok(Proposal { plan, unusable })
     }
 
@@ -277,7 +276,7 @@ impl Pilot {
             counts[0] += u64::from(*progress == Progress::Done);
             counts[1] += u64::from(matches!(progress, Progress::Failed(_)));
         }
-        self.memory = Some(session.state().clone());
+        self.memory = Some(session.ledger.contents());
         Ok(result.and(admitted)?)
     }
 }
@@ -291,14 +290,15 @@ fn sees_a_host(survey: &Survey) -> bool {
 }
 
 /// Takes the right to act. If the state folder has been lost, it is first restored from `memory`.
-fn open<'a>(site: &'a Site, memory: Option<&State>) -> Result<Session<'a>, ApplyError> {
+fn open<'a>(site: &'a Site, memory: Option<&StateFile>) -> Result<Session<'a>, ApplyError> {
     let mut session = Session::open(site, &report)?;
-    if let Some(memory) = memory.filter(|memory| !session.ledger.is_on_file() && **memory != State::default()) {
+    if let Some(memory) = memory.filter(|memory| !session.ledger.is_on_file() && **memory != StateFile::default()) {
         tracing::warn!("the state in {} is gone; writing it again", site.folder.path.display());
         if site.folder.read::<Orders>(ORDERS)?.is_none() {
-            site.folder.write(ORDERS, &memory.orders)?;
+            site.folder.write(ORDERS, &memory.standing.orders)?;
         }
-        session.ledger.state = State { orders: site.folder.orders()?, ..memory.clone() };
+        session.ledger.state = memory.standing.clone().under(site.folder.orders()?);
+        session.ledger.journal.clone_from(&memory.journal);
         session.ledger.save_if_possible();
     }
     Ok(session)
@@ -314,5 +314,5 @@ fn log(site: &Site, plan: &Plan, acts: bool) {
     let hosts: Vec<_> = hosts.collect();
     let entry =
         json!({ "acts": acts, "steps": plan.steps, "problems": plan.problems, "notes": plan.notes, "hosts": hosts });
-    site.folder.log(plan.made, "plan", entry);
+    site.folder.log(plan.made, Event::Plan, entry);
 }

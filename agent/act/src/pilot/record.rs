@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use plimsoll_http::Metrics;
+use plimsoll_site::PowerState;
 
-use crate::plan::{HostState, Plan};
+use crate::plan::Plan;
 
 /// What the pilot has seen and done since it started.
 #[derive(Clone, Debug, Default)]
@@ -48,7 +49,7 @@ impl Record {
         let planned = self.steps.keys().map(|&action| (vec![label("action", action)], count(action)));
         page.gauges("pilot_planned_steps", "Steps in the last plan, by action.", planned);
         let states = plan.hosts.iter().flat_map(|host| {
-            [HostState::On, HostState::Asleep, HostState::Booting, HostState::Unknown].map(|state| {
+            [PowerState::On, PowerState::Asleep, PowerState::Booting, PowerState::Unknown].map(|state| {
                 (vec![label("host", &host.name), label("state", &state.to_string())], f64::from(host.state == state))
             })
         });

@@ -8,6 +8,7 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_act::{ApplyError, Pilot, PilotError, Plan, Request, Session, Site, Step, WakeRequest, Woken};
 use plimsoll_drivers::simulated::{Call, Mishap, Simulated, Supply, Weather, World};
+use plimsoll_site::Event;
 
 use crate::{START, request};
 
@@ -173,8 +174,8 @@ fn a_running_pilot_restores_a_deleted_state_folder() {
     lab.cycle(&mut pilot).unwrap();
     fs::remove_dir_all(&path).unwrap();
     lab.cycle(&mut pilot).unwrap();
-    let status = Site::simulated(&lab.simulated, &path).status().unwrap();
-    assert_eq!((status.sleepers.len(), status.maintenance.len()), (2, 1));
+    let status = Site::simulated(&lab.simulated, &path).status().unwrap().standing;
+    assert_eq!((status.sleepers.len(), status.orders.maintenance.len()), (2, 1));
     assert!(matches!(Pilot::on(Site::simulated(&lab.simulated, &path), true, request(&[])), Err(PilotError::Rival)));
 }
 
@@ -185,7 +186,7 @@ fn an_applied_drain_holds_until_it_is_ended() {
     lab.apply(&lab.drain("h2")).unwrap();
     (0..3).for_each(|_| lab.cycle(&mut lab.pilot()).unwrap());
     assert!(lab.guests_on("h2") == 0 && lab.simulated.is_on("h3"));
-    assert_eq!(lab.site().status().unwrap().maintenance["h2"].as_ref().unwrap().by, "ada");
+    assert_eq!(lab.site().status().unwrap().standing.orders.maintenance["h2"].by, "ada");
     for host in ["h2", "h3"] {
         assert!(lab.site().exit_maintenance(host, "ada").unwrap());
     }
@@ -225,7 +226,7 @@ fn a_pause_stops_a_running_plan_outlives_the_pilot_and_blocks_no_wake() {
     assert_eq!(lab.guests_on("h2"), 1);
     let log = lab.site().decisions(100).unwrap();
     let by = |event| log.iter().find(|line| line.event == event).unwrap().by.clone().unwrap();
-    assert_eq!([by("done"), by("paused")], ["ada", "grace"]);
+    assert_eq!([by(Event::Done), by(Event::Paused)], ["ada", "grace"]);
 
     let (lab, mut pilot) = Lab::asleep(Site::in_memory);
     lab.site().pause("grace").unwrap();
@@ -248,17 +249,17 @@ fn a_failed_move_is_held_against_its_target_and_one_vm_bars_only_one() {
     let plan = lab.drain("h2");
     let route = first_move(&plan);
     lab.apply(&plan).unwrap_err();
-    let status = lab.site().status().unwrap();
+    let status = lab.site().status().unwrap().standing;
     assert!(status.quarantine.is_empty() && status.barred_targets.keys().eq([&route.to]));
 
     let mut plan = lab.drain("h2");
     plan.steps.retain(|step| matches!(step, Step::Move { route: next, .. } if next.vm == route.vm));
     assert_ne!(first_move(&plan).to, route.to);
     lab.apply(&plan).unwrap_err();
-    let (site, status) = (lab.site(), lab.site().status().unwrap());
+    let (site, status) = (lab.site(), lab.site().status().unwrap().standing);
     assert!(status.quarantine.keys().eq([&route.vm]) && status.barred_targets.len() == 1);
     Session::open(&site, &|_| {}).unwrap().release(&[route.to, route.vm]).unwrap();
-    assert!(site.status().unwrap().barred_targets.is_empty());
+    assert!(site.status().unwrap().standing.barred_targets.is_empty());
 }
 
 #[test]

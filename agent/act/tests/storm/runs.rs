@@ -95,7 +95,7 @@ impl Run {
         let mut storm = self.storm.get();
         storm.count("operator's changes");
         (storm.checker.paused, storm.checker.maintenance) =
-            (status.paused.is_some(), status.maintenance.into_keys().collect());
+            (status.standing.orders.paused.is_some(), status.standing.orders.maintenance.into_keys().collect());
     }
 
     fn weather(&mut self, cycles: usize) {

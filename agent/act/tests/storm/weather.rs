@@ -160,7 +160,7 @@ impl Storm {
                 "clock jumps"
             }
             8 | 9 if is_on => {
-                machine.duty = Some("it serves storage".into());
+                machine.duty = Some(plimsoll_site::Duty::Storage("nas".into()));
                 "operator's changes"
             }
             10..=13 if is_on => return self.start_guest(world, &host),

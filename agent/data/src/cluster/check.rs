@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use super::{Cluster, HostSpec, VmSpec, costs, drivers, groups, rules};
-use crate::{limits, suggestion};
+use crate::{folded, limits, suggestion};
 
 impl Cluster {
     /// Says what is wrong with the first host, VM or rule that makes no sense.
@@ -30,12 +30,37 @@ impl Cluster {
                 return Err(format!("VM {:?} is on {host:?}, which is not a [[host]]{hint}", vm.name));
             }
         }
+        check_clusters(self)?;
         groups::check(self)?;
         self.schedule.check()?;
         rules::check(self)?;
         costs::check(self)?;
         drivers::check(self)
     }
+}
+
+fn check_clusters(file: &Cluster) -> Result<(), String> {
+    let names = file.clusters();
+    if let (Some(other), Some(host)) = (names.first(), file.hosts.iter().find(|host| host.cluster.is_none())) {
+        return Err(format!(
+            "host {:?} has no `cluster`, while others are in {other:?}; give every host one",
+            host.name
+        ));
+    }
+    for (at, name) in names.iter().enumerate() {
+        check_name("cluster", name)?;
+        if let Some(twin) = names[..at].iter().find(|other| folded(other.trim()) == folded(name.trim())) {
+            return Err(format!("hosts are in the clusters {twin:?} and {name:?}; if those are one, spell it one way"));
+        }
+    }
+    for (vm, name) in file.vms.iter().filter_map(|vm| Some((vm, vm.cluster.as_deref()?))) {
+        let of_host = vm.host.as_deref().and_then(|host| file.host(host)?.cluster.as_deref());
+        if !names.contains(&name) || of_host.is_some_and(|its| its != name) {
+            let hint = suggestion(name, of_host.into_iter().chain(names));
+            return Err(format!("VM {:?} is in the cluster {name:?}, but has no host there{hint}", vm.name));
+        }
+    }
+    Ok(())
 }
 
 fn check_host(host: &HostSpec) -> Result<(), String> {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Cluster, VmSpec, is_default};
-use crate::{Directory, folded, suggestion};
+use crate::{Directory, folded, some_of, suggestion};
 
 /// One rule about some VMs. A VM belongs to it if any of `vms`, `patterns`, `tags` or `pools` selects it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -71,6 +71,13 @@ impl Group {
         }
     }
 
+    /// What a message calls it.
+    pub fn title(&self) -> String {
+        let selectors = self.tags.iter().chain(&self.pools).chain(&self.patterns).chain(&self.vms).map(String::as_str);
+        let nameless = || format!("the rule for {}", some_of(selectors).unwrap_or_default());
+        self.name.as_ref().map_or_else(nameless, |name| format!("the rule {name:?}"))
+    }
+
     /// Whether it selects by anything but ids and names.
     pub fn describes_vms(&self) -> bool {
         !(self.patterns.is_empty() && self.tags.is_empty() && self.pools.is_empty())
@@ -111,6 +118,11 @@ impl Cluster {
     /// Every rule about some VMs.
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
         self.affinity.iter().chain(&self.anti_affinity).chain(&self.host_rules)
+    }
+
+    /// The same, to change.
+    pub fn groups_mut(&mut self) -> impl Iterator<Item = &mut Group> {
+        self.affinity.iter_mut().chain(&mut self.anti_affinity).chain(&mut self.host_rules)
     }
 }
 

@@ -105,6 +105,35 @@ impl Cluster {
         self.host(name).ok_or_else(|| format!("the cluster file has no host {name:?}{}", hint()))
     }
 
+    /// The names that its hosts give as their `cluster`, in the order in which they first come.
+    pub fn clusters(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        for name in self.hosts.iter().filter_map(|host| host.cluster.as_deref()) {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        names
+    }
+
+    /// The same file with these clusters as one.
+    ///
+    /// # Errors
+    /// A message, if it has no cluster of some name.
+    pub fn merged(&self, names: &[String]) -> Result<Self, String> {
+        if let Some(name) = names.iter().find(|name| !self.clusters().contains(&name.as_str())) {
+            return Err(format!(
+                "the cluster file has no cluster {name:?}{}",
+                crate::suggestion(name, self.clusters())
+            ));
+        }
+        let mut file = self.clone();
+        let keys =
+            file.hosts.iter_mut().map(|host| &mut host.cluster).chain(file.vms.iter_mut().map(|vm| &mut vm.cluster));
+        keys.flatten().filter(|name| names.contains(name)).for_each(|name| *name = names.join("+"));
+        Ok(file)
+    }
+
     /// Whether the file names a hypervisor: by a driver's `url`, or by a driver's table for some host.
     pub fn is_live(&self) -> bool {
         self.drivers.values().any(|keys| keys.text("url").is_some())
@@ -123,6 +152,9 @@ impl Cluster {
 pub struct HostSpec {
     /// Unique among hosts.
     pub name: String,
+    /// Its cluster, in a file of several. VMs move only within one, and each keeps its own spare.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
     /// The cores that the operator lets VMs use.
     #[serde(serialize_with = "plain")]
     pub cores: f64,
@@ -190,6 +222,17 @@ impl HostSpec {
     }
 }
 
+/// What kind of guest something is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GuestKind {
+    /// A virtual machine.
+    #[default]
+    Vm,
+    /// A container, which cannot move while it runs.
+    Container,
+}
+
 /// One `[[vm]]`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -199,6 +242,9 @@ pub struct VmSpec {
     /// The id that its hypervisor gives it. See [`VmSpec::id`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
+    /// Whether it is a VM or a container.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kind: GuestKind,
     /// Its virtual CPUs.
     pub vcpus: u32,
     /// Allocated memory. Left out, it takes none.
@@ -207,6 +253,9 @@ pub struct VmSpec {
     /// The name of the host that it runs on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
+    /// Its cluster, in a file of several, if it has no `host` to tell that by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<String>,
     /// It is never moved.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pinned: bool,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use plimsoll_data::Cluster;
 use plimsoll_data::cluster::HostSpec;
-use plimsoll_site::{Current, DriverError, LastCheck, Power, Reading};
+use plimsoll_site::{Cause, Current, DriverError, LastCheck, Power, Reading};
 use serde::Deserialize;
 
 use crate::process::Process;
@@ -43,7 +43,7 @@ fn check(cluster: &Cluster) -> Result<(), String> {
 }
 
 fn open(cluster: &Cluster, host: &HostSpec, folder: &Path) -> Result<Box<dyn Power>, DriverError> {
-    let Keys { on, off, status, .. } = keys(host).map_err(DriverError::Refused)?;
+    let Keys { on, off, status, .. } = keys(host).map_err(DriverError::refused)?;
     let timeout = cluster.acting.request_timeout();
     Ok(Box::new(Commands { host: host.name.clone(), on, off, status, folder: folder.into(), timeout }))
 }
@@ -60,7 +60,7 @@ struct Commands {
 
 impl Commands {
     fn run(&self, words: &[String]) -> Result<String, DriverError> {
-        let (program, arguments) = words.split_first().ok_or_else(|| DriverError::Refused("empty command".into()))?;
+        let (program, arguments) = words.split_first().ok_or_else(|| DriverError::refused("empty command"))?;
         let mut command = Command::new(program);
         command.args(arguments).current_dir(&self.folder).env("PLIMSOLL_HOST", &self.host);
         // A failure is unconfirmed, not refused: ssh fails when the shutdown that it started cuts the connection.
@@ -80,7 +80,7 @@ impl Commands {
         match self.run(status)?.to_lowercase().split_whitespace().last() {
             Some("on") => Ok(Current::On),
             Some("off") => Ok(Current::Off),
-            _ => Err(DriverError::Unconfirmed("the status command's last word must be on or off".into())),
+            _ => Err(DriverError::unconfirmed("the status command's last word must be on or off")),
         }
     }
 }
@@ -103,7 +103,10 @@ impl Power for Commands {
 
     fn rehearse(&self) -> Result<Reading, DriverError> {
         match [&self.on, &self.off].into_iter().filter_map(|words| words.first()).find(|program| !self.finds(program)) {
-            Some(program) => Err(DriverError::Refused(format!("cannot run {program}: there is no such program"))),
+            Some(program) => Err(DriverError::Refused(Cause::NoProgram {
+                program: program.clone(),
+                said: "there is no such program".into(),
+            })),
             None => self.read(),
         }
     }
@@ -149,6 +152,7 @@ mod tests {
         assert!(folder.path().join("a b; $HOME *").exists());
         assert_eq!(commands.read().unwrap().state, Some(Current::Off));
         let Err(DriverError::Refused(message)) = commands.switch_on(false) else { panic!("nothing was run") };
+        let message = message.to_string();
         assert!(message.starts_with("cannot run ./missing") && !message.contains("hunter2"), "{message}");
     }
 }

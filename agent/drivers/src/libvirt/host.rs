@@ -1,8 +1,8 @@
-//! One look at one libvirt host, in two runs of `virsh`: its machine, its domains, and what it offers to others.
+//! One look at one libvirt host, in a few runs of `virsh`: its machine, its domains, and what it offers to others.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_site::{DriverError, Facility, Hardware, gib, one_line};
+use plimsoll_site::{DriverError, Facility, Hardware, Obstacle, gib, one_line};
 
 use super::pools::Pool;
 use super::xml::{self, Domain};
@@ -12,7 +12,7 @@ use super::{Answer, Libvirt, field, lines, or_unsupported, unreadable, uuids};
 const BATCH: usize = 150;
 const MACHINE: [&str; 3] = ["hostname", "nodeinfo", "capabilities"];
 const LISTS: [&str; 2] = ["list --uuid", "nodememstats"];
-const CLOSE_LISTS: [&str; 9] = [
+const CLOSE_LISTS: [&str; 10] = [
     "list --inactive --autostart --name",
     "list --all --name",
     "list --all --uuid",
@@ -23,6 +23,7 @@ const CLOSE_LISTS: [&str; 9] = [
     "nwfilter-list",
     "secret-list",
     "freepages --all",
+    "list --inactive --uuid",
 ];
 const OF_DOMAIN: [&str; 4] = ["dumpxml", "domstate --reason", "domjobinfo", "domstats --balloon --block --nowait"];
 const CLOSE_OF_DOMAIN: [&str; 2] = ["snapshot-list --name", "checkpoint-list --name"];
@@ -42,13 +43,15 @@ pub(super) struct Holdings {
     /// The names and the UUIDs of all its domains.
     pub(super) defined: Result<[BTreeSet<String>; 2], DriverError>,
     pub(super) pools: Result<Vec<Pool>, DriverError>,
+    /// The domains that are not running.
+    pub(super) stopped: Result<Vec<Domain>, DriverError>,
 }
 
 impl Libvirt {
     pub(super) fn look_at(&self, host: &str, closely: bool) -> Result<Seen, DriverError> {
         let questions = [&MACHINE[..], &LISTS, if closely { &CLOSE_LISTS } else { &[] }].concat();
         let mut answers = self.ask(host, &questions)?;
-        let close = <[Answer; 9]>::try_from(answers.split_off(MACHINE.len() + LISTS.len())).ok();
+        let close = <[Answer; 10]>::try_from(answers.split_off(MACHINE.len() + LISTS.len())).ok();
         let [hostname, size, capabilities, active, memory] =
             answers.try_into().map_err(|_| unreadable(host, "answers"))?;
         let mut hardware =
@@ -63,7 +66,7 @@ impl Libvirt {
             .or_else(|_| self.domains(host, &self.try_host(host)?, closely, &about_pools))?;
 
         let holdings = close.zip(pool_ids).map(|(answers, pool_ids)| {
-            let [starting, names, ids, _, interfaces, networks, filters, secrets, pages] = answers;
+            let [starting, names, ids, _, interfaces, networks, filters, secrets, pages, inactive] = answers;
             let pools = pool_ids.and_then(|_| self.read_pools(host, described));
             let offers = &mut hardware.offers;
             offers.name(Facility::Bridge, interfaces.map(|table| column(&table, 0)));
@@ -78,7 +81,8 @@ impl Libvirt {
                 listed.map(|pools| pools.iter().map(|pool| (pool.path.clone(), pool.free_gib))),
             );
             let defined = names.and_then(|names| Ok([lines(&names).collect(), lines(&ids?).collect()]));
-            Holdings { starting: starting.map(|listed| lines(&listed).collect()), defined, pools }
+            let stopped = inactive.and_then(|listed| self.stopped(host, &listed));
+            Holdings { starting: starting.map(|listed| lines(&listed).collect()), defined, pools, stopped }
         });
         Ok(Seen { hardware, used_gib: memory.ok().and_then(|memory| used_gib(&memory)), domains, holdings })
     }
@@ -103,6 +107,22 @@ impl Libvirt {
         Ok((domains.collect::<Result<_, _>>()?, answers))
     }
 
+    /// The domains in the list `inactive`.
+    fn stopped(&self, host: &str, inactive: &str) -> Result<Vec<Domain>, DriverError> {
+        let commands: Vec<String> = uuids(inactive)?.iter().map(|id| format!("dumpxml {id}")).collect();
+        let mut domains = Vec::new();
+        for commands in commands.chunks(BATCH) {
+            for description in self.ask(host, commands)? {
+                let domain = xml::domain(&description?, &self.keys.shared_storage);
+                let mut domain = domain.ok_or_else(|| unreadable(host, "domains"))?;
+                domain.guest.host = host.to_owned();
+                domain.guest.hold(Obstacle::Stopped);
+                domains.push(domain);
+            }
+        }
+        Ok(domains)
+    }
+
     fn domain(&self, host: &str, answers: &[Answer]) -> Result<Domain, DriverError> {
         let text = |index: usize| answers[index].as_deref().unwrap_or_default();
         let description = answers[0].as_ref().map_err(Clone::clone)?;
@@ -112,13 +132,14 @@ impl Libvirt {
         let guest = &mut domain.guest;
         guest.host = host.to_owned();
         guest.migrating = activity == Activity::Migrating;
-        guest.stuck = activity.obstacle().or(guest.stuck.take());
+        activity.obstacle().into_iter().for_each(|obstacle| guest.hold(obstacle));
 
         let figures: BTreeMap<&str, &str> = text(3).lines().filter_map(|line| line.trim().split_once('=')).collect();
         let figure = |key: &str| figures.get(key)?.parse::<f64>().ok();
         // Huge pages are no part of a process's resident size.
         let is_resident = domain.needs.iter().all(|need| need.facility != Facility::HugePages);
         guest.memory_used_gib = figure("balloon.rss").filter(|_| is_resident).map(|kib| gib(kib * 1024.0));
+        guest.hides_memory = !is_resident;
         for disk in &mut domain.local_disks {
             let entry =
                 figures.iter().find_map(|(key, name)| key.strip_suffix(".name").filter(|_| *name == disk.device));
@@ -128,9 +149,9 @@ impl Libvirt {
         // libvirt refuses to move snapshots, and would leave behind the checkpoints that incremental backups rest on.
         for (answer, kind) in answers[OF_DOMAIN.len()..].iter().zip(["snapshot", "backup checkpoint"]) {
             match or_unsupported(answer.clone()).map(|listed| lines(&listed).next()) {
-                Ok(Some(name)) => guest.hold(&format!("it has a {kind}, {name}, which libvirt cannot move")),
+                Ok(Some(name)) => guest.hold(Obstacle::Snapshot { kind: kind.into(), name }),
                 Ok(None) => {}
-                Err(error) => guest.hold(&format!("it may have a {kind}: {error}")),
+                Err(error) => guest.hold(Obstacle::Unexamined(error)),
             }
         }
         Ok(domain)
@@ -173,12 +194,12 @@ fn free_pages(listed: &str) -> BTreeMap<String, f64> {
     free
 }
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq)]
 pub(super) enum Activity {
     Running,
     Migrating,
     /// Paused, crashed, or held by a job such as a backup.
-    Busy(String),
+    Busy(Obstacle),
 }
 
 impl Activity {
@@ -189,20 +210,22 @@ impl Activity {
         {
             Self::Migrating
         } else if !state.starts_with("running") && !state.starts_with("idle") {
-            Self::Busy(format!("it is {}", if state.is_empty() { "not answering".into() } else { one_line(state) }))
+            Self::Busy(Obstacle::Inactive(if state.is_empty() { "not answering".into() } else { one_line(state) }))
         } else {
             match field(job, "Job type") {
                 Some("None") => Self::Running,
-                Some(_) => Self::Busy(format!("it is locked by a job ({operation})")),
-                None => Self::Busy("libvirt does not say whether a job holds it".into()),
+                Some(_) => Self::Busy(Obstacle::Job(operation)),
+                None => Self::Busy(Obstacle::Unexamined(DriverError::unconfirmed(
+                    "libvirt does not say whether a job holds it",
+                ))),
             }
         }
     }
 
-    fn obstacle(self) -> Option<String> {
+    fn obstacle(self) -> Option<Obstacle> {
         match self {
             Self::Running => None,
-            Self::Migrating => Some("it is migrating".into()),
+            Self::Migrating => Some(Obstacle::Migrating),
             Self::Busy(reason) => Some(reason),
         }
     }
@@ -218,9 +241,9 @@ mod tests {
         assert_eq!(Activity::read("running (migrated)", idle), Activity::Running);
         assert_eq!(Activity::read("running (booted)", &format!("{job}Outgoing migration")), Activity::Migrating);
         assert_eq!(Activity::read("paused (migrating)", ""), Activity::Migrating);
-        assert_eq!(Activity::read("paused (user)", idle), Activity::Busy("it is paused (user)".into()));
+        assert_eq!(Activity::read("paused (user)", idle), Activity::Busy(Obstacle::Inactive("paused (user)".into())));
         let backup = Activity::read("running (booted)", &format!("{job}Backup"));
-        assert_eq!(backup, Activity::Busy("it is locked by a job (backup)".into()));
+        assert_eq!(backup, Activity::Busy(Obstacle::Job("backup".into())));
     }
 
     #[test]

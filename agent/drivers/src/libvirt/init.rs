@@ -14,7 +14,7 @@ const SWITCH: &str =
 pub(super) fn introduce(approach: &Approach) -> Result<Introduction, DriverError> {
     if approach.token_file.is_some() || approach.ca_file.is_some() || approach.fingerprint.is_some() {
         let advice = "--token-file, --ca-file and --fingerprint are not for libvirt; virsh has its own login";
-        return Err(DriverError::Refused(advice.into()));
+        return Err(DriverError::refused(advice));
     }
     let given: Vec<(Option<&str>, &str)> = approach.addresses.iter().map(|word| name_and_uri(word)).collect();
     let endpoint = |&(_, uri): &(_, &str)| (uri.to_owned(), Endpoint { uri: uri.into(), migrate_uri: None });
@@ -24,7 +24,7 @@ pub(super) fn introduce(approach: &Approach) -> Result<Introduction, DriverError
     for (name, uri) in given {
         let hardware = match &survey.hosts[uri] {
             Host::Up(hardware) => hardware,
-            Host::Silent(why) => return Err(DriverError::Refused(format!("{uri} does not answer: {why}"))),
+            Host::Silent(why) => return Err(DriverError::refused(format!("{uri} does not answer: {why}"))),
         };
         hosts.push(Machine {
             name: name.unwrap_or(without_domain(&hardware.hostname)).to_owned(),

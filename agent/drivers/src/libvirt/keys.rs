@@ -7,13 +7,13 @@ use plimsoll_data::Cluster;
 use plimsoll_data::cluster::HostSpec;
 use plimsoll_data::cluster::drivers::Addresses;
 use plimsoll_site::meter::Meter;
-use plimsoll_site::{DriverError, Hypervisor};
+use plimsoll_site::{Abilities, DriverError, Hypervisor};
 use serde::Deserialize;
 
 use super::load::LibvirtMeter;
 use super::{Libvirt, init};
 use crate::init::{Approach, Introduction};
-use crate::registry::{Abilities, Driver, Platform, of_host, unreachable};
+use crate::registry::{Driver, Platform, of_host, unreachable};
 
 pub(crate) const DRIVER: Driver = Driver { key: KEY, check, platform: Some(&Daemons), switch: None };
 const KEY: &str = "libvirt";
@@ -60,11 +60,11 @@ fn check(cluster: &Cluster) -> Result<(), String> {
 
 fn open(cluster: &Cluster, timeout: Duration) -> Result<Libvirt, DriverError> {
     let reach = |host: &HostSpec| {
-        let endpoint = endpoint(host).map_err(DriverError::Refused)?;
+        let endpoint = endpoint(host).map_err(DriverError::refused)?;
         Ok((host.name.clone(), endpoint.ok_or_else(|| unreachable(&host.name))?))
     };
     let endpoints = cluster.hosts.iter().map(reach).collect::<Result<_, DriverError>>()?;
-    let mut driver = Libvirt::new(endpoints, migration(cluster).map_err(DriverError::Refused)?, timeout);
+    let mut driver = Libvirt::new(endpoints, migration(cluster).map_err(DriverError::refused)?, timeout);
     driver.may_copy_disks = cluster.rules.move_local_disks;
     Ok(driver)
 }

@@ -16,7 +16,8 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use plimsoll_site::{
-    Culprit, DriverError, Examine, Finding, Hardware, Hypervisor, Intent, Route, Survey, Task, Whereabouts, one_line,
+    Cause, Culprit, DriverError, Examine, Finding, Hardware, Hypervisor, Intent, Route, Survey, Task, Whereabouts,
+    one_line,
 };
 
 use self::keys::{Endpoint, Migration};
@@ -49,7 +50,7 @@ impl Libvirt {
     }
 
     fn endpoint(&self, host: &str) -> Result<&Endpoint, DriverError> {
-        self.hosts.get(host).ok_or_else(|| DriverError::Refused(format!("the cluster file has no host {host}")))
+        self.hosts.get(host).ok_or_else(|| DriverError::refused(format!("the cluster file has no host {host}")))
     }
 
     fn virsh(&self, host: &str) -> Result<Command, DriverError> {
@@ -129,14 +130,12 @@ impl Hypervisor for Libvirt {
 
     fn check(&self, intent: Intent) -> Vec<Finding> {
         in_parallel(intent.hosts, THREADS, |host| {
-            let problem = self.try_host(host).err().map(|error| error.to_string());
-            let remedy = match &problem {
-                Some(problem) if problem.starts_with("cannot run") => {
-                    "install virsh: libvirt-clients, or libvirt-client"
-                }
+            let problem = self.try_host(host).err();
+            let remedy = match problem.as_ref().map(DriverError::cause) {
+                Some(Cause::NoProgram { .. }) => "install virsh: libvirt-clients, or libvirt-client",
                 _ => "see that it is on, and that this user can run `virsh --connect URI list` without a question",
             };
-            Finding::new(format!("libvirt on {host}"), problem, remedy)
+            Finding::new(format!("libvirt on {host}"), problem.map(|error| error.to_string()), remedy)
         })
     }
 }
@@ -149,13 +148,13 @@ fn answer(printed: &str) -> Answer {
     if is_xml || complaints.is_empty() {
         return Ok(printed.to_owned());
     }
-    Err(DriverError::Unconfirmed(format!("virsh: {}", one_line(&complaints.join(": ")))))
+    Err(DriverError::Unconfirmed(Cause::Program { program: "virsh".into(), said: one_line(&complaints.join(": ")) }))
 }
 
 /// For a list of things that a daemon cannot have at all if it lacks their driver.
 fn or_unsupported(answer: Answer) -> Answer {
-    let lacks_driver = |error: &str| error.contains("not supported") || error.contains("no connection driver");
-    answer.or_else(|error| if lacks_driver(&error.to_string()) { Ok(String::new()) } else { Err(error) })
+    let lacks_driver = |error: &DriverError| error.was_told("not supported") || error.was_told("no connection driver");
+    answer.or_else(|error| if lacks_driver(&error) { Ok(String::new()) } else { Err(error) })
 }
 
 /// The entries of a list with one to a line.
@@ -175,11 +174,11 @@ fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
 fn uuid(id: &str) -> Result<&str, DriverError> {
     let valid =
         id.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && id.bytes().all(|b| b == b'-' || b.is_ascii_hexdigit());
-    valid.then_some(id).ok_or_else(|| DriverError::Refused(format!("{id:?} is not a UUID")))
+    valid.then_some(id).ok_or_else(|| DriverError::refused(format!("{id:?} is not a UUID")))
 }
 
 fn unreadable(host: &str, what: &str) -> DriverError {
-    DriverError::Unconfirmed(format!("cannot read the {what} of {host} from virsh"))
+    DriverError::unconfirmed(format!("cannot read the {what} of {host} from virsh"))
 }
 
 #[cfg(test)]
@@ -197,7 +196,7 @@ mod tests {
     fn a_command_that_fails_has_no_empty_answer() {
         assert_eq!(answer("\n"), Ok(String::new()));
         let failed = answer("error: Failed to list domains\nerror: End of file\n");
-        assert_eq!(failed, Err(DriverError::Unconfirmed("virsh: Failed to list domains: End of file".into())));
+        assert_eq!(failed.as_ref().unwrap_err().to_string(), "virsh: Failed to list domains: End of file");
         assert!(or_unsupported(failed).is_err());
         assert!(answer("<domain><description>\nerror: none</description></domain>").is_ok());
     }

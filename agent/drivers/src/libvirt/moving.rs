@@ -89,7 +89,7 @@ impl Libvirt {
         if task == Some(AUTOSTART) {
             let set = self.run(&route.to, &["autostart", uuid(&route.vm)?])?.checked();
             set.map_err(|error| {
-                DriverError::Unconfirmed(format!("it runs on {} without its autostart: {error}", route.to))
+                DriverError::unconfirmed(format!("it runs on {} without its autostart: {error}", route.to))
             })?;
         }
         Ok(())
@@ -98,7 +98,9 @@ impl Libvirt {
     pub(super) fn progress(&self, route: &Route) -> Result<Task, DriverError> {
         let mut migrations = self.migrations();
         let Some(process) = migrations.get_mut(&route.vm) else { return Ok(Task::Lost) };
-        Ok(process.poll()?.map_or(Task::Running, |output| output.failure.map_or(Task::Ended, Task::Failed)))
+        Ok(process.poll()?.map_or(Task::Running, |output| {
+            output.failure.map_or(Task::Ended, |cause| Task::Failed(cause.to_string()))
+        }))
     }
 
     pub(super) fn find(&self, route: &Route) -> Result<Whereabouts, DriverError> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use plimsoll_site::{DriverError, gib, one_line};
+use plimsoll_site::{Bar, DriverError, gib, one_line};
 use roxmltree::Document;
 
 use super::xml::{LocalDisk, all, child, text};
@@ -42,9 +42,9 @@ impl Pool {
     }
 
     /// libvirt would write over a file that is there: another VM's disk, or the very disk on storage that is shared.
-    pub(super) fn clash(&self, host: &str, disk: &LocalDisk) -> Option<String> {
+    pub(super) fn clash(&self, disk: &LocalDisk) -> Option<Bar> {
         let is_there = self.volumes.lines().any(|row| row.trim_end().ends_with(&format!(" {}", disk.path)));
-        is_there.then(|| format!("{host} has a file {} already, which the copy would overwrite", disk.path))
+        is_there.then(|| Bar::FileInTheWay(disk.path.clone()))
     }
 }
 
@@ -78,12 +78,12 @@ impl Libvirt {
         let ids = uuids(&self.run(host, &["pool-list", "--uuid"])?.checked()?)?;
         let mut pools = self.read_pools(host, self.ask(host, &self.pool_questions(ids.iter()))?)?;
         for disk in disks {
-            let lacking = || DriverError::Refused(format!("{host} has no storage pool for {}", disk.folder()));
+            let lacking = || DriverError::refused(format!("{host} has no storage pool for {}", disk.folder()));
             let pool = pools.iter_mut().find(|pool| pool.path == disk.folder()).ok_or_else(lacking)?;
             let [refresh, list] = ["pool-refresh", "vol-list"].map(|command| format!("{command} {}", pool.id));
             let [refreshed, listed] = self.ask_each(host, [&refresh, &list])?;
             pool.volumes = refreshed.and(listed)?;
-            pool.clash(host, disk).map_or(Ok(()), |clash| Err(DriverError::Refused(clash)))?;
+            pool.clash(disk).map_or(Ok(()), |clash| Err(DriverError::refused(clash.words(host))))?;
         }
         Ok(())
     }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use plimsoll_site::{
-    Doubts, DriverError, Examine, Facility, Hardware, Host, Need, Survey, candidates, is_same_machine,
+    Bar, Doubts, DriverError, Duty, Examine, Facility, Hardware, Host, Need, Obstacle, Survey, candidates,
+    is_same_machine,
 };
 use reqwest::Url;
 
 use super::host::Holdings;
-use super::xml::{Domain, GuestCpu};
+use super::xml::{Domain, GuestCpu, unshared};
 use super::{Libvirt, THREADS};
 use crate::in_parallel;
 
@@ -29,7 +30,7 @@ impl Libvirt {
                 survey.memory_used_gib.extend(seen.used_gib.map(|used| (name.clone(), used)));
                 Host::Up(seen.hardware)
             });
-            survey.hosts.insert(name.clone(), host.unwrap_or_else(|error| Host::Silent(error.to_string())));
+            survey.hosts.insert(name.clone(), host.unwrap_or_else(Host::Silent));
         }
 
         let (hosts, mut doubts) = (candidates(&survey, sleeping), Doubts::new());
@@ -38,10 +39,10 @@ impl Libvirt {
         self.compare_cpus(&mut examined, &survey, &hosts, &mut doubts);
         for name in holdings.keys().filter(|name| examine.host(name)) {
             let duty = self.duty(name, &hosts[*name], &domains, &holdings).or_else(|| doubts.remove(*name));
-            let defined = holdings[name].defined.iter().flat_map(|[names, _]| names);
-            let runs =
-                |vm: &String| domains.iter().any(|domain| domain.guest.host == *name && domain.guest.name == *vm);
-            survey.stopped.insert((*name).to_owned(), defined.filter(|vm| !runs(vm)).cloned().collect());
+            for mut domain in holdings[name].stopped.iter().flatten().cloned() {
+                self.judge(&mut domain, &hosts, &holdings, &mut Doubts::new());
+                survey.stopped.push(domain.guest);
+            }
             survey.duties.extend(duty.map(|duty| ((*name).to_owned(), duty)));
         }
         survey.guests = domains.into_iter().map(|domain| domain.guest).collect();
@@ -56,12 +57,17 @@ impl Libvirt {
         for need in &domain.needs {
             match need.facility {
                 Facility::Bridge if self.keys.shared_bridges.contains(&need.name) => {}
-                Facility::Bridge if !own.has(need.facility, &need.name) => guest.hold(&format!(
-                    "libvirt does not list its bridge {} even on {home}; if all hosts have it, say so in libvirt.shared_bridges",
-                    need.name
-                )),
+                Facility::Bridge if !own.has(need.facility, &need.name) => {
+                    let why = format!(
+                        "libvirt does not list its bridge {} even on {home}; if all hosts have it, say so in \
+                         libvirt.shared_bridges",
+                        need.name
+                    );
+                    guest.hold(Obstacle::Unexamined(DriverError::refused(why)));
+                }
                 // Such as an emulator of the operator's own, which no host would list.
-                Facility::Machine | Facility::Emulator | Facility::Accelerator if !own.has(need.facility, &need.name) => {}
+                Facility::Machine | Facility::Emulator | Facility::Accelerator
+                    if !own.has(need.facility, &need.name) => {}
                 _ => needs.push(need.clone()),
             }
         }
@@ -74,9 +80,10 @@ impl Libvirt {
             *rooms.entry(disk.folder()).or_default() += disk.gib.unwrap_or(0.0);
             let path = &disk.path;
             if !self.may_copy_disks {
-                guest.hold(&format!("it has a local disk, {path}, which is not under libvirt.shared_storage"));
+                guest.hold(unshared(path));
             } else if disk.gib.is_none() {
-                guest.hold(&format!("the size of its local disk {path} is not known"));
+                let why = format!("the size of its local disk {path} is not known");
+                guest.hold(Obstacle::Unexamined(DriverError::unconfirmed(why)));
             }
         }
         guest.local_disk_gib = rooms.values().sum();
@@ -87,14 +94,16 @@ impl Libvirt {
         for (&host, Holdings { defined, pools, .. }) in holdings.iter().filter(|(host, _)| **host != home) {
             match defined {
                 Ok([names, ids]) if names.contains(&guest.name) && !ids.contains(&guest.id) => {
-                    guest.rule_out(host, &format!("{host} has another domain of that name"));
+                    guest.rule_out(host, Bar::Namesake);
                 }
                 Ok(_) => {}
-                Err(error) => guest.bar(host, &format!("the domains of {host} could not be listed: {error}")),
+                Err(error) => {
+                    guest.bar(host, Bar::Unknown { thing: "a domain of that name".into(), why: error.to_string() })
+                }
             }
             let mut pairs = pools.iter().flatten().flat_map(|pool| local_disks.iter().map(move |disk| (pool, disk)));
-            if let Some(clash) = pairs.find_map(|(pool, disk)| pool.clash(host, disk)) {
-                guest.bar(host, &clash);
+            if let Some(clash) = pairs.find_map(|(pool, disk)| pool.clash(disk)) {
+                guest.bar(host, clash);
             }
         }
         if domain.is_rooted {
@@ -104,12 +113,12 @@ impl Libvirt {
 
     /// Whether `host` can give a guest this CPU model.
     fn provides(&self, host: &str, cpu: &str, virt_type: &str) -> Result<bool, DriverError> {
-        let unwritten = |error| DriverError::Refused(format!("cannot write a temporary file: {error}"));
+        let unwritten = |error| DriverError::refused(format!("cannot write a temporary file: {error}"));
         let mut file = tempfile::NamedTempFile::new().map_err(unwritten)?;
         file.write_all(cpu.as_bytes()).map_err(unwritten)?;
         let path = file.path().to_string_lossy();
         match self.run(host, &["hypervisor-cpu-compare", &path, "--error", "--virttype", virt_type])?.checked() {
-            Err(error) if error.to_string().contains("incompatible") => Ok(false),
+            Err(error) if error.was_told("incompatible") => Ok(false),
             answer => answer.map(|_| true),
         }
     }
@@ -120,22 +129,18 @@ impl Libvirt {
         for Domain { guest, cpu, virt_type, .. } in domains.iter_mut().map(|domain| &mut **domain) {
             let source = &hosts[&guest.host];
             for (name, target) in hosts.iter().filter(|(_, target)| !same_cpu(source, target)) {
-                let other = format!("another CPU model ({})", target.cpu_model);
+                let other = Bar::OtherCpu(target.cpu_model.clone());
                 // Any host with the same CPU can answer, also for one that sleeps.
                 let twin = hosts.keys().find(|twin| survey.up(twin).is_some_and(|twin| same_cpu(twin, target)));
                 match (&*cpu, twin) {
                     (GuestCpu::Baseline, _) => {}
-                    (GuestCpu::Host, _) | (_, None) => guest.bar(name, &other),
+                    (GuestCpu::Host, _) | (_, None) => guest.bar(name, other),
                     (GuestCpu::Model(cpu), Some(twin)) => {
                         let verdict = verdicts.entry((twin, cpu.clone(), virt_type.clone()));
                         match verdict.or_insert_with(|| self.provides(twin, cpu, virt_type)) {
                             Ok(true) => {}
-                            Ok(false) => guest.rule_out(name, &other),
-                            Err(error) => {
-                                let reason = format!("it is not known whether the CPU of {name} will do: {error}");
-                                guest.rule_out(name, &reason);
-                                doubts.entry(name.clone()).or_insert(reason);
-                            }
+                            Ok(false) => guest.rule_out(name, other),
+                            Err(error) => guest.doubt(name, "a CPU that will do".into(), error, doubts),
                         }
                     }
                 }
@@ -149,11 +154,15 @@ impl Libvirt {
         hardware: &Hardware,
         domains: &[Domain],
         holdings: &BTreeMap<&str, Holdings>,
-    ) -> Option<String> {
+    ) -> Option<Duty> {
+        let unanswered = |duty, error: &DriverError| Some(Duty::Unanswered { duty, error: error.clone() });
         match holdings[name].starting.as_ref().map(|starting| starting.first()) {
-            Ok(Some(domain)) => return Some(format!("the stopped guest {domain} would start when it is woken")),
+            Ok(Some(domain)) => return Some(Duty::StartsGuest(domain.clone())),
             Ok(None) => {}
-            Err(error) => return Some(format!("it may hold a guest that starts at boot: {error}")),
+            Err(error) => return unanswered("hold a guest that starts at boot".into(), error),
+        }
+        if let Err(error) = &holdings[name].stopped {
+            return unanswered("hold stopped guests".into(), error);
         }
         let endpoint = &self.hosts[name];
         let addresses = endpoint.migrate_uri.iter().chain([&endpoint.uri]);
@@ -163,14 +172,11 @@ impl Libvirt {
         let serves =
             |servers: &[String]| servers.iter().any(|server| own.iter().any(|own| is_same_machine(own, server)));
         if let Some(domain) = domains.iter().find(|domain| serves(&domain.servers)) {
-            return Some(format!("it serves a disk of {}", domain.guest.name));
+            return Some(Duty::Disk(domain.guest.name.clone()));
         }
         holdings.iter().find_map(|(other, holdings)| match &holdings.pools {
-            Ok(pools) => pools
-                .iter()
-                .find(|pool| serves(&pool.servers))
-                .map(|pool| format!("it serves the storage {}", pool.name)),
-            Err(error) => Some(format!("it may serve storage to {other}: {error}")),
+            Ok(pools) => pools.iter().find(|pool| serves(&pool.servers)).map(|pool| Duty::Storage(pool.name.clone())),
+            Err(error) => unanswered(format!("serve storage to {other}"), error),
         })
     }
 }
@@ -216,11 +222,15 @@ mod tests {
         let duty = |server: &str| {
             let disk =
                 format!("<devices><disk type='network'><source><host name='{server}'/></source></disk></devices>");
-            let holdings =
-                Holdings { starting: Ok(Vec::new()), defined: Ok(Default::default()), pools: Ok(Vec::new()) };
+            let holdings = Holdings {
+                starting: Ok(Vec::new()),
+                defined: Ok(Default::default()),
+                pools: Ok(Vec::new()),
+                stopped: Ok(Vec::new()),
+            };
             driver().duty("c", &Hardware::default(), &[domain(&disk)], &[("c", holdings)].into())
         };
-        let serves = Some("it serves a disk of db".to_owned());
+        let serves = Some(Duty::Disk("db".into()));
         assert_eq!(["C.storage.lab", "192.0.2.3", "192.0.2.30", "d"].map(duty), [serves.clone(), serves, None, None]);
     }
 }

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use plimsoll_site::{Facility, Guest, Hardware, Need, Offers, gib, one_line};
+use plimsoll_data::cluster::GuestKind;
+use plimsoll_site::{Facility, Guest, Hardware, Need, Obstacle, Offers, gib, one_line};
 use roxmltree::{Document, Node};
 
-/// A running domain.
-#[derive(Debug)]
+/// A domain.
+#[derive(Clone, Debug)]
 pub(super) struct Domain {
     pub(super) guest: Guest,
     pub(super) cpu: GuestCpu,
@@ -23,7 +24,7 @@ pub(super) struct Domain {
     pub(super) servers: Vec<String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct LocalDisk {
     /// Such as `vda`.
     pub(super) device: String,
@@ -98,9 +99,8 @@ pub(super) fn domain(xml: &str, shared: &[PathBuf]) -> Option<Domain> {
     let (copyable, fixed): (Vec<_>, Vec<_>) = disks()
         .filter_map(|disk| Some((disk, sources(disk).find(|path| !is_under(path, shared))?)))
         .partition(|(disk, _)| is_copyable(*disk));
-    let unshared =
-        |(_, path): &(Node, &str)| format!("it has a local disk, {path}, which is not under libvirt.shared_storage");
-    let root_cause = devices.children().find_map(own_device).or_else(|| fixed.first().map(unshared));
+    let is_unshared = |(_, path): &(Node, &str)| unshared(path);
+    let root_cause = devices.children().find_map(own_device).or_else(|| fixed.first().map(is_unshared));
     let local_disk = |(disk, path): (Node, &str)| {
         Some(LocalDisk { device: attribute(disk, "target", "dev")?.to_owned(), path: path.to_owned(), gib: None })
     };
@@ -116,7 +116,8 @@ pub(super) fn domain(xml: &str, shared: &[PathBuf]) -> Option<Domain> {
             name: one_line(text(root, "name")?),
             vcpus: vcpu.attribute("current").or(vcpu.text())?.trim().parse().ok()?,
             memory_gib,
-            stuck: hindrance(root).or(root_cause.as_deref()).map(one_line),
+            stuck: hindrance(root).or(root_cause),
+            kind: if root.attribute("type") == Some("lxc") { GuestKind::Container } else { GuestKind::Vm },
             ..Guest::default()
         },
         cpu,
@@ -132,32 +133,37 @@ pub(super) fn domain(xml: &str, shared: &[PathBuf]) -> Option<Domain> {
     })
 }
 
+/// The obstacle of a disk that other hosts cannot reach.
+pub(super) fn unshared(path: &str) -> Obstacle {
+    Obstacle::Unshared { path: one_line(path), key: "libvirt.shared_storage".into() }
+}
+
 /// What rules out a live move, though not a start elsewhere.
-fn hindrance(root: Node) -> Option<&'static str> {
+fn hindrance(root: Node) -> Option<Obstacle> {
     let cpu = child(root, "cpu");
     let pinned = child(root, "cputune").and_then(|tune| child(tune, "vcpupin")).is_some();
     let is_tsc =
         |feature: Node| feature.attribute("name") == Some("invtsc") && feature.attribute("policy") != Some("disable");
     let has_fixed_clock = all(root, "timer").any(|timer| timer.has_attribute("frequency"));
     Some(if root.attribute("type") == Some("lxc") {
-        "it is a container"
+        Obstacle::Container
     } else if child(root, "launchSecurity").is_some() {
-        "its memory is encrypted for this host"
+        Obstacle::Encrypted
     } else if cpu.and_then(|cpu| cpu.attribute("migratable")) == Some("off") {
-        "its CPU is marked as not migratable"
+        Obstacle::FixedCpu
     } else if cpu.is_some_and(|cpu| all(cpu, "feature").any(is_tsc)) && !has_fixed_clock {
-        "its clock runs at this host's rate (invtsc)"
+        Obstacle::FixedClock
     } else if pinned || attribute(root, "vcpu", "cpuset").is_some() {
-        "its vCPUs are pinned to this host's CPUs"
+        Obstacle::PinnedCpus
     } else if child(root, "numatune").is_some_and(|tune| tune.children().any(|rule| rule.has_attribute("nodeset"))) {
-        "its memory is bound to this host's NUMA nodes"
+        Obstacle::PinnedMemory
     } else {
-        all(child(root, "devices")?, "mirror").next().map(|_| "it is locked by a job on a disk")?
+        all(child(root, "devices")?, "mirror").next().map(|_| Obstacle::Job("mirroring a disk".into()))?
     })
 }
 
 /// A device that only this host has.
-fn own_device(device: Node) -> Option<String> {
+fn own_device(device: Node) -> Option<Obstacle> {
     let what = match (device.tag_name().name(), device.attribute("type")) {
         ("hostdev", kind) => &format!("{} device", kind.unwrap_or("host").to_uppercase()),
         ("interface", Some("hostdev" | "vdpa")) => "network device",
@@ -165,11 +171,11 @@ fn own_device(device: Node) -> Option<String> {
         ("serial" | "parallel", Some("dev")) => "port",
         ("tpm", _) if attribute(device, "backend", "type") == Some("passthrough") => "TPM",
         ("disk", Some("nvme")) => "NVMe disk",
-        ("filesystem", _) => return Some("it mounts a folder of this host".into()),
-        ("shmem", _) => return Some("it shares memory with this host".into()),
+        ("filesystem", _) => return Some(Obstacle::HostFolder),
+        ("shmem", _) => return Some(Obstacle::SharedMemory),
         _ => return None,
     };
-    Some(format!("it has a passed-through {what}"))
+    Some(Obstacle::Device(one_line(what)))
 }
 
 /// Backing files count too. An empty drive has no source, or one without a path, and so has a network disk.
@@ -256,7 +262,11 @@ mod tests {
             ("", "<tpm><backend type='passthrough'/></tpm>", "passed-through TPM"),
             ("", "<disk type='nvme'><source type='pci'/></disk>", "NVMe"),
             ("", "<disk type='file'><source file='/mnt/nfs2/a.iso'/><readonly/></disk>", "disk, /mnt/nfs2/a.iso"),
-            ("", "<disk type='network'><source protocol='rbd'/><mirror job='copy'/></disk>", "a job on a disk"),
+            (
+                "",
+                "<disk type='network'><source protocol='rbd'/><mirror job='copy'/></disk>",
+                "a job (mirroring a disk)",
+            ),
             ("", "<serial type='dev'/>", "passed-through port"),
             ("<numatune><memory mode='strict' nodeset='1'/></numatune>", "", "NUMA"),
             ("<cpu><feature policy='require' name='invtsc'/></cpu>", "", "invtsc"),
@@ -271,7 +281,7 @@ mod tests {
             ("<cpu mode='host-passthrough' migratable='off'/>", "", "not migratable"),
             ("<launchSecurity type='sev'/>", "", "encrypted"),
         ] {
-            let stuck = read(top, devices).guest.stuck.unwrap_or_default();
+            let stuck = read(top, devices).guest.stuck.unwrap().to_string();
             assert!(stuck.contains(reason), "{top}{devices}: {stuck}");
         }
     }

@@ -45,7 +45,7 @@ impl ProxmoxApi {
         let mut authorization = HeaderValue::try_from(format!("PVEAPIToken={token}"))
             .ok()
             .filter(|_| ['@', '!', '='].iter().all(|&mark| token.contains(mark)))
-            .ok_or_else(|| DriverError::Refused("the Proxmox token must read USER@REALM!ID=SECRET".into()))?;
+            .ok_or_else(|| DriverError::refused("the Proxmox token must read USER@REALM!ID=SECRET"))?;
         authorization.set_sensitive(true);
         Ok(Self { addresses: vec![Address { client, url }], current: AtomicUsize::new(UNCHOSEN), authorization })
     }

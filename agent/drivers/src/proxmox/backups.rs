@@ -1,6 +1,6 @@
 //! Moves that would cost a VM its backup. A job fixes each node's list of guests when it starts.
 
-use plimsoll_site::{Facility, Guest, Hardware};
+use plimsoll_site::{Bar, Facility, Guest, Hardware, Obstacle};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -36,14 +36,14 @@ impl Job {
 }
 
 /// Why the VM must not leave its node just now. `now` is in seconds since 1970.
-pub(super) fn hold(vm: &Resource, jobs: &[Job], running: &[NodeTask], now: f64) -> Option<String> {
+pub(super) fn hold(vm: &Resource, jobs: &[Job], running: &[NodeTask], now: f64) -> Option<Obstacle> {
     // A backup of one guest names it.
     let includes = |task: &NodeTask| [String::new(), vm.number()].contains(&spelled(&task.id));
     if running.iter().any(|task| task.kind == "vzdump" && includes(task)) {
-        return Some(format!("a backup job runs on {}, and would miss it if it left", vm.node));
+        return Some(Obstacle::BackupRuns { host: vm.node.clone() });
     }
     let is_due = |job: &&Job| job.covers(vm, &vm.node) && (0.0..LEAD_SECONDS).contains(&(job.next_run.0 - now));
-    jobs.iter().find(is_due).map(|job| format!("the backup job {} is about to start", job.id))
+    jobs.iter().find(is_due).map(|job| Obstacle::BackupDue { job: job.id.clone() })
 }
 
 /// Keeps a VM that is backed up where it is from a node where it would not be.
@@ -59,7 +59,7 @@ pub(super) fn judge(
     let is_listed = target.offers.names(Facility::Storage).next().is_some();
     let lacks = |storage| is_listed && has(source, storage) && !has(target, storage);
     if !jobs.iter().any(|job| job.covers(vm, host) && !job.storage.as_deref().is_some_and(lacks)) {
-        guest.bar(host, &format!("the backup job {} would not cover it on {host}", job.id));
+        guest.bar(host, Bar::Backup(job.id.clone()));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_http::presented;
-use plimsoll_site::{DriverError, Finding, Intent};
+use plimsoll_site::{Cause, DriverError, Finding, Intent};
 use serde_json::Value;
 
 use super::api::{Address, Number, PATIENCE};
@@ -77,21 +77,23 @@ impl Proxmox {
     fn addresses(&self, intent: Intent) -> Vec<Finding> {
         let addresses = self.api.addresses();
         let try_one = |address: &Address| {
-            let problem = self.api.members_at(address).err().map(|error| error.to_string());
-            let says = |words| problem.as_ref().is_some_and(|problem| problem.contains(words));
-            let remedy = if says("HTTP 401") {
-                "see that the token reads USER@REALM!ID=SECRET, and has not expired".to_owned()
-            } else if says("HTTP 403") {
-                grant("/", "Sys.Audit")
-            } else if says("certificate") {
-                let shown = presented(address.url.as_str(), PATIENCE).map(|shown| format!(", now {shown},"));
-                let shown = shown.unwrap_or_default();
-                format!(
-                    "set `ca_file` to a copy of /etc/pve/pve-root-ca.pem, or check its fingerprint{shown} and add it to `fingerprints`"
-                )
-            } else {
-                "see that the node is on, and that the address has the port, usually 8006".into()
+            let error = self.api.members_at(address).err();
+            let remedy = match error.as_ref().map(DriverError::cause) {
+                Some(Cause::Status { status: 401, .. }) => {
+                    "see that the token reads USER@REALM!ID=SECRET, and has not expired".to_owned()
+                }
+                Some(Cause::Status { status: 403, .. }) => grant("/", "Sys.Audit"),
+                Some(Cause::Certificate { .. }) => {
+                    let shown = presented(address.url.as_str(), PATIENCE).map(|shown| format!(", now {shown},"));
+                    let shown = shown.unwrap_or_default();
+                    format!(
+                        "set `ca_file` to a copy of /etc/pve/pve-root-ca.pem, or check its fingerprint{shown} and add it \
+                         to `fingerprints`"
+                    )
+                }
+                _ => "see that the node is on, and that the address has the port, usually 8006".into(),
             };
+            let problem = error.map(|error| error.to_string());
             Finding::new(format!("the Proxmox API at {}", address.url.origin().ascii_serialization()), problem, remedy)
         };
         let mut findings = in_parallel(addresses, 8, try_one);

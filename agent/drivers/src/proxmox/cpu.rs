@@ -1,7 +1,7 @@
 //! Whether a node's CPU will do for a VM. Proxmox's own preconditions leave the CPU out.
 //! Flags are spelled as in `/proc/cpuinfo`.
 
-use plimsoll_site::{Guest, Hardware};
+use plimsoll_site::{Bar, Guest, Hardware};
 
 use super::replies::{main_option, option};
 
@@ -90,14 +90,14 @@ pub(super) fn judge(guest: &mut Guest, setting: &str, source: &Hardware, (host, 
     let of_level = level.iter().flatten().copied().filter(|_| !same_model);
     let lacking = of_level.chain(in_use).find(|flag| !target.cpu_flags.contains(*flag));
 
-    let other = format!("another CPU model ({})", target.cpu_model);
+    let other = Bar::OtherCpu(target.cpu_model.clone());
     let same_vendor = source.cpu_model.contains("AMD") == target.cpu_model.contains("AMD");
     let cannot_tell = level.is_none() && source.cpu_flags.is_empty();
     match lacking {
-        _ if is_host && !same_model => guest.bar(host, &other),
-        Some(flag) if is_host => guest.bar(host, &format!("the CPU of {host} lacks {flag}")),
-        Some(flag) => guest.rule_out(host, &format!("the CPU of {host} lacks {flag}, which its type {model} needs")),
-        None if !same_model && (cannot_tell || !same_vendor) => guest.bar(host, &other),
+        _ if is_host && !same_model => guest.bar(host, other),
+        Some(flag) if is_host => guest.bar(host, Bar::CpuLacks { flag: flag.into(), cpu_type: None }),
+        Some(flag) => guest.rule_out(host, Bar::CpuLacks { flag: flag.into(), cpu_type: Some(model.into()) }),
+        None if !same_model && (cannot_tell || !same_vendor) => guest.bar(host, other),
         None => {}
     }
 }

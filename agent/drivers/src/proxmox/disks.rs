@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_site::{Facility, Guest, Need, gib};
+use plimsoll_site::{Bar, DriverError, Facility, Guest, Need, Obstacle, gib};
 
 use super::replies::{Config, Preconditions, Replication, main_option, option};
 
@@ -86,7 +86,8 @@ impl Volumes {
             let copied = if is_disk && !is_replicated { volume.gib } else { 0.0 };
             storage(id).into_iter().for_each(|storage| *rooms.entry(storage).or_default() += copied);
             if volume.is_local.is_none() {
-                guest.hold(&format!("the token cannot see whether {id} is shared: grant it Datastore.Audit"));
+                let why = format!("the token cannot see whether {id} is shared: grant it Datastore.Audit");
+                guest.hold(Obstacle::Unexamined(DriverError::refused(why)));
             }
             if !is_disk {
                 continue;
@@ -95,25 +96,25 @@ impl Volumes {
             has_replicas |= is_replicated;
             guest.local_disk_gib += copied;
             if volume.is_cdrom {
-                guest.hold(&format!("it has a local CD, {id}, which must be ejected first"));
+                guest.hold(Obstacle::LocalCd(id.clone()));
             } else if storage(id).is_none() {
-                guest.hold(&format!("it has a disk of this host, {id}"));
+                guest.hold(Obstacle::HostDisk(id.clone()));
             } else if id.contains("base-") {
-                guest.hold(&format!("its local disk {id} is a linked clone"));
+                guest.hold(Obstacle::LinkedClone(id.clone()));
             } else if volume.has_snapshot && !is_replicated {
-                guest.hold(&format!("it has a snapshot of its local disk {id}"));
+                guest.hold(Obstacle::DiskSnapshot(id.clone()));
             } else if !may_copy {
-                let kind = if is_replicated { "replicated local" } else { "local" };
-                guest.hold(&format!("it has a {kind} disk, {id}; `move_local_disks = true` would let it move"));
+                let kind = if is_replicated { Obstacle::ReplicatedDisk } else { Obstacle::LocalDisk };
+                guest.hold(kind(id.clone()));
             }
         }
         for host in hosts {
             let job = jobs.iter().find(|job| job.replica(&guest.host) == host);
             match job {
-                None if has_replicas => guest.rule_out(host, &format!("it is not replicated to {host}")),
-                None if !jobs.is_empty() => guest.bar(host, &format!("it is not replicated to {host}")),
+                None if has_replicas => guest.rule_out(host, Bar::NotReplicated),
+                None if !jobs.is_empty() => guest.bar(host, Bar::NotReplicated),
                 Some(job) if job.remove_job.is_some() => {
-                    guest.rule_out(host, &format!("its replica on {host} is being removed"));
+                    guest.rule_out(host, Bar::ReplicaGoing);
                 }
                 _ => {}
             }

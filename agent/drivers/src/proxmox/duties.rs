@@ -1,6 +1,6 @@
 //! What a Proxmox cluster needs a node for besides its running guests. A question that fails counts as a duty.
 
-use plimsoll_site::{DriverError, is_same_machine, one_line};
+use plimsoll_site::{DriverError, Duty, is_same_machine, one_line};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -12,7 +12,7 @@ use super::replies::{Config, Interface, Member, Resource, items, spelled};
 /// Tasks that only show a guest's screen. They end with the guest's stay on the node.
 const CONSOLES: [&str; 2] = ["vncproxy", "spiceproxy"];
 
-type Answer = Result<Option<String>, DriverError>;
+type Answer = Result<Option<Duty>, DriverError>;
 
 /// An entry of `/storage`.
 #[derive(Debug, Default, Deserialize)]
@@ -27,6 +27,12 @@ struct Storage {
     server2: String,
     portal: String,
     monhost: String,
+}
+
+/// The first duty that a question finds. One that fails is a duty too.
+fn first_of(questions: &[(&str, &dyn Fn() -> Answer)]) -> Option<Duty> {
+    let unanswered = |duty: &str, error| Some(Duty::Unanswered { duty: duty.into(), error });
+    questions.iter().find_map(|(duty, ask)| ask().unwrap_or_else(|error| unanswered(duty, error)))
 }
 
 impl Storage {
@@ -85,41 +91,44 @@ impl<'a> Duties<'a> {
     }
 
     /// The first reason why a node must stay on.
-    pub(super) fn of(&self, node: &Member) -> Option<String> {
+    pub(super) fn of(&self, node: &Member) -> Option<Duty> {
         let name = node.name.as_str();
-        if self.doors.contains(&node.name) {
-            return Some("Plimsoll reaches the Proxmox API through it".into());
-        }
-        let questions: [(&str, &dyn Fn() -> Answer); 9] = [
+        first_of(&[
             ("hold a guest that the token cannot see", &|| self.hidden_guest(name)),
             ("hold replicas", &|| self.replica(name)),
-            ("hold a guest that HA manages", &|| self.ha_guest(name)),
-            ("be running a task", &|| self.task(name)),
-            ("hold a guest that starts at boot", &|| self.boot_guest(name)),
             ("serve storage", &|| self.served_storage(node)),
             ("route for SDN", &|| self.exit(name)),
             ("hold Ceph disks", &|| self.ceph_disks(name)),
             ("run a Ceph service", &|| self.ceph_service(name)),
-        ];
-        let duty = questions
-            .iter()
-            .find_map(|(what, ask)| ask().unwrap_or_else(|error| Some(format!("it may {what}: {error}"))));
-        duty.as_deref().map(one_line)
+        ])
     }
 
-    pub(super) fn stopped_on(&self, node: &str) -> impl Iterator<Item = &Resource> {
+    /// The same for what would not last. It is asked only of a node with no other duty, so that it hides none.
+    pub(super) fn for_now(&self, name: &str) -> Option<Duty> {
+        first_of(&[
+            ("hold a guest that HA manages", &|| self.ha_guest(name)),
+            ("be running a task", &|| self.task(name)),
+            ("hold a guest that starts at boot", &|| self.boot_guest(name)),
+        ])
+    }
+
+    pub(super) fn door(&self, name: &String) -> Option<Duty> {
+        self.doors.contains(name).then(|| Duty::Door("Proxmox".into()))
+    }
+
+    fn stopped_on(&self, node: &str) -> impl Iterator<Item = &Resource> {
         self.resources.iter().filter(move |entry| entry.is_guest() && entry.node == node && !entry.occupies())
     }
 
     fn hidden_guest(&self, node: &str) -> Answer {
         let export = self.export.as_ref().map_err(Clone::clone)?;
         if !export.nodes.contains(node) {
-            return Err(DriverError::Unconfirmed("Proxmox's metrics leave it out".into()));
+            return Err(DriverError::unconfirmed("Proxmox's metrics leave it out"));
         }
         let guest = export.hidden.iter().find(|guest| guest.host == node || guest.host.is_empty());
         Ok(guest.map(|guest| {
-            let verb = if guest.host.is_empty() { "may hold" } else { "holds" };
-            format!("it {verb} {}, which the token may not see", guest.id)
+            let duty = if guest.host.is_empty() { Duty::MayHoldHiddenGuest } else { Duty::HiddenGuest };
+            duty(guest.id.clone())
         }))
     }
 
@@ -127,25 +136,22 @@ impl<'a> Duties<'a> {
         Ok(self.facts.replication.as_ref().map_err(Clone::clone)?.iter().find_map(|job| {
             let guest = self.resources.iter().find(|entry| entry.is_guest() && entry.vmid.0 == job.guest.0);
             let name = guest.map_or_else(|| job.guest.0.to_string(), Resource::label);
-            (job.replica(guest.map_or("", |guest| &guest.node)) == node)
-                .then(|| format!("it holds the replica of {name}"))
+            (job.replica(guest.map_or("", |guest| &guest.node)) == node).then_some(Duty::Replica(name))
         }))
     }
 
     fn ha_guest(&self, node: &str) -> Answer {
         let ha = self.facts.ha.as_ref().map_err(Clone::clone)?;
         let guest = self.stopped_on(node).find(|guest| ha.fences_for(&guest.id));
-        Ok(guest.map(|guest| {
-            format!("HA would fence it for the stopped guest {}; move that, or set it to `disabled`", guest.label())
-        }))
+        Ok(guest.map(|guest| Duty::Fenced(guest.label())))
     }
 
     fn task(&self, node: &str) -> Answer {
         let running = self.facts.tasks[node].as_ref().map_err(Clone::clone)?;
         let task = running.iter().find(|task| !CONSOLES.contains(&&*task.kind));
         Ok(task.map(|task| match &*task.kind {
-            "vzdump" => "it is running a backup".into(),
-            kind => format!("it is running a task ({kind})"),
+            "vzdump" => Duty::Backup,
+            kind => Duty::Task(one_line(kind)),
         }))
     }
 
@@ -153,7 +159,7 @@ impl<'a> Duties<'a> {
         for guest in self.stopped_on(node).filter(|guest| !guest.template.is_set()) {
             let config: Config = self.api.get(&["nodes", node, &guest.kind, &guest.number(), "config"], &[])?;
             if config.get("onboot").is_some_and(|flag| !["0", "false"].contains(&&*flag)) {
-                return Ok(Some(format!("the stopped guest {} would start when it is woken", guest.label())));
+                return Ok(Some(Duty::StartsGuest(guest.label())));
             }
         }
         Ok(None)
@@ -163,7 +169,7 @@ impl<'a> Duties<'a> {
         let all = self.storage.as_ref().map_err(Clone::clone)?;
         if all.is_empty() {
             // Every cluster has `local`.
-            return Err(DriverError::Refused("the token sees no storage: grant it Datastore.Audit".into()));
+            return Err(DriverError::refused("the token sees no storage: grant it Datastore.Audit"));
         }
         let enabled = || all.iter().filter(|storage| !storage.disable.is_set());
         let mut own: Vec<String> = node.ip.iter().chain([&node.name]).cloned().collect();
@@ -178,13 +184,13 @@ impl<'a> Duties<'a> {
             storage.kind == "drbd" && is_on_it(storage)
                 || storage.servers().any(|server| own.iter().any(|own| is_same_machine(own, server)))
         };
-        Ok(enabled().find(serves).map(|storage| format!("it serves the storage {}", storage.storage)))
+        Ok(enabled().find(serves).map(|storage| Duty::Storage(one_line(&storage.storage))))
     }
 
     fn exit(&self, node: &str) -> Answer {
         let mut zones = self.zones.as_ref().map_err(Clone::clone)?.iter().flatten();
         let zone = zones.find(|zone| items(&zone.exitnodes).any(|exit| exit == node));
-        Ok(zone.map(|zone| format!("it is an exit node of the SDN zone {}", zone.zone)))
+        Ok(zone.map(|zone| Duty::Exit(one_line(&zone.zone))))
     }
 
     /// Ceph's own tree has the OSDs on multipath and iSCSI, and the list of disks those of a Ceph that Proxmox did not set up.
@@ -193,7 +199,7 @@ impl<'a> Duties<'a> {
         let disks: Vec<Value> = self.api.get(&["nodes", node, "disks", "list"], &query)?;
         let is_osd = |disk: &Value| !disk["osdid"].is_null() && Number::from(disk["osdid"].clone()).0 >= 0.0;
         let holds = disks.iter().any(is_osd) || has_osd(&self.ceph::<Value>(node, "osd")?["root"], node);
-        Ok(holds.then(|| "it holds Ceph disks".into()))
+        Ok(holds.then_some(Duty::CephDisks))
     }
 
     fn ceph_service(&self, node: &str) -> Answer {
@@ -203,7 +209,7 @@ impl<'a> Duties<'a> {
                 is_same_machine(&spelled(host), node)
             };
             if self.ceph::<Vec<Value>>(node, kind)?.iter().any(is_here) {
-                return Ok(Some(format!("it runs a Ceph {title}")));
+                return Ok(Some(Duty::CephService(title.into())));
             }
         }
         Ok(None)
@@ -211,9 +217,10 @@ impl<'a> Duties<'a> {
 
     /// Only two of Proxmox's errors mean that there is no Ceph.
     fn ceph<T: Default + serde::de::DeserializeOwned>(&self, node: &str, kind: &str) -> Result<T, DriverError> {
-        let means_none = |error: &str| error.contains("binary not installed") || error.contains("not initialized");
+        let means_none =
+            |error: &DriverError| error.was_told("binary not installed") || error.was_told("not initialized");
         match self.api.get(&["nodes", node, "ceph", kind], &[]) {
-            Err(error) if means_none(&error.to_string()) => Ok(T::default()),
+            Err(error) if means_none(&error) => Ok(T::default()),
             answer => answer,
         }
     }

@@ -2,11 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_site::{DriverError, Guest, gib, one_line};
+use plimsoll_data::cluster::GuestKind;
+use plimsoll_site::{DriverError, Guest, Obstacle, gib, one_line};
 use serde::Deserialize;
 
 use super::api::{Number, ProxmoxApi};
 use super::replies::{Resource, items};
+
+/// The kind of the guest with this id.
+pub(super) fn kind_of(id: &str) -> GuestKind {
+    if id.starts_with("lxc/") { GuestKind::Container } else { GuestKind::Vm }
+}
 
 impl Resource {
     pub(super) fn is_guest(&self) -> bool {
@@ -46,23 +52,23 @@ impl Resource {
     /// The memory that the guest `id` takes on its host. A container's `mem` is that of its cgroup, but a VM's is its
     /// own report, which says little about the host.
     pub(super) fn used_gib(&self, id: &str) -> Option<f64> {
-        let bytes = if plimsoll_data::is_container(id) { self.mem } else { self.memhost };
+        let bytes = if kind_of(id) == GuestKind::Container { self.mem } else { self.memhost };
         (bytes.0 > 0.0).then(|| gib(bytes.0))
     }
 
     /// The guest, with the obstacles that the cluster's list shows.
     pub(super) fn guest(&self) -> Guest {
         let stuck = if self.kind == "lxc" {
-            Some("it is a container, which cannot move without a restart".into())
+            Some(Obstacle::Container)
         } else if self.is_migrating() {
-            Some("it is migrating".into())
+            Some(Obstacle::Migrating)
         } else if let Some(lock) = &self.lock {
-            Some(format!("it is locked ({lock})"))
+            Some(Obstacle::Locked(one_line(lock)))
         } else if self.status != "running" {
-            Some(format!("its status is {:?}", self.status))
+            Some(Obstacle::Status(self.status.clone()))
         } else {
             let unsettled = self.hastate.as_deref().filter(|ha| !["started", "ignored"].contains(ha));
-            unsettled.map(|ha| format!("its HA state is {ha}"))
+            unsettled.map(|ha| Obstacle::HaState(one_line(ha)))
         };
         Guest {
             id: self.id.clone(),
@@ -71,7 +77,9 @@ impl Resource {
             vcpus: self.vcpus(),
             memory_gib: gib(self.maxmem.0),
             migrating: self.is_migrating(),
-            stuck: stuck.as_deref().map(one_line),
+            stuck,
+            kind: kind_of(&self.id),
+            is_template: self.template.is_set(),
             tags: items(self.tags.as_deref().unwrap_or_default()).map(one_line).collect(),
             pool: self.pool.as_deref().map(one_line),
             uptime_seconds: self.uptime.map(|uptime| uptime.0 as u64),
@@ -152,7 +160,8 @@ impl Export {
                 memory_gib: gib(figure("mem_total").unwrap_or(0.0)),
                 uptime_seconds: figure("uptime").map(|uptime| uptime as u64),
                 cores: figure("cpu_current").zip(figure("cpu_max")).map(|(share, cpus)| share * cpus),
-                stuck: Some("the token may not see it".into()),
+                stuck: Some(Obstacle::Hidden),
+                kind: kind_of(id),
                 ..Guest::default()
             }
         };

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_site::{DriverError, Guest};
+use plimsoll_site::{Bar, DriverError, Guest, Obstacle};
 use serde::Deserialize;
 
 use super::api::{Number, ProxmoxApi};
@@ -68,7 +68,7 @@ impl Ha {
         let services: Vec<Service> = api.get(&["cluster", "ha", "resources"], &[])?;
         // Groups are in force until every node runs 9. Around then, whichever kind is not in force says so in an error.
         let ask = |kind| match api.get_if_known::<Vec<Placement>>(&["cluster", "ha", kind]) {
-            Err(error) if error.to_string().contains("been migrated") => Ok(Vec::new()),
+            Err(error) if error.was_told("been migrated") => Ok(Vec::new()),
             answer => answer.map(Option::unwrap_or_default),
         };
         let groups = if services.iter().any(|service| service.group.is_some()) { ask("groups")? } else { Vec::new() };
@@ -121,16 +121,16 @@ impl Ha {
         let Some(service) = self.services.get(&guest.id).filter(|_| self.places(&guest.id)) else { return };
         let partners = self.together.iter().filter(|group| group.contains(&guest.id)).flatten();
         if let Some(partner) = partners.into_iter().find(|id| **id != guest.id) {
-            guest.hold(&format!("an HA rule would move {} with it", self.services[partner].sid));
+            guest.hold(Obstacle::Partner(self.services[partner].sid.clone()));
         }
         for placement in &service.placements {
             let fails_back = !placement.nofailback.is_set() && service.failback.is_none_or(Number::is_set);
             let best = usable.iter().filter_map(|node| Some((placement.priority(node)?, node))).max();
             for host in hosts.clone() {
                 match (placement.priority(host), best) {
-                    (None, _) => guest.rule_out(host, &format!("{} keeps it off {host}", placement.title())),
+                    (None, _) => guest.rule_out(host, Bar::Rule(placement.title())),
                     (Some(priority), Some((highest, home))) if fails_back && priority < highest => {
-                        guest.bar(host, &format!("HA would move it back, since {} prefers {home}", placement.title()));
+                        guest.bar(host, Bar::Preference { rule: placement.title(), home: (*home).to_owned() });
                     }
                     _ => {}
                 }

@@ -34,7 +34,7 @@ pub(super) fn introduce(approach: &Approach) -> Result<Introduction, DriverError
     let keys = keys(approach)?;
     let found = discover(&keys.api(PATIENCE)?)?;
     if found.nodes.iter().all(|node| node.machine.size.is_none()) {
-        return Err(DriverError::Refused("no host tells its size; has the token Sys.Audit on /?".into()));
+        return Err(DriverError::refused("no host tells its size; has the token Sys.Audit on /?"));
     }
     let advice = "If this token may not move VMs, these commands make one that may, for `token_file`:";
     Ok(Introduction {
@@ -51,7 +51,7 @@ pub(super) fn introduce(approach: &Approach) -> Result<Introduction, DriverError
 fn keys(approach: &Approach) -> Result<Keys, DriverError> {
     let ([address], []) = (approach.addresses, approach.shared_storage) else {
         let advice = "give one Proxmox URL and no --shared-storage: the other nodes and the storage are found from it";
-        return Err(DriverError::Refused(advice.into()));
+        return Err(DriverError::refused(advice));
     };
     let has_scheme = address.contains("://");
     let whole = if has_scheme { address.clone() } else { format!("https://{address}") };
@@ -66,7 +66,7 @@ fn keys(approach: &Approach) -> Result<Keys, DriverError> {
             "As root on any node, make a token that can only read:\n\n{READING_TOKEN}\n\n\
              Put its secret in a file that only you can read, as one line: plimsoll@pve!read=SECRET\n"
         ));
-        return Err(DriverError::Refused("no token was given; run this again with --token-file FILE".into()));
+        return Err(DriverError::refused("no token was given; run this again with --token-file FILE"));
     }
     let pin = match approach.fingerprint {
         None if is_encrypted && approach.ca_file.is_none() => confirmed(&url, approach)?,
@@ -92,7 +92,7 @@ fn confirmed(url: &str, approach: &Approach) -> Result<Option<Fingerprint>, Driv
     if !approach.person.confirms(&facts, "Is it the same?") {
         let advice = "the token was not sent; if the fingerprint is right, give it with --fingerprint, or name the CA \
                       with --ca-file";
-        return Err(DriverError::Refused(advice.into()));
+        return Err(DriverError::refused(advice));
     }
     let client = plimsoll_http::client(url, None, PATIENCE);
     let is_vouched_for = client.is_ok_and(|(client, url)| client.head(url).send().is_ok());

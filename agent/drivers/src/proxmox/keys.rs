@@ -7,14 +7,14 @@ use plimsoll_data::Cluster;
 use plimsoll_data::cluster::drivers::has_secret;
 use plimsoll_http::Trust;
 use plimsoll_site::meter::Meter;
-use plimsoll_site::{DriverError, Hypervisor};
+use plimsoll_site::{Abilities, DriverError, Hypervisor};
 use serde::Deserialize;
 
 use super::api::ProxmoxApi;
 use super::load::ProxmoxMeter;
 use super::{Proxmox, init, power};
 use crate::init::{Approach, Introduction};
-use crate::registry::{Abilities, Driver, Platform, of_host, unreachable};
+use crate::registry::{Driver, Platform, of_host, unreachable};
 use crate::rest;
 
 pub(crate) const DRIVER: Driver = Driver { key: KEY, check, platform: Some(&ProxmoxVe), switch: Some(power::open) };
@@ -57,7 +57,7 @@ impl Keys {
         let trust = Trust { ca_file: self.ca_file.as_deref(), pins: &rest::pins(&self.fingerprints)? };
         let (client, url) = rest::client(&self.url, trust, timeout)?;
         let token = rest::secret(self.token_file.as_deref(), self.token_env.as_deref())?;
-        let token = token.ok_or_else(|| DriverError::Refused("[proxmox] needs `token_file` or `token_env`".into()))?;
+        let token = token.ok_or_else(|| DriverError::refused("[proxmox] needs `token_file` or `token_env`"))?;
         let mut api = ProxmoxApi::new(client, url, token.expose())?;
         for url in &self.fallback_urls {
             let (client, url) = rest::client(url, trust, timeout)?;
@@ -68,7 +68,7 @@ impl Keys {
 }
 
 pub(super) fn api(cluster: &Cluster, timeout: Duration) -> Result<ProxmoxApi, DriverError> {
-    Keys::of(cluster).map_err(DriverError::Refused)?.ok_or_else(|| unreachable("any host"))?.api(timeout)
+    Keys::of(cluster).map_err(DriverError::refused)?.ok_or_else(|| unreachable("any host"))?.api(timeout)
 }
 
 fn check(cluster: &Cluster) -> Result<(), String> {

@@ -65,7 +65,7 @@ impl Proxmox {
         } else {
             return Ok(());
         };
-        Err(DriverError::Refused(advice.into()))
+        Err(DriverError::refused(advice))
     }
 
     fn members(&self) -> Result<Vec<Member>, DriverError> {
@@ -132,5 +132,5 @@ impl Hypervisor for Proxmox {
 
 fn vmid(id: &str) -> Result<&str, DriverError> {
     let number = id.strip_prefix("qemu/").filter(|number| number.parse::<u32>().is_ok());
-    number.ok_or_else(|| DriverError::Refused(format!("{id:?} is not the id of a Proxmox VM")))
+    number.ok_or_else(|| DriverError::refused(format!("{id:?} is not the id of a Proxmox VM")))
 }

@@ -89,7 +89,7 @@ fn bridges(api: &ProxmoxApi, name: &str) -> Result<Vec<Interface>, DriverError> 
     listed.retain(|interface| matches!(&*interface.kind, "bridge" | "OVSBridge" | "vnet"));
     if listed.is_empty() {
         // Proxmox leaves them out without a word.
-        return Err(DriverError::Refused("the token sees no bridge there: grant it SDN.Audit".into()));
+        return Err(DriverError::refused("the token sees no bridge there: grant it SDN.Audit"));
     }
     listed.retain(|bridge| bridge.active.is_set());
     Ok(listed)

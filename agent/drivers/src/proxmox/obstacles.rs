@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_site::{Doubts, DriverError, Facility, Guest, Hardware, Need};
+use plimsoll_site::{Bar, Doubts, DriverError, Facility, Guest, Hardware, Need, Obstacle, one_line};
 use reqwest::StatusCode;
 use serde_json::Value;
 
@@ -64,11 +64,12 @@ impl Court<'_> {
         let source = &self.hosts[&guest.host];
         self.devices(guest, config, found.as_ref());
         if let Some(reason) = hindrance(config, status.as_ref(), &self.shared) {
-            guest.hold(&reason);
+            guest.hold(reason);
         }
-        if config.get("hugepages").is_some() {
-            // They are not charged to its cgroup.
+        // Neither huge pages nor shared memory, which is all that a VM with virtiofs has, count as its cgroup's.
+        if config.all(&["hugepages", "virtiofs"]).next().is_some() {
             guest.memory_used_gib = None;
+            guest.hides_memory = true;
         }
         let replication = self.facts.replication.as_ref().map_err(Clone::clone)?;
         let jobs: Vec<_> = replication.iter().filter(|job| job.guest.0 == listed.vmid.0).collect();
@@ -96,8 +97,8 @@ impl Court<'_> {
             }
             let cut_off = |card: &&String| !carries(target, card) && carries(source, card);
             if let Some(card) = cards.iter().find(cut_off) {
-                let [bridge, tag] = ["bridge", "tag"].map(|key| option(card, key).unwrap_or_default());
-                guest.rule_out(host, &format!("the bridge {bridge} on {host} does not pass VLAN {tag}"));
+                let [bridge, tag] = ["bridge", "tag"].map(|key| option(card, key).unwrap_or_default().to_owned());
+                guest.rule_out(host, Bar::Vlan { bridge, tag });
             }
         }
         self.backups(guest, listed);
@@ -121,12 +122,12 @@ impl Court<'_> {
             devices.extend(listed.map(|key| (key.clone(), is_mapped(key) || !is_device(key))));
         }
         for (key, can_start_elsewhere) in devices {
-            guest.hold(&format!("it has a passed-through device, {key}"));
+            guest.hold(Obstacle::Device(format!("device, {key}")));
             let others = self.hosts.keys().filter(|host| !can_start_elsewhere && **host != guest.host);
             guest.cannot_restart.extend(others.cloned().collect::<Vec<_>>());
         }
         if let Some(partner) = found.and_then(|found| found.dependent_ha_resources.first()) {
-            guest.hold(&format!("an HA rule would move {partner} with it"));
+            guest.hold(Obstacle::Partner(partner.clone()));
         }
     }
 
@@ -134,40 +135,40 @@ impl Court<'_> {
         match (&self.facts.backups, &self.facts.tasks[&listed.node]) {
             (Ok(jobs), Ok(running)) => {
                 if let Some(reason) = backups::hold(listed, jobs, running, self.now) {
-                    guest.hold(&reason);
+                    guest.hold(reason);
                 }
                 for (host, target) in self.hosts {
                     backups::judge(guest, listed, jobs, &self.hosts[&listed.node], (host, target));
                 }
             }
-            (Err(error), _) | (_, Err(error)) => guest.hold(&format!("a backup may be running: {error}")),
+            (Err(error), _) | (_, Err(error)) => guest.hold(Obstacle::Unexamined(error.clone())),
         }
     }
 }
 
 /// What in its configuration or state rules out any live move.
-fn hindrance(config: &Config, status: Option<&Resource>, shared: &Shared) -> Option<String> {
+fn hindrance(config: &Config, status: Option<&Resource>, shared: &Shared) -> Option<Obstacle> {
     let has = |key| config.get(key).is_some();
     let is_local = |file: &String| file.split_once(':').is_some_and(|(storage, _)| shared.get(storage) != Some(&true));
-    Some(if let Some(lock) = config.get("lock") {
-        format!("it is locked ({lock})")
-    } else if let Some(state) = status.and_then(|status| status.qmpstatus.as_ref()).filter(|state| *state != "running")
-    {
-        format!("it is not running, but {state:?}")
-    } else if has("affinity") {
-        "its vCPUs are pinned to this host's CPUs".into()
+    Some(if has("affinity") {
+        Obstacle::PinnedCpus
     } else if config.all(&["numa"]).any(|(_, cell)| option(&cell, "hostnodes").is_some()) {
-        "its memory is bound to this host's NUMA nodes".into()
+        Obstacle::PinnedMemory
     } else if has("hugepages") {
-        "it uses huge pages, and Proxmox does not tell whether another node can provide them".into()
+        Obstacle::HugePages
     } else if has("amd-sev") || has("intel-tdx") {
-        "its memory is encrypted for this host".into()
+        Obstacle::Encrypted
     } else if config.all(&["virtiofs"]).next().is_some() {
-        "it mounts a folder of this host".into()
+        Obstacle::HostFolder
     } else if config.get("vga").is_some_and(|display| option(&display, "clipboard") == Some("vnc")) {
-        "it has a VNC clipboard".into()
+        Obstacle::Clipboard
+    } else if let Some(script) = config.get("hookscript").filter(is_local) {
+        Obstacle::HookScript(script)
+    } else if let Some(lock) = config.get("lock") {
+        Obstacle::Locked(lock)
     } else {
-        format!("its hook script {} is not on shared storage", config.get("hookscript").filter(is_local)?)
+        let state = status?.qmpstatus.as_ref().filter(|state| *state != "running")?;
+        Obstacle::Inactive(format!("not running, but {state:?}"))
     })
 }
 
@@ -205,12 +206,12 @@ fn objections(guest: &mut Guest, found: &Preconditions, host: &str) {
     for (kind, things) in found.not_allowed_nodes.get(host).into_iter().flatten() {
         let Some(thing) = things.get(0) else { continue };
         let thing = thing.as_str().or_else(|| thing.get("sid").and_then(Value::as_str)).unwrap_or_default();
-        let reason = format!("{}: {thing}", kind.replace(['_', '-'], " "));
+        let reason = Bar::Objection(one_line(&format!("{}: {thing}", kind.replace(['_', '-'], " "))));
         // A guest in the way may leave, unlike storage or a device that is not there.
-        if kind.starts_with("unavailable") { guest.rule_out(host, &reason) } else { guest.bar(host, &reason) }
+        if kind.starts_with("unavailable") { guest.rule_out(host, reason) } else { guest.bar(host, reason) }
     }
     // Older releases leave the list empty for a running VM.
     if !found.allowed_nodes.is_empty() && !found.allowed_nodes.iter().any(|node| node == host) {
-        guest.bar(host, "Proxmox does not allow it");
+        guest.bar(host, Bar::Objection("Proxmox does not allow it".into()));
     }
 }

@@ -33,7 +33,7 @@ impl Power for ProxmoxPower {
         let config: Value = self.api.get(&["nodes", node, "config"], &[]).map_err(DriverError::beforehand)?;
         if config.get("wakeonlan").is_none() {
             let advice = "it could not be woken again: give it an address with `pvenode config set --wakeonlan MAC`";
-            return Err(DriverError::Refused(advice.into()));
+            return Err(DriverError::refused(advice));
         }
         self.read()
     }

@@ -1,6 +1,6 @@
 //! The votes of a Proxmox cluster: its nodes', and a QDevice's.
 
-use plimsoll_site::{DriverError, Votes};
+use plimsoll_site::{DriverError, Duty, Votes};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -18,7 +18,7 @@ struct Voter {
 }
 
 /// The votes, and why no node at all may leave, if that is so.
-pub(super) fn read(api: &ProxmoxApi, members: &[Member]) -> Result<(Votes, Option<String>), DriverError> {
+pub(super) fn read(api: &ProxmoxApi, members: &[Member]) -> Result<(Votes, Option<Duty>), DriverError> {
     let voters: Vec<Voter> = api.get(&["cluster", "config", "nodes"], &[])?;
     let weight = |name: &str| voters.iter().find(|voter| voter.node == name)?.quorum_votes;
     let nodes = || members.iter().filter(|member| member.kind == "node");
@@ -28,13 +28,13 @@ pub(super) fn read(api: &ProxmoxApi, members: &[Member]) -> Result<(Votes, Optio
     };
     let objection = match api.get::<Value>(&["cluster", "config", "qdevice"], &[]) {
         Ok(device) => count_device(&mut votes, &device),
-        Err(error) => Some(format!("the quorum may rest on a QDevice: {error}")),
+        Err(error) => Some(Duty::Unanswered { duty: "be needed for a quorum that rests on a QDevice".into(), error }),
     };
     Ok((votes, objection))
 }
 
 /// `pvecm` gives a QDevice one vote on an even cluster. On an odd one it has N-1, and is the weightiest member.
-fn count_device(votes: &mut Votes, device: &Value) -> Option<String> {
+fn count_device(votes: &mut Votes, device: &Value) -> Option<Duty> {
     let nodes = votes.members.len() as u32;
     let splits = match device.get("Algorithm").and_then(Value::as_str) {
         Some(algorithm) => !algorithm.contains("LMS"),
@@ -44,8 +44,7 @@ fn count_device(votes: &mut Votes, device: &Value) -> Option<String> {
     votes.members.insert(DEVICE.into(), weight);
     let is_connected = device["State"] == "Connected";
     votes.present.extend(is_connected.then(|| DEVICE.into()));
-    let moment = if is_connected { "if that fails" } else { "while that is down" };
-    (weight > 1).then(|| format!("the QDevice has {weight} votes, so the quorum needs every node {moment}"))
+    (weight > 1).then(|| Duty::Outvoted { voter: DEVICE.into(), votes: weight, is_present: is_connected })
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fs, thread};
 
-use plimsoll_site::{Examine, Guest, Hypervisor, Intent, Route, Survey};
+use plimsoll_site::{Examine, Guest, Hypervisor, Intent, Obstacle, Route, Survey};
 use plimsoll_tests::shared;
 use serde_json::{Value, json};
 
@@ -112,7 +112,8 @@ fn digits<'a>(nodes: impl IntoIterator<Item = &'a String>) -> String {
 /// Each guest's node, what holds it, and the nodes that it may not move to and could not be started on.
 fn verdicts(survey: &Survey) -> Vec<String> {
     let verdict = |guest: &Guest| {
-        let (stuck, barred) = (guest.stuck.as_deref().unwrap_or("free"), digits(guest.barred.keys()));
+        let stuck = guest.stuck.as_ref().map_or("free".into(), ToString::to_string);
+        let barred = digits(guest.barred.keys());
         format!("{} on {}: {stuck} | {barred} | {}", guest.name, guest.host, digits(&guest.cannot_restart))
     };
     survey.guests.iter().map(verdict).collect()
@@ -124,8 +125,8 @@ fn every_guest_and_node_has_its_verdict() {
         let Some(replay) = Replay::of(release) else { return };
         let survey = replay.survey();
         // On 8 a group takes web1 back to pve1. On 9 a rule keeps it from web2, and another prefers pve2 for dns.
-        let [web1, web2] = if release == 8 { ["2345", "5"] } else { ["25", "15"] };
-        let dns = if release == 8 { "15" } else { "1345" };
+        let [web1, web2] = if release == 8 { ["2345", ""] } else { ["2", "1"] };
+        let dns = if release == 8 { "1" } else { "1345" };
         let (allow, container) =
             ("`move_local_disks = true` would let it move", "it is a container, which cannot move without a restart");
         let expected = [
@@ -133,11 +134,11 @@ fn every_guest_and_node_has_its_verdict() {
             format!("web2 on pve2: a backup job runs on pve2, and would miss it if it left | {web2} | "),
             "db on pve2: it is locked (backup) | 345 | 345".into(),
             format!("mail on pve3: it has a replicated local disk, tank:vm-103-disk-0; {allow} | 125 | 125"),
-            format!("build on pve3: it has a local disk, local-lvm:vm-104-disk-0; {allow} | 5 | 1245"),
-            "cache on pve1: free | 5 | ".into(),
-            "ci-local on pve4: free | 5 | ".into(),
+            format!("build on pve3: it has a local disk, local-lvm:vm-104-disk-0; {allow} |  | 1245"),
+            "cache on pve1: free |  | ".into(),
+            "ci-local on pve4: free |  | ".into(),
             format!("dns on pve2: {container} | {dns} | 1345"),
-            format!("proxy on pve3: {container} | 15 | 1245"),
+            format!("proxy on pve3: {container} | 1 | 1245"),
             "qemu/110 on pve4: the token may not see it |  | ".into(),
         ];
         assert_eq!(verdicts(&survey), expected, "release {release}");
@@ -148,8 +149,8 @@ fn every_guest_and_node_has_its_verdict() {
             "it holds qemu/110, which the token may not see",
             "the stopped guest db-old would start when it is woken",
         ];
-        assert_eq!(survey.duties.values().collect::<Vec<_>>(), duties);
-        assert_eq!((digits(&survey.maintenance), &survey.hold), ("5".into(), &None));
+        assert_eq!(survey.duties.values().map(ToString::to_string).collect::<Vec<_>>(), duties);
+        assert_eq!((digits(&survey.maintenance), &survey.standstill), ("5".into(), &None));
         assert_eq!(survey.apart, if release == 8 { vec![] } else { vec![["qemu/100", "qemu/101"]] });
         assert_eq!(survey.votes.as_ref().unwrap().members.values().sum::<u32>(), 9);
 
@@ -167,7 +168,7 @@ fn every_guest_and_node_has_its_verdict() {
 fn each_duty_of_a_node_holds_it_alone() {
     for release in [8, 9] {
         let Some(replay) = Replay::of(release).map(Replay::relieved) else { return };
-        let duty = |node| replay.survey().duties.remove(node).unwrap_or_default();
+        let duty = |node| replay.survey().duties.get(node).map(ToString::to_string).unwrap_or_default();
         // Only pve3 has ZFS.
         assert!(duty("pve3").starts_with("qemu/110, which the token may not see, may need it for a replica"));
         assert_eq!(duty("pve5"), "");
@@ -215,15 +216,15 @@ fn local_disks_move_when_allowed_and_a_replicated_one_only_to_its_replica() {
         let Some(mut replay) = Replay::of(release) else { return };
         replay.driver.may_copy_disks = true;
         let survey = replay.survey();
-        assert_eq!(verdicts(&survey)[3..5], ["mail on pve3: free | 125 | 125", "build on pve3: free | 5 | 1245"]);
+        assert_eq!(verdicts(&survey)[3..5], ["mail on pve3: free | 125 | 125", "build on pve3: free |  | 1245"]);
         assert_eq!(["mail", "build", "ci-local"].map(|name| guest(&survey, name).local_disk_gib), [0.0, 32.0, 0.0]);
 
         replay.edit_resource("storage/pve1/local-lvm", |storage| storage["disk"] = storage["maxdisk"].clone());
         replay.edit("nodes/pve3/qemu/104/config", |config| config["parent"] = json!("before-upgrade"));
         let survey = replay.survey();
         let build = guest(&survey, "build");
-        assert_eq!(build.barred["pve1"], "it needs 32.0 GiB in the storage local-lvm, and pve1 has 0.0");
-        assert_eq!(build.stuck.as_deref(), Some("it has a snapshot of its local disk local-lvm:vm-104-disk-0"));
+        assert_eq!(build.barred["pve1"].words("pve1"), "it needs 32.0 GiB in the storage local-lvm, and pve1 has 0.0");
+        assert_eq!(build.stuck, Some(Obstacle::DiskSnapshot("local-lvm:vm-104-disk-0".into())));
     }
 }
 
@@ -232,25 +233,21 @@ fn what_a_vm_needs_of_a_node_is_foreseen() {
     let Some(replay) = Replay::of(9) else { return };
     for (key, value, expected) in [
         ("net1", "virtio=BC:24:11:00:01:08,bridge=vmbr1", "free | 345 | 345"),
-        ("cpu", "x86-64-v3", "free | 5 | "),
+        ("cpu", "x86-64-v3", "free |  | "),
         ("cpu", "Icelake-Server-noTSX", "free | 45 | 45"),
         ("cpu", "host", "free | 45 | "),
-        ("serial0", "socket", "free | 5 | "),
-        ("usb0", "host=1-2", "it has a passed-through device, usb0 | 5 | 2345"),
-        ("hostpci0", "mapping=gpu", "it has a passed-through device, hostpci0 | 5 | "),
+        ("serial0", "socket", "free |  | "),
+        ("usb0", "host=1-2", "it has a passed-through device, usb0 |  | 2345"),
+        ("hostpci0", "mapping=gpu", "it has a passed-through device, hostpci0 |  | "),
         (
             "ide2",
             "local:iso/a.iso,media=cdrom",
-            "it has a local CD, local:iso/a.iso, which must be ejected first | 5 | ",
+            "it has a local CD, local:iso/a.iso, which must be ejected first |  | ",
         ),
-        ("ide2", "none,media=cdrom", "free | 5 | "),
-        ("scsi1", "/dev/disk/by-id/a,size=1T", "it has a disk of this host, /dev/disk/by-id/a | 5 | 2345"),
-        (
-            "hugepages",
-            "1024",
-            "it uses huge pages, and Proxmox does not tell whether another node can provide them | 5 | ",
-        ),
-        ("hookscript", "local:snippets/a.pl", "its hook script local:snippets/a.pl is not on shared storage | 5 | "),
+        ("ide2", "none,media=cdrom", "free |  | "),
+        ("scsi1", "/dev/disk/by-id/a,size=1T", "it has a disk of this host, /dev/disk/by-id/a |  | 2345"),
+        ("hugepages", "1024", "it uses huge pages, and it is not known whether another host can provide them |  | "),
+        ("hookscript", "local:snippets/a.pl", "its hook script local:snippets/a.pl is not on shared storage |  | "),
     ] {
         let path = "nodes/pve1/qemu/108/config";
         let before = replay.replies.lock().unwrap()[path].clone();
@@ -265,10 +262,10 @@ fn what_a_vm_needs_of_a_node_is_foreseen() {
     replay.edit_resource("storage/pve3/nfs", |storage| storage["status"] = json!("unknown"));
     replay.edit("nodes/pve4/capabilities/qemu/machines", |machines| drop(machines.as_array_mut().unwrap().drain(..2)));
     let survey = replay.survey();
-    assert_eq!(guest(&survey, "cache").barred["pve2"], "the bridge vmbr1 on pve2 does not pass VLAN 20");
+    assert_eq!(guest(&survey, "cache").barred["pve2"].words("pve2"), "the bridge vmbr1 on pve2 does not pass VLAN 20");
     let web1 = guest(&survey, "web1");
     assert_eq!(
-        [&web1.barred["pve3"], &web1.barred["pve4"]],
+        [web1.barred["pve3"].words("pve3"), web1.barred["pve4"].words("pve4")],
         ["pve3 has no storage nfs", "pve4 has no machine type pc-i440fx-10.1"]
     );
     assert_eq!(digits(&web1.cannot_restart), "3");
@@ -312,7 +309,7 @@ fn a_token_that_only_reads_gets_the_same_verdicts_but_makes_no_move() {
     questions.iter().filter(|question| question.ends_with("/migrate")).for_each(forbid);
     let survey = replay.survey();
     assert_eq!(verdicts(&survey), sound);
-    assert!(survey.notes[0].contains("VM.Migrate"), "{:?}", survey.notes);
+    assert!(survey.omissions[0].to_string().contains("VM.Migrate"), "{:?}", survey.omissions);
 
     replay.asked.lock().unwrap().clear();
     let route = Route { vm: "qemu/108".into(), name: "cache".into(), from: "pve1".into(), to: "pve3".into() };

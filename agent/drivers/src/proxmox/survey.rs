@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use plimsoll_site::{Doubts, DriverError, Examine, Hardware, Host, Survey, candidates, gib, one_line};
+use plimsoll_site::{
+    Doubts, DriverError, Duty, Examine, Guest, Hardware, Host, Obstacle, Omission, Standstill, Survey, candidates, gib,
+    one_line,
+};
 use serde_json::Value;
 
 use super::api::Number;
@@ -21,7 +24,7 @@ pub(super) struct Look<'a> {
     members: Vec<Member>,
     resources: Vec<Resource>,
     /// Why no node at all may be switched off.
-    objection: Option<String>,
+    objection: Option<Duty>,
     doubts: Doubts,
 }
 
@@ -48,7 +51,7 @@ impl<'a> Look<'a> {
             look.find_duties(&mut survey, &facts, &export);
         }
         for guest in export.into_iter().flat_map(|export| export.hidden) {
-            survey.notes.push(format!("the token may not see {}: {}", guest.id, guests::remedy(&guest)));
+            survey.omissions.push(Omission::HiddenGuest { guest: guest.id.clone(), remedy: guests::remedy(&guest) });
             if guest.uptime_seconds != Some(0) && survey.hosts.contains_key(&guest.host) {
                 survey.guests.push(guest);
             }
@@ -79,26 +82,26 @@ impl<'a> Look<'a> {
             let (votes, objection) = quorum::read(api, &self.members)?;
             (survey.votes, self.objection) = (Some(votes), objection);
             if !cluster.quorate.is_set() {
-                survey.hold = Some("the Proxmox cluster has no quorum".into());
+                survey.standstill = Some(Standstill::NoQuorum("Proxmox".into()));
             } else if rebalances(&api.get(&["cluster", "options"], &[])?) {
-                survey.hold = Some("Proxmox's ha-auto-rebalance is on, and would undo every move".into());
+                survey.standstill = Some(Standstill::OwnBalancer("Proxmox's ha-auto-rebalance".into()));
             }
         }
         let unlisted = self.members.iter().filter(|member| member.kind == "node" && !names.contains(&member.name));
-        let note = |node: &Member| format!("{} is not in the cluster file, and is left alone", one_line(&node.name));
-        survey.notes.extend(unlisted.map(note));
+        survey.omissions.extend(unlisted.map(|node| Omission::UnlistedHost(one_line(&node.name))));
         Ok(survey)
     }
 
     fn host(&self, name: &str) -> Host {
         let api = &self.driver.api;
         if let Some(why) = nodes::absence(&self.members, name) {
-            return Host::Silent(why.into());
+            return Host::Silent(DriverError::unconfirmed(why));
         }
         // Taken as zero, a missing size would make a full node look roomy.
         if let Some(guest) = self.guests().find(|guest| guest.node == name && !guest.maxmem.is_set()) {
             let label = guest.label();
-            return Host::Silent(format!("Proxmox has no figures for its guest {label}; is pvestatd running?"));
+            let why = format!("Proxmox has no figures for its guest {label}; is pvestatd running?");
+            return Host::Silent(DriverError::unconfirmed(why));
         }
         let is_listed = self.examine.lists(name);
         if let Some(sketch) = nodes::sketch(&self.resources, name).filter(|_| !is_listed) {
@@ -109,7 +112,7 @@ impl<'a> Look<'a> {
                 Host::Up(Hardware { offers: nodes::offers(api, &self.resources, name), ..hardware })
             }
             Ok(hardware) => Host::Up(hardware),
-            Err(error) => Host::Silent(error.to_string()),
+            Err(error) => Host::Silent(error),
         }
     }
 
@@ -126,9 +129,7 @@ impl<'a> Look<'a> {
         let answered = || details.iter().flatten();
         let watches = !matches!(self.examine, Examine::Move(_)) && answered().all(|details| details.found.is_none());
         if watches && answered().any(Details::was_forbidden) {
-            let note =
-                "the token may not migrate (VM.Migrate), so moves are judged without Proxmox's own preconditions";
-            survey.notes.push(note.into());
+            survey.omissions.push(Omission::Preconditions { right: "VM.Migrate".into() });
         }
 
         let in_maintenance = |name: &str| {
@@ -150,27 +151,36 @@ impl<'a> Look<'a> {
             let guest = &mut survey.guests[index];
             let judged = details.and_then(|details| {
                 if details.was_forbidden() && !watches {
-                    guest.hold("the token may not migrate it: grant it VM.Migrate");
+                    guest.hold(Obstacle::Forbidden { right: "VM.Migrate".into() });
                 }
                 court.judge(guest, listed, &details, &mut doubts)
             });
             if let Err(error) = judged {
-                guest.hold(&format!("it cannot be examined: {error}"));
-                objection.get_or_insert(one_line(&format!("{} may need it after a failure: {error}", guest.name)));
-            }
-            for host in &survey.maintenance {
-                guest.bar(host, &format!("{host} is in HA maintenance mode"));
+                guest.hold(Obstacle::Unexamined(error.clone()));
+                objection.get_or_insert(Duty::ForUnexaminedGuest { guest: guest.name.clone(), error });
             }
         }
+        survey.stopped = self.stopped(&court, survey);
         if let Ok(ha) = &facts.ha {
-            let occupying = |group: &Vec<String>| {
-                let is_listed = |id: &&String| survey.guests.iter().any(|guest| guest.id == **id);
-                Some(group.iter().filter(is_listed).cloned().collect::<Vec<_>>()).filter(|group| group.len() > 1)
-            };
-            survey.together = ha.together.iter().filter_map(occupying).collect();
-            survey.apart = ha.apart.iter().filter_map(occupying).collect();
+            survey.together.clone_from(&ha.together);
+            survey.apart.clone_from(&ha.apart);
         }
         (self.doubts, self.objection) = (doubts, self.objection.take().or(objection));
+    }
+
+    /// The stopped guests of the examined nodes, each with where it could not be started.
+    fn stopped(&self, court: &Court, survey: &Survey) -> Vec<Guest> {
+        let is_examined = |node: &str| self.examine.host(node) && survey.up(node).is_some();
+        let is_stopped = |entry: &&Resource| entry.is_guest() && !entry.occupies() && is_examined(&entry.node);
+        let stopped: Vec<&Resource> = self.resources.iter().filter(is_stopped).collect();
+        in_parallel(&stopped, THREADS, |listed| {
+            let mut guest = Guest { stuck: Some(Obstacle::Stopped), ..listed.guest() };
+            let details = Details::read(&self.driver.api, listed);
+            if let Err(error) = details.and_then(|it| court.judge(&mut guest, listed, &it, &mut Doubts::new())) {
+                guest.stuck = Some(Obstacle::Unexamined(error));
+            }
+            guest
+        })
     }
 
     fn find_duties(&self, survey: &mut Survey, facts: &Facts, export: &Result<Export, DriverError>) {
@@ -186,17 +196,17 @@ impl<'a> Look<'a> {
             let has_zfs = self.resources.iter().any(|entry| entry.node == node && entry.plugintype == "zfspool");
             let is_managed = |id| facts.ha.as_ref().is_ok_and(|ha| ha.places(id));
             let guest = hidden().find(|guest| has_zfs || is_managed(&guest.id))?;
-            Some(format!("{}, which the token may not see, may need it for a replica or after a failure", guest.id))
+            Some(Duty::ForHiddenGuest(guest.id.clone()))
         };
         let duties = Duties::read(&self.driver.api, &self.members, &self.resources, facts, export);
         let duty = |node: &&Member| {
             let general = || self.doubts.get(&node.name).or(self.objection.as_ref()).cloned();
-            Some((node.name.clone(), duties.of(node).or_else(general).or_else(|| unseen(&node.name))?))
+            let lasting = duties.of(node).or_else(general).or_else(|| unseen(&node.name));
+            Some((
+                node.name.clone(),
+                lasting.or_else(|| duties.door(&node.name)).or_else(|| duties.for_now(&node.name))?,
+            ))
         };
-        for node in &nodes {
-            let stopped = duties.stopped_on(&node.name).filter(|guest| !guest.template.is_set());
-            survey.stopped.insert(node.name.clone(), stopped.map(|guest| guest.label()).collect());
-        }
         survey.duties = in_parallel(&nodes, THREADS, duty).into_iter().flatten().collect();
     }
 }

@@ -60,7 +60,7 @@ fn check(cluster: &Cluster) -> Result<(), String> {
 }
 
 fn open(cluster: &Cluster, host: &HostSpec, _: &Path) -> Result<Box<dyn Power>, DriverError> {
-    let keys = keys(host).map_err(DriverError::Refused)?;
+    let keys = keys(host).map_err(DriverError::refused)?;
     let trust = Trust { ca_file: keys.ca_file.as_deref(), pins: &rest::pins(&keys.fingerprint)? };
     let (client, url) = rest::client(&keys.url, trust, cluster.acting.request_timeout())?;
     let password = rest::secret(keys.password_file.as_deref(), keys.password_env.as_deref())?;
@@ -199,7 +199,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn refused(reason: &str) -> DriverError {
-    DriverError::Refused(format!("Redfish: {}", one_line(reason)))
+    DriverError::refused(format!("Redfish: {}", one_line(reason)))
 }
 
 #[cfg(test)]

@@ -8,8 +8,8 @@ use plimsoll_core::units::{Cores, Slot};
 use plimsoll_data::{DEFAULT_STEP_SECONDS, Sample};
 use plimsoll_host::api::{HostState, VmRecord};
 use plimsoll_site::{
-    Culprit, Current, DriverError, Examine, Guest, Hardware, Host, Hypervisor, LastCheck, Power, Reading, Route,
-    Survey, Task, Votes, Whereabouts,
+    Culprit, Current, DriverError, Examine, Guest, Hardware, Host, Hypervisor, LastCheck, Obstacle, Power, Reading,
+    Route, Survey, Task, Votes, Whereabouts,
 };
 
 use super::world::TARGET_FAILED;
@@ -25,7 +25,7 @@ fn is_wrong(mishap: Option<Mishap>) -> bool {
 }
 
 fn silence(host: &str) -> DriverError {
-    DriverError::Unconfirmed(format!("{host} does not answer"))
+    DriverError::unconfirmed(format!("{host} does not answer"))
 }
 
 impl Simulated {
@@ -36,7 +36,14 @@ impl Simulated {
             let (cpus, memory_gib) = (machine.cpus, machine.memory_gib);
             let hardware =
                 Hardware { hostname: name.clone(), uuid: Some(name.clone()), cpus, memory_gib, ..Hardware::default() };
-            (name.clone(), if answers(name) { Host::Up(hardware) } else { Host::Silent("no route to it".into()) })
+            (
+                name.clone(),
+                if answers(name) {
+                    Host::Up(hardware)
+                } else {
+                    Host::Silent(DriverError::unconfirmed("no route to it"))
+                },
+            )
         });
         let moving: Vec<&Route> = world.under_way().map(|migration| &migration.route).collect();
         let guests = world.guests.values().filter(|guest| answers(&guest.host)).map(|guest| {
@@ -48,7 +55,7 @@ impl Simulated {
                 vcpus: guest.vcpus,
                 memory_gib: guest.memory_gib,
                 migrating,
-                stuck: migrating.then(|| "it is migrating".into()),
+                stuck: migrating.then_some(Obstacle::Migrating),
                 cores: Some((self.load)(&guest.id, timestamp(world.now)).into()),
                 ..Guest::default()
             }
@@ -107,7 +114,7 @@ impl Hypervisor for Simulated {
             let world = &mut shared.world;
             let is_there = world.guests.get(&route.vm).is_some_and(|guest| guest.host == route.from);
             if !is_there || !world.answers(&route.from) || world.pending().any(|it| it.route.vm == route.vm) {
-                return Err(DriverError::Refused(format!("it is not at rest on {}", route.from)));
+                return Err(DriverError::refused(format!("it is not at rest on {}", route.from)));
             }
             let task = world.migrate(route, delay(mishap));
             if let (true, Some(migration)) = (is_wrong(mishap), world.migrations.get_mut(&task)) {
@@ -155,7 +162,7 @@ pub(super) struct Switch(pub(super) Simulated, pub(super) String);
 impl Switch {
     fn reach(&self) -> Result<&str, DriverError> {
         let is_up = self.0.with_world(|world| world.machines.get(&self.1).is_some_and(|it| !it.switch_down));
-        is_up.then_some(&*self.1).ok_or_else(|| DriverError::Refused("no route to its switch".into()))
+        is_up.then_some(&*self.1).ok_or_else(|| DriverError::refused("no route to its switch"))
     }
 
     /// A wrong reply says that the request was taken, and it was not.
@@ -239,7 +246,7 @@ impl Agents for Simulated {
 
     fn set_wake(&self, host: &str, _: Option<SignedDuration>) -> Result<(), DriverError> {
         if !self.has_controller(host) {
-            return Err(DriverError::Refused("it has no controller".into()));
+            return Err(DriverError::refused("it has no controller"));
         }
         self.call(Call::SetWake(host), |_, _| ())
     }

@@ -198,9 +198,9 @@ impl Simulated {
         drop(guard);
         match (mishap, answer) {
             (Some(Mishap::KilledBefore | Mishap::KilledAfter), _) => panic::resume_unwind(Box::new(Killed)),
-            (Some(Mishap::Refused), _) => Err(DriverError::Refused("the connection was refused".into())),
+            (Some(Mishap::Refused), _) => Err(DriverError::refused("the connection was refused")),
             (None | Some(Mishap::Wrong), Some(answer)) => Ok(answer),
-            _ => Err(DriverError::Unconfirmed("no answer came".into())),
+            _ => Err(DriverError::unconfirmed("no answer came")),
         }
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use plimsoll_data::Cluster;
-use plimsoll_site::Route;
+use plimsoll_site::{Duty, Route};
 
 const KEPT_STEPS: u32 = 24;
 const SHUTDOWN_SECONDS: i64 = 40;
@@ -44,7 +44,7 @@ pub struct Machine {
     /// Whether it runs.
     pub power: Supply,
     /// What the cluster needs it for beside its guests.
-    pub duty: Option<String>,
+    pub duty: Option<Duty>,
     /// Whether its switch can tell on from off.
     pub has_status: bool,
     /// Its switch is a button, so a second request could undo the first.

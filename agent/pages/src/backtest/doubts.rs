@@ -21,7 +21,7 @@ pub fn doubts(replay: &Replay, trace: &Trace, cluster: &Cluster) -> Vec<String> 
     if let Some(names) = some_of(unlisted.map(|vm| vm.name.as_str())) {
         doubts.push(format!("these VMs are not in the cluster file, and count only while they report: {names}"));
     }
-    if let Some(names) = some_of(replay.fleet.strangers.iter().map(String::as_str)) {
+    if let Some(names) = some_of(replay.strangers.iter().map(String::as_str)) {
         doubts.push(format!("rules name VMs that neither the history nor the cluster file has: {names}"));
     }
     // One lost sample in a week is not worth a word.

@@ -10,6 +10,11 @@ use crate::wording::{lasting, listed, rough};
 
 const NAMED: usize = 5;
 
+/// What advice lacks if the hypervisor is not asked.
+pub const UNASKED: &str = "the hypervisor was not asked, so each VM is taken to be where the files last saw it. Not \
+                           looked at: storage and replicas, devices, HA rules, tags and pools, its own maintenance, and \
+                           stopped guests";
+
 /// A warning, with no capital and no full stop.
 #[must_use]
 pub fn doubt(doubt: &Doubt) -> String {
@@ -26,17 +31,25 @@ pub fn doubt(doubt: &Doubt) -> String {
             format!("with no history, these VMs count as busy for each vCPU as the others: {}", listed(vms, NAMED))
         }
         Doubt::Gone(vms) => {
-            format!(
-                "these VMs are not in the cluster file and have gone silent, so are left out: {}",
-                listed(vms, NAMED)
-            )
+            format!("these VMs have history but no longer run, so are left out: {}", listed(vms, NAMED))
         }
         Doubt::NoMemory(vms) => format!(
             "without `memory_gib` for them and for every host, these VMs may need more hosts than this says: {}",
             listed(vms, NAMED)
         ),
-        Doubt::Maintenance(hosts) => format!("hosts in maintenance are not counted on: {}", listed(hosts, NAMED)),
+        Doubt::Maintenance(hosts) => format!(
+            "no VM is moved to a host in maintenance, and such a host is the first to go: {}",
+            listed(hosts, NAMED)
+        ),
         Doubt::ReadyLimit => "`rules.ready_limit` plays no part in sizing; `backtest` applies it".into(),
+        Doubt::Unasked => UNASKED.into(),
+        Doubt::Omitted(omission) => omission.to_string(),
+        Doubt::Strangers(names) => format!("rules name these, but no VM goes by them: {}", listed(names, NAMED)),
+        Doubt::Untied => {
+            "new hosts are taken to run every VM: pins, host rules, devices, local disks and what today's \
+                          hosts do for the cluster, such as storage, are not carried over"
+                .into()
+        }
     }
 }
 
@@ -87,8 +100,8 @@ impl SizeReport<'_> {
                 margin.unwrap_or_default()
             ),
             "The moves lead to the placement that was checked, improved with what the later days showed.".into(),
-            "A year is taken to be like this history. Only CPU, memory and the cluster file's rules count: check \
-             storage, network and whatever else a host does before you retire it."
+            "A year is taken to be like this history. CPU, memory, the cluster file's rules and what a hypervisor \
+             reports count. Check disk space, network and whatever else a host does before you retire it."
                 .into(),
         ];
         pilot.into_iter().chain(sentences).collect()

@@ -3,12 +3,15 @@
 mod assumptions;
 mod page;
 mod sentences;
+mod ties;
 
 use plimsoll_plan::sizing::{Case, Proposal, Request, Saving, Sizing, SizingError};
 
-pub use self::assumptions::{doubt, prices};
+pub use self::assumptions::{UNASKED, doubt, prices};
+pub use self::page::page;
+pub use self::sentences::total;
 
-/// All that `size` found.
+/// All that `size` found of one cluster.
 pub struct SizeReport<'a> {
     /// The name of the history's file.
     pub source: &'a str,

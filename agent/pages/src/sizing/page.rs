@@ -3,30 +3,50 @@
 use maud::{Markup, html};
 use plimsoll_plan::sizing::{Answer, Doubt, Outcome, Sizing, YearOfHosts};
 
-use super::{Scenario, SizeReport, doubt, prices};
+use super::{Scenario, SizeReport, doubt, prices, total};
 use crate::wording::{self, co2, counted, listed, money, percent, rough, whole};
 use crate::{Axis, Chart, Ink, Row, Tile, answer, section, table, tiles};
 
 /// A chart has at most this many points, each the highest of the samples that it stands for.
 const POINTS: usize = 1000;
 
+/// The whole page, for one cluster or several.
+#[must_use]
+pub fn page(reports: &[SizeReport]) -> String {
+    let sum = |of: fn(&SizeReport) -> usize| reports.iter().map(of).sum::<usize>();
+    let needed = sum(|it| it.sizing.answer().hosts);
+    let title = match (sum(|it| it.bought()), sum(|it| it.proposal.retire.len())) {
+        (0, 0) => format!("All {} are needed", counted(needed, "host")),
+        (0, retired) => format!("{needed} of {} hosts are enough", needed + retired),
+        (bought, _) => format!("It takes {}, {bought} of them new", counted(needed, "host")),
+    };
+    let SizeReport { case, source, .. } = &reports[0];
+    let [first, last] = [0, case.grid.len() - 1].map(|index| wording::day(case.grid.time(index), &case.cluster.zone()));
+    let row = |it: &SizeReport| {
+        let counts = [it.case.cluster.vms.len(), it.case.cluster.hosts.len(), it.sizing.answer().hosts];
+        Vec::from_iter(it.case.name().map(str::to_owned).into_iter().chain(counts.map(|count| whole(count as f64))))
+    };
+    let body = html! {
+        @if reports.len() > 1 {
+            (answer(&[total(reports)]))
+            (table(&["Cluster", "VMs", "Hosts today", "Hosts needed"], reports.iter().map(row)))
+        }
+        @for report in reports {
+            @if let Some(name) = report.case.name() { h1 { "Cluster " (name) } }
+            (report.body())
+        }
+    };
+    crate::page(&title, &format!("From the history in {source}, {first} to {last}"), &body)
+}
+
 impl SizeReport<'_> {
-    /// The whole page.
-    #[must_use]
-    pub fn page(&self) -> String {
-        let (cluster, grid, needed) = (&self.case.cluster, self.case.grid, self.sizing.answer().hosts);
-        let title = match (self.bought(), self.proposal.retire.len()) {
-            (0, 0) => format!("All {} are needed", counted(needed, "host")),
-            (0, _) => format!("{needed} of {} hosts are enough", cluster.hosts.len()),
-            (bought, _) => format!("It takes {}, {bought} of them new", counted(needed, "host")),
-        };
-        let [first, last] = [0, grid.len() - 1].map(|index| wording::day(grid.time(index), &cluster.zone()));
-        let subtitle = format!("From the history in {}, {first} to {last}", self.source);
+    fn body(&self) -> Markup {
         let paragraphs = |sentences: Vec<String>| html! { @for sentence in sentences { p { (sentence) } } };
-        let coarse = self.case.doubts.iter().filter(|found| matches!(found, Doubt::Coarse(_)));
+        let coarse =
+            self.case.doubts.iter().filter(|found| matches!(found, Doubt::Coarse(_) | Doubt::Unasked | Doubt::Untied));
         let coarse = coarse.map(|found| format!("Take care: {}.", doubt(found)));
-        let body = html! {
-            (answer(&self.answer().into_iter().chain(coarse).collect::<Vec<_>>()))
+        html! {
+            (answer(&self.answer().into_iter().chain(coarse).map(|it| it.replace('`', "")).collect::<Vec<_>>()))
             (self.headline())
             @if self.scenarios.len() > 1 { (section("What if", "", &self.what_ifs())) }
             (section("The history on these hosts", "", &html! { (paragraphs(self.evidence())) (self.charts()) }))
@@ -41,8 +61,7 @@ impl SizeReport<'_> {
             @if !self.proposal.moves.is_empty() {
                 (section("The moves", "In this order, each finds room.", &self.move_list()))
             }
-        };
-        crate::page(&title, &subtitle, &body)
+        }
     }
 
     fn headline(&self) -> Markup {

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use plimsoll_plan::sizing::{Answer, Cause, Resource, Room, Trend};
+use plimsoll_data::cluster::GuestKind;
+use plimsoll_plan::sizing::{Answer, Cause, Misfit, Resource, Room, Trend};
 
 use super::SizeReport;
 use crate::wording::{self, co2, counted, lasting, listed, money, percent, rough, whole};
@@ -10,13 +11,27 @@ use crate::wording::{self, co2, counted, lasting, listed, money, percent, rough,
 /// A sentence names at most this many hosts.
 const NAMED: usize = 40;
 
+/// The answer for several clusters together.
+#[must_use]
+pub fn total(reports: &[SizeReport]) -> String {
+    let sum = |of: fn(&SizeReport) -> usize| reports.iter().map(of).sum::<usize>();
+    let (needed, now) = (sum(|it| it.sizing.answer().hosts), sum(|it| it.case.cluster.hosts.len()));
+    let advice = match (sum(|it| it.proposal.retire.len()), sum(|it| it.bought())) {
+        (0, 0) => "none can go".into(),
+        (go, 0) => format!("{go} can go"),
+        (0, new) => format!("add {new}"),
+        (go, new) => format!("{go} can go, and {new} must be added"),
+    };
+    let (clusters, needed) = (reports.len(), counted(needed, "host"));
+    format!("The {clusters} clusters need {needed} in all, each with its own spare. You have {now}, so {advice}.")
+}
+
 impl SizeReport<'_> {
     /// How many hosts, which go, why not fewer, what it saves and what it takes.
     #[must_use]
     pub fn answer(&self) -> Vec<String> {
-        let sentences =
-            [Some(self.verdict()), Some(self.cause()), self.pilot(), self.saving(), self.moves(), self.quorum()];
-        sentences.into_iter().flatten().collect()
+        let rest = [self.pilot(), self.saving(), self.moves(), self.quorum()].into_iter().flatten();
+        [self.verdict(), self.cause()].into_iter().chain(self.ties()).chain(rest).chain(self.caveats()).collect()
     }
 
     /// How the answer fared on the history, and what it has in reserve.
@@ -73,10 +88,24 @@ impl SizeReport<'_> {
                 let (allocated, cpu) = (rough(floor.allocated), counted(floor.cpu, "host"));
                 format!("Memory sets that number: {allocated} GiB are allocated{after_failure}. CPU alone needs {cpu}.")
             }
-            Cause::Held => format!(
-                "The rules set that number: {} are always on, or run VMs that cannot do without them.",
-                listed(&floor.held, NAMED)
-            ),
+            Cause::Held => {
+                format!(
+                    "The load alone needs {}, but these cannot go.",
+                    counted(floor.cpu.max(floor.memory.unwrap_or(0)), "host")
+                )
+            }
+            Cause::Rule(Misfit::Quorum) => {
+                let has_outsider = self.case.status.voters.iter().any(|voter| voter.host.is_none());
+                let hint = if *hosts == 3 && !has_outsider {
+                    " Two hosts need a third vote from outside, such as a QDevice."
+                } else {
+                    ""
+                };
+                format!(
+                    "Quorum sets that number: with {}, one failure would stop the cluster.{hint}",
+                    counted(hosts - 1, "host")
+                )
+            }
             Cause::Rule(why) => format!("The rules set that number: on {}, {why}.", counted(hosts - 1, "host")),
             Cause::Unmet(unmet) => format!(
                 "Bursts set that number: on {}, {} of the demand finds no core{}, and the limit is {}.",
@@ -143,21 +172,25 @@ impl SizeReport<'_> {
     fn moves(&self) -> Option<String> {
         let moves = &self.proposal.moves;
         let stopped: Vec<&str> = moves.iter().filter(|moved| moved.stopped).map(|moved| moved.vm.as_str()).collect();
-        let (cluster, grid) = (&self.case.cluster, self.case.grid);
-        let last = wording::moment(grid.time(grid.len() - 1), &cluster.zone());
+        let cluster = &self.case.cluster;
+        let last = wording::moment(self.case.status.now, &cluster.zone());
         let start = if cluster.is_live() { format!(", from where the VMs were on {last}") } else { String::new() };
         let getting_there = format!("Getting there takes {}{start}.", counted(moves.len(), "move"));
+        let is_container = |name: &&str| cluster.vm(name).is_some_and(|vm| vm.kind == GuestKind::Container);
+        let why = match stopped.iter().copied().filter(is_container).count() {
+            0 => "for want of room",
+            all if all == stopped.len() => "as a container cannot move while it runs",
+            _ => "for want of room or as a container",
+        };
         match (moves.len(), stopped.len()) {
             (0, _) => None,
             (_, 0) => Some(getting_there),
-            _ => Some(format!("{getting_there} For want of room, {} must be stopped meanwhile.", listed(&stopped, 5))),
+            _ => Some(format!("{getting_there} Meanwhile {} must be stopped, {why}.", listed(&stopped, 5))),
         }
     }
 
     fn quorum(&self) -> Option<String> {
-        let cluster = &self.case.cluster;
-        let has_quorum = cluster.drivers.contains_key("proxmox") || cluster.rules.quorum;
-        (has_quorum && !self.proposal.retire.is_empty())
+        (!self.case.status.voters.is_empty() && !self.proposal.retire.is_empty())
             .then(|| "Remove each retired host from the cluster, or quorum will still count its vote.".into())
     }
 

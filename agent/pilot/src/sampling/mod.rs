@@ -10,10 +10,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_act::{PILOT, Phase, Status as Standing};
+use plimsoll_act::PILOT;
 use plimsoll_core::units::Slot;
+use plimsoll_data::cluster::HostSpec;
 use plimsoll_data::{Cluster, Sample};
+use plimsoll_plan::Settings;
 use plimsoll_site::meter::{Loads, Meter};
+use plimsoll_site::{Event, Phase, Standing};
 use plimsoll_store::{Journal, Lock, Store};
 
 use self::averages::Averages;
@@ -67,7 +70,7 @@ impl Sampler {
         if shared.world.now().duration_since(self.reloaded).abs() >= RELOAD {
             self.reload();
         }
-        let (cluster, standing) = (shared.cluster(), shared.desk().status().ok());
+        let (cluster, standing) = (shared.cluster(), shared.desk().status().ok().map(|status| status.standing));
         let sleepers = standing.iter().flat_map(|standing| &standing.sleepers);
         let asleep: BTreeSet<String> =
             sleepers.filter(|(_, it)| it.phase != Phase::Waking).map(|(host, _)| host.clone()).collect();
@@ -160,6 +163,11 @@ impl Sampler {
         for (guest, sample) in &samples {
             *board.day.entry(guest.load.host.clone()).or_default().entry(slot).or_default() += sample.demand.get();
         }
+        // As in a backtest, one step above the policy's alarm calls for a plan.
+        let alarm = Settings::default().policy.alarm();
+        let demand = |host: &HostSpec| board.day.get(&host.name)?.get(&slot).copied();
+        let is_alarmed = board.cluster.hosts.iter().any(|host| demand(host) > Some(alarm * host.cores as f32));
+        board.wants_plan |= is_alarmed;
         board.day.values_mut().for_each(|day| day.retain(|old, _| old.0 + STEPS_A_DAY > slot.0));
         board.tally.prune(slot, RETENTION_STEPS);
         drop(board);
@@ -180,24 +188,29 @@ impl Sampler {
 
     /// Notices orders that were given by a command, and logs hosts that fall silent or come back.
     fn follow(&mut self, standing: &Standing, cluster: &Cluster, now: Timestamp) {
-        let orders = (standing.paused.is_some(), standing.maintenance.keys().cloned().collect());
+        let orders = (standing.orders.paused.is_some(), standing.orders.maintenance.keys().cloned().collect());
         if self.orders.replace(orders.clone()).is_some_and(|before| before != orders) {
             self.shared.board().wants_plan = true;
         }
         let hosts = self.shared.board().seen.hosts.clone();
-        for name in cluster.hosts.iter().map(|host| &host.name) {
-            let is_excused = standing.sleepers.contains_key(name) || standing.maintenance.contains_key(name);
+        for host @ HostSpec { name, .. } in &cluster.hosts {
+            let is_excused = standing.sleepers.contains_key(name) || standing.maintenance(host).is_some();
             match hosts.get(name) {
                 Some(Err(why)) if !is_excused => {
                     let (since, is_logged) = self.silent.entry(name.clone()).or_insert((now, false));
                     if now >= *since + SILENCE && !std::mem::replace(is_logged, true) {
-                        self.shared.desk().note("lost", PILOT, &format!("{name} does not answer: {why}"));
+                        self.shared.desk().note_of(
+                            &[name],
+                            Event::Lost,
+                            PILOT,
+                            &format!("{name} does not answer: {why}"),
+                        );
                     }
                 }
                 Some(answer) => {
                     let was_logged = self.silent.remove(name).is_some_and(|(_, is_logged)| is_logged);
                     if was_logged && answer.is_ok() {
-                        self.shared.desk().note("found", PILOT, &format!("{name} answers again"));
+                        self.shared.desk().note_of(&[name], Event::Found, PILOT, &format!("{name} answers again"));
                     }
                 }
                 None => {}

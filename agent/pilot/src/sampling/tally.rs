@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_act::{Phase, Status as Standing};
 use plimsoll_core::units::Slot;
+use plimsoll_site::{Phase, Standing};
 use plimsoll_store::Store;
 use serde::{Deserialize, Serialize};
 

@@ -1,13 +1,19 @@
 //! What needs a person, and the one thing to know.
 
-use plimsoll_act::{HostState, percent};
+use plimsoll_act::percent;
+use plimsoll_site::PowerState;
 
 use super::{Facts, Notice, Stage, Status, StepStage, Tone};
 use crate::console::{host_page, vm_page};
-use crate::words::{amount, count, figure, list, sentence};
+use crate::words::{amount, count, figure, list, sentence, told};
 
+/// `detail` starts with a word of ours.
 fn notice(tone: Tone, title: impl Into<String>, detail: &str) -> Notice {
-    Notice { tone, title: title.into(), detail: sentence(detail), page: None, hold: None }
+    quoting(tone, title, &sentence(detail))
+}
+
+fn quoting(tone: Tone, title: impl Into<String>, message: &str) -> Notice {
+    Notice { tone, title: title.into(), detail: told(message), page: None, hold: None }
 }
 
 impl Notice {
@@ -23,7 +29,7 @@ impl Notice {
 impl Facts<'_> {
     pub(super) fn attention(&self, status: &Status, unreadable_state: Option<String>) -> Vec<Notice> {
         let mut notices =
-            Vec::from_iter(unreadable_state.map(|why| notice(Tone::Bad, "The state cannot be read", &why)));
+            Vec::from_iter(unreadable_state.map(|why| quoting(Tone::Bad, "The state cannot be read", &why)));
         notices.extend(self.about_the_pilot(status));
         if status.measured.is_some() && !self.seen.troubles.contains_key("reading") {
             notices.extend(about_hosts(status));
@@ -75,12 +81,12 @@ impl Facts<'_> {
 
     fn about_the_plan(&self, status: &Status) -> Vec<Notice> {
         let problems = self.seen.outlook.iter().flat_map(|outlook| &outlook.problems);
-        let is_told = |problem: &str| {
-            let silent = status.hosts.iter().filter(|host| host.state == HostState::Unknown);
-            silent.clone().any(|host| problem.starts_with(&format!("{} is unknown", host.name)))
-        };
-        let unsolved = |problem: &String| notice(Tone::Warn, "The plan leaves a problem", problem).at("/plan");
-        let mut notices: Vec<_> = problems.filter(|problem| !is_told(problem)).map(unsolved).collect();
+        let is_told =
+            |unknown: &String| status.hosts.iter().any(|it| it.name == *unknown && it.state == PowerState::Unknown);
+        let unsolved =
+            |(_, problem): &(_, String)| quoting(Tone::Warn, "The plan leaves a problem", problem).at("/plan");
+        let mut notices: Vec<_> =
+            problems.filter(|(unknown, _)| !unknown.as_ref().is_some_and(is_told)).map(unsolved).collect();
         match status.plan.as_ref().map(|plan| (plan.stage, plan)) {
             Some((Stage::Waiting, plan)) => {
                 let detail =
@@ -90,7 +96,7 @@ impl Facts<'_> {
             Some((Stage::Stopped, plan)) if status.paused.is_none() => {
                 let tone = if plan.progress.contains(&StepStage::Failed) { Tone::Bad } else { Tone::Warn };
                 notices.push(
-                    notice(tone, "The last plan stopped", plan.detail.as_deref().unwrap_or_default()).at("/plan"),
+                    quoting(tone, "The last plan stopped", plan.detail.as_deref().unwrap_or_default()).at("/plan"),
                 );
             }
             _ => {}
@@ -100,7 +106,7 @@ impl Facts<'_> {
 
     fn about_holds(&self) -> Vec<Notice> {
         let (standing, mut notices) = (self.standing, Vec::new());
-        let until = |hold: &plimsoll_act::Hold| format!("Until {}: {}", self.clock(hold.until), hold.reason);
+        let until = |hold: &plimsoll_site::Hold| format!("Until {}: {}", self.clock(hold.until), hold.reason);
         for (id, hold) in &standing.quarantine {
             let title = format!("{} is held after a failed move", self.seen.names.get(id).unwrap_or(id));
             notices.push(notice(Tone::Warn, title, &until(hold)).at(vm_page(id)).held(id));
@@ -124,15 +130,15 @@ fn about_hosts(status: &Status) -> impl Iterator<Item = Notice> {
     let is_acting = status.plan.as_ref().is_some_and(|plan| matches!(plan.stage, Stage::Waiting | Stage::Running));
     status.hosts.iter().filter_map(move |host| {
         let name = &host.name;
-        let found = if host.state == HostState::Unknown && !host.in_maintenance {
-            notice(Tone::Bad, format!("{name} does not answer"), &host.why)
+        let found = if host.state == PowerState::Unknown && !host.in_maintenance {
+            quoting(Tone::Bad, format!("{name} does not answer"), &host.why)
         } else if host.is_saturated {
             let detail = format!("its VMs want {} of its {} cores", amount(host.demand_cores, ""), figure(host.cores));
             notice(Tone::Bad, format!("{name} is out of CPU"), &detail)
         } else if status.is_above_limit(host.risk) {
             let detail = format!("its risk is {}, and the limit is {}", percent(host.risk), percent(status.risk_limit));
             notice(Tone::Warn, format!("{name} may soon run out of CPU"), &detail)
-        } else if host.in_maintenance && host.vms != Some(0) && host.state == HostState::On && !is_acting {
+        } else if host.in_maintenance && host.vms != Some(0) && host.state == PowerState::On && !is_acting {
             notice(Tone::Warn, format!("{name} is not empty yet"), &host.why)
         } else if host.in_maintenance {
             notice(Tone::Info, format!("{name} is in maintenance"), &host.why)
@@ -151,7 +157,7 @@ pub(super) fn headline(status: &Status) -> (Tone, String) {
         return (Tone::Info, "Taking a first look".into());
     }
     let vms = count(status.hosts.iter().filter_map(|host| host.vms).sum(), "VM");
-    let on = || status.hosts.iter().filter(|host| host.state == HostState::On);
+    let on = || status.hosts.iter().filter(|host| host.state == PowerState::On);
     let spread = format!("{vms} on {} of {}", on().count(), count(status.hosts.len(), "host"));
     let running = status.plan.iter().filter(|plan| plan.stage == Stage::Running);
     match running.flat_map(|plan| plan.steps.iter().zip(&plan.progress)).find(|(_, stage)| **stage != StepStage::Done) {

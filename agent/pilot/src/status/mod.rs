@@ -8,16 +8,18 @@ mod vms;
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_act::{FileError, HostState, Order, Progress, Status as Standing, Step};
+use plimsoll_act::{FileError, Progress, Status as Remembered, Step};
 use plimsoll_core::units::Probability;
 use plimsoll_data::Cluster;
+use plimsoll_site::{Limits, Order, PowerState, Standing};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::file::{announce, leave};
-pub(crate) use self::vms::{VmStatus, vms};
 use crate::Mode;
 use crate::board::{Course, Seen};
 use crate::words::{clock, count, figure};
+
+pub(crate) use self::file::{announce, leave};
+pub(crate) use self::vms::{VmStatus, vms};
 
 /// The whole cluster.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -103,7 +105,7 @@ pub struct HostStatus {
     /// Its name in the cluster file.
     pub name: String,
     /// Whether it can run VMs.
-    pub state: HostState,
+    pub state: PowerState,
     /// Whether Plimsoll has shut it down, or begun to.
     pub is_switched_off: bool,
     /// Whether it is to be kept empty.
@@ -197,6 +199,7 @@ pub struct Saved {
 /// All that a status is made from.
 struct Facts<'a> {
     standing: &'a Standing,
+    limits: Limits,
     seen: &'a Seen,
     now: Timestamp,
     zone: TimeZone,
@@ -220,13 +223,15 @@ impl Status {
     pub(crate) fn new(
         name: String,
         cluster: &Cluster,
-        standing: Result<Standing, FileError>,
+        remembered: Result<Remembered, FileError>,
         seen: Option<&Seen>,
         now: Timestamp,
     ) -> Self {
-        let (unreadable, standing) = (standing.as_ref().err().map(ToString::to_string), standing.unwrap_or_default());
+        let (unreadable, remembered) =
+            (remembered.as_ref().err().map(ToString::to_string), remembered.unwrap_or_default());
+        let (standing, limits) = (&remembered.standing, Limits::of(cluster));
         let nothing = Seen::default();
-        let facts = Facts { standing: &standing, seen: seen.unwrap_or(&nothing), now, zone: cluster.zone() };
+        let facts = Facts { standing, limits, seen: seen.unwrap_or(&nothing), now, zone: cluster.zone() };
         let outlook = facts.seen.outlook.as_ref();
         let mut status = Self {
             cluster: name,
@@ -239,14 +244,14 @@ impl Status {
             console: facts.seen.console.clone(),
             power: facts.seen.power.clone(),
             risk_limit: seen.map(|seen| seen.risk_limit),
-            paused: standing.paused.clone(),
+            paused: standing.orders.paused.clone(),
             measured: facts.seen.measured,
             is_old: facts.is_old(),
             planned: outlook.map(|outlook| outlook.made),
             next_plan: facts.seen.next_plan,
             attention: Vec::new(),
             hosts: cluster.hosts.iter().map(|host| facts.host(host)).collect(),
-            plan: facts.seen.course.clone().map(|course| plan(course, &standing)),
+            plan: facts.seen.course.clone().map(|course| plan(course, &remembered)),
             notes: outlook.map(|outlook| outlook.notes.clone()).unwrap_or_default(),
             saved: saved(cluster, facts.seen),
         };
@@ -302,15 +307,16 @@ impl Saved {
     }
 }
 
-fn plan(Course { id, made, steps, stage, detail }: Course, standing: &Standing) -> PlanStatus {
-    let is_journalled = standing.plan.as_ref().is_some_and(|plan| plan.made == made && plan.steps == steps);
-    let stage_of = |index: usize| match standing.progress.get(index).filter(|_| is_journalled) {
+fn plan(Course { id, made, steps, stage, detail }: Course, remembered: &Remembered) -> PlanStatus {
+    let is_journalled = remembered.plan.as_ref().is_some_and(|plan| plan.made == made && plan.steps == steps);
+    let stage_of = |index: usize| match remembered.progress.get(index).filter(|_| is_journalled) {
         None | Some(Progress::Waiting) => StepStage::Waiting,
         Some(Progress::Begun | Progress::Sent { .. }) => StepStage::Running,
         Some(Progress::Done) => StepStage::Done,
         Some(Progress::Failed(_)) => StepStage::Failed,
     };
-    let stage = if stage == Stage::Waiting && standing.paused.is_some() { Stage::Paused } else { stage };
+    let stage =
+        if stage == Stage::Waiting && remembered.standing.orders.paused.is_some() { Stage::Paused } else { stage };
     PlanStatus { id, made, stage, detail, progress: (0..steps.len()).map(stage_of).collect(), steps }
 }
 

@@ -1,6 +1,6 @@
 //! The guests of a group share a host. The search moves them as one, so only a group that is split is refused here.
 
-use super::{Constraint, Subject};
+use super::{Binds, Constraint, Subject};
 use crate::{GuestId, HostId, Placement, Snapshot};
 
 /// A guest is away from the first of its group.
@@ -11,6 +11,7 @@ pub struct Affinity {
 
 impl Constraint for Affinity {
     const NAME: &'static str = "affinity";
+    const BINDS: Binds = Binds::Guest(|at, guest| at.fleet.guests[guest].together.is_some());
 
     fn may_stay(at: &Placement<'_>, guest: GuestId, host: HostId) -> Result<(), Self> {
         let mut members = at.fleet.guests[guest].together.into_iter().flat_map(|group| &at.fleet.together[group]);

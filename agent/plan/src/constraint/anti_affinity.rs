@@ -1,11 +1,9 @@
 //! No two guests of a group share a host, or a rack. A group with more guests than there are hosts cannot be kept
-//! apart, and is spread as evenly as it can be.
-
-use std::collections::BTreeSet;
+//! apart: moves spread it as evenly as they can, and after a failure its guests restart wherever there is room.
 
 use plimsoll_data::cluster::Domain;
 
-use super::{Constraint, Subject};
+use super::{Binds, Constraint, Subject};
 use crate::{Apart, Goal, GuestId, HostId, Location, Placement, Snapshot};
 
 /// A guest would be, or is, beside one that it must stay apart from.
@@ -41,17 +39,13 @@ fn members(at: &Placement<'_>, group: &Apart) -> usize {
     group.members.iter().filter(|&&member| at.snapshot.status.guests[member].location != Location::Absent).count()
 }
 
-fn domains(at: &Placement<'_>, group: &Apart, hosts: impl Iterator<Item = HostId>) -> usize {
-    hosts.map(|host| at.fleet.domain(host, group.by)).collect::<BTreeSet<_>>().len()
-}
-
 fn is_too_large(at: &Placement<'_>, group: &Apart) -> bool {
-    members(at, group) > domains(at, group, at.power.ids())
+    members(at, group) > at.fleet.domains(group.by, at.fleet.members())
 }
 
 /// Whether a group is too large to be kept apart, and a move to a place beside so many `rivals` evens it out.
 fn evens_out(at: &Placement<'_>, group: &Apart, guest: GuestId, rivals: usize) -> bool {
-    let in_service = domains(at, group, at.power.ids().filter(|&host| !at.in_maintenance(host))).max(1);
+    let in_service = at.fleet.domains(group.by, at.fleet.members().filter(|&host| !at.in_maintenance(host))).max(1);
     let is_too_large = is_too_large(at, group) && rivals < members(at, group).div_ceil(in_service);
     match at.host_of[guest].filter(|&home| at.serves(home)) {
         // The look before a move may cover only its two ends, and so cannot count the group.
@@ -68,27 +62,37 @@ fn is_spread(at: &Placement<'_>, group: &Apart, guest: GuestId, host: HostId) ->
     let here = beside(at, group, guest, host).count();
     is_too_large(at, group)
         && at
-            .power
-            .ids()
+            .fleet
+            .members()
             .filter(|&other| !at.in_maintenance(other))
             .all(|other| here <= beside(at, group, guest, other).count())
 }
 
-impl Constraint for AntiAffinity {
-    const NAME: &'static str = "anti-affinity";
-
-    fn may_run(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
-        for &guest in guests {
-            for group in groups(at, guest).filter(|group| !group.soft) {
-                let companion = guests.iter().find(|&&other| other != guest && group.members.contains(&other));
-                let rival = beside(at, group, guest, host).next();
-                let rival = rival.filter(|_| !evens_out(at, group, guest, beside(at, group, guest, host).count()));
-                if let Some(rival) = companion.copied().or(rival) {
-                    return Err(Self { rival, by: group.by, is_spread: false });
-                }
+/// The first rival that these guests would meet on a host, among the groups that are too large or among the others.
+fn meeting(at: &Placement<'_>, guests: &[GuestId], host: HostId, too_large: bool) -> Result<(), AntiAffinity> {
+    for &guest in guests {
+        for group in groups(at, guest).filter(|group| !group.soft) {
+            let companion = guests.iter().find(|&&other| other != guest && group.members.contains(&other));
+            let rival = beside(at, group, guest, host).next();
+            let rival = rival.filter(|_| !evens_out(at, group, guest, beside(at, group, guest, host).count()));
+            if let Some(rival) = companion.copied().or(rival).filter(|_| is_too_large(at, group) == too_large) {
+                return Err(AntiAffinity { rival, by: group.by, is_spread: false });
             }
         }
-        Ok(())
+    }
+    Ok(())
+}
+
+impl Constraint for AntiAffinity {
+    const NAME: &'static str = "anti-affinity";
+    const BINDS: Binds = Binds::Guest(|at, guest| !at.fleet.guests[guest].apart.is_empty());
+
+    fn may_run(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
+        meeting(at, guests, host, false)
+    }
+
+    fn may_arrive(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
+        meeting(at, guests, host, true)
     }
 
     #[inline]

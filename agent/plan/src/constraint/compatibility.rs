@@ -1,6 +1,6 @@
 //! What the hypervisor knows against a host for a guest: its CPU, storage, bridges, HA rules, or a move that failed.
 
-use super::{Constraint, Subject, require};
+use super::{Binds, Constraint, Subject, require};
 use crate::{GuestId, HostId, Placement, Snapshot};
 
 /// A guest cannot go to a host.
@@ -12,6 +12,7 @@ pub struct Compatibility {
 
 impl Constraint for Compatibility {
     const NAME: &'static str = "compatibility";
+    const BINDS: Binds = Binds::Guest(|at, guest| !at.snapshot.status.guests[guest].cannot_restart.is_empty());
 
     /// Local disks move with a guest, and are lost with its host.
     fn may_restart(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
@@ -26,17 +27,18 @@ impl Constraint for Compatibility {
         let status = at.snapshot.status;
         guests.iter().try_for_each(|&guest| {
             let is_barred = status.guests[guest].barred.iter().any(|(barred, _)| *barred == host);
-            require(!is_barred && status.hosts[host].closed.is_none(), Self { guest, host })
+            require(!is_barred, Self { guest, host })
         })
     }
 
     fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
         let Self { guest, host } = self;
         let bar = snapshot.status.guests[guest].barred.iter().find(|(barred, _)| *barred == host).map(|(_, why)| why);
-        let why = bar.or(snapshot.status.hosts[host].closed.as_ref()).map_or("it could not run there", String::as_str);
+        let name = &snapshot.fleet.hosts[host].name;
+        let why = bar.map_or_else(|| "it could not run there".into(), |bar| bar.words(name));
         match subject {
-            Subject::Arrival(..) => why.into(),
-            _ => format!("no other host can take it ({}: {why})", snapshot.fleet.hosts[host].name),
+            Subject::Arrival(..) => why,
+            _ => format!("no other host can take it ({name}: {why})"),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A guest that has just moved stays put, and a host that has just woken stays on, unless a person asks otherwise.
 
-use super::{Constraint, Subject, require};
+use super::{Binds, Constraint, Subject, require};
 use crate::{Goal, GuestId, HostId, Placement, Snapshot};
 
 /// It is too soon.
@@ -14,10 +14,11 @@ fn is_over(at: &Placement<'_>, since: Option<jiff::Timestamp>) -> bool {
 
 impl Constraint for Cooldown {
     const NAME: &'static str = "cool-down";
+    const BINDS: Binds = Binds::Never;
 
     fn may_leave(at: &Placement<'_>, guest: GuestId, host: HostId) -> Result<(), Self> {
         let cannot_wait =
-            at.in_maintenance(host) || at.snapshot.status.hosts[host].memory_free_gib.is_some_and(|free| free < 0.0);
+            at.is_draining(host) || at.snapshot.status.hosts[host].memory_free_gib.is_some_and(|free| free < 0.0);
         require(is_over(at, at.snapshot.status.guests[guest].moved) || cannot_wait, Self)
     }
 

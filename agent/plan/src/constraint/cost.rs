@@ -1,6 +1,6 @@
 //! Emptying a host must save more than it costs, by the formula in `objective`.
 
-use super::{Constraint, Subject};
+use super::{Binds, Constraint, Subject};
 use crate::Snapshot;
 
 /// The moves would cost more than the host saves.
@@ -9,6 +9,7 @@ pub struct Cost;
 
 impl Constraint for Cost {
     const NAME: &'static str = "too many moves for the saving";
+    const BINDS: Binds = Binds::Never;
 
     fn explain(self, _: &Snapshot<'_>, _: Subject) -> String {
         "it would not stay off long enough to pay for the moves".into()

@@ -1,6 +1,6 @@
 //! No move takes a host above the policy's limit. That takes its scenarios, so the search asks.
 
-use super::{Constraint, Subject};
+use super::{Binds, Constraint, Subject};
 use crate::Snapshot;
 
 /// There is too little CPU.
@@ -18,6 +18,7 @@ pub enum Cpu {
 
 impl Constraint for Cpu {
     const NAME: &'static str = "CPU";
+    const BINDS: Binds = Binds::Never;
 
     fn explain(self, _: &Snapshot<'_>, subject: Subject) -> String {
         match (self, subject) {

@@ -1,6 +1,7 @@
 //! The limits on a host of `max_vms_per_host`, `max_vms` and `max_vcpus_per_core`.
 
-use super::{Constraint, Subject, require};
+use super::{Binds, Constraint, Subject, require};
+use crate::snapshot::UNLIMITED;
 use crate::{GuestId, HostId, Placement, Snapshot};
 
 /// A host has too many of something. Each holds the limit.
@@ -14,6 +15,9 @@ pub enum Crowding {
 
 impl Constraint for Crowding {
     const NAME: &'static str = "limits on VMs and vCPUs";
+    const BINDS: Binds = Binds::Hosts(|at, hosts| {
+        hosts.iter().map(|&host| at.snapshot.offers[host]).any(|offer| offer.vcpus.min(offer.guests) < UNLIMITED)
+    });
 
     fn may_run(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
         let (left, offer) = (at.free[host] - at.need(guests), at.snapshot.offers[host]);

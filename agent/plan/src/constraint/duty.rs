@@ -1,6 +1,6 @@
 //! Some hosts stay on however empty they are: the operator says so, or the cluster needs them for something else.
 
-use super::{Constraint, Subject, require};
+use super::{Binds, Constraint, Subject, require};
 use crate::{HostId, Placement, Snapshot};
 
 /// A host must stay on.
@@ -9,6 +9,7 @@ pub struct Duty;
 
 impl Constraint for Duty {
     const NAME: &'static str = "always on";
+    const BINDS: Binds = Binds::Never;
 
     fn may_rest(at: &Placement<'_>, host: HostId) -> Result<(), Self> {
         require(!at.fleet.hosts[host].always_on && at.snapshot.status.hosts[host].duty.is_none(), Self)
@@ -16,6 +17,7 @@ impl Constraint for Duty {
 
     fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
         let host = subject.host().filter(|&host| !snapshot.fleet.hosts[host].always_on);
-        host.and_then(|host| snapshot.status.hosts[host].duty.clone()).unwrap_or_else(|| "it is always on".into())
+        let duty = host.and_then(|host| snapshot.status.hosts[host].duty.as_ref());
+        duty.map_or_else(|| "it is always on".into(), ToString::to_string)
     }
 }

@@ -1,6 +1,6 @@
 //! `[[host_rule]]`: a guest stays on some hosts or off them, also after a failure. This is how licences are counted.
 
-use super::{Constraint, Subject, require};
+use super::{Binds, Constraint, Subject, require};
 use crate::{GuestId, HostId, Placement, Snapshot};
 
 /// A rule keeps a guest off a host.
@@ -9,6 +9,7 @@ pub struct HostRule;
 
 impl Constraint for HostRule {
     const NAME: &'static str = "host rules";
+    const BINDS: Binds = Binds::Guest(|at, guest| !at.fleet.guests[guest].forbidden.is_empty());
 
     fn may_run(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
         guests.iter().try_for_each(|&guest| Self::may_stay(at, guest, host))

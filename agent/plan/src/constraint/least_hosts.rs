@@ -1,6 +1,6 @@
 //! At least `min_hosts` hosts are in service, or as many as `plan --keep` asks for.
 
-use super::{Constraint, Subject, require};
+use super::{Binds, Constraint, Subject, require};
 use crate::{Goal, HostId, Placement, Snapshot};
 
 /// There would be fewer hosts than this.
@@ -9,6 +9,7 @@ pub struct LeastHosts(u32);
 
 impl Constraint for LeastHosts {
     const NAME: &'static str = "the least number of hosts";
+    const BINDS: Binds = Binds::Never;
 
     fn could_suffice(at: &Placement<'_>, hosts: &[HostId], _: f64) -> Result<(), Self> {
         let kept = if let Goal::Keep(hosts) = at.snapshot.status.goal { hosts } else { 0 };
@@ -18,7 +19,7 @@ impl Constraint for LeastHosts {
 
     fn explain(self, _: &Snapshot<'_>, subject: Subject) -> String {
         match subject {
-            Subject::Cluster => format!("fewer than {} hosts are in service", self.0),
+            Subject::Cluster(_) => format!("fewer than {} hosts are in service", self.0),
             _ => format!("at least {} hosts stay in service", self.0),
         }
     }

@@ -1,6 +1,6 @@
-//! A host in maintenance takes no guest, should hold none, and is never switched off.
+//! A host in maintenance takes no guest, is no spare, and is never switched off. One that is being drained should hold none.
 
-use super::{Constraint, Subject, require};
+use super::{Binds, Constraint, Subject, require};
 use crate::{GuestId, HostId, Placement, Snapshot};
 
 /// The host is in maintenance.
@@ -9,13 +9,14 @@ pub struct Maintenance;
 
 impl Constraint for Maintenance {
     const NAME: &'static str = "maintenance";
+    const BINDS: Binds = Binds::Hosts(|at, hosts| hosts.iter().any(|&host| at.in_maintenance(host)));
 
     fn may_run(at: &Placement<'_>, _: &[GuestId], host: HostId) -> Result<(), Self> {
         require(!at.in_maintenance(host), Self)
     }
 
     fn holds(at: &Placement<'_>, host: HostId) -> Result<(), Self> {
-        require(!at.in_maintenance(host) || at.guests[host].is_empty(), Self)
+        require(!at.is_draining(host) || at.guests[host].is_empty(), Self)
     }
 
     fn may_rest(at: &Placement<'_>, host: HostId) -> Result<(), Self> {

@@ -4,7 +4,7 @@
 //! Σ allocated ≤ R × M      Σ expected peak ≤ M      what arrives ≤ what the host measures as free
 //! ```
 
-use super::{Constraint, Subject, require};
+use super::{Binds, Constraint, Subject, require};
 use crate::snapshot::{gib, mib};
 use crate::{GuestId, HostId, Placement, Resources, Snapshot};
 
@@ -37,6 +37,7 @@ impl Memory {
 
 impl Constraint for Memory {
     const NAME: &'static str = "memory";
+    const BINDS: Binds = Binds::Hosts(|at, _| at.fleet.rules.memory_overcommit != 1.0);
 
     fn may_run(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
         Self::fits(at.need(guests), at.free[host])

@@ -1,6 +1,8 @@
 //! The rules that every policy obeys, one to a file. Each is a type that answers the questions of [`Constraint`] that
 //! concern it, and is itself the reason for a refusal. Words are made only for the refusals that get reported.
 
+mod failover;
+
 use std::fmt;
 
 use crate::{GuestId, HostId, Placement, Snapshot};
@@ -9,6 +11,9 @@ use crate::{GuestId, HostId, Placement, Snapshot};
 pub trait Constraint: Copy + Into<Refusal> {
     /// What a report calls it.
     const NAME: &'static str;
+
+    /// When it could keep a guest from restarting on a host that has the memory.
+    const BINDS: Binds;
 
     /// May a guest leave this host, where it runs?
     fn may_leave(_: &Placement<'_>, _guest: GuestId, _host: HostId) -> Result<(), Self> {
@@ -57,6 +62,17 @@ pub trait Constraint: Copy + Into<Refusal> {
 
     /// The reason as a clause that follows the subject, or as a sentence if the subject is no step.
     fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String;
+}
+
+/// When a rule may say no to [`Constraint::may_run`] or [`Constraint::may_restart`] for a serving host with enough free
+/// memory. Wherever one may, N+1 is tried guest by guest, and not proved from sums.
+pub enum Binds {
+    /// It does not answer those questions.
+    Never,
+    /// Only if this holds of the hosts.
+    Hosts(fn(&Placement<'_>, &[HostId]) -> bool),
+    /// Only if this holds of the guest.
+    Guest(fn(&Placement<'_>, GuestId) -> bool),
 }
 
 /// Declares each constraint's module, its [`Rule`] and its [`Refusal`], and puts each question to all of them in turn.
@@ -110,6 +126,15 @@ macro_rules! constraints {
         constraints!(@all [$($name)*] all_may_stay = may_stay(guest: GuestId, host: HostId));
         constraints!(@all [$($name)*] all_hold = holds(host: HostId));
 
+        fn binds_hosts(at: &Placement<'_>, hosts: &[HostId]) -> bool {
+            $(matches!($name::BINDS, Binds::Hosts(binds) if binds(at, hosts)))||*
+        }
+
+        /// Whether anything but its size limits where a guest may run.
+        pub(crate) fn is_choosy(at: &Placement<'_>, guest: GuestId) -> bool {
+            $(matches!($name::BINDS, Binds::Guest(binds) if binds(at, guest)))||*
+        }
+
         pub(crate) fn all_suffice(at: &Placement<'_>, hosts: &[HostId], cores: f64) -> impl Iterator<Item = Refusal> {
             let refusals = [$($name::suffice(at, hosts).and($name::could_suffice(at, hosts, cores)).err().map(Refusal::from)),*];
             refusals.into_iter().flatten()
@@ -159,8 +184,9 @@ constraints! {
 }
 
 pub(crate) use self::anti_affinity::rivals_on;
+pub use self::failover::Unprotected;
+pub(crate) use self::failover::{Stranded, exempt, lacks_room, stranded, takes_over};
 pub(crate) use self::quorum::fewest_voting_hosts;
-pub(crate) use self::spare::{Stranded, exempt, lacks_room, stranded};
 
 pub(crate) fn require<E>(holds: bool, refusal: E) -> Result<(), E> {
     if holds { Ok(()) } else { Err(refusal) }
@@ -179,8 +205,8 @@ pub enum Subject {
     Resident(GuestId, HostId),
     /// A host as it is.
     Host(HostId),
-    /// The hosts that are on.
-    Cluster,
+    /// The hosts that are on, in this one of several clusters.
+    Cluster(Option<usize>),
 }
 
 impl Subject {
@@ -188,7 +214,7 @@ impl Subject {
     pub fn guest(self) -> Option<GuestId> {
         match self {
             Self::Departure(guest) | Self::Arrival(guest, _) | Self::Resident(guest, _) => Some(guest),
-            Self::Shutdown(_) | Self::Host(_) | Self::Cluster => None,
+            Self::Shutdown(_) | Self::Host(_) | Self::Cluster(_) => None,
         }
     }
 
@@ -196,7 +222,7 @@ impl Subject {
     pub fn host(self) -> Option<HostId> {
         match self {
             Self::Arrival(_, host) | Self::Shutdown(host) | Self::Resident(_, host) | Self::Host(host) => Some(host),
-            Self::Departure(_) | Self::Cluster => None,
+            Self::Departure(_) | Self::Cluster(_) => None,
         }
     }
 
@@ -251,7 +277,8 @@ impl Violation {
             Subject::Departure(_) => format!("{guest} cannot move: {why}"),
             Subject::Arrival(..) => format!("{guest} cannot go to {host}: {why}"),
             Subject::Shutdown(_) => format!("{host} stays on: {why}"),
-            Subject::Resident(..) | Subject::Host(_) | Subject::Cluster => why,
+            Subject::Cluster(Some(cluster)) => format!("in {}, {why}", snapshot.fleet.clusters[cluster]),
+            Subject::Resident(..) | Subject::Host(_) | Subject::Cluster(None) => why,
         }
     }
 }

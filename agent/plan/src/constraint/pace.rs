@@ -2,7 +2,7 @@
 
 use plimsoll_data::cluster::Activity;
 
-use super::{Constraint, Subject, require};
+use super::{Binds, Constraint, Subject, require};
 use crate::{Goal, HostId, Snapshot};
 
 /// Not now, or no more.
@@ -33,7 +33,7 @@ impl Pace {
 
     /// Whether so many guests could ever leave a host together.
     pub(crate) fn may_move_at_once(snapshot: &Snapshot<'_>, host: HostId, guests: usize) -> Result<(), Self> {
-        let is_asked = snapshot.status.hosts[host].maintenance || matches!(snapshot.status.goal, Goal::Keep(_));
+        let is_asked = snapshot.status.hosts[host].is_draining() || matches!(snapshot.status.goal, Goal::Keep(_));
         let rules = &snapshot.fleet.rules;
         let mut limits = rules.max_moves.into_iter().chain(rules.max_moves_per_hour.filter(|_| !is_asked));
         require(guests == 1 || limits.all(|most| guests <= most as usize), Self::GroupTooLarge)
@@ -65,6 +65,7 @@ impl Pace {
 
 impl Constraint for Pace {
     const NAME: &'static str = "the schedule and the limits on moves";
+    const BINDS: Binds = Binds::Never;
 
     fn explain(self, _: &Snapshot<'_>, _: Subject) -> String {
         match self {

@@ -1,7 +1,7 @@
 //! A majority of all votes survives the failure of any one voter. Sleeping hosts count among all votes, and a host in
 //! maintenance does not count as present, since it may be rebooted at any time.
 
-use super::{Constraint, Subject, require};
+use super::{Binds, Constraint, Subject, require};
 use crate::{HostId, Placement, PowerState, Snapshot, Voter};
 
 /// One failure would cost the quorum.
@@ -27,6 +27,7 @@ pub(crate) fn fewest_voting_hosts(voters: &[Voter], mut hosts: Vec<HostId>) -> u
 
 impl Constraint for Quorum {
     const NAME: &'static str = "quorum";
+    const BINDS: Binds = Binds::Never;
 
     fn could_suffice(at: &Placement<'_>, hosts: &[HostId], _: f64) -> Result<(), Self> {
         let status = at.snapshot.status;
@@ -41,7 +42,8 @@ impl Constraint for Quorum {
     }
 
     fn explain(self, _: &Snapshot<'_>, subject: Subject) -> String {
-        let when = if subject == Subject::Cluster { "counting only the hosts in service" } else { "without it" };
+        let when =
+            if matches!(subject, Subject::Cluster(_)) { "counting only the hosts in service" } else { "without it" };
         format!("{when}, quorum would not survive a failure")
     }
 }

@@ -1,6 +1,6 @@
 //! No move takes a guest's predicted CPU Ready above `ready_limit`, or where it cannot be predicted.
 
-use super::{Constraint, Subject, require};
+use super::{Binds, Constraint, Subject, require};
 use crate::{GuestId, HostId, Placement, Snapshot};
 
 /// A guest would wait too long for a core: this percentage of the time, if that can be predicted.
@@ -31,6 +31,7 @@ impl Ready {
 
 impl Constraint for Ready {
     const NAME: &'static str = "CPU Ready";
+    const BINDS: Binds = Binds::Never;
 
     fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
         match (self.0, subject) {

@@ -1,6 +1,6 @@
 //! A host or guest is in the state that a step assumes, and the cluster can be changed at all.
 
-use super::{Constraint, Subject, require};
+use super::{Binds, Constraint, Subject, require};
 use crate::{GuestId, HostId, Placement, PowerState, Snapshot};
 
 /// What is not as a step needs it.
@@ -12,6 +12,8 @@ pub enum State {
     NoOtherHost,
     /// The host is not known to be running.
     NotRunning,
+    /// The host is in another cluster.
+    OtherCluster,
     /// We did not switch the host off.
     NotOurs,
     /// The host has guests.
@@ -26,23 +28,25 @@ pub enum State {
 
 impl Constraint for State {
     const NAME: &'static str = "no other host to use";
+    const BINDS: Binds = Binds::Never;
 
     fn may_leave(at: &Placement<'_>, _: GuestId, host: HostId) -> Result<(), Self> {
-        require(at.snapshot.status.hold.is_none(), Self::Held)?;
+        require(at.snapshot.status.standstill.is_none(), Self::Held)?;
         require(at.snapshot.status.hosts[host].power == PowerState::On, Self::Elsewhere)
     }
 
     fn may_rest(at: &Placement<'_>, host: HostId) -> Result<(), Self> {
-        require(at.snapshot.status.hold.is_none(), Self::Held)?;
+        require(at.snapshot.status.standstill.is_none(), Self::Held)?;
         require(at.power[host] == PowerState::On, Self::NotRunning)?;
         require(at.leaving[host].is_empty(), Self::Migrating)
     }
 
     fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
         match (self, subject) {
-            (Self::Held, _) => snapshot.status.hold.clone().unwrap_or_default(),
+            (Self::Held, _) => snapshot.status.standstill.iter().map(ToString::to_string).collect(),
             (Self::NoOtherHost, _) => "no other host is in service".into(),
             (Self::NotRunning, _) => "the host is not known to be running".into(),
+            (Self::OtherCluster, _) => "the host is in another cluster".into(),
             (Self::NotOurs, _) => format!("{} is not ours to wake", subject.names(snapshot).1),
             (Self::Occupied, _) => "it is not empty".into(),
             (Self::Migrating, Subject::Shutdown(_)) => "a VM is still migrating from it".into(),

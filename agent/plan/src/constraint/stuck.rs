@@ -1,6 +1,6 @@
 //! Some guests never move: the operator has pinned them, or something ties them to their host.
 
-use super::{Constraint, Subject, require};
+use super::{Binds, Constraint, Subject, require};
 use crate::{GuestId, HostId, Placement, Snapshot};
 
 /// Why a guest cannot move at all.
@@ -14,6 +14,7 @@ pub enum Stuck {
 
 impl Constraint for Stuck {
     const NAME: &'static str = "VMs that cannot move";
+    const BINDS: Binds = Binds::Never;
 
     fn may_leave(at: &Placement<'_>, guest: GuestId, _: HostId) -> Result<(), Self> {
         require(!at.fleet.guests[guest].pinned, Self::Pinned)?;
@@ -23,9 +24,12 @@ impl Constraint for Stuck {
     fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
         match self {
             Self::Pinned => "it is pinned".into(),
-            Self::Tied => {
-                subject.guest().and_then(|guest| snapshot.status.guests[guest].stuck.clone()).unwrap_or_default()
-            }
+            Self::Tied => subject
+                .guest()
+                .iter()
+                .flat_map(|&guest| &snapshot.status.guests[guest].stuck)
+                .map(ToString::to_string)
+                .collect(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Unknown is neither idle nor busy. A host whose load is unknown takes no guest and loses none, unless a person asks
 //! for it to be emptied, and while there is such a host none is switched off.
 
-use super::{Constraint, Subject, require};
+use super::{Binds, Constraint, Subject, require};
 use crate::{Goal, GuestId, HostId, Placement, Snapshot};
 
 /// The load on this host is unknown.
@@ -10,9 +10,10 @@ pub struct UnknownLoad(HostId);
 
 impl Constraint for UnknownLoad {
     const NAME: &'static str = "unknown load";
+    const BINDS: Binds = Binds::Never;
 
     fn may_leave(at: &Placement<'_>, _: GuestId, host: HostId) -> Result<(), Self> {
-        let is_decided = at.in_maintenance(host) || at.snapshot.status.goal == Goal::Confirm;
+        let is_decided = at.is_draining(host) || at.snapshot.status.goal == Goal::Confirm;
         require(at.snapshot.doubts[host].is_none() || is_decided, Self(host))
     }
 

@@ -1,6 +1,6 @@
 //! A guest has no more vCPUs than its host has CPUs.
 
-use super::{Constraint, Subject, require};
+use super::{Binds, Constraint, Subject, require};
 use crate::{GuestId, HostId, Placement, Snapshot};
 
 /// A guest is wider than a host.
@@ -12,6 +12,10 @@ pub struct Width {
 
 impl Constraint for Width {
     const NAME: &'static str = "vCPU count";
+    const BINDS: Binds = Binds::Hosts(|at, hosts| {
+        let widest = at.snapshot.needs.iter().map(|need| need.vcpus).max().unwrap_or(0);
+        hosts.iter().any(|&host| i64::from(at.snapshot.cpus[host]) < widest)
+    });
 
     fn may_run(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
         guests.iter().try_for_each(|&guest| Self::may_stay(at, guest, host))

@@ -52,7 +52,7 @@ pub enum Evidence {
     },
     /// It is part of its host's own load.
     HostsOwn,
-    /// It is absent, or the question is not about load.
+    /// It does not run, or the question is not about load.
     #[default]
     Unasked,
 }

@@ -5,7 +5,8 @@ use std::borrow::Cow;
 
 use jiff::tz::TimeZone;
 use plimsoll_core::units::Moment;
-use plimsoll_data::{Cluster, Trace, is_container, recent_seconds};
+use plimsoll_data::cluster::GuestKind;
+use plimsoll_data::{Cluster, Trace, recent_seconds};
 use plimsoll_model::Models;
 use plimsoll_model::contention::Placements;
 use rayon::prelude::*;
@@ -197,11 +198,12 @@ impl<'a> Observer<'a> {
                 PathSource::Steady(load),
             )
         };
-        let cap = if is_container(&self.fleet.guests[guest].id) { CONTAINER_MILLICORES } else { i32::MAX };
+        let cap = if self.fleet.guests[guest].kind == GuestKind::Container { CONTAINER_MILLICORES } else { i32::MAX };
         let half = cap.min(past.width / 2);
         match (state.glimpse, recent) {
             _ if state.location == Location::Absent => steady(Evidence::Unasked, 0, 0, 0),
             (Some(Glimpse::HostsOwn), _) => steady(Evidence::HostsOwn, 0, 0, 0),
+            (Some(Glimpse::Expected), _) => steady(Evidence::Unasked, 0, half, 0),
             (glimpse, Some(age_seconds)) => {
                 let is_saturated = state.location.host().is_some_and(|host| status.hosts[host].saturated);
                 let news = if let (Some(Glimpse::Minute(cores)), true) = (glimpse, is_saturated) {
@@ -226,7 +228,9 @@ impl<'a> Observer<'a> {
                         assumed: 0,
                         unseen,
                         unsure: 0,
-                        memory_peak_gib: self.memory_peak(guest, at, state.uptime_seconds),
+                        memory_peak_gib: self
+                            .memory_peak(guest, at, state.uptime_seconds)
+                            .filter(|_| !state.hides_memory),
                     },
                     source,
                 )

@@ -152,7 +152,7 @@ mod tests {
         // Four steps make a day, and the guest is born at index 2.
         let usage = (0..14).map(|at| if at < 2 { f32::NAN } else { at as f32 / 1000.0 }).collect();
         let trace = Trace::new(Grid::new(Slot(0), 6 * 3600, 14).unwrap(), vec![Vm::new("vm", usage)]).unwrap();
-        let fleet = crate::Fleet::new(&Cluster::default(), &[VmSpec::new("vm", 1)]);
+        let fleet = crate::Fleet::new(&Cluster { vms: vec![VmSpec::new("vm", 1)], ..Cluster::default() });
         let past = Past::new(&trace, &fleet.guests[crate::GuestId(0)], Some(0));
         assert_eq!(*past.window(3, 5), [3, 2, 3, 2, 3]);
         assert_eq!(*past.window(6, 8), [3, 4, 5, 2, 3, 4, 5, 6]);

@@ -13,7 +13,7 @@ use crate::{Fleet, GuestId, Outlook, Settings};
 const STATISTIC_ENTRY: f32 = 0.9;
 
 /// How a host stands. Costs are in host-hours.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct HostScore {
     /// What is held against the limit: a risk, or a share of the cores.
     pub(crate) level: f32,

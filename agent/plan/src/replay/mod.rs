@@ -4,23 +4,26 @@
 mod needs;
 mod run;
 mod score;
-mod start;
 
 use std::ops::Range;
 
 use plimsoll_data::{Cluster, Occupancy, Presence, Trace};
 use plimsoll_model::Models;
 use plimsoll_model::contention::Placements;
+use plimsoll_site::{Abilities, Standing};
 use rayon::prelude::*;
 
-pub use self::needs::Needs;
 use self::run::Run;
 use self::score::Sample;
-pub use self::score::{Arrival, Band, Score};
-use self::start::presence;
-pub use self::start::recorded;
 use crate::outlook::{LONG_SILENCE_SECONDS, Past, pasts, steps_in};
-use crate::{Fleet, Goal, History, Observer, OutlookError, PerGuest, Settings, Status};
+use crate::picture::{presence, require_clusters};
+use crate::{
+    Fleet, Goal, History, Observer, OutlookError, PerGuest, Picture, PictureError, Question, Readings, Settings, Sight,
+    Sources, Status,
+};
+
+pub use self::needs::Needs;
+pub use self::score::{Arrival, Band, Score};
 
 /// A sample is left out of the score if one guest in so many has lately fallen silent.
 const SILENT_ONE_IN: usize = 5;
@@ -28,27 +31,26 @@ const SILENT_ONE_IN: usize = 5;
 /// Why there is no replay.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ReplayError {
-    /// The cluster has no host.
-    #[error("the cluster file lists no [[host]]")]
-    NoHosts,
+    /// The trace and the cluster file do not go together.
+    #[error(transparent)]
+    Picture(#[from] PictureError),
     /// Less than one horizon follows the start.
     #[error("there is nothing to replay: less than {0} minutes of history follow the start")]
     TooShort(u32),
     /// Monitoring was down throughout.
     #[error("there is nothing to replay: after the start, too many VMs have no samples")]
     Unmeasured,
-    /// The trace and the cluster file are about different VMs.
-    #[error("none of the cluster file's VMs is in the history; the first is {0:?}")]
-    NoMatch(String),
 }
 
 /// A history and a cluster, ready to be replayed.
 ///
-/// It starts as [`recorded`]. A full plan is made once in each horizon, and one for relief at any sample between that
+/// It starts from the [`Picture`] of its files. A full plan is made once in each horizon, and one for relief at any sample between that
 /// finds a host above its policy's alarm. A guest's gap is scored as the sample before it.
 pub struct Replay<'a> {
     /// The hosts and guests that scores refer to.
     pub fleet: Fleet,
+    /// The names in rules that stand for no guest.
+    pub strangers: Vec<String>,
     /// The indices of the samples that are replayed.
     pub scored: Range<usize>,
     /// The whole cluster's demand in each of those samples, in cores. NaN where monitoring was down: no figure of a
@@ -73,13 +75,31 @@ impl<'a> Replay<'a> {
     /// # Errors
     /// If there is nothing to replay.
     pub fn new(trace: &'a Trace, cluster: &'a Cluster, from: usize, horizon_minutes: u32) -> Result<Self, ReplayError> {
+        Self::under(None, trace, cluster, from, horizon_minutes)
+    }
+
+    /// The same for a cluster whose file names a `hypervisor`, which is not asked.
+    ///
+    /// # Errors
+    /// If there is nothing to replay.
+    pub fn under(
+        hypervisor: Option<Abilities>,
+        trace: &'a Trace,
+        cluster: &'a Cluster,
+        from: usize,
+        horizon_minutes: u32,
+    ) -> Result<Self, ReplayError> {
         let step = trace.grid().step_seconds();
         let horizon = steps_in(f64::from(horizon_minutes) * 60.0, step);
         let plans = trace.grid().len().saturating_sub(from + 1) / horizon;
         if plans == 0 {
             return Err(ReplayError::TooShort(horizon_minutes));
         }
-        let (fleet, start) = recorded(trace, cluster, from)?;
+        let sight = Sight::Files { hypervisor, trace: Some((trace, from)) };
+        let sources = Sources { cluster, sight, standing: &Standing::default(), now: trace.grid().time(from) };
+        let Picture { fleet, status: start, strangers, .. } =
+            Picture::new(sources, &Readings::default(), Question::default())?;
+        require_clusters(&fleet, fleet.guests.ids())?;
         let (history, occupancy) =
             (History::of_usage(trace, cluster, from + 1, None), Occupancy::new(trace, Some(cluster)));
         let pasts = pasts(&history.demand, &fleet);
@@ -108,7 +128,31 @@ impl<'a> Replay<'a> {
             return Err(ReplayError::Unmeasured);
         }
         let (needs, scored) = (Needs::new(&fleet, &start, most_memory, &demand), from + 1..from + 1 + plans * horizon);
-        Ok(Self { fleet, scored, demand, needs, start, usage: trace, history, cluster, pasts, horizon, present })
+        Ok(Self {
+            fleet,
+            strangers,
+            scored,
+            demand,
+            needs,
+            start,
+            usage: trace,
+            history,
+            cluster,
+            pasts,
+            horizon,
+            present,
+        })
+    }
+
+    /// Adds what ties guests to hosts, and keeps hosts on, in `status`. It has the same hosts and guests.
+    pub(crate) fn bind(&mut self, status: &Status) {
+        for (ours, theirs) in self.start.guests.iter_mut().zip(status.guests.iter().cloned()) {
+            (ours.stuck, ours.barred, ours.cannot_restart) = (theirs.stuck, theirs.barred, theirs.cannot_restart);
+        }
+        for (ours, theirs) in self.start.hosts.iter_mut().zip(status.hosts.iter().cloned()) {
+            (ours.duty, ours.cpus, ours.maintenance) = (theirs.duty, theirs.cpus, theirs.maintenance);
+        }
+        self.start.voters.clone_from(&status.voters);
     }
 
     /// The trace with demand in place of usage, which models are fitted on.

@@ -28,7 +28,7 @@ pub struct Needs {
 
 impl Needs {
     pub(super) fn new(fleet: &Fleet, status: &Status, memory_gib: f64, demand: &[f32]) -> Self {
-        let ids = || fleet.hosts.ids().filter(|&host| !status.hosts[host].maintenance);
+        let ids = || fleet.hosts.ids().filter(|&host| status.hosts[host].maintenance.is_none());
         let hosts = || ids().map(|host| &fleet.hosts[host]);
         let demand: Vec<f32> = demand.iter().copied().filter(|cores| !cores.is_nan()).collect();
         let for_cores = |cores: f64| fewest(hosts().map(|host| host.cores), cores);
@@ -38,7 +38,7 @@ impl Needs {
             memory: (memory_gib > 0.0 && memories().any(f64::is_finite)).then(|| fewest(memories(), memory_gib)),
             mean_cpu: for_cores(demand.iter().copied().map(f64::from).sum::<f64>() / demand.len() as f64),
             peak_cpu: for_cores(demand.iter().copied().map(f64::from).fold(0.0, f64::max)),
-            spare: fleet.spare_hosts as usize,
+            spare: fleet.spare_hosts as usize * fleet.clusters.len().max(1),
             quorum: (!status.voters.is_empty()).then(|| fewest_voting_hosts(&status.voters, ids().collect())),
             always_on: hosts().filter(|host| host.always_on).count(),
             least: fleet.rules.min_hosts.unwrap_or(0) as usize,

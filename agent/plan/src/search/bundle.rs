@@ -38,7 +38,7 @@ pub(super) fn bundles(placement: &Placement<'_>, objective: &Objective<'_>) -> T
     let mut members: Vec<GuestId> = fleet.guests.ids().filter(exists).collect();
     members.sort_by_key(|&guest| (first_of_group(guest), placement.host_of(guest)));
 
-    let memories: Vec<f64> = fleet.hosts.iter().filter_map(|host| host.memory_gib).collect();
+    let memories: Vec<f64> = fleet.members().filter_map(|host| fleet.hosts[host].memory_gib).collect();
     let per_mib =
         if memories.is_empty() { 0.0 } else { memories.len() as f64 / memories.iter().sum::<f64>().max(1.0) / 1024.0 };
     let too_many = |guests: &[GuestId]| {

@@ -73,8 +73,10 @@ impl<'a> Draft<'a> {
         for (id, bundle) in bundles.entries() {
             bundle.guests.iter().for_each(|&guest| bundle_of[guest] = Some(id));
         }
-        let cores =
-            |of: &dyn Fn(GuestId) -> i32| outlook.loads.ids().map(|guest| f64::from(of(guest))).sum::<f64>() / 1000.0;
+        let cores = |of: &dyn Fn(GuestId) -> i32| {
+            let guests = outlook.loads.ids().filter(|&guest| snapshot.fleet.includes(guest));
+            guests.map(|guest| f64::from(of(guest))).sum::<f64>() / 1000.0
+        };
         let mut draft = Self {
             snapshot,
             outlook,
@@ -191,7 +193,13 @@ impl<'a> Draft<'a> {
     /// A host's score with a bundle added, and with `extra` millicores of steady load.
     pub(super) fn score_with(&self, host: HostId, bundle: BundleId, extra: i32) -> HostScore {
         let highest = self.guests(bundle).iter().map(|&guest| self.outlook.highest[guest]).sum();
-        self.scorer.score(self.capacity(host), extra, &self.sums[host], Delta::joining(&self.row(bundle), highest))
+        let score =
+            self.scorer.score(self.capacity(host), extra, &self.sums[host], Delta::joining(&self.row(bundle), highest));
+        if self.snapshot.settings.verifies {
+            let guests = [&self.placement.guests[host], self.guests(bundle)].concat();
+            assert_eq!(score, self.afresh(host, extra, &guests), "the quick score of an arrival is wrong");
+        }
+        score
     }
 
     /// A host's level with `extra` millicores of steady load.
@@ -205,7 +213,13 @@ impl<'a> Draft<'a> {
 
     /// A host's score with a bundle taken away.
     pub(super) fn score_without(&self, host: HostId, bundle: BundleId) -> HostScore {
-        self.scorer.score(self.capacity(host), 0, &self.sums[host], Delta::leaving(&self.row(bundle)))
+        let score = self.scorer.score(self.capacity(host), 0, &self.sums[host], Delta::leaving(&self.row(bundle)));
+        if self.snapshot.settings.verifies {
+            let mut guests = self.placement.guests[host].clone();
+            guests.retain(|guest| !self.guests(bundle).contains(guest));
+            assert_eq!(score, self.afresh(host, 0, &guests), "the quick score of a departure is wrong");
+        }
+        score
     }
 
     /// The millicores that are kept free for some guests, on top of their scenarios.
@@ -280,6 +294,19 @@ impl<'a> Draft<'a> {
     pub(super) fn rescore(&mut self, host: HostId) {
         self.scorer.settle(&mut self.sums[host]);
         self.scores[host] = self.scorer.read(self.capacity(host), 0, &self.sums[host]);
+        if self.snapshot.settings.verifies {
+            self.placement.verify(host);
+            assert_eq!(
+                self.scores[host],
+                self.afresh(host, 0, &self.placement.guests[host]),
+                "a host's sum has drifted"
+            );
+        }
+    }
+
+    /// The score of a host with these guests, from no sum that is kept.
+    fn afresh(&self, host: HostId, extra: i32, guests: &[GuestId]) -> HostScore {
+        self.scorer.read(self.capacity(host), extra, &self.scorer.sum(self.outlook, guests))
     }
 
     pub(super) fn switch(&mut self, host: HostId, to: PowerState, reason: Reason) {

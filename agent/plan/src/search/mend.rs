@@ -81,7 +81,7 @@ impl Search<'_> {
         for &piece in pieces {
             if draft.host_of(piece) != Some(host) {
                 draft.bundles[piece].held.map_or(Ok(()), |held| Err(held.refusal))?;
-                let is_drained = draft.host_of(piece).is_some_and(|home| draft.placement.in_maintenance(home));
+                let is_drained = draft.host_of(piece).is_some_and(|home| draft.placement.is_draining(home));
                 require(self.may_relieve || is_drained, Pace::Closed(Activity::Packing))?;
                 draft.affords(draft.moves_of(piece))?;
                 draft.entry(host, piece)?;
@@ -93,7 +93,7 @@ impl Search<'_> {
 
     /// Empties each host in maintenance, if all its guests can leave.
     pub(super) fn empty_hosts_in_maintenance(&mut self) {
-        for (host, _) in self.snapshot.status.hosts.entries().filter(|(_, status)| status.maintenance) {
+        for (host, _) in self.snapshot.status.hosts.entries().filter(|(_, status)| status.is_draining()) {
             let emptied = self.attempt_in_parts(Budget::Asked, |search| {
                 let bundles = search.draft.by_size(search.leavers(host)?);
                 bundles.into_iter().try_for_each(|bundle| search.rehouse(bundle, Reason::Maintenance))

@@ -27,6 +27,14 @@ use crate::{Goal, HostId, PerHost, Plan, PowerState, Snapshot, Violation};
 
 /// What to do now. The same snapshot gives the same plan, and nothing is remembered between two.
 pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
+    let mut whole = snapshot.within(0, plan_cluster);
+    for cluster in 1..snapshot.fleet.clusters.len() {
+        whole.join(snapshot.within(cluster, plan_cluster), |host| snapshot.fleet.hosts[host].cluster == cluster);
+    }
+    whole
+}
+
+fn plan_cluster(snapshot: &Snapshot<'_>) -> Plan {
     let (mut search, algorithm) = (Search::new(snapshot), snapshot.settings.policy.algorithm());
     let may_move = algorithm != Algorithm::PlaceOnly;
     search.close_empty_hosts();

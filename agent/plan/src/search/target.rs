@@ -9,6 +9,9 @@ use crate::{HostId, PowerState, Reason, Refusal, Violation};
 /// A new guest's first host is free to choose, but for this token, which ends the search.
 const PLACING_PRICE: f32 = 0.02;
 
+/// Two ways to sum one cost may differ by this much.
+const ROUNDING: f32 = 1e-3;
+
 /// How little a policy likes a target, with a second number for ties.
 type Rank = (f32, i64);
 
@@ -53,8 +56,10 @@ impl Search<'_> {
         let mut hosts = Vec::with_capacity(draft.scores.len());
         let best_rank = self.best_rank(algorithm, bundle);
         self.candidates(bundle).for_each(|host| hosts.push((best_rank(host), host)));
+        let verifies = self.snapshot.settings.verifies;
         for (at_best, host) in best_first(hosts) {
-            if best.is_some_and(|(least, _)| at_best >= least) {
+            let is_settled = best.is_some_and(|(least, _)| at_best >= least);
+            if is_settled && !verifies {
                 break;
             }
             let score = match draft.entry(host, bundle) {
@@ -75,10 +80,11 @@ impl Search<'_> {
                     (target.cost + self.objective.reluctance(host, self.rivals(bundle, host)), 0)
                 }
             };
-            if best.is_none_or(|(least, _)| rank < least) {
+            assert!(!verifies || rank.0 >= at_best.0 - ROUNDING, "a host ranks better than its bound");
+            if !is_settled && best.is_none_or(|(least, _)| rank < least) {
                 best = Some((rank, target));
             }
-            if rank <= at_best {
+            if rank <= at_best && !verifies {
                 break;
             }
         }

@@ -6,13 +6,21 @@ use std::sync::Arc;
 
 use plimsoll_data::cluster::{HostSpec, VmSpec};
 use plimsoll_data::evidence::{Evidence, Standing};
-use plimsoll_data::{Cluster, Grid, Timeline, Trace, Vm};
+use plimsoll_data::{Cluster, Grid, MEMORY_USED, Timeline, Trace, Vm};
+use plimsoll_site::{Omission, Survey};
 
 use super::SizingError;
 use super::growth::Rates;
+use super::loads::Loads;
+use super::today::{Note, Shelved, settle, shelved};
+use crate::constraint::fewest_voting_hosts;
+use crate::picture::require_clusters;
+use crate::policy::Static;
+use crate::{
+    Fleet, GuestId, History, HostId, HostStatus, Location, Outlook, Picture, PowerState, Question, Readings, Settings,
+    Sight, Sources, Status,
+};
 
-/// Sums of single floats are off by about this many cores.
-pub(super) const ROUNDING: f64 = 1e-3;
 const LEAST_SAMPLES: usize = 12;
 /// The last third of the history is kept for the check, but no more than this.
 const CHECKED_DAYS: usize = 7;
@@ -30,94 +38,198 @@ pub enum Doubt {
     Coarse(u32),
     /// These VMs have no sample, and are taken to be as busy for each vCPU as the others.
     Unmeasured(Vec<String>),
-    /// These VMs are not listed and have gone silent, so they are left out.
+    /// These VMs have history, but no longer run, so they are left out.
     Gone(Vec<String>),
     /// These VMs have no known memory, or no host has.
     NoMemory(Vec<String>),
-    /// These hosts are in maintenance, and are not counted on.
+    /// These hosts are in maintenance, so no VM is moved to them.
     Maintenance(Vec<String>),
     /// `rules.ready_limit` is set, and sizing does not predict Ready.
     ReadyLimit,
+    /// The cluster file names a hypervisor, and that was not asked.
+    Unasked,
+    /// The survey leaves something out.
+    Omitted(Omission),
+    /// These names in rules stand for no guest.
+    Strangers(Vec<String>),
+    /// New hosts replace today's, so what tied VMs to those no longer counts.
+    Untied,
 }
 
 /// A fleet, its history and its hosts.
 #[derive(Clone, Debug)]
 pub struct Case {
-    /// It lists every VM, on the host that the file gives, else the trace. The copies that a what-if adds come last.
+    /// It lists every VM, on the host that it has. The copies that a what-if adds come last.
     pub cluster: Cluster,
+    /// What lasts of where things stand.
+    pub status: Status,
     /// The times of the history.
     pub grid: Grid,
     /// What the operator should know of the input.
     pub doubts: Vec<Doubt>,
     /// What the history can tell.
     pub evidence: Arc<Evidence>,
+    /// As [`Settings::verifies`].
+    pub verifies: bool,
+    /// The cluster file, with rules that hold for the same VMs when those of `cluster` are written into it.
+    pub(super) file: Cluster,
     /// The demand of each VM of the cluster, with its gaps.
     pub(super) histories: Vec<Vm>,
-    /// The most memory that each has used, if overcommit may rest on that.
-    pub(super) memory_peaks: Vec<Option<f32>>,
-    /// For each copy, the VM that it is a copy of.
-    pub(super) originals: Vec<usize>,
+    /// For each VM.
+    pub(super) notes: Vec<Note>,
+    /// For each copy, the id of the history that it is a copy of.
+    pub(super) originals: Vec<String>,
+    pub(super) shelved: Vec<Shelved>,
+    /// The hosts that are in maintenance.
+    pub(super) resting: Vec<String>,
+    /// Those that do not answer, and are not.
+    pub(super) silent: Vec<String>,
     /// The kind of host that is to replace all of today's.
     pub(super) replacement: Option<HostSpec>,
-    /// How fast the fleet grew, if the history is long enough to tell.
+    /// For each of today's clusters.
+    pub(super) parts: Vec<Part>,
+}
+
+/// What is noted of one cluster.
+#[derive(Clone, Debug)]
+pub(super) struct Part {
+    /// How fast it grew, if the history is long enough to tell.
     pub(super) rates: Option<Rates>,
+    /// For each `[[anti_affinity]]` that is too large to be kept apart, the hosts or racks over which it is spread.
+    pub(super) spreads: Vec<Option<usize>>,
 }
 
 impl Case {
-    /// The fleet at the end of `trace`, which holds usage.
+    /// The fleet that the survey found or, without one, that at the end of `trace`, which holds usage.
     ///
     /// # Errors
     /// If there is next to no history.
-    pub fn new(trace: Trace, cluster: &Cluster) -> Result<Self, SizingError> {
-        let evidence = Arc::new(Evidence::new(trace, cluster));
-        let trace = evidence.trace();
-        let grid = trace.grid();
+    pub fn new(trace: Trace, sources: Sources<'_>) -> Result<Self, SizingError> {
+        let evidence = Arc::new(Evidence::new(without_hidden_memory(trace, sources.survey()), sources.cluster));
+        let (file, trace, grid) = (sources.cluster, evidence.trace(), evidence.trace().grid());
         if grid.len() < LEAST_SAMPLES {
             return Err(SizingError::TooShort(grid.len()));
         }
-        let mut cluster = cluster.clone();
-        let mut positions = trace.directory().pair(cluster.vms.iter().map(VmSpec::key));
-        if !positions.is_empty() && positions.iter().all(Option::is_none) {
-            return Err(SizingError::NoMatch);
+        let is_recent = |position: usize| matches!(evidence.standing(position), Standing::Settled | Standing::New);
+        let unseen = sources.survey().map(|survey| unseen(trace, file, survey, is_recent)).unwrap_or_default();
+        let question = Question { newcomers: &unseen, ..Question::default() };
+        let mut picture = Picture::new(sources.or_end_of(trace), &Readings::default(), question)?;
+        let positions = trace.directory().pair(picture.cluster.vms.iter().map(VmSpec::key));
+        let history = |guest: GuestId| positions[guest.0].map(|position| &trace.vms()[position]);
+        // A guest that is merely stopped now will want a host again.
+        let has_run_lately = |guest: GuestId| positions[guest.0].is_some_and(is_recent);
+        picture.expect_stopped(has_run_lately);
+        if sources.survey().is_none() {
+            revive(&mut picture, file, history, has_run_lately);
         }
-        let listed: HashSet<usize> = positions.iter().flatten().copied().collect();
-        let mut gone = Vec::new();
-        for (position, vm) in trace.vms().iter().enumerate().filter(|(position, _)| !listed.contains(position)) {
-            match evidence.standing(position) {
-                Standing::Settled | Standing::New => {
-                    let spec = VmSpec::from(vm);
-                    cluster.vms.push(VmSpec { pinned: plimsoll_data::is_container(spec.id()), ..spec });
-                    positions.push(Some(position));
-                }
-                Standing::Gone => gone.push(vm.name.clone()),
-                Standing::Unmeasured => {}
-            }
-        }
-        let mut histories = Vec::new();
-        for (spec, position) in cluster.vms.iter_mut().zip(positions) {
+        let hosts = |which: &dyn Fn(&HostStatus) -> bool| {
+            let found = file.hosts.iter().zip(picture.status.hosts.iter()).filter(|(_, status)| which(status));
+            found.map(|(host, _)| host.name.clone()).collect::<Vec<_>>()
+        };
+        let resting = hosts(&|host| host.maintenance.is_some());
+        let silent = hosts(&|host| host.power == PowerState::Unknown && host.maintenance.is_none());
+        settle(&mut picture, file);
+
+        let exists = picture.status.guests.map(|guest| guest.location != Location::Absent);
+        require_clusters(&picture.fleet, exists.ids().filter(|&guest| exists[guest]))?;
+        let history_of = |(guest, spec): (GuestId, &VmSpec)| {
             let unknown = || Vm { id: spec.id().into(), ..Vm::new(&spec.name, vec![f32::NAN; grid.len()]) };
-            let history = position.map_or_else(unknown, |position| trace.vms()[position].clone());
-            let is_host = |name: &String| cluster.hosts.iter().any(|host| host.name == *name);
-            spec.host = spec.host.take().or_else(|| history.host.last().cloned()).filter(is_host);
-            spec.memory_gib = spec.memory_gib.or(history.memory_gib);
-            histories.push(Vm { ready: None, host: Timeline::default(), ..history });
-        }
-        let rates = Rates::of(trace, &cluster);
+            Vm { ready: None, host: Timeline::default(), ..history(guest).map_or_else(unknown, Vm::clone) }
+        };
+        let counted: HashSet<usize> = exists.ids().filter(|&it| exists[it]).filter_map(|it| positions[it.0]).collect();
+        let gone = trace.vms().iter().enumerate().filter(|(at, vm)| !counted.contains(at) && vm.lifetime().is_some());
+        let (outlook, settings) = (Outlook::unasked(&picture.fleet), Settings::under(Static));
         let mut case = Self {
-            cluster,
+            cluster: picture.cluster.clone(),
+            status: picture.status.clone(),
             grid,
             doubts: Vec::new(),
             evidence: Arc::clone(&evidence),
-            histories,
-            memory_peaks: Vec::new(),
+            verifies: false,
+            file: without_the_hypervisors_rules(&picture.cluster, file),
+            histories: exists.ids().zip(&picture.cluster.vms).map(history_of).collect(),
+            notes: vec![Note::default(); exists.len()],
             originals: Vec::new(),
+            shelved: shelved(&picture.snapshot(&outlook, &settings), &picture.cluster.vms),
+            resting,
+            silent,
             replacement: None,
-            rates,
+            parts: Vec::new(),
         };
-        case.doubts = case.find_doubts(gone);
+        // A guest keeps its cluster when it loses its host.
+        for (spec, guest) in case.cluster.vms.iter_mut().zip(picture.fleet.guests.iter()) {
+            spec.cluster = guest.cluster.and_then(|cluster| picture.fleet.clusters.get(cluster)).cloned();
+        }
+        case.retain(&exists);
+        case.doubts = case.find_doubts(gone.map(|(_, vm)| vm.name.clone()).collect());
+        case.doubts.extend(doubts_of_sight(sources, picture.strangers));
         case.assume_the_unmeasured()?;
-        case.memory_peaks = super::rules::memory_peaks(&case)?;
+        case.note_memory_peaks()?;
+        case.take_stock();
+        let part = |(at, spreads)| Part { rates: Rates::of(trace, &case.cluster, at), spreads };
+        case.parts = Self::spreads(&Fleet::new(&case.cluster)).into_iter().enumerate().map(part).collect();
+        case.excuse_quorum();
         Ok(case)
+    }
+
+    /// Each of its clusters as a case of its own. Only such a case can be sized.
+    pub fn clusters(&self) -> Vec<Self> {
+        let fleet = Fleet::new(&self.cluster);
+        let part = |(at, name): (usize, &String)| {
+            let (mut case, fleet) = (self.clone(), Fleet { scope: Some(at), ..fleet.clone() });
+            case.status.voters = self.status.within(&fleet).voters;
+            case.retain(&fleet.guests.map(|guest| guest.cluster == Some(at)));
+            (case.cluster, case.status) =
+                case.on_hosts(fleet.members().map(|it| self.cluster.hosts[it.0].clone()).collect());
+            case.shelved.retain(|it| it.spec.host.as_deref().is_some_and(|host| case.cluster.host(host).is_some()));
+            let today = self.file.clusters().iter().position(|known| known == name).unwrap_or(0);
+            Self { parts: vec![self.parts[today].clone()], ..case }
+        };
+        if fleet.clusters.len() < 2 {
+            vec![self.clone()]
+        } else {
+            fleet.clusters.iter().enumerate().map(part).collect()
+        }
+    }
+
+    /// The name of its cluster, if that is one of several.
+    pub fn name(&self) -> Option<&str> {
+        self.cluster.hosts[0].cluster.as_deref().filter(|_| self.file.clusters().len() > 1)
+    }
+
+    /// Keeps the VMs that are `wanted`.
+    fn retain(&mut self, wanted: &[bool]) {
+        fn kept<T: Clone, C: FromIterator<T>>(all: &[T], wanted: &[bool]) -> C {
+            all.iter().zip(wanted).filter(|(_, is_wanted)| **is_wanted).map(|(one, _)| one.clone()).collect()
+        }
+        self.originals = kept(&self.originals, &wanted[self.real_vms()..]);
+        (self.cluster.vms, self.status.guests) = (kept(&self.cluster.vms, wanted), kept(&self.status.guests, wanted));
+        (self.histories, self.notes) = (kept(&self.histories, wanted), kept(&self.notes, wanted));
+    }
+
+    /// Whoever wants no spare, and has no quorum to spare today, is not told to buy a host for its vote.
+    fn excuse_quorum(&mut self) {
+        let hosts = Vec::from_iter(self.status.hosts.ids());
+        if self.cluster.spare_hosts == 0 && fewest_voting_hosts(&self.status.voters, hosts.clone()) > hosts.len() {
+            self.status.voters.clear();
+        }
+    }
+
+    /// Each VM's peak of used memory, where the planner would let overcommit rest on it.
+    fn note_memory_peaks(&mut self) -> Result<(), SizingError> {
+        if self.cluster.rules.memory_overcommit > 1.0 {
+            let (trace, mut fleet) = (self.trace()?, Fleet::new(&self.cluster));
+            fleet.rules.ready_limit = None;
+            let history = History::of_usage(&trace, &self.cluster, self.grid.len(), None);
+            let status = Status { now: self.grid.time(self.grid.len() - 1), ..self.status.clone() };
+            let outlook = Outlook::new(&history, &fleet, &status, &Settings::under(Static));
+            let outlook = outlook.map_err(|error| SizingError::Replay(error.to_string()))?;
+            self.notes
+                .iter_mut()
+                .zip(outlook.loads.iter())
+                .for_each(|(note, load)| note.memory_peak = load.memory_peak_gib);
+        }
+        Ok(())
     }
 
     fn find_doubts(&self, gone: Vec<String>) -> Vec<Doubt> {
@@ -125,7 +237,7 @@ impl Case {
         let no_limit = cluster.hosts.iter().any(|host| host.memory_gib.is_none());
         let unsized_vms = cluster.vms.iter().filter(|vm| no_limit || vm.memory_gib.is_none());
         let unmeasured = self.histories.iter().filter(|vm| vm.lifetime().is_none());
-        let resting = cluster.hosts.iter().filter(|host| host.maintenance);
+
         let if_any = |names: Vec<String>| (!names.is_empty()).then_some(names);
         let doubts = [
             (self.grid.days() < ENOUGH_DAYS).then(|| Doubt::Short(self.grid.days())),
@@ -133,7 +245,7 @@ impl Case {
             if_any(unsized_vms.map(|vm| vm.name.clone()).collect()).map(Doubt::NoMemory),
             if_any(unmeasured.map(|vm| vm.name.clone()).collect()).map(Doubt::Unmeasured),
             if_any(gone).map(Doubt::Gone),
-            if_any(resting.map(|host| host.name.clone()).collect()).map(Doubt::Maintenance),
+            if_any(self.resting.clone()).map(Doubt::Maintenance),
             cluster.rules.ready_limit.map(|_| Doubt::ReadyLimit),
         ];
         doubts.into_iter().flatten().collect()
@@ -171,50 +283,63 @@ impl Case {
     }
 }
 
-/// A VM's demand as a replay scores it: none before its first sample, and in a gap that of the sample before.
-pub(super) fn held(usage: &[f32]) -> impl Iterator<Item = f32> {
-    usage.iter().scan(0.0, |last, &cores| {
-        *last = if cores.is_nan() { *last } else { cores };
-        Some(*last)
-    })
+/// A figure of used memory that leaves out most of a VM's is worse than none.
+fn without_hidden_memory(trace: Trace, survey: Option<&Survey>) -> Trace {
+    let hiding = survey.iter().flat_map(|it| it.guests.iter().chain(&it.stopped)).filter(|guest| guest.hides_memory);
+    let positions = trace.directory().pair(hiding.map(|guest| (&*guest.id, &*guest.name)));
+    let (grid, mut vms) = (trace.grid(), trace.into_vms());
+    positions.into_iter().flatten().for_each(|position| drop(vms[position].extra.remove(MEMORY_USED)));
+    Trace::new(grid, vms).expect("they were a trace")
 }
 
-/// A case's demand without gaps, in cores.
-pub(super) struct Loads {
-    /// By VM, then by sample.
-    pub(super) vms: Vec<Vec<f32>>,
-    /// The index of each VM's first sample.
-    pub(super) born: Vec<usize>,
-    /// The whole fleet's, by sample.
-    pub(super) total: Vec<f32>,
-    /// The same for each vCPU that existed then.
-    pub(super) per_vcpu: Vec<f32>,
+/// The VMs that have run lately and that a survey lacks, if it may lack them only because their host is silent.
+fn unseen(trace: &Trace, file: &Cluster, survey: &Survey, is_recent: impl Fn(usize) -> bool) -> Vec<VmSpec> {
+    let keys = survey.guests.iter().chain(&survey.stopped).map(|guest| (&*guest.id, &*guest.name));
+    let seen: HashSet<usize> = trace.directory().pair(keys).into_iter().flatten().collect();
+    let is_silent = |host: &str| survey.hosts.contains_key(host) && survey.up(host).is_none();
+    let may_be_hidden =
+        |vm: &Vm| vm.host.last().map_or_else(|| survey.hosts.keys().any(|it| is_silent(it)), |it| is_silent(it));
+    let lacking = trace.vms().iter().enumerate().filter(|(at, _)| !seen.contains(at) && is_recent(*at));
+    let spec = |vm: &Vm| {
+        let cluster = vm.host.last().and_then(|host| file.host(host)?.cluster.clone());
+        VmSpec { host: None, cluster, ..VmSpec::from(vm) }
+    };
+    lacking.map(|(_, vm)| vm).filter(|vm| may_be_hidden(vm)).map(spec).collect()
 }
 
-impl Loads {
-    pub(super) fn new(case: &Case) -> Self {
-        let len = case.grid.len();
-        let vms: Vec<Vec<f32>> = case.histories.iter().map(|vm| held(&vm.usage).collect()).collect();
-        let born: Vec<usize> = case.histories.iter().map(|vm| vm.lifetime().map_or(len, |life| life.start)).collect();
-        let (mut total, mut vcpus) = (vec![0.0; len], vec![0.0f32; len]);
-        for ((loads, &born), spec) in vms.iter().zip(&born).zip(&case.cluster.vms) {
-            total.iter_mut().zip(loads).for_each(|(total, load)| *total += load);
-            vcpus[born..].iter_mut().for_each(|vcpus| *vcpus += spec.vcpus as f32);
-        }
-        let per_vcpu = total.iter().zip(vcpus).map(|(total, vcpus)| total / vcpus.max(1.0)).collect();
-        Self { vms, born, total, per_vcpu }
+/// By the files alone, a VM exists if it is listed or has run lately.
+fn revive<'t>(
+    Picture { cluster, status, .. }: &mut Picture,
+    file: &Cluster,
+    history: impl Fn(GuestId) -> Option<&'t Vm>,
+    has_run_lately: impl Fn(GuestId) -> bool,
+) {
+    for (guest, spec) in status.guests.ids().zip(&mut cluster.vms) {
+        let (listed, history) = (file.vms.get(guest.0), history(guest));
+        let known = listed.cloned().or(history.map(VmSpec::from)).expect("a guest is in one of the files");
+        (spec.id, spec.vcpus) = (known.id, known.vcpus);
+        let host = file.hosts.iter().position(|host| Some(&host.name) == spec.host.as_ref());
+        status.guests[guest].location = match host {
+            _ if listed.is_none() && !has_run_lately(guest) => Location::Absent,
+            Some(host) => Location::On(HostId(host)),
+            None => Location::Unplaced,
+        };
     }
-
-    /// The index of the highest total among `indices`, the first if several are.
-    pub(super) fn busiest(&self, indices: Range<usize>) -> usize {
-        indices.rev().max_by(|&a, &b| self.total[a].total_cmp(&self.total[b])).unwrap_or(0)
-    }
 }
 
-pub(super) fn sum(values: &[f32]) -> f64 {
-    values.iter().copied().map(f64::from).sum()
+fn without_the_hypervisors_rules(whole: &Cluster, file: &Cluster) -> Cluster {
+    let mut cluster = Cluster { vms: file.vms.clone(), ..whole.clone() };
+    cluster.affinity.truncate(file.affinity.len());
+    cluster.anti_affinity.truncate(file.anti_affinity.len());
+    cluster
 }
 
-pub(super) fn highest(values: &[f32]) -> f32 {
-    values.iter().copied().fold(0.0, f32::max)
+fn doubts_of_sight(sources: Sources<'_>, strangers: Vec<String>) -> impl Iterator<Item = Doubt> {
+    let omissions = sources.survey().into_iter().flat_map(|survey| &survey.omissions);
+    // Advice needs no more than a token that reads.
+    let omissions = omissions.filter(|omission| !matches!(omission, Omission::Preconditions { .. }));
+    let is_unasked = matches!(sources.sight, Sight::Files { hypervisor: Some(_), .. });
+    (is_unasked.then_some(Doubt::Unasked).into_iter())
+        .chain(omissions.cloned().map(Doubt::Omitted))
+        .chain((!strangers.is_empty() && !is_unasked).then_some(Doubt::Strangers(strangers)))
 }

@@ -7,14 +7,14 @@ use std::ops::Range;
 use plimsoll_data::{Cluster, Trace};
 use plimsoll_model::Models;
 
-use super::case::Loads;
+use super::loads::Loads;
 use super::measure::Whereabouts;
-use super::packing::{Obstacle, Puzzle};
+use super::packing::Puzzle;
 use super::profiles::Profiles;
-use super::rules::Inputs;
 use super::shelf::Shelf;
-use super::{Case, Floor, Outcome, SizingError};
-use crate::{Replay, Score, Settings};
+use super::stage::Stage;
+use super::{Case, Floor, Misfit, Outcome, SizingError};
+use crate::{HostId, PerGuest, Replay, Score, Settings};
 
 /// Of the earlier days, the pilot is replayed on this many around the peak.
 const REPLAYED_DAYS: usize = 2;
@@ -66,7 +66,7 @@ pub struct Answer {
     /// Those hosts, with the VMs that are on them today.
     pub(super) cluster: Cluster,
     /// Each VM's host, as chosen on the earlier days.
-    pub(super) placement: Vec<usize>,
+    pub(super) placement: PerGuest<HostId>,
 }
 
 /// What sets the number of hosts.
@@ -78,8 +78,8 @@ pub enum Cause {
     Memory,
     /// None of them can go.
     Held,
-    /// On one fewer, no placement was found that meets the rules, as this says.
-    Rule(String),
+    /// On one fewer, no placement was found that meets the rules.
+    Rule(Misfit),
     /// On one fewer, this percentage of the demand went unmet.
     Unmet(f64),
 }
@@ -90,7 +90,7 @@ pub struct Trial {
     /// How many.
     pub hosts: usize,
     /// How they fared, or why the VMs could not be placed on them.
-    pub result: Result<Check, String>,
+    pub result: Result<Check, Misfit>,
 }
 
 /// How some hosts fared.
@@ -114,8 +114,15 @@ impl Check {
 /// The fewest hosts that carry the case's history under all its rules, within the limit.
 ///
 /// # Errors
-/// If no number of hosts does, or the pilot cannot be replayed.
+/// If no number of hosts does, a host is silent, or the pilot cannot be replayed.
+///
+/// # Panics
+/// If the case has several [clusters](Case::clusters).
 pub fn size(case: &Case, request: Request<'_>) -> Result<Sizing, SizingError> {
+    assert_eq!(case.parts.len(), 1, "each cluster is sized by itself");
+    if let Some(host) = case.silent.iter().find(|host| case.cluster.host(host).is_some()) {
+        return Err(SizingError::Silent(host.clone()));
+    }
     let loads = Loads::new(case);
     let shelf = Shelf::new(case, loads.total[loads.busiest(0..case.grid.len())].into());
     let floor = shelf.floor(&loads, request.limit_percent);
@@ -130,7 +137,9 @@ pub fn size(case: &Case, request: Request<'_>) -> Result<Sizing, SizingError> {
         let [earlier, later] = both(0.0);
         Ok(Check { earlier, later, with_margin })
     })?;
-    let Some(settings) = request.pilot else { return Ok(Sizing { floor: counter.floor, fixed, piloted: None }) };
+    let Some(settings) = request.pilot.filter(|_| !case.cluster.vms.is_empty()) else {
+        return Ok(Sizing { floor: counter.floor, fixed, piloted: None });
+    };
 
     let pilot = Pilot::new(case, &loads, settings, request)?;
     let span = (REPLAYED_DAYS * case.grid.steps_a_day()).min(earlier.len() / 2);
@@ -146,9 +155,9 @@ pub fn size(case: &Case, request: Request<'_>) -> Result<Sizing, SizingError> {
 }
 
 /// The cluster with each VM on its host of `placement`.
-pub(super) fn seated(cluster: &Cluster, placement: &[usize]) -> Cluster {
+pub(super) fn seated(cluster: &Cluster, placement: &[HostId]) -> Cluster {
     let mut cluster = cluster.clone();
-    cluster.vms.iter_mut().zip(placement).for_each(|(vm, &host)| vm.host = Some(cluster.hosts[host].name.clone()));
+    cluster.vms.iter_mut().zip(placement).for_each(|(vm, &host)| vm.host = Some(cluster.hosts[host.0].name.clone()));
     cluster
 }
 
@@ -159,41 +168,27 @@ struct Counter<'a> {
     floor: Floor,
     profiles: Profiles,
     /// For each number of hosts so far: their cluster, and its placement or what prevents one.
-    placed: BTreeMap<usize, (Cluster, Result<Vec<usize>, String>)>,
+    placed: BTreeMap<usize, (Cluster, Result<PerGuest<HostId>, Misfit>)>,
 }
 
 impl Counter<'_> {
-    fn place(&mut self, hosts: usize) -> &(Cluster, Result<Vec<usize>, String>) {
+    fn place(&mut self, hosts: usize) -> &(Cluster, Result<PerGuest<HostId>, Misfit>) {
         self.placed.entry(hosts).or_insert_with(|| {
             (self.request.progress)(&format!("placing the VMs on {hosts} hosts"));
-            let cluster = self.shelf.cluster(hosts);
-            let inputs = Inputs::new(self.case, &cluster);
-            let picture = inputs.picture();
-            // N+1 exempts VMs that no other host may run, but retiring must not be what makes them so.
-            let apart = picture.most_apart();
-            let placement = if (apart..self.shelf.len().min(apart + picture.spares())).contains(&hosts) {
-                Err(Obstacle::Broken(format!("{apart} VMs that must stay apart would have no spare host")))
-            } else {
-                Puzzle::new(&picture, &self.profiles, &self.floor).solve()
-            };
-            let words = |obstacle| match obstacle {
-                Obstacle::Homeless(vm, rule) => format!("no host can take {} ({rule})", cluster.vms[vm].name),
-                Obstacle::Broken(words) => words,
-            };
-            let placement = placement.map_err(words);
-            drop(picture);
-            (cluster, placement)
+            let stage = Stage::new(self.case, self.shelf.hosts(hosts));
+            let placement = Puzzle::new(self.case, (&stage, &stage.snapshot()), &self.profiles, &self.floor).solve();
+            (stage.picture.cluster, placement)
         })
     }
 
     /// Goes up from the floor in growing strides until a number passes, and then halves the gap.
     fn fewest(
         &mut self,
-        check: impl Fn(&Cluster, &[usize]) -> Result<Check, SizingError>,
+        check: impl Fn(&Cluster, &[HostId]) -> Result<Check, SizingError>,
     ) -> Result<Answer, SizingError> {
         let (least, limit) = (self.floor.hosts(), self.request.limit_percent);
         let most = 3 * least.max(self.shelf.len()) + 4;
-        let mut results = BTreeMap::<usize, Result<Check, String>>::new();
+        let mut results = BTreeMap::<usize, Result<Check, Misfit>>::new();
         let (mut failed, mut passed) = (least - 1, None::<usize>);
         while passed != Some(failed + 1) && failed < most {
             let stride = ((failed + 1 - least) / 2).max(1);
@@ -227,10 +222,10 @@ impl Counter<'_> {
     }
 }
 
-fn shortfall(result: &Result<Check, String>) -> String {
+fn shortfall(result: &Result<Check, Misfit>) -> String {
     let check = match result {
         Ok(check) => check,
-        Err(why) => return why.clone(),
+        Err(why) => return why.to_string(),
     };
     let worst = check.later.worst.iter().chain(&check.earlier.worst).max_by(|a, b| a.total.total_cmp(&b.total));
     let culprit =
@@ -245,6 +240,7 @@ fn shortfall(result: &Result<Check, String>) -> String {
 
 /// Replays the pilot on a case.
 pub(super) struct Pilot<'a> {
+    case: &'a Case,
     trace: Trace,
     loads: &'a Loads,
     settings: &'a Settings,
@@ -254,25 +250,25 @@ pub(super) struct Pilot<'a> {
 
 impl<'a> Pilot<'a> {
     pub(super) fn new(
-        case: &Case,
+        case: &'a Case,
         loads: &'a Loads,
         settings: &'a Settings,
         request: Request<'a>,
     ) -> Result<Self, SizingError> {
         let mut models = request.models.cloned();
-        for (copy, &original) in case.histories[case.real_vms()..].iter().zip(&case.originals) {
+        for (copy, original) in case.histories[case.real_vms()..].iter().zip(&case.originals) {
             let Some(models) = &mut models else { break };
-            let model = models.vms.get(&case.histories[original].id).cloned();
+            let model = models.vms.get(original).cloned();
             models.vms.extend(model.map(|model| (copy.id.clone(), model)));
         }
-        Ok(Self { trace: case.trace()?, loads, settings, models, progress: request.progress })
+        Ok(Self { case, trace: case.trace()?, loads, settings, models, progress: request.progress })
     }
 
     /// The samples at `indices`, starting from `placement`, which is also that of `cluster`.
     pub(super) fn replay(
         &self,
         cluster: &Cluster,
-        placement: &[usize],
+        placement: &[HostId],
         indices: Range<usize>,
     ) -> Result<(Outcome, Score), SizingError> {
         let failed = |error: &dyn std::error::Error| SizingError::Replay(error.to_string());
@@ -281,7 +277,8 @@ impl<'a> Pilot<'a> {
         let cut = (indices.end < self.trace.grid().len()).then(|| self.trace.slice(0..indices.end));
         let trace = cut.as_ref().unwrap_or(&self.trace);
         let replay = Replay::new(trace, &cluster, indices.start - 1, self.settings.horizon_minutes);
-        let (replay, mut models) = (replay.map_err(|error| failed(&error))?, self.models.clone());
+        let (mut replay, mut models) = (replay.map_err(|error| failed(&error))?, self.models.clone());
+        replay.bind(&self.case.on_hosts(cluster.hosts.clone()).1);
         let stage = format!("replaying the pilot on {} hosts", cluster.hosts.len());
         let scores = replay.run(std::slice::from_ref(self.settings), |_| {
             (self.progress)(&stage);

@@ -1,10 +1,10 @@
 //! How many more VMs some hosts have room for, and when that runs out at the pace of the history.
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_data::{Cluster, Trace};
+use plimsoll_data::{Cluster, Trace, Vm};
 use serde::Serialize;
 
-use super::case::{highest, sum};
+use super::loads::{highest, sum};
 use super::shelf::Shelf;
 use super::{Case, Cause, Sizing};
 
@@ -59,19 +59,23 @@ pub(super) struct Rates {
 
 impl Rates {
     /// Over the last whole weeks. VMs that have gone count while they lived, or turnover would look like growth.
-    pub(super) fn of(trace: &Trace, cluster: &Cluster) -> Option<Self> {
+    /// Where there are several clusters, `part` is the position of the one that counts.
+    pub(super) fn of(trace: &Trace, cluster: &Cluster, part: usize) -> Option<Self> {
         let (len, day) = (trace.grid().len(), trace.grid().steps_a_day());
         if len < LEAST_WEEKS * 7 * day {
             return None;
         }
-        let mut sizes: Vec<Option<f64>> = trace.vms().iter().map(|vm| vm.memory_gib).collect();
+        let names = cluster.clusters();
+        let is_ours = |name: Option<&String>| names.len() < 2 || name.is_some_and(|name| name == names[part]);
+        let last_seen = |vm: &Vm| cluster.host(vm.host.last()?)?.cluster.as_ref();
+        let mut sizes: Vec<_> = trace.vms().iter().map(|vm| is_ours(last_seen(vm)).then_some(vm.memory_gib)).collect();
         for (spec, position) in cluster.vms.iter().filter_map(|spec| Some((spec, trace.position_of(spec)?))) {
-            sizes[position] = spec.memory_gib;
+            sizes[position] = is_ours(spec.cluster.as_ref()).then_some(spec.memory_gib);
         }
         let (mut cores, mut memory) = (vec![0.0f32; len], vec![0.0f32; len]);
-        for (vm, size) in trace.vms().iter().zip(sizes) {
+        for (vm, size) in trace.vms().iter().zip(sizes).filter_map(|(vm, size)| Some((vm, size?))) {
             let lifetime = vm.lifetime().unwrap_or_default();
-            let loads = super::case::held(&vm.usage[lifetime.clone()]);
+            let loads = super::loads::held(&vm.usage[lifetime.clone()]);
             cores[lifetime.clone()].iter_mut().zip(loads).for_each(|(total, load)| *total += load);
             memory[lifetime].iter_mut().for_each(|total| *total += size.unwrap_or(0.0) as f32);
         }
@@ -114,7 +118,7 @@ impl Room {
         let (by_cpu, by_memory) = (free_cores / floor.peak, free_memory / floor.allocated);
         let limit = if by_memory < by_cpu { Resource::Memory } else { Resource::Cpu };
         let more = by_cpu.min(by_memory) * case.cluster.vms.len() as f64;
-        let trend = case.rates.map_or(Trend::TooShort, |rates| {
+        let trend = case.parts[0].rates.map_or(Trend::TooShort, |rates| {
             let lasts = |free: f64, rate: f64| (rate > 0.0).then(|| 7.0 * free / rate);
             let days = lasts(free_cores, rates.cores).into_iter().chain(lasts(free_memory, rates.memory));
             let end = case.grid.time(case.grid.len() - 1);

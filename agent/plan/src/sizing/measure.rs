@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use plimsoll_data::{Cluster, Timeline};
 
-use super::case::{Loads, ROUNDING, highest, sum};
+use super::loads::{Loads, ROUNDING, highest, sum};
+use crate::HostId;
 
 /// An episode names this many VMs.
 const NAMED: usize = 3;
@@ -47,8 +48,8 @@ pub(super) struct Whereabouts<'a> {
 
 impl<'a> Whereabouts<'a> {
     /// Each VM on one host throughout.
-    pub(super) fn fixed(cluster: &'a Cluster, hosts: &[usize]) -> Self {
-        Self { cluster, hosts: hosts.iter().map(|&host| Timeline::constant(host)).collect() }
+    pub(super) fn fixed(cluster: &'a Cluster, hosts: &[HostId]) -> Self {
+        Self { cluster, hosts: hosts.iter().map(|&host| Timeline::constant(host.0)).collect() }
     }
 
     /// Each host of a VM, with those of `indices` that it spent there.

@@ -7,24 +7,30 @@
 mod case;
 mod count;
 mod growth;
+mod held;
+mod loads;
 mod measure;
+mod misfit;
 mod moves;
 mod packing;
 mod place;
 mod profiles;
 mod proposal;
 mod rightsize;
-mod rules;
 mod savings;
 mod shelf;
+mod stage;
+mod today;
 mod what_if;
 
 pub use case::{Case, Doubt};
 pub use count::{Answer, Cause, Check, Request, Sizing, Trial, size};
 pub use growth::{Resource, Room, Trend};
+pub use held::Tie;
 pub use measure::{Episode, Outcome};
+pub use misfit::Misfit;
 pub use moves::Transfer;
-pub use place::{Berth, OfflineError, place, place_offline};
+pub use place::{Berth, place};
 pub use proposal::{Failure, HostUse, Proposal, Sleeping};
 pub use rightsize::{Advice, Hindsight, Verdict, hindsight, rightsize};
 pub use savings::{Saving, YearOfHosts};
@@ -40,6 +46,14 @@ pub enum SizingError {
     /// No VM has both a sample and a place in today's fleet.
     #[error("none of the cluster's VMs is in the history")]
     NoMatch,
+    /// The files do not go together.
+    #[error(transparent)]
+    Picture(#[from] crate::PictureError),
+    /// This host does not answer.
+    #[error(
+        "{0} does not answer, so it is unknown what it runs and what the cluster needs it for. Bring it back, or pass --lose {0} if it is gone for good"
+    )]
+    Silent(String),
     /// A what-if does not fit the cluster.
     #[error("{0}")]
     WhatIf(String),

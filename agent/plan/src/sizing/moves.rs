@@ -1,9 +1,11 @@
 //! The migrations from today's placement to another, in an order in which each finds room.
 
 use plimsoll_data::Cluster;
+use plimsoll_data::cluster::{GuestKind, VmSpec};
 
 use super::Case;
-use super::rules::Inputs;
+use super::stage::Stage;
+use crate::{GuestId, HostId, Placement};
 
 /// One migration. VMs and hosts go by their names.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -16,38 +18,52 @@ pub struct Transfer {
     pub from: String,
     /// The host that it goes to.
     pub to: String,
-    /// No order was found in which there is room for it, so it must be stopped until the other moves are done.
+    /// It must be stopped until the other moves are done: it is a container, or no order has room for it.
     pub stopped: bool,
+}
+
+impl Transfer {
+    fn new(vm: &VmSpec, from: &str, to: &str, stopped: bool) -> Self {
+        Self { vm: vm.name.clone(), id: vm.id().into(), from: from.into(), to: to.into(), stopped }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Route {
+    vm: GuestId,
+    home: HostId,
+    /// Where it is now, which is elsewhere once it has stepped aside.
+    from: HostId,
+    to: HostId,
 }
 
 /// `goal` has the case's VMs, each on a host. VMs that have no host today do not move.
 pub(super) fn transfers(case: &Case, goal: &Cluster) -> Vec<Transfer> {
-    let mut both = case.cluster.clone();
-    both.hosts.extend(goal.hosts.iter().filter(|host| case.cluster.host(&host.name).is_none()).cloned());
-    // A group is apart while it moves, VM by VM.
-    both.affinity.clear();
-    let inputs = Inputs::new(case, &both);
-    let picture = inputs.picture();
-    let target = |vm: usize| both.hosts.iter().position(|host| Some(&host.name) == goal.vms[vm].host.as_ref());
-    let mut seating = picture.empty();
-    (0..both.vms.len()).for_each(|vm| seating.put(&[vm], picture.home(vm)));
-    let route = |vm| Some(Route { vm, from: picture.home(vm)?, to: target(vm)?, is_parked: false });
-    let mut left: Vec<Route> = (0..both.vms.len()).filter_map(route).filter(|route| route.from != route.to).collect();
-    // Hosts that stay make room first, and then the others are emptied one by one.
-    left.sort_by_key(|route| (goal.host(&both.hosts[route.from].name).is_none(), route.from));
-
-    let (mut done, mut stopped) = (Vec::new(), Vec::new());
-    let transfer = |route: &Route, to: usize, stopped| {
-        let (vm, name) = (&both.vms[route.vm], |host: usize| both.hosts[host].name.clone());
-        Transfer { vm: vm.name.clone(), id: vm.id().into(), from: name(route.from), to: name(to), stopped }
+    let new = goal.hosts.iter().filter(|host| case.cluster.host(&host.name).is_none());
+    let mut both = Stage::new(case, case.cluster.hosts.iter().chain(new).cloned().collect());
+    // A group that cannot be kept apart may be uneven on the way.
+    let spreads = both.picture.fleet.apart.iter_mut().zip(&case.parts[0].spreads);
+    spreads.for_each(|(group, spread)| group.soft |= spread.is_some());
+    let snapshot = both.snapshot();
+    let (fleet, mut placement) = (snapshot.fleet, Placement::new(&snapshot));
+    let route = |vm: GuestId| {
+        let (home, to) = (placement.host_of(vm)?, fleet.host(goal.vms[vm.0].host.as_deref()?)?);
+        (home != to).then_some(Route { vm, home, from: home, to })
     };
+    let (mut stopped, mut left): (Vec<Route>, Vec<Route>) =
+        fleet.guests.ids().filter_map(route).partition(|route| fleet.guests[route.vm].kind == GuestKind::Container);
+    stopped.iter().for_each(|route| placement.put(route.vm, None));
+    // Hosts that stay make room first, and then the others are emptied one by one.
+    left.sort_by_key(|route| (goal.host(&fleet.hosts[route.from].name).is_none(), route.from));
+
+    let mut done: Vec<Route> = Vec::new();
     while !left.is_empty() {
         let before = left.len();
-        left.retain(|route| {
-            let has_room = seating.admits(route.to, &[route.vm]).is_ok();
+        left.retain(|&route| {
+            let has_room = placement.admits(route.to, &[route.vm]).is_ok();
             if has_room {
-                seating.put(&[route.vm], Some(route.to));
-                done.push(transfer(route, route.to, false));
+                placement.put(route.vm, Some(route.to));
+                done.push(route);
             }
             !has_room
         });
@@ -56,27 +72,38 @@ pub(super) fn transfers(case: &Case, goal: &Cluster) -> Vec<Transfer> {
         }
         // Each waits for another. One that is in the way steps aside to any host with room, or else is stopped.
         let in_the_way = |&at: &usize| left.iter().any(|other| other.to == left[at].from);
-        let detour = (0..left.len()).filter(|&at| !left[at].is_parked).filter(in_the_way).find_map(|at| {
-            let mut hosts = (0..both.hosts.len()).filter(|&host| left.iter().all(|route| route.to != host));
-            Some((at, hosts.find(|&host| host != left[at].from && seating.admits(host, &[left[at].vm]).is_ok())?))
+        let detour = (0..left.len()).filter(|&at| left[at].from == left[at].home).filter(in_the_way).find_map(|at| {
+            let mut hosts = fleet.hosts.ids().filter(|&host| left.iter().all(|route| route.to != host));
+            Some((at, hosts.find(|&host| host != left[at].from && placement.admits(host, &[left[at].vm]).is_ok())?))
         });
         if let Some((at, host)) = detour {
-            seating.put(&[left[at].vm], Some(host));
-            done.push(transfer(&left[at], host, false));
-            (left[at].from, left[at].is_parked) = (host, true);
+            placement.put(left[at].vm, Some(host));
+            done.push(Route { to: host, ..left[at] });
+            left[at].from = host;
         } else {
             let route = left.remove((0..left.len()).find(in_the_way).unwrap_or(0));
-            seating.put(&[route.vm], None);
-            stopped.push(transfer(&route, route.to, true));
+            placement.put(route.vm, None);
+            // It is stopped from the start, so it need not step aside.
+            done.retain(|earlier| earlier.vm != route.vm);
+            stopped.push(Route { from: route.home, ..route });
         }
     }
-    done.extend(stopped);
-    done
+    let name = |host: HostId| &fleet.hosts[host].name;
+    let routes = done.iter().map(|route| (route, false)).chain(stopped.iter().map(|route| (route, true)));
+    routes.map(|(it, stopped)| Transfer::new(&goal.vms[it.vm.0], name(it.from), name(it.to), stopped)).collect()
 }
 
-struct Route {
-    vm: usize,
-    from: usize,
-    to: usize,
-    is_parked: bool,
+/// Where the stopped guests and templates of the hosts that go can be kept: on those of `kept` that could start
+/// them, in turns.
+pub(super) fn rehoused(case: &Case, kept: &[&str]) -> Vec<Transfer> {
+    let mut transfers = Vec::new();
+    for shelved in &case.shelved {
+        let Some(from) = shelved.spec.host.as_deref().filter(|host| !kept.contains(host)) else { continue };
+        let could_start = |host: &&str| shelved.elsewhere.iter().any(|one| one == host);
+        let taken = |host: &&str| transfers.iter().filter(|earlier: &&Transfer| earlier.to == *host).count();
+        let rank = |host: &&str| (!could_start(host), case.resting.iter().any(|it| it == host), taken(host));
+        let to = kept.iter().copied().min_by_key(rank).expect("some host stays");
+        transfers.push(Transfer::new(&shelved.spec, from, to, true));
+    }
+    transfers
 }

@@ -1,14 +1,9 @@
 //! The best host for one new guest, with nothing moved and nothing woken.
 
-use jiff::Timestamp;
-use plimsoll_data::cluster::VmSpec;
-use plimsoll_data::{Cluster, Trace, some_of};
+use itertools::Itertools;
 
-use crate::policy::JointHistory;
-use crate::{
-    Fleet, GuestId, History, HostId, Location, Outlook, OutlookError, Placement, ReplayError, Settings, Snapshot,
-    Status, Subject, recorded,
-};
+use crate::constraint::could_suffice;
+use crate::{GuestId, HostId, Placement, Snapshot, Subject, Unprotected};
 
 /// A host that may take the guest.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,104 +14,111 @@ pub struct Berth {
     pub warnings: Vec<String>,
 }
 
-/// The host with the lowest risk among those that the rules allow, and of equals the emptiest. `guest` is unplaced.
+/// How little a host is liked: it is not the one that was promised, the guest has no failover, its risk, how full it is.
+type Rank = (bool, bool, u32, f64);
+
+/// The host with the lowest risk among those that the rules allow and that cost no guest its failover, and of equals
+/// the emptiest. `guest` is unplaced, and stays with a host that it was `promised` if it may.
 ///
 /// # Errors
 /// Each host's reason for not taking it, in words.
-pub fn place(snapshot: &Snapshot<'_>, guest: GuestId) -> Result<Berth, Vec<String>> {
-    let (fleet, outlook, mut placement) = (snapshot.fleet, snapshot.outlook, Placement::new(snapshot));
-    let load = fleet.guests.ids().map(|guest| f64::from(outlook.present(guest))).sum::<f64>() / 1000.0;
-    let lacking = placement.suffices(None, load).err();
-    let (mut allowed, mut refusals) = (Vec::new(), Vec::new());
-    for host in fleet.hosts.ids() {
-        let admitted = placement.admits(host, &[guest]);
-        placement.put(guest, Some(host));
-        let arrival =
-            admitted.err().or_else(|| placement.misplaced(guest)).map(|why| why.of(Subject::Arrival(guest, host)));
+pub fn place(snapshot: &Snapshot<'_>, guest: GuestId, promised: Option<HostId>) -> Result<Berth, Vec<String>> {
+    let (mut berths, mut refusals) = (Vec::new(), Vec::new());
+    let own = snapshot.fleet.guests[guest].cluster;
+    for cluster in (0..snapshot.fleet.clusters.len().max(1)).filter(|&cluster| own.is_none_or(|own| own == cluster)) {
+        snapshot.within(cluster, |snapshot| {
+            let mut views = Views::new(snapshot);
+            for host in snapshot.fleet.members() {
+                match views.try_host(guest, host, promised) {
+                    Ok(berth) => berths.push(berth),
+                    Err(why) => refusals.push(format!("{}: {why}", snapshot.fleet.hosts[host].name)),
+                }
+            }
+        });
+    }
+    let best = berths.into_iter().min_by(|a, b| a.0.partial_cmp(&b.0).expect("no share is NaN"));
+    best.map(|(_, berth)| berth).ok_or(refusals)
+}
+
+/// A placement, and how it stands without the new guest.
+struct View<'a> {
+    placement: Placement<'a>,
+    unprotected: Unprotected,
+    has_the_sums: bool,
+}
+
+/// The cluster as it runs, and as it would if its stopped guests were started.
+struct Views<'a> {
+    running: View<'a>,
+    all: View<'a>,
+    /// The present load, in cores.
+    load: f64,
+}
+
+impl<'a> View<'a> {
+    fn new(placement: Placement<'a>, load: f64) -> Self {
+        let has_the_sums = could_suffice(&placement, &Vec::from_iter(placement.serving()), load).is_ok();
+        Self { unprotected: placement.unprotected(), has_the_sums, placement }
+    }
+
+    fn is_sound(&self) -> bool {
+        self.has_the_sums && self.unprotected.stranded.is_empty()
+    }
+
+    /// The guests that have no failover once `guest` is on `host`, or why that is too high a price.
+    fn with(&mut self, guest: GuestId, host: HostId, load: f64) -> Result<Unprotected, String> {
+        let (is_sound, at) = (self.is_sound(), &mut self.placement);
+        at.put(guest, Some(host));
         // A cluster that already falls short of N+1 still has to put the guest somewhere.
-        let cluster =
-            || placement.suffices(None, load).err().filter(|_| lacking.is_none()).map(|why| why.of(Subject::Cluster));
-        if let Some(violation) = arrival.or_else(cluster) {
-            refusals.push(format!("{}: {}", fleet.hosts[host].name, violation.cause(snapshot)));
-        } else {
-            allowed.push((host, snapshot.risk(host, placement.guests_on(host)), fullness(&placement, host)));
-        }
-        placement.put(guest, None);
+        let lacking = at.suffices(None, load).err().filter(|_| is_sound);
+        let outcome = lacking.map_or_else(|| Ok(at.unprotected()), |why| Err(at.of_cluster(why).cause(at.snapshot)));
+        at.put(guest, None);
+        outcome
     }
-    // Risks that differ by less than a percentage point differ by noise.
-    let rank = |risk: Option<f32>| risk.map_or(u32::MAX, |risk| (100.0 * risk) as u32);
-    let best = allowed.into_iter().min_by(|a, b| rank(a.1).cmp(&rank(b.1)).then(a.2.total_cmp(&b.2)));
-    let (host, risk, _) = best.ok_or(refusals)?;
-    let name = fleet.hosts[host].name.clone();
-    let is_tight = outlook.has_scenarios() && risk.is_none_or(|risk| risk > snapshot.settings.risk);
-    let tight = is_tight.then(|| format!("no host is known to have the CPU for all its vCPUs; {name} comes nearest"));
-    let warnings = lacking.map(|why| why.of(Subject::Cluster).words(snapshot)).into_iter().chain(tight).collect();
-    Ok(Berth { host: name, warnings })
 }
 
-/// Why the files cannot say where a new guest should go.
-#[derive(Debug, thiserror::Error)]
-pub enum OfflineError {
-    /// Its name is taken.
-    #[error("there is already a VM named {0:?}")]
-    Exists(String),
-    /// No guest has a host. This is the remedy.
-    #[error("the files give no VM a host, so it is unknown how full the hosts are; {0}")]
-    Unplaced(&'static str),
-    /// The trace does not fit the cluster file.
-    #[error(transparent)]
-    Replay(#[from] ReplayError),
-    /// It has no sample.
-    #[error(transparent)]
-    Outlook(#[from] OutlookError),
-}
-
-/// [`place`] by the cluster file's placement and, if there is a trace, by the load at its end.
-///
-/// # Errors
-/// If the files do not say how full the hosts are.
-pub fn place_offline(
-    mut cluster: Cluster,
-    trace: Option<&Trace>,
-    vm: VmSpec,
-    now: Timestamp,
-) -> Result<Result<Berth, Vec<String>>, OfflineError> {
-    // A file may list the VM ahead of its creation, so that rules can name it.
-    cluster.vms.retain(|listed| listed.name != vm.name || listed.host.is_some());
-    if cluster.vm(&vm.name).is_some() || trace.is_some_and(|trace| trace.position(&vm.name).is_some()) {
-        return Err(OfflineError::Exists(vm.name));
+impl<'a> Views<'a> {
+    fn new(snapshot: &'a Snapshot<'a>) -> Self {
+        let (fleet, all) = (snapshot.fleet, Placement::new(snapshot));
+        let ours = || fleet.guests.ids().filter(|&guest| fleet.includes(guest));
+        let load = ours().map(|guest| f64::from(snapshot.outlook.present(guest))).sum::<f64>() / 1000.0;
+        let mut running = all.clone();
+        ours().filter(|&it| snapshot.status.guests[it].stopped.is_some()).for_each(|it| running.put(it, None));
+        Self { running: View::new(running, load), all: View::new(all, load), load }
     }
-    if let Some(trace) = trace.filter(|_| cluster.vms.is_empty()) {
-        cluster.vms = trace.vms().iter().filter(|vm| vm.lifetime().is_some()).map(VmSpec::from).collect();
-    }
-    let guest = GuestId(cluster.vms.len());
-    cluster.vms.push(vm);
-    cluster.rules.ready_limit = None;
 
-    let settings = Settings::under(JointHistory);
-    let (fleet, status, outlook) = if let Some(trace) = trace {
-        let (fleet, status) = recorded(trace, &cluster, trace.grid().len().saturating_sub(1))?;
-        let history = History::of_usage(trace, &cluster, trace.grid().len(), None);
-        let outlook = Outlook::new(&history, &fleet, &status, &settings)?;
-        (fleet, status, outlook)
-    } else {
-        let fleet = Fleet::new(&cluster, &cluster.vms);
-        let outlook = Outlook::unasked(&fleet);
-        (fleet, Status::new(&cluster, &cluster.vms, now), outlook)
-    };
-    // Only a cluster with no hypervisor and no VM yet is known to be empty.
-    if status.guests.iter().all(|other| other.location.host().is_none()) {
-        if cluster.is_live() {
-            return Err(OfflineError::Unplaced("leave out --offline and --trace to ask the hypervisor"));
-        } else if fleet.guests.len() > 1 {
-            return Err(OfflineError::Unplaced("give each [[vm]] its `host`"));
+    fn try_host(&mut self, guest: GuestId, host: HostId, promised: Option<HostId>) -> Result<(Rank, Berth), String> {
+        let (at, snapshot) = (&mut self.all.placement, self.running.placement.snapshot);
+        let admitted = at.admits(host, &[guest]);
+        at.put(guest, Some(host));
+        let refusal = admitted.err().or_else(|| at.misplaced(guest));
+        let (risk, fullness) = (snapshot.risk(host, at.guests_on(host)), fullness(at, host));
+        at.put(guest, None);
+        refusal.map_or(Ok(()), |refusal| Err(refusal.of(Subject::Arrival(guest, host)).cause(snapshot)))?;
+
+        let names =
+            |guests: &mut dyn Iterator<Item = GuestId>| guests.map(|it| &snapshot.fleet.guests[it].name).join(", ");
+        let (before, after) = (self.running.unprotected.all(), self.running.with(guest, host, self.load)?.all());
+        let later =
+            self.all.with(guest, host, self.load).map_err(|why| format!("once the stopped guests run, {why}"))?;
+        let lost = &(&after - &before) | &(&later.exempt - &self.all.unprotected.all());
+        if lost.iter().any(|&other| other != guest) {
+            let lost = names(&mut lost.into_iter().filter(|&other| other != guest));
+            return Err(format!("after a failure, no host would be left to restart {lost}"));
         }
+
+        let (name, at) = (snapshot.fleet.hosts[host].name.clone(), &self.running.placement);
+        let short = at.suffices(None, self.load).err().map(|why| at.of_cluster(why).words(snapshot));
+        let bare = (!after.is_empty())
+            .then(|| format!("after a failure, no host could restart {}", names(&mut after.iter().copied())));
+        let is_tight = snapshot.outlook.has_scenarios() && risk.is_none_or(|risk| risk > snapshot.settings.risk);
+        let tight =
+            is_tight.then(|| format!("no host is known to have the CPU for all its vCPUs; {name} comes nearest"));
+        // Risks that differ by less than a percentage point differ by noise.
+        let risk = risk.map_or(u32::MAX, |risk| (100.0 * risk) as u32);
+        let warnings = [short, bare, tight].into_iter().flatten().collect();
+        Ok(((promised != Some(host), after.contains(&guest), risk, fullness), Berth { host: name, warnings }))
     }
-    let nowhere = status.guests.entries().filter(|(id, other)| *id != guest && other.location == Location::Unplaced);
-    let names = some_of(nowhere.map(|(id, _)| fleet.guests[id].name.as_str()));
-    let warning = names.map(|names| format!("these VMs have no host, so no room is kept for them: {names}"));
-    let berth = place(&Snapshot::new(&fleet, &status, &outlook, &settings), guest);
-    Ok(berth.map(|Berth { host, warnings }| Berth { host, warnings: warning.into_iter().chain(warnings).collect() }))
 }
 
 /// The larger of a host's shares of CPU and memory in use. With no history, all its guests' vCPUs count.

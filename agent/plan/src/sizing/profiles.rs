@@ -10,7 +10,7 @@ use multiversion::multiversion;
 use rayon::prelude::*;
 
 use super::Case;
-use super::case::{Loads, highest};
+use super::loads::{Loads, highest};
 
 /// Columns are summed in this many lanes, so that every instruction set gives the same bits.
 const LANES: usize = 16;

@@ -1,18 +1,20 @@
 //! What to do about an answer: the hosts that stay, go and come, the moves, the savings, and what is left in reserve.
 
-use plimsoll_data::Cluster;
 use plimsoll_data::cluster::costs::{Energy, HOURS_A_YEAR};
+use plimsoll_data::cluster::{GuestKind, HostSpec, VmSpec};
+use plimsoll_data::{Cluster, Directory};
 use serde::Serialize;
 
-use super::case::{Loads, highest, sum};
 use super::count::{Pilot, seated};
+use super::loads::{Loads, highest, sum};
 use super::measure::Whereabouts;
-use super::moves::transfers;
+use super::moves::{rehoused, transfers};
 use super::packing::Puzzle;
 use super::profiles::Profiles;
-use super::rules::{Inputs, Picture};
 use super::shelf::Shelf;
+use super::stage::Stage;
 use super::{Case, Request, Room, Saving, Sizing, SizingError, Transfer};
+use crate::{HostId, PerGuest, Placement, Snapshot};
 
 /// Replays take most of the time, so a large fleet's sleeping is replayed on only this many VMs times days, and on no
 /// fewer than two days.
@@ -21,8 +23,8 @@ const SLEEPING_VM_DAYS: usize = 2000;
 /// How to get to [`Sizing::answer`].
 #[derive(Clone, Debug)]
 pub struct Proposal {
-    /// The hosts that are needed, all always on, and the VMs that exist, each on one of them. The placement is the one
-    /// that was checked, improved with what the later days showed.
+    /// The hosts that are needed, and the VMs that exist, each on one of them. The placement is the one that was
+    /// checked, improved with what the later days showed.
     pub cluster: Cluster,
     /// What each of those hosts would have carried.
     pub hosts: Vec<HostUse>,
@@ -30,6 +32,12 @@ pub struct Proposal {
     pub retire: Vec<String>,
     /// The migrations, in order.
     pub moves: Vec<Transfer>,
+    /// Where the stopped guests and templates of the hosts that go can be kept.
+    pub rehoused: Vec<Transfer>,
+    /// The VMs that no host would restart after a failure, as none would today.
+    pub unprotected: Vec<String>,
+    /// The rules that stay broken, since the VMs that break them cannot move.
+    pub unmended: Vec<String>,
     /// What retiring saves.
     pub saving: Saving,
     /// What the pilot saves on top if it may switch hosts off; none without the pilot.
@@ -92,24 +100,27 @@ impl Proposal {
     /// If the pilot cannot be replayed.
     pub fn new(case: &Case, sizing: &Sizing, request: Request<'_>) -> Result<Self, SizingError> {
         let (answer, loads, all) = (sizing.answer(), Loads::new(case), 0..case.grid.len());
-        let inputs = Inputs::new(case, &answer.cluster);
-        let picture = inputs.picture();
-        let profiles = Profiles::new(case, &loads, all.clone());
-        let refined = Puzzle::new(&picture, &profiles, &sizing.floor).refine(&answer.placement);
+        let stage = Stage::new(case, answer.cluster.hosts.clone());
+        let (snapshot, profiles) = (stage.snapshot(), Profiles::new(case, &loads, all.clone()));
+        let puzzle = Puzzle::new(case, (&stage, &snapshot), &profiles, &sizing.floor);
+        let refined = puzzle.refine(&answer.placement);
         // The search's cost is not unmet demand itself, so its last word is checked too.
-        let unmet = |hosts| Whereabouts::fixed(&answer.cluster, hosts).measure(&loads, all.clone(), 0.0).unmet_percent;
+        let unmet = |hosts: &[HostId]| {
+            Whereabouts::fixed(&answer.cluster, hosts).measure(&loads, all.clone(), 0.0).unmet_percent
+        };
         let is_sound = unmet(&refined) <= unmet(&answer.placement).max(request.limit_percent / 2.0);
         let placement = if is_sound { &refined } else { &answer.placement };
 
-        let mut cluster = seated(&answer.cluster, placement);
+        let (mut cluster, mut placed) = (seated(&answer.cluster, placement), Placement::empty(&snapshot));
+        placement.entries().for_each(|(guest, &host)| placed.put(guest, Some(host)));
         let sums = Whereabouts::fixed(&cluster, placement).sums(&loads, &all, 0.0);
         let host_use = |(host, sums): (usize, &Vec<f32>)| {
-            let (name, guests) = (&cluster.hosts[host].name, (0..placement.len()).filter(|&vm| placement[vm] == host));
+            let (name, guests) = (&cluster.hosts[host].name, placed.guests_on(HostId(host)));
             HostUse {
                 name: name.clone(),
                 is_new: case.cluster.host(name).is_none(),
-                vms: guests.clone().count(),
-                memory_gib: guests.fold(0.0, |gib, vm| gib + picture.memory(vm)),
+                vms: guests.len(),
+                memory_gib: guests.iter().fold(0.0, |gib, &vm| gib + snapshot.fleet.guests[vm].memory_gib),
                 mean_cores: sum(sums) / sums.len() as f64,
                 peak_cores: highest(sums),
             }
@@ -117,8 +128,10 @@ impl Proposal {
         let hosts = sums.iter().enumerate().map(host_use).collect();
         let moves = transfers(case, &cluster);
         cluster.vms.truncate(case.real_vms());
-        cluster.hosts.iter_mut().for_each(|host| host.always_on = true);
-        forget_other_hosts(&mut cluster);
+        for (vm, note) in cluster.vms.iter_mut().zip(&case.notes) {
+            // Once it is listed, only a pin says that it stays.
+            vm.pinned |= vm.kind == GuestKind::Container && note.stays;
+        }
 
         let shelf = Shelf::new(case, sizing.floor.peak);
         let counts = [answer.hosts].into_iter().chain(Some(shelf.len()).filter(|&all| all > answer.hosts));
@@ -127,9 +140,12 @@ impl Proposal {
             hosts,
             retire: names.filter(|name| cluster.host(name).is_none()).collect(),
             moves,
+            rehoused: rehoused(case, &Vec::from_iter(cluster.hosts.iter().map(|host| &*host.name))),
+            unprotected: placed.unprotected().all().iter().map(|&it| snapshot.fleet.guests[it].name.clone()).collect(),
+            unmended: puzzle.judge.unmendable.iter().map(|violation| violation.words(&snapshot)).collect(),
             saving: sizing.saving(case),
             sleeping: sleeping(case, sizing, &loads, request)?,
-            failure: failure(case, sizing, &loads, &picture),
+            failure: failure(case, sizing, &loads, (&stage, &snapshot)),
             room: counts.map(|hosts| Room::new(case, sizing, &shelf, hosts)).collect(),
             cores_less_spares: shelf.capacity(answer.hosts).cores,
             demand: loads.total,
@@ -138,14 +154,29 @@ impl Proposal {
     }
 }
 
-/// Takes the hosts that have gone out of the rules. A rule that allows none of the rest holds no VM, and goes too.
-fn forget_other_hosts(cluster: &mut Cluster) {
-    let is_left = |name: &String| cluster.hosts.iter().any(|host| host.name == *name);
-    cluster.host_rules.retain_mut(|rule| {
-        rule.only_on.retain(is_left);
-        rule.not_on.retain(is_left);
-        !(rule.only_on.is_empty() && rule.not_on.is_empty())
-    });
+impl Case {
+    /// The cluster file after the proposals for all its clusters: their hosts, all always on, their VMs, and every rule.
+    pub fn written<'p>(&self, proposals: impl Iterator<Item = &'p Proposal> + Clone) -> Cluster {
+        let hosts = proposals.clone().flat_map(|proposal| &proposal.cluster.hosts);
+        let hosts: Vec<HostSpec> = hosts.map(|host| HostSpec { always_on: true, ..host.clone() }).collect();
+        let vms = proposals.flat_map(|proposal| &proposal.cluster.vms);
+        let mut vms: Vec<VmSpec> = vms.map(|vm| VmSpec { cluster: None, ..vm.clone() }).collect();
+        let is_left = |name: &String| hosts.iter().any(|host| host.name == *name);
+        // The file may pin or tag a VM that does not run now.
+        let directory = Directory::new(vms.iter().map(VmSpec::key));
+        let others = self.file.vms.iter().filter(|listed| directory.governed(listed.id(), &listed.name).is_empty());
+        vms.extend(others.map(|listed| VmSpec { host: listed.host.clone().filter(is_left), ..listed.clone() }));
+
+        let mut file = self.file.clone();
+        file.acting.runs_on.take_if(|host| !is_left(host));
+        // A rule that only kept VMs off hosts that have gone has nothing left to say.
+        file.host_rules.retain_mut(|rule| {
+            rule.only_on.retain(is_left);
+            rule.not_on.retain(is_left);
+            !(rule.only_on.is_empty() && rule.not_on.is_empty())
+        });
+        Cluster { hosts, vms, ..file }
+    }
 }
 
 fn sleeping(
@@ -172,14 +203,16 @@ fn sleeping(
     }))
 }
 
-fn failure(case: &Case, sizing: &Sizing, loads: &Loads, picture: &Picture<'_>) -> Option<Failure> {
+fn failure(case: &Case, sizing: &Sizing, loads: &Loads, stage: (&Stage, &Snapshot<'_>)) -> Option<Failure> {
     let (answer, (earlier, later)) = (sizing.answer(), case.periods());
     let sums = Whereabouts::fixed(&answer.cluster, &answer.placement).sums(loads, &later, 0.0);
-    let busiest =
-        (0..sums.len()).filter(|_| picture.spares() > 0).max_by(|&a, &b| sum(&sums[a]).total_cmp(&sum(&sums[b])))?;
+    let busiest = (0..sums.len())
+        .filter(|_| case.cluster.spare_hosts > 0)
+        .max_by(|&a, &b| sum(&sums[a]).total_cmp(&sum(&sums[b])))?;
     let profiles = Profiles::new(case, loads, earlier);
-    let restarted = Puzzle::new(picture, &profiles, &sizing.floor).after_failure(&answer.placement, busiest);
+    let restarted =
+        Puzzle::new(case, stage, &profiles, &sizing.floor).after_failure(&answer.placement, HostId(busiest));
     let unmet =
-        |hosts: Vec<usize>| Whereabouts::fixed(&answer.cluster, &hosts).measure(loads, later, 0.0).unmet_percent;
+        |hosts: PerGuest<HostId>| Whereabouts::fixed(&answer.cluster, &hosts).measure(loads, later, 0.0).unmet_percent;
     Some(Failure { host: answer.cluster.hosts[busiest].name.clone(), unmet_percent: restarted.map(unmet) })
 }

@@ -7,7 +7,7 @@ use plimsoll_data::cluster::VmSpec;
 use plimsoll_data::evidence::{Ceiling, FLAT_OUT, Withheld};
 
 use super::Case;
-use super::case::sum;
+use super::loads::sum;
 
 /// A VM gets this many times the most that it may have used, and [`SPARE_CORES`] more. The most and not a percentile:
 /// the 95th frees a third more vCPUs, and cuts three times as much of later demand.

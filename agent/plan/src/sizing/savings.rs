@@ -5,7 +5,7 @@ use plimsoll_data::cluster::costs::{Energy, HOURS_A_YEAR};
 use serde::Serialize;
 
 use super::Case;
-use super::rules::Inputs;
+use crate::Host;
 
 /// A year of hosts that are always on.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -22,11 +22,10 @@ pub struct YearOfHosts {
 
 impl YearOfHosts {
     /// Every host is equally busy with a share of `mean_cores`, and draws in a line from its idle to its full watts.
-    pub(super) fn new(case: &Case, cluster: &Cluster, mean_cores: f64) -> Self {
-        let (inputs, hosts) = (Inputs::new(case, cluster), &cluster.hosts);
-        let picture = inputs.picture();
+    pub(super) fn new(cluster: &Cluster, mean_cores: f64) -> Self {
+        let hosts = &cluster.hosts;
         let busy = (mean_cores / hosts.iter().map(|host| host.cores).sum::<f64>()).min(1.0);
-        let watts = (0..hosts.len()).map(|host| picture.watts(host));
+        let watts = hosts.iter().map(|host| Host::watts_of(host, &cluster.rules));
         let watts = watts.map(|watts| watts.idle + (watts.full - watts.idle) * busy).sum();
         Self {
             hosts: hosts.len(),
@@ -55,7 +54,7 @@ pub struct Saving {
 impl Saving {
     /// Of running the case's fleet, with a mean demand of `mean_cores`, on the hosts of `cluster`.
     pub(super) fn new(case: &Case, cluster: &Cluster, mean_cores: f64) -> Self {
-        let [before, after] = [&case.cluster, cluster].map(|cluster| YearOfHosts::new(case, cluster, mean_cores));
+        let [before, after] = [&case.cluster, cluster].map(|cluster| YearOfHosts::new(cluster, mean_cores));
         let energy = cluster.costs.energy((before.watts - after.watts) * HOURS_A_YEAR / 1000.0);
         let ownership = before.ownership.zip(after.ownership).map(|(before, after)| before - after);
         Self { before, after, energy, ownership, money: ownership.into_iter().chain(energy.money).reduce(|a, b| a + b) }

@@ -1,15 +1,15 @@
 //! Which hosts stay if only so many do, and the fewest that could possibly be enough.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use plimsoll_data::Cluster;
-use plimsoll_data::cluster::Domain;
-use plimsoll_data::cluster::HostSpec;
 use plimsoll_data::cluster::costs::HOURS_A_YEAR;
+use plimsoll_data::cluster::{Domain, HostSpec};
 
 use super::Case;
-use super::case::{Loads, ROUNDING, sum};
-use super::rules::{Inputs, Picture};
+use super::held::{Tie, held};
+use super::loads::{Loads, ROUNDING, sum};
+use super::stage::Stage;
+use crate::{HostId, Picture};
 
 /// What the fleet needs if its VMs could be cut to fit. Each number of hosts includes the spares.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,8 +26,8 @@ pub struct Floor {
     pub cpu: usize,
     /// The hosts that the memory needs; none if it is no limit.
     pub memory: Option<usize>,
-    /// The hosts that cannot go: they are always on, or some VM can run on few others or none.
-    pub held: Vec<String>,
+    /// The hosts that cannot go, each with the reason.
+    pub held: Vec<(String, Tie)>,
 }
 
 impl Floor {
@@ -47,10 +47,9 @@ pub(super) struct Offer {
 /// Hosts in the order in which they are kept. After the last come as many new ones as are asked for.
 pub(super) struct Shelf<'a> {
     case: &'a Case,
-    /// Positions in the case's cluster.
-    order: Vec<usize>,
-    /// How many of the first cannot go.
-    held: usize,
+    order: Vec<HostId>,
+    /// Those that cannot go, which come first.
+    held: BTreeMap<HostId, Tie>,
     new: HostSpec,
     /// Of the hosts in `order`, and then of a new one.
     offers: Vec<Offer>,
@@ -58,32 +57,32 @@ pub(super) struct Shelf<'a> {
 
 impl<'a> Shelf<'a> {
     /// The hosts that cannot go come first. Then those that carry the most of what the fleet is short of, then the
-    /// cheapest, and then the fullest, which saves moves. Where a rule is about racks, the racks take turns.
+    /// cheapest, and then the fullest, which saves moves. Where a rule is about racks, the racks take turns. Hosts in
+    /// maintenance come last.
     pub(super) fn new(case: &'a Case, peak: f64) -> Self {
-        let (cluster, inputs) = (&case.cluster, Inputs::new(case, &case.cluster));
-        let picture = inputs.picture();
-        let vms = 0..cluster.vms.len();
-        let allocated: f64 = vms.clone().map(|vm| picture.memory(vm)).sum();
-        let mut guests = vec![0.0; cluster.hosts.len()];
-        vms.clone().filter_map(|vm| picture.home(vm)).for_each(|host| guests[host] += 1.0);
-        let rank = |host: usize| {
-            let carries =
-                (picture.cores(host) / peak.max(1e-9)).min(picture.memory_offered(host) / allocated.max(1e-9));
-            let price = cluster.costs.per_year(&cluster.hosts[host]).unwrap_or(0.0);
-            let energy = cluster.costs.energy(picture.watts(host).idle * HOURS_A_YEAR / 1e3);
-            [-carries, price + energy.money.unwrap_or(0.0), energy.kwh, -guests[host]]
+        let (cluster, today) = (&case.cluster, Stage::today(case));
+        let Picture { fleet, status, .. } = &today.picture;
+        let allocated: f64 = fleet.guests.iter().map(|guest| guest.memory_gib).sum();
+        let mut guests = fleet.hosts.map(|_| 0.0);
+        status.guests.iter().filter_map(|guest| guest.location.host()).for_each(|host| guests[host] += 1.0);
+        let rank = |id: HostId| {
+            let host = &fleet.hosts[id];
+            let carries = (host.cores / peak.max(1e-9)).min(today.memory_offered(id) / allocated.max(1e-9));
+            let price = cluster.costs.per_year(&cluster.hosts[id.0]).unwrap_or(0.0);
+            let energy = cluster.costs.energy(host.watts.idle * HOURS_A_YEAR / 1e3);
+            [-carries, price + energy.money.unwrap_or(0.0), energy.kwh, -guests[id]]
         };
-        let mut order: Vec<usize> = (0..cluster.hosts.len()).collect();
+        let mut order: Vec<HostId> = fleet.hosts.ids().collect();
         order.sort_by(|&a, &b| rank(a).partial_cmp(&rank(b)).expect("no figure is NaN"));
         if cluster.anti_affinity.iter().any(|group| group.by == Domain::Rack) {
             let turn = |at: usize| {
-                order[..at].iter().filter(|&&host| cluster.hosts[host].rack == cluster.hosts[order[at]].rack).count()
+                order[..at].iter().filter(|&&host| fleet.hosts[host].rack == fleet.hosts[order[at]].rack).count()
             };
             let mut turns: Vec<(usize, usize)> = (0..order.len()).map(|at| (turn(at), at)).collect();
             turns.sort_unstable();
             order = turns.into_iter().map(|(_, at)| order[at]).collect();
         }
-        let best = &cluster.hosts[order[0]];
+        let best = &cluster.hosts[order[0].0];
         let like_the_best = || HostSpec {
             memory_gib: best.memory_gib,
             memory_reserve_gib: best.memory_reserve_gib,
@@ -94,16 +93,19 @@ impl<'a> Shelf<'a> {
             licensed_cores: best.licensed_cores,
             ..HostSpec::new("", best.cores)
         };
-        let new = case.replacement.clone().unwrap_or_else(like_the_best);
-        order.retain(|&host| !cluster.hosts[host].maintenance && case.replacement.is_none());
-        let held = held_hosts(cluster, &picture, &order);
-        order.sort_by_key(|host| !held.contains(host));
+        let new = HostSpec { cluster: best.cluster.clone(), ..case.replacement.clone().unwrap_or_else(like_the_best) };
+        order.retain(|_| case.replacement.is_none());
+        order.sort_by_key(|&host| case.resting.contains(&fleet.hosts[host].name));
+        let held = held(case, &today, &order);
+        order.sort_by_key(|host| !held.contains_key(host));
 
-        let offer =
-            |picture: &Picture<'_>, host| Offer { cores: picture.cores(host), memory: picture.memory_offered(host) };
-        let mut offers: Vec<Offer> = order.iter().map(|&host| offer(&picture, host)).collect();
-        offers.push(offer(&Inputs::new(case, &on_hosts(cluster, vec![new.clone()])).picture(), 0));
-        Self { case, order, held: held.len(), new, offers }
+        let offer = |stage: &Stage, host| Offer {
+            cores: stage.picture.fleet.hosts[host].cores,
+            memory: stage.memory_offered(host),
+        };
+        let mut offers: Vec<Offer> = order.iter().map(|&host| offer(&today, host)).collect();
+        offers.push(offer(&Stage::new(case, vec![new.clone()]), HostId(0)));
+        Self { case, order, held, new, offers }
     }
 
     /// The hosts that there are to choose from, before any is bought.
@@ -111,18 +113,20 @@ impl<'a> Shelf<'a> {
         self.order.len()
     }
 
-    /// The cluster with its first `count` hosts. Today's keep their order in the file.
-    pub(super) fn cluster(&self, count: usize) -> Cluster {
+    /// The first `count` hosts. Today's keep their order in the file.
+    pub(super) fn hosts(&self, count: usize) -> Vec<HostSpec> {
         let today = &self.case.cluster;
-        let kept: BTreeSet<usize> = self.order.iter().copied().take(count).collect();
-        let names = (1..).map(|number| format!("new-{number}")).filter(|name| today.host(name).is_none());
+        let kept: BTreeSet<HostId> = self.order.iter().copied().take(count).collect();
+        let prefix = self.case.name().map(|cluster| format!("{cluster}-")).unwrap_or_default();
+        let names =
+            (1..).map(|number| format!("{prefix}new-{number}")).filter(|name| self.case.file.host(name).is_none());
         let racks: BTreeSet<Option<String>> = today.hosts.iter().map(|host| host.rack.clone()).collect();
         let new = names.zip(racks.iter().cycle()).map(|(name, rack)| HostSpec {
             name,
             rack: rack.clone(),
             ..self.new.clone()
         });
-        on_hosts(today, kept.into_iter().map(|host| today.hosts[host].clone()).chain(new).take(count).collect())
+        kept.into_iter().map(|host| today.hosts[host.0].clone()).chain(new).take(count).collect()
     }
 
     /// What the first `count` hosts offer between them, once the largest have failed.
@@ -156,39 +160,7 @@ impl<'a> Shelf<'a> {
             allocated,
             cpu: fewest(&|offer| unmet(offer.cores) <= allowed),
             memory: is_limit.then(|| fewest(&|offer| offer.memory >= allocated - 1e-6)),
-            held: self.order[..self.held].iter().map(|&host| cluster.hosts[host].name.clone()).collect(),
+            held: self.held.iter().map(|(host, tie)| (cluster.hosts[host.0].name.clone(), tie.clone())).collect(),
         }
     }
-}
-
-/// Those of the hosts in `order` that cannot go.
-fn held_hosts(cluster: &Cluster, picture: &Picture<'_>, order: &[usize]) -> BTreeSet<usize> {
-    // On every host, `always_on` only says that the pilot is not to switch power.
-    let is_choice = order.iter().any(|&host| !cluster.hosts[host].always_on);
-    let mut held: BTreeSet<usize> =
-        order.iter().copied().filter(|&host| is_choice && cluster.hosts[host].always_on).collect();
-    let stuck = (0..cluster.vms.len()).filter(|&vm| picture.is_stuck(vm));
-    held.extend(stuck.filter_map(|vm| picture.home(vm)).filter(|host| order.contains(host)));
-
-    // A VM that only some hosts can run keeps the best of them, and spares for it.
-    let empty = picture.empty();
-    let homes = |vms: &Vec<usize>| order.iter().copied().filter(|&host| empty.admits(host, vms).is_ok()).collect();
-    let choices: BTreeSet<Vec<usize>> = picture.groups().iter().map(homes).collect();
-    let mut choices: Vec<Vec<usize>> = choices.into_iter().filter(|hosts| hosts.len() < order.len()).collect();
-    choices.sort_by_key(Vec::len);
-    for hosts in choices {
-        let (have, others): (Vec<usize>, Vec<usize>) = hosts.into_iter().partition(|host| held.contains(host));
-        held.extend(others.into_iter().take((1 + picture.spares()).saturating_sub(have.len())));
-    }
-    held
-}
-
-/// The cluster with other hosts. A VM whose host is not among them has none, and is not pinned.
-pub(super) fn on_hosts(cluster: &Cluster, hosts: Vec<HostSpec>) -> Cluster {
-    let names: BTreeSet<String> = hosts.iter().map(|host| host.name.clone()).collect();
-    let mut cluster = Cluster { hosts, ..cluster.clone() };
-    for vm in cluster.vms.iter_mut().filter(|vm| vm.host.as_ref().is_some_and(|host| !names.contains(host))) {
-        (vm.host, vm.pinned) = (None, false);
-    }
-    cluster
 }

@@ -3,10 +3,13 @@
 use std::fmt;
 
 use plimsoll_data::cluster::{HostSpec, VmSpec};
-use plimsoll_data::{Timeline, Vm, limits, suggestion};
+use plimsoll_data::{Directory, Timeline, Vm, limits, suggestion};
+use plimsoll_site::Bar;
 
-use super::case::{held, highest};
-use super::{Case, SizingError, rightsize};
+use super::loads::{held, highest};
+use super::today::Note;
+use super::{Case, Doubt, SizingError, rightsize};
+use crate::{GuestStatus, HostId};
 
 /// One change.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,11 +54,7 @@ impl Case {
                 WhatIf::Add(name, count) => case.copy(std::iter::repeat_n(case.find(name)?, *count).collect())?,
                 WhatIf::Grow(share) => case.copy(case.cross_section(*share))?,
                 WhatIf::Lose(name) => case.lose(name)?,
-                WhatIf::Buy(host) => {
-                    case.replacement = Some((**host).clone());
-                    case.cluster.vms.iter_mut().for_each(|vm| vm.pinned = false);
-                    case.cluster.host_rules.clear();
-                }
+                WhatIf::Buy(host) => case.replace_hosts(host),
             }
         }
         Ok(case)
@@ -67,6 +66,19 @@ impl Case {
             (history.vcpus, history.memory_gib) = (Some(spec.vcpus), spec.memory_gib);
             history.resizes = Timeline::default();
         }
+    }
+
+    /// Nothing that ties a VM to some of today's hosts says anything of the new ones.
+    fn replace_hosts(&mut self, kind: &HostSpec) {
+        self.replacement = Some(kind.clone());
+        let mut was_tied = !self.cluster.host_rules.is_empty() || self.status.hosts.iter().any(|it| it.duty.is_some());
+        for ((vm, guest), note) in self.cluster.vms.iter_mut().zip(self.status.guests.iter_mut()).zip(&mut self.notes) {
+            was_tied |= note.stays || !guest.cannot_restart.is_empty();
+            (vm.pinned, note.stays, note.is_stranded) = (false, false, false);
+            (guest.stuck, guest.barred, guest.cannot_restart) = (None, Vec::new(), Vec::new());
+        }
+        (self.cluster.host_rules, self.file.host_rules) = (Vec::new(), Vec::new());
+        self.doubts.extend(was_tied.then_some(Doubt::Untied));
     }
 
     fn find(&self, name: &str) -> Result<usize, SizingError> {
@@ -108,15 +120,27 @@ impl Case {
             let limit = format!("that makes {total} VMs, and with this much history the limit is {most}");
             return Err(SizingError::WhatIf(limit));
         }
+        let directory = Directory::new(self.cluster.vms.iter().map(VmSpec::key));
+        let members =
+            Vec::from_iter(self.cluster.groups().map(|group| group.select(&self.cluster.vms, &directory, &[])));
+        let resting = self.cluster.hosts.iter().enumerate().filter(|(_, host)| self.resting.contains(&host.name));
+        let barred: Vec<_> = resting.map(|(host, _)| (HostId(host), Bar::Maintenance)).collect();
+        let mut guests = self.status.guests.to_vec();
         for vm in vms {
-            let original = vm.checked_sub(self.real_vms()).map_or(vm, |copy| self.originals[copy]);
-            let (spec, number) = (&self.cluster.vms[original], self.originals.len() + 1);
-            let name = format!("{} (copy {number})", spec.name);
+            let copied = vm.checked_sub(self.real_vms()).map(|copy| self.originals[copy].clone());
+            let spec = &self.cluster.vms[vm];
+            let name = format!("{} (copy {})", spec.name, self.originals.len() + 1);
             self.cluster.vms.push(VmSpec { name: name.clone(), id: None, host: None, pinned: false, ..spec.clone() });
-            self.histories.push(Vm { id: name.clone(), name, ..self.histories[original].clone() });
-            self.memory_peaks.push(self.memory_peaks[original]);
-            self.originals.push(original);
+            // It obeys every rule of its original, and has none of its disks or devices.
+            for (group, _) in self.cluster.groups_mut().zip(&members).filter(|(_, it)| it.binary_search(&vm).is_ok()) {
+                group.vms.push(name.clone());
+            }
+            guests.push(GuestStatus { barred: barred.clone(), ..GuestStatus::default() });
+            self.originals.push(copied.unwrap_or_else(|| self.histories[vm].id.clone()));
+            self.histories.push(Vm { id: name.clone(), name, ..self.histories[vm].clone() });
+            self.notes.push(Note { stays: false, ..self.notes[vm] });
         }
+        self.status.guests = guests.into();
         Ok(())
     }
 
@@ -125,11 +149,15 @@ impl Case {
         if self.cluster.host(name).is_none() {
             return Err(no_such("host", name, hosts.iter().map(|host| host.name.as_str())));
         }
-        if hosts.len() == 1 {
+        let cluster = self.cluster.host(name).map(|host| &host.cluster);
+        if hosts.iter().filter(|host| Some(&host.cluster) == cluster).count() == 1 {
             return Err(SizingError::WhatIf(format!("without {name} no host is left")));
         }
         let rest = hosts.iter().filter(|host| host.name != name).cloned().collect();
-        self.cluster = super::shelf::on_hosts(&self.cluster, rest);
+        (self.cluster, self.status) = self.on_hosts(rest);
+        self.shelved.retain(|shelved| shelved.spec.host.as_deref() != Some(name));
+        // A failover that goes with the host is not lost through our advice.
+        self.take_stock();
         Ok(())
     }
 }

@@ -1,8 +1,10 @@
 //! What the cluster file says of hosts and guests, with every name resolved to an id.
 
+use std::collections::BTreeSet;
+
 use jiff::tz::TimeZone;
 use plimsoll_data::cluster::rules::{Rules, Watts};
-use plimsoll_data::cluster::{Domain, Group, HostSpec, Schedule, VmSpec};
+use plimsoll_data::cluster::{Domain, Group, GuestKind, HostSpec, Schedule, VmSpec};
 use plimsoll_data::{Cluster, Directory};
 
 use crate::{GuestId, HostId, PerGuest, PerHost};
@@ -29,8 +31,10 @@ pub struct Fleet {
     pub together: Vec<Vec<GuestId>>,
     /// Groups of guests that stay apart.
     pub apart: Vec<Apart>,
-    /// The names in rules that stand for no guest, perhaps because of a typing error.
-    pub strangers: Vec<String>,
+    /// The names of the clusters, if the hosts have any.
+    pub clusters: Vec<String>,
+    /// The one among several that is being planned.
+    pub(crate) scope: Option<usize>,
 }
 
 /// One host.
@@ -38,6 +42,8 @@ pub struct Fleet {
 pub struct Host {
     /// Its name.
     pub name: String,
+    /// Its position in [`Fleet::clusters`].
+    pub cluster: usize,
     /// The cores that guests may use.
     pub cores: f64,
     /// The memory that it offers, after its reserve. `None` is no limit.
@@ -57,10 +63,14 @@ pub struct Host {
 /// One VM or container.
 #[derive(Clone, Debug)]
 pub struct Guest {
-    /// Its UUID or Proxmox id, else its name.
+    /// The id that its hypervisor gives it, else its name.
     pub id: String,
     /// What people call it.
     pub name: String,
+    /// Whether it is a VM or a container.
+    pub kind: GuestKind,
+    /// Its position in [`Fleet::clusters`], unless nothing says.
+    pub cluster: Option<usize>,
     /// Its virtual CPUs.
     pub vcpus: u32,
     /// Its allocated memory, whatever it uses now.
@@ -87,29 +97,36 @@ pub struct Apart {
 }
 
 impl Host {
-    fn new(spec: &HostSpec, rack: HostId, rules: &Rules) -> Self {
+    pub(crate) fn watts_of(spec: &HostSpec, rules: &Rules) -> Watts {
+        spec.watts.or(rules.watts).unwrap_or(ASSUMED_WATTS)
+    }
+
+    fn new(spec: &HostSpec, cluster: usize, rack: HostId, rules: &Rules) -> Self {
         let reserve = spec.memory_reserve_gib.unwrap_or(rules.memory_reserve_gib);
         Self {
             name: spec.name.clone(),
+            cluster,
             cores: spec.cores,
             memory_gib: spec.memory_gib.map(|installed| (installed - reserve).max(0.0)),
             max_guests: spec.max_vms.or(rules.max_vms_per_host),
             rack,
             boot_minutes: spec.boot_minutes(),
-            watts: spec.watts.or(rules.watts).unwrap_or(ASSUMED_WATTS),
+            watts: Self::watts_of(spec, rules),
             always_on: spec.always_on,
         }
     }
 }
 
 impl Guest {
-    fn new(spec: &VmSpec) -> Self {
+    fn new(spec: &VmSpec, cluster: Option<usize>) -> Self {
         Self {
             id: spec.id().to_owned(),
             name: spec.name.clone(),
+            kind: spec.kind,
+            cluster,
             vcpus: spec.vcpus,
             memory_gib: spec.memory_gib.unwrap_or(0.0),
-            pinned: false,
+            pinned: spec.pinned,
             forbidden: Vec::new(),
             together: None,
             apart: Vec::new(),
@@ -123,36 +140,24 @@ impl Guest {
 }
 
 impl Fleet {
-    /// The rules of `cluster`, applied to the guests `vms`: the file's own, a trace's, or those that really run.
-    pub fn new(cluster: &Cluster, vms: &[VmSpec]) -> Self {
-        let directory = Directory::new(vms.iter().map(VmSpec::key));
-        let (mut vms, mut strangers) = (vms.to_vec(), Vec::new());
-        let mut guests: PerGuest<Guest> = vms.iter().map(Guest::new).collect();
-        for listed in &cluster.vms {
-            let governed = directory.governed(listed.id(), &listed.name);
-            strangers.extend((listed.pinned && governed.is_empty()).then(|| listed.name.clone()));
-            for &vm in governed {
-                guests[GuestId(vm)].pinned |= listed.pinned;
-                vms[vm].tags.extend_from_slice(&listed.tags);
-                vms[vm].pool = vms[vm].pool.take().or_else(|| listed.pool.clone());
-            }
-        }
+    /// The rules of `cluster`, applied to its VMs.
+    pub(crate) fn new(cluster: &Cluster) -> Self {
+        let (directory, names) = (Directory::new(cluster.vms.iter().map(VmSpec::key)), cluster.clusters());
+        let position = |name: Option<&str>| names.iter().position(|known| Some(*known) == name);
+        let cluster_of = |vm: &VmSpec| {
+            let of_host = || cluster.host(vm.host.as_deref()?)?.cluster.as_deref();
+            if names.len() > 1 { position(of_host().or(vm.cluster.as_deref())) } else { Some(0) }
+        };
+        let mut guests: PerGuest<Guest> = cluster.vms.iter().map(|vm| Guest::new(vm, cluster_of(vm))).collect();
         let members =
-            |group: &Group| Vec::from_iter(group.select(&vms, &directory, &cluster.vms).into_iter().map(GuestId));
-        for group in cluster.groups() {
-            let unknown = group.vms.iter().filter(|word| Group::meant_by(word, &directory, &cluster.vms).is_empty());
-            strangers.extend(unknown.cloned());
-            if members(group).is_empty() {
-                strangers.extend(group.patterns.iter().chain(&group.tags).chain(&group.pools).cloned());
-            }
-        }
-        strangers.sort_unstable();
-        strangers.dedup();
-
+            |group: &Group| Vec::from_iter(group.select(&cluster.vms, &directory, &[]).into_iter().map(GuestId));
         let rack =
             |spec: &HostSpec| HostId(cluster.hosts.iter().position(|first| first.rack == spec.rack).unwrap_or(0));
-        let hosts: PerHost<Host> =
-            cluster.hosts.iter().map(|spec| Host::new(spec, rack(spec), &cluster.rules)).collect();
+        let hosts: PerHost<Host> = cluster
+            .hosts
+            .iter()
+            .map(|spec| Host::new(spec, position(spec.cluster.as_deref()).unwrap_or(0), rack(spec), &cluster.rules))
+            .collect();
         for rule in &cluster.host_rules {
             let forbidden: Vec<HostId> = hosts.ids().filter(|&host| !rule.admits(&hosts[host].name)).collect();
             members(rule).into_iter().for_each(|guest| guests[guest].forbidden.extend(&forbidden));
@@ -176,7 +181,8 @@ impl Fleet {
             zone: cluster.zone(),
             together,
             apart,
-            strangers,
+            clusters: names.iter().map(|&name| name.to_owned()).collect(),
+            scope: None,
         }
     }
 
@@ -195,8 +201,28 @@ impl Fleet {
         if by == Domain::Rack { self.hosts[host].rack } else { host }
     }
 
+    /// How many of those some hosts make up.
+    pub(crate) fn domains(&self, by: Domain, hosts: impl Iterator<Item = HostId>) -> usize {
+        hosts.map(|host| self.domain(host, by)).collect::<BTreeSet<_>>().len()
+    }
+
+    /// The hosts of the cluster that is being planned.
+    pub(crate) fn members(&self) -> impl Iterator<Item = HostId> + Clone {
+        self.hosts.ids().filter(|&host| self.scope.is_none_or(|cluster| self.hosts[host].cluster == cluster))
+    }
+
+    /// The mean of a figure over those.
+    pub(crate) fn mean(&self, of: impl Fn(&Host) -> f64) -> f64 {
+        self.members().map(|host| of(&self.hosts[host])).sum::<f64>() / self.members().count().max(1) as f64
+    }
+
+    /// Whether a guest belongs, or may come to belong, to the cluster that is being planned.
+    pub(crate) fn includes(&self, guest: GuestId) -> bool {
+        self.scope.zip(self.guests[guest].cluster).is_none_or(|(ours, its)| ours == its)
+    }
+
     pub(crate) fn mean_cores(&self) -> f32 {
-        (self.hosts.iter().map(|host| host.cores).sum::<f64>() / self.hosts.len().max(1) as f64).max(0.001) as f32
+        self.mean(|host| host.cores).max(0.001) as f32
     }
 }
 

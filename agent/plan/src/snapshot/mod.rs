@@ -1,6 +1,6 @@
-//! The one picture of the cluster. A replay, `plan`, the pilot and the check before each step all make it here, and
-//! nothing changes it afterwards.
+//! A [`Picture`](crate::Picture) joined with the guests' loads and a policy. Nothing changes it afterwards.
 
+mod clusters;
 mod fleet;
 mod resources;
 mod status;
@@ -11,15 +11,16 @@ use std::cell::LazyCell;
 use jiff::SignedDuration;
 use plimsoll_data::cluster::Activity;
 
+use crate::policy::{Scorer, millicores};
+use crate::{
+    Evidence, GuestId, HostId, Load, Outlook, PerGuest, PerHost, Placement, PowerState, Settings, Step, Violation,
+};
+
 pub use self::fleet::{ASSUMED_WATTS, Apart, Fleet, Guest, Host};
 pub use self::resources::Resources;
 pub(crate) use self::resources::{UNLIMITED, gib, mib};
-pub use self::status::{
-    Glimpse, Goal, GuestStatus, HostStatus, Location, Packing, PowerState, StatedRisk, Status, Voter,
-};
+pub use self::status::{Glimpse, Goal, GuestStatus, HostStatus, Location, Packing, StatedRisk, Status, Stopped, Voter};
 pub use self::trust::Doubt;
-use crate::policy::{Scorer, millicores};
-use crate::{Evidence, GuestId, HostId, Load, Outlook, PerGuest, PerHost, Placement, Settings, Step, Violation};
 
 /// A cluster at one moment, as one policy sees it.
 pub struct Snapshot<'a> {
@@ -71,7 +72,8 @@ impl<'a> Snapshot<'a> {
             doubts: fleet.hosts.map(|_| None),
             residents,
         };
-        let any_measured = outlook.loads.iter().any(|load| matches!(load.evidence, Evidence::Measured { .. }));
+        let is_seen = |load: &Load| matches!(load.evidence, Evidence::Measured { .. } | Evidence::Glimpsed);
+        let any_measured = outlook.loads.iter().any(is_seen);
         for host in fleet.hosts.ids().filter(|&host| status.hosts[host].power == PowerState::On) {
             let trusted = snapshot.trusted_cores(host, &snapshot.residents[host], any_measured);
             (snapshot.cores[host], snapshot.doubts[host]) =
@@ -91,7 +93,11 @@ impl<'a> Snapshot<'a> {
     /// # Errors
     /// The first rule that the step would break.
     pub fn check(&self, step: &Step) -> Result<(), Violation> {
-        Placement::new(self).check(step)
+        let host = match *step {
+            Step::Wake { host, .. } | Step::Sleep { host } | Step::Place { host, .. } => host,
+            Step::Move(ref moved) => moved.from,
+        };
+        self.within(self.fleet.hosts[host].cluster, |snapshot| Placement::new(snapshot).check(step))
     }
 
     /// The risk that a plan states for a host with these guests. None under a policy that states none, if the host's

@@ -1,8 +1,7 @@
 //! Where things stand at one moment: what a survey of a live cluster finds, or a replay keeps track of.
 
 use jiff::Timestamp;
-use plimsoll_data::Cluster;
-use plimsoll_data::cluster::VmSpec;
+use plimsoll_site::{Bar, Duty, Maintenance, Obstacle, PowerState, Standstill};
 
 use crate::{HostId, PerGuest, PerHost, Reason, Step};
 
@@ -24,7 +23,7 @@ pub struct Status {
     /// The last packing.
     pub packing: Option<Packing>,
     /// Why nothing may be moved or switched off now.
-    pub hold: Option<String>,
+    pub standstill: Option<Standstill>,
 }
 
 /// What a plan is for. Every plan mends broken rules and relieves overloads.
@@ -50,31 +49,15 @@ pub struct Packing {
     pub host: HostId,
 }
 
-/// Whether a host runs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum PowerState {
-    /// Running.
-    #[default]
-    On,
-    /// On its way up. A plan that needs it wakes it again, which only waits for it.
-    Booting,
-    /// Off, and ours to wake.
-    Asleep,
-    /// Silent, or off for reasons of its own: not empty, not a target, not ours to wake.
-    Unknown,
-}
-
 /// One host now. The default is on, with nothing else known.
 #[derive(Clone, Debug, Default)]
 pub struct HostStatus {
     /// Whether it runs.
     pub power: PowerState,
-    /// It is to be emptied, takes no guest, and is neither woken nor switched off.
-    pub maintenance: bool,
-    /// Why it must stay on, such as "it runs a Ceph monitor".
-    pub duty: Option<String>,
-    /// Why it takes no guest for now, such as a failed move to it.
-    pub closed: Option<String>,
+    /// Who keeps it out of service.
+    pub maintenance: Option<Maintenance>,
+    /// Why it must stay on.
+    pub duty: Option<Duty>,
     /// When it was last woken. It stays on for the cool-down.
     pub woken: Option<Timestamp>,
     /// Its logical CPUs, which is the most vCPUs that one guest may have.
@@ -89,6 +72,13 @@ pub struct HostStatus {
     pub saturated: bool,
     /// Why its samples cannot be had or trusted.
     pub unmeasured: Option<String>,
+}
+
+impl HostStatus {
+    /// Whether it is to be emptied.
+    pub fn is_draining(&self) -> bool {
+        self.maintenance.as_ref().is_some_and(Maintenance::drains)
+    }
 }
 
 /// An agent's risk for its host as it stands.
@@ -136,10 +126,12 @@ impl Location {
 pub struct GuestStatus {
     /// Where it is.
     pub location: Location,
-    /// Why it cannot move, such as "it has a passed-through device".
-    pub stuck: Option<String>,
+    /// If it is stopped, where it is kept.
+    pub stopped: Option<Stopped>,
+    /// Why it cannot move.
+    pub stuck: Option<Obstacle>,
     /// The hosts that it cannot migrate to, each with the reason.
-    pub barred: Vec<(HostId, String)>,
+    pub barred: Vec<(HostId, Bar)>,
     /// The hosts on which it could not be started if its own failed. Unless they are `barred`, it may still move there.
     pub cannot_restart: Vec<HostId>,
     /// When it last moved. It stays put for the cool-down.
@@ -152,6 +144,17 @@ pub struct GuestStatus {
     pub memory_used_gib: Option<f64>,
     /// The local disks that a move would copy.
     pub local_disk_gib: f64,
+    /// Whether its host's figures for used memory leave much out.
+    pub hides_memory: bool,
+}
+
+/// A guest that exists and does not run. It is [`Location::Absent`], unless room is to be kept for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stopped {
+    /// The host on which it would start.
+    pub host: HostId,
+    /// It is only there to be copied.
+    pub is_template: bool,
 }
 
 /// A guest's load right now.
@@ -163,6 +166,8 @@ pub enum Glimpse {
     Instant(f64),
     /// It is part of what [`HostStatus::capacity`] already leaves out.
     HostsOwn,
+    /// It does not run yet, and may start at any time.
+    Expected,
 }
 
 /// A member of the quorum.
@@ -176,41 +181,7 @@ pub struct Voter {
     pub present: bool,
 }
 
-impl Voter {
-    /// The voters that a cluster file describes, all present. A hypervisor that lists its own knows better.
-    pub fn listed(cluster: &Cluster) -> Vec<Self> {
-        let hosts = cluster.hosts.iter().enumerate().map(|(host, spec)| (Some(HostId(host)), spec.votes.unwrap_or(1)));
-        let all = hosts.chain([(None, cluster.rules.outside_votes)]).filter(|_| cluster.rules.quorum);
-        all.map(|(host, votes)| Self { host, votes, present: true }).collect()
-    }
-}
-
 impl Status {
-    /// Every host of `cluster` on, and each of `vms` on its `host` or else unplaced.
-    pub fn new(cluster: &Cluster, vms: &[VmSpec], now: Timestamp) -> Self {
-        let guest = |spec: &VmSpec| {
-            let host = cluster.hosts.iter().position(|host| Some(&host.name) == spec.host.as_ref());
-            GuestStatus {
-                location: host.map_or(Location::Unplaced, |host| Location::On(HostId(host))),
-                ..GuestStatus::default()
-            }
-        };
-        Self {
-            now,
-            goal: Goal::Pack,
-            hosts: cluster
-                .hosts
-                .iter()
-                .map(|host| HostStatus { maintenance: host.maintenance, ..HostStatus::default() })
-                .collect(),
-            guests: vms.iter().map(guest).collect(),
-            voters: Voter::listed(cluster),
-            recent_moves: Vec::new(),
-            packing: None,
-            hold: None,
-        }
-    }
-
     /// Records that `step` is complete.
     pub fn apply(&mut self, step: &Step) {
         let now = self.now;

@@ -8,6 +8,7 @@ use plimsoll_plan::policy::JointHistory;
 use plimsoll_plan::{
     GuestId, HostId, Location, Move, Observer, PowerState, Reason, Rule, Settings, Snapshot, Step, plan,
 };
+use plimsoll_site::{Maintenance, Obstacle};
 
 use crate::scene::{DAY, Scene, model, noise, sleepers, under};
 
@@ -144,9 +145,9 @@ fn one_stuck_vm_stops_the_whole_drain_and_is_named() {
     scene.cluster.hosts[1].always_on = true;
     for maintenance in [false, true] {
         let mut status = scene.status();
-        status.hosts[HostId(0)].maintenance = maintenance;
+        status.hosts[HostId(0)].maintenance = maintenance.then_some(Maintenance::Drain);
         assert_eq!(scene.plan_for(&status, &Settings::default()).moves().count(), 4);
-        status.guests[GuestId(2)].stuck = Some("it has a passed-through device".into());
+        status.guests[GuestId(2)].stuck = Some(Obstacle::Device("device".into()));
         let plan = scene.plan_for(&status, &Settings::default());
         assert_eq!(plan.steps, []);
         assert_eq!(scene.words(&status).0[0], "v2 cannot move: it has a passed-through device");

@@ -9,6 +9,7 @@ use plimsoll_plan::policy::{
     Balance, CloudSim, Fit, JointHistory, NSigma, Oracle, Order, Paper, PresentLoad, Risk, Static, Threshold,
 };
 use plimsoll_plan::{GuestId, HostId, Location, Packing, Plan, PowerState, Reason, Rule, Settings, Status, Step};
+use plimsoll_site::Bar;
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 
@@ -104,7 +105,7 @@ fn random_cluster(seed: usize, hosts: usize, vms: usize) -> (Scene, Status) {
         match (below(25), guest.location) {
             (0, _) => guest.location = Location::Absent,
             (1, _) => guest.moved = Some(status.now),
-            (2, _) => guest.barred.push((other, "another CPU model".into())),
+            (2, _) => guest.barred.push((other, Bar::OtherCpu("older".into()))),
             (3, _) => guest.cannot_restart.push(other),
             (4, Location::On(from)) if from != other && status.hosts[other].power == PowerState::On => {
                 guest.location = Location::Moving { from, to: other };
@@ -153,7 +154,7 @@ impl Checker<'_> {
         self.status
             .hosts
             .entries()
-            .filter(|(_, host)| host.power == PowerState::On && !host.maintenance)
+            .filter(|(_, host)| host.power == PowerState::On && host.maintenance.is_none())
             .map(|(id, _)| id.0)
             .collect()
     }
@@ -264,7 +265,7 @@ impl Checker<'_> {
             Step::Wake { host, .. } => {
                 assert!(
                     matches!(before.hosts[host].power, PowerState::Asleep | PowerState::Booting)
-                        && !before.hosts[host].maintenance
+                        && before.hosts[host].maintenance.is_none()
                 );
                 return self.status.apply(step);
             }
@@ -273,7 +274,7 @@ impl Checker<'_> {
                 assert!(
                     was.power == PowerState::On
                         && was.woken.is_none()
-                        && !was.maintenance
+                        && was.maintenance.is_none()
                         && !cluster.hosts[host.0].always_on
                 );
                 self.status.apply(step);
@@ -284,10 +285,10 @@ impl Checker<'_> {
             Step::Move(ref moved) => {
                 let source = &before.hosts[moved.from];
                 assert!(!cluster.vms[moved.guest.0].pinned && source.power == PowerState::On);
-                assert!(before.guests[moved.guest].moved.is_none() || source.maintenance);
+                assert!(before.guests[moved.guest].moved.is_none() || source.is_draining());
                 let is_choice = matches!(moved.reason, Reason::Consolidation | Reason::Precaution | Reason::Sharing);
                 let is_open = cluster.schedule.packing.is_none() || cluster.schedule.relief_anytime && !is_choice;
-                assert!(is_open || source.maintenance, "{moved:?} is outside the window");
+                assert!(is_open || source.is_draining(), "{moved:?} is outside the window");
                 (moved.guest, moved.to, Location::On(moved.from))
             }
         };

@@ -6,7 +6,9 @@ use plimsoll_core::units::Cores;
 use plimsoll_data::cluster::{HostSpec, VmSpec};
 use plimsoll_data::{Cluster, Grid, Trace, Vm};
 use plimsoll_model::{Fitted, Kind, Models, Outcome};
-use plimsoll_plan::{Fleet, History, Outlook, Plan, Policy, Replay, Score, Settings, Snapshot, Status, Step, plan};
+use plimsoll_plan::{
+    Fleet, History, Outlook, Picture, Plan, Policy, Replay, Score, Settings, Snapshot, Status, Step, plan,
+};
 
 pub(crate) const DAY: usize = 288;
 
@@ -27,9 +29,9 @@ pub(crate) fn model(emission: Emission) -> Model {
     parameters.try_into().unwrap()
 }
 
-/// Moves take no time.
+/// Moves take no time, and every shortcut is checked.
 pub(crate) fn under(policy: impl Policy + 'static) -> Settings {
-    Settings { move_minutes: Some(0.0), ..Settings::under(policy) }
+    Settings { move_minutes: Some(0.0), verifies: true, ..Settings::under(policy) }
 }
 
 /// A number in [0, 1) that looks random, and depends only on its arguments.
@@ -80,13 +82,17 @@ impl Scene {
         Trace::new(self.grid, self.histories.clone()).unwrap()
     }
 
+    pub(crate) fn picture(&self) -> Picture {
+        Picture::of_file(&self.cluster, self.grid.time(self.grid.len() - 1))
+    }
+
     pub(crate) fn fleet(&self) -> Fleet {
-        Fleet::new(&self.cluster, &self.cluster.vms)
+        self.picture().fleet
     }
 
     /// The cluster at the last sample.
     pub(crate) fn status(&self) -> Status {
-        Status::new(&self.cluster, &self.cluster.vms, self.grid.time(self.grid.len() - 1))
+        self.picture().status
     }
 
     pub(crate) fn outlook(&self, status: &Status, settings: &Settings) -> Outlook {
@@ -120,7 +126,7 @@ impl Scene {
     }
 
     pub(crate) fn plan(&self) -> Plan {
-        self.plan_for(&self.status(), &Settings::default())
+        self.plan_for(&self.status(), &Settings { verifies: true, ..Settings::default() })
     }
 
     pub(crate) fn replay(&self, from: usize, settings: &[Settings]) -> Vec<Score> {

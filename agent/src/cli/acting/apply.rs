@@ -33,7 +33,7 @@ impl Args {
             // A question that nobody answers must not lock out the pilot, or `wake`.
             drop(session);
             let out = &mut io::stderr();
-            section(out, "Problems that the plan leaves", plan.problems.iter().cloned())?;
+            section(out, "Problems that the plan leaves", plan.problems.iter().cloned().map(String::from))?;
             section(out, &format!("To do on the cluster of {}", cluster.display()), numbered(&plan.steps, done))?;
             ensure!(confirm("Go ahead?"), "not confirmed, so no step was begun; answer yes, or pass --yes");
             session = Session::open(&site, &say)?.by(&who());

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use plimsoll_act::{ApplyError, HostState, Session, Site};
+use plimsoll_act::{ApplyError, Session, Site};
+use plimsoll_site::PowerState;
 
 use super::request::RequestArgs;
 use super::{say, who};
@@ -59,7 +60,7 @@ impl Args {
 fn empty(site: &Site, host: &String, args: &RequestArgs) -> Result<()> {
     let mut session = take_turn(site)?.by(&who());
     let loaded = args.load(site.cluster())?;
-    let is_off = session.drain(host, args.request(loaded.as_ref()))? == HostState::Asleep;
+    let is_off = session.drain(host, args.request(loaded.as_ref()))? == PowerState::Asleep;
     say(&format!("{host} {}.", if is_off { "is off, and stays off" } else { "is empty" }));
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The commands for a live cluster: `init` describes it, `check`, `plan`, `status` and `log` look, `apply`, `pilot` and
+//! The commands for a live cluster: `init` describes it, `check`, `survey`, `plan`, `status` and `log` look, `apply`, `pilot` and
 //! `maintenance` act, `pause` holds the pilot, `wake` undoes every shutdown, and `release` ends a quarantine.
 
 mod apply;
@@ -23,6 +23,8 @@ pub(crate) enum Command {
     Init(init::Args),
     /// Try every hypervisor, agent, token, certificate and power switch, changing nothing
     Check(check::Args),
+    /// Save all that the hypervisor knows of a cluster, to size or plan for it elsewhere
+    Survey(super::survey::Args),
     /// Propose moves and power changes for a live cluster, changing nothing
     Plan(plan::Args),
     /// Carry out a saved plan, checking again before each step
@@ -52,6 +54,7 @@ impl Command {
             Self::Log(args) => args.run(),
             Self::Check(args) => args.run(),
             Self::Maintenance(args) => args.run(),
+            Self::Survey(args) => args.run(),
             Self::Plan(args) => args.run(),
             Self::Apply(args) => args.run(),
             Self::Pilot(args) => args.run(),

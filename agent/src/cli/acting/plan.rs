@@ -5,13 +5,16 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use plimsoll_act::{HostState, HostView, Plan, Request, Site, Step, percent, plan_offline};
+use plimsoll_act::{HostView, Plan, Request, Source, Step, percent};
 use plimsoll_data::printable;
+use plimsoll_site::PowerState;
 
 use super::request::RequestArgs;
 use crate::cli::output::{Cell, Format, FormatArg, Rows};
+use crate::cli::survey::SightArgs;
 
 #[derive(clap::Args)]
+#[command(mut_arg("offline", |flag| flag.requires("trace")))]
 pub(crate) struct Args {
     /// Save the plan here, for `plimsoll apply`
     #[arg(short, long, value_name = "FILE")]
@@ -22,9 +25,8 @@ pub(crate) struct Args {
     /// Pack onto so many hosts now, and switch nothing off; no host needs a [host.power]
     #[arg(long, value_name = "N", conflicts_with = "drain", value_parser = clap::value_parser!(u32).range(1..))]
     keep: Option<u32>,
-    /// Ask no hypervisor: use the cluster file's placement, at the end of --trace
-    #[arg(long, requires = "trace")]
-    offline: bool,
+    #[command(flatten)]
+    sight: SightArgs,
     #[command(flatten)]
     format: FormatArg,
     #[command(flatten)]
@@ -33,19 +35,10 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let path = &self.request.cluster.cluster;
-        let site = (!self.offline).then(|| Site::open(path)).transpose()?;
-        let mut cluster =
-            site.as_ref().map_or_else(|| self.request.cluster.load(), |site| Ok(site.cluster().clone()))?;
-        if self.offline {
-            plimsoll_act::mark_maintenance(&mut cluster, path)?;
-        }
-        let loaded = self.request.load(&cluster)?;
+        let look = self.sight.look(&self.request.cluster.cluster, Source::Hypervisor)?;
+        let loaded = self.request.load(look.cluster())?;
         let request = Request { drain: &self.drain, keep: self.keep, ..self.request.request(loaded.as_ref()) };
-        let plan = site.map_or_else(
-            || plan_offline(&std::path::absolute(path).unwrap_or_default(), &cluster, request),
-            |site| site.plan(request),
-        )?;
+        let plan = look.plan(request)?;
         let blocked = plan.hosts.iter().find(|host| self.drain.contains(&host.name) && !plan.empties(host));
         if let (Some(path), None) = (&self.output, blocked) {
             plan.save(path)?;
@@ -61,7 +54,7 @@ impl Args {
         }
         match (blocked, self.output) {
             (Some(host), _) => bail!("{} cannot be drained, so no plan is saved", host.name),
-            _ if plan.steps.is_empty() || self.offline => {}
+            _ if plan.steps.is_empty() || self.sight.offline => {}
             (_, Some(path)) => eprintln!("\nNothing has changed yet. To go ahead: plimsoll apply {}", path.display()),
             (_, None) => eprintln!("\nNothing has changed. To apply a plan, save it with -o FILE."),
         }
@@ -72,15 +65,15 @@ impl Args {
 fn describe(out: &mut impl Write, plan: &Plan) -> io::Result<()> {
     let mut rows = Rows::new(&mut *out, Format::Table, &["host", "state", "VMs", "risk now", "after"])?;
     for host in &plan.hosts {
-        let ends_on = plan.steps.iter().fold(host.state != HostState::Asleep, |on, step| match step {
+        let ends_on = plan.steps.iter().fold(host.state != PowerState::Asleep, |on, step| match step {
             Step::Wake { host: name, .. } | Step::Sleep { host: name, .. } if *name == host.name => {
                 matches!(step, Step::Wake { .. })
             }
             _ => on,
         });
         let risk = |on, risk| if on { percent(risk).into() } else { Cell::from("off") };
-        let vms = Cell::from((host.state != HostState::Unknown).then_some(host.vms.len()));
-        let now = risk(host.state != HostState::Asleep, host.risk.before);
+        let vms = Cell::from((host.state != PowerState::Unknown).then_some(host.vms.len()));
+        let now = risk(host.state != PowerState::Asleep, host.risk.before);
         rows.push(&[(&host.name).into(), host.state.to_string().into(), vms, now, risk(ends_on, host.risk.after)])?;
     }
     rows.finish()?;
@@ -90,7 +83,7 @@ fn describe(out: &mut impl Write, plan: &Plan) -> io::Result<()> {
         writeln!(out, "\nNothing to do at a risk limit of {limit}.")?;
     }
     section(out, &format!("Steps, at a risk limit of {limit}"), numbered(&plan.steps, 0))?;
-    section(out, "Problems", plan.problems.iter().cloned())?;
+    section(out, "Problems", plan.problems.iter().cloned().map(String::from))?;
     section(out, "Staying put", plan.hosts.iter().flat_map(staying))?;
     section(out, "Notes", plan.notes.iter().cloned())
 }

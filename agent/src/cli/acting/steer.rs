@@ -101,7 +101,7 @@ impl LogArgs {
         for Entry { time, event, text, reason, by, .. } in entries.iter().rev() {
             rows.push(&[
                 (*time).into(),
-                event.into(),
+                event.to_string().into(),
                 text.into(),
                 Cell::from(reason.as_ref()),
                 Cell::from(by.as_ref()),

@@ -33,7 +33,7 @@ pub(super) fn fetch(path: &Path, options: &ReadOptions, history: &mut History) -
         origins.push(STORED);
     }
     let platform = plimsoll_drivers::platform(site.cluster());
-if platform.is_some_and(|platform| platform.abilities().keeps_history) {
+    if platform.is_some_and(|platform| platform.abilities().keeps_history) {
         match kept(&site, options, history) {
             Ok(()) => origins.push(KEPT),
             Err(error) if origins.is_empty() => return Err(error),
@@ -41,7 +41,10 @@ if platform.is_some_and(|platform| platform.abilities().keeps_history) {
         }
     }
     let title = platform.map_or("a file", |platform| platform.title());
-    ensure!(!origins.is_empty(), "no pilot has stored history of this cluster, and {title} keeps none; let `plimsoll pilot` watch it");
+    ensure!(
+        !origins.is_empty(),
+        "no pilot has stored history of this cluster, and {title} keeps none; let `plimsoll pilot` watch it"
+    );
     Ok(origins.join(", "))
 }
 

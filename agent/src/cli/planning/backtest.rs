@@ -131,7 +131,13 @@ impl Job<'_> {
         placements: Option<AtomicFile>,
         page: Option<AtomicFile>,
     ) -> Result<()> {
-        let replay = Replay::new(self.trace, self.cluster, self.from, self.rows[0].horizon_minutes)?;
+        let replay = Replay::under(
+            plimsoll_drivers::abilities(self.cluster),
+            self.trace,
+            self.cluster,
+            self.from,
+            self.rows[0].horizon_minutes,
+        )?;
         // CSV and JSON hold only rows, so the sentences around them go to stderr.
         let say = |text: &str| match format {
             Format::Table => writeln!(crate::cli::output::stdout(), "{text}"),

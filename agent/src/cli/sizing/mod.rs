@@ -6,13 +6,14 @@ mod rightsize;
 mod size;
 mod what_if;
 
-use std::path;
-
-use anyhow::Result;
+use anyhow::{Error, Result};
+use plimsoll_act::Source;
 use plimsoll_data::printable;
+use plimsoll_plan::Sources;
 use plimsoll_plan::sizing::{Case, Doubt};
 
 use super::input::{ClusterArg, Time, TraceArgs};
+use super::survey::SightArgs;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -43,20 +44,23 @@ struct CaseArgs {
     #[arg(long, value_name = "TIME")]
     until: Option<Time>,
     #[command(flatten)]
+    sight: SightArgs,
+    #[command(flatten)]
     trace: TraceArgs,
 }
 
 impl CaseArgs {
-    fn load(&self) -> Result<Case> {
-        // The paths in the file then hold wherever a copy of it is written.
-        let mut cluster = ClusterArg { cluster: path::absolute(&self.cluster.cluster)? }.load()?;
+    /// The clusters that are named in `merged` count as one.
+    fn load(&self, merged: &[String]) -> Result<Case> {
+        let look = self.sight.look(&self.cluster.cluster, Source::Usual)?;
+        let mut cluster = look.cluster().merged(merged).map_err(Error::msg)?;
         let zone = self.trace.zone(Some(&cluster));
         let mut trace = self.trace.load(Some(&cluster))?;
         if let Some(until) = self.until {
             trace = trace.slice(0..until.end_index(trace.grid(), &zone)?);
         }
         cluster.timezone = Some(zone);
-        Ok(Case::new(trace, &cluster)?)
+        Ok(Case::new(trace, Sources { cluster: &cluster, ..look.sources() })?)
     }
 }
 

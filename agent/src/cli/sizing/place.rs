@@ -4,15 +4,16 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use plimsoll_act::{Request, Site, mark_maintenance};
+use plimsoll_act::{Newcomer, PlaceError, Source};
 use plimsoll_data::cluster::VmSpec;
 use plimsoll_data::{Cluster, limits, printable};
 use plimsoll_import::ReadOptions;
-use plimsoll_plan::sizing::{Berth, place, place_offline};
-use plimsoll_plan::{GuestId, Snapshot};
+use plimsoll_pages::sizing::UNASKED;
+use plimsoll_plan::sizing::Berth;
 
 use crate::cli::input::{ClusterArg, positive, warn};
 use crate::cli::output::{Format, FormatArg, Rows, stdout};
+use crate::cli::survey::SightArgs;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -24,44 +25,57 @@ pub(crate) struct Args {
     /// Its memory
     #[arg(long, value_name = "G", value_parser = positive)]
     memory_gib: f64,
-    /// Its name, for the rules that select VMs by name
-    #[arg(long, default_value = "the new VM")]
-    name: String,
+    /// Its name, for the rules that select by name; room is then reserved for it for 15 minutes
+    #[arg(long)]
+    name: Option<String>,
     /// Its tags, for the rules that select by tag
     #[arg(long, value_name = "TAG", value_delimiter = ',')]
     tag: Vec<String>,
     /// Its pool, for the rules that select by pool
     #[arg(long)]
     pool: Option<String>,
-    /// Ask no hypervisor: use the cluster file's placement [default: if the file names no hypervisor]
+    /// Choose only among the hosts of this cluster, in a file of several
+    #[arg(long = "in", value_name = "CLUSTER")]
+    within: Option<String>,
+    /// Keep no room for stopped guests
     #[arg(long)]
-    offline: bool,
-    /// History by which to judge the hosts' load; implies --offline
+    ignore_stopped: bool,
+    #[command(flatten)]
+    sight: SightArgs,
+    /// History by which to judge the hosts' load
     #[arg(long, value_name = "TRACE")]
     trace: Option<PathBuf>,
     #[command(flatten)]
     format: FormatArg,
 }
 
-type Answer = Result<Berth, Vec<String>>;
-
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let cluster = self.cluster.load()?;
+        let name = self.name.as_deref().unwrap_or("the new VM");
         let (memory_gib, tags, pool) = (Some(self.memory_gib), self.tag.clone(), self.pool.clone());
-        let vm = VmSpec { memory_gib, tags, pool, ..VmSpec::new(&self.name, self.vcpus) };
+        let vm = VmSpec { memory_gib, tags, pool, ..VmSpec::new(name, self.vcpus) };
         Cluster { vms: vec![vm.clone()], ..Cluster::default() }.check().map_err(|problem| anyhow!(problem))?;
-        let answer = if cluster.is_live() && !self.offline && self.trace.is_none() {
-            let ask = |snapshot: &Snapshot| place(snapshot, GuestId(snapshot.fleet.guests.len() - 1));
-            Site::open(&self.cluster.cluster)?.consult(Request::default(), &[vm], ask)?
-        } else {
-            self.offline(cluster, vm)?
-        };
-        let refused = |reasons: Vec<String>| {
-            let lines: String = reasons.iter().map(|reason| format!("\n  {}", printable(reason))).collect();
-            anyhow!("no host can take {}:{lines}", printable(&self.name))
-        };
-        let Berth { host, warnings } = answer.map_err(refused)?;
+        let look = self.sight.look(&self.cluster.cluster, Source::Usual)?;
+        if look.cluster().is_live() && self.sight.offline {
+            tracing::warn!("{UNASKED}");
+        }
+        let options = ReadOptions { cluster: Some(look.cluster()), ..ReadOptions::default() };
+        let reading = self.trace.as_deref().map(|path| plimsoll_import::read(path, &options)).transpose()?;
+        reading.iter().for_each(|reading| warn(&reading.summary));
+        let answer = look.place(Newcomer {
+            spec: &VmSpec { cluster: self.within, ..vm },
+            is_named: self.name.is_some(),
+            counts_stopped: !self.ignore_stopped,
+            trace: reading.as_ref().map(|reading| &reading.trace),
+        });
+        let Berth { host, warnings } = answer.map_err(|error| match error {
+            PlaceError::Refused { reasons, counted_stopped } => {
+                let lines: String = reasons.iter().map(|reason| format!("\n  {}", printable(reason))).collect();
+                let hint = "\nStopped guests count at their full size; --ignore-stopped leaves them out.";
+                anyhow!("no host can take {}:{lines}{}", printable(name), if counted_stopped { hint } else { "" })
+            }
+            other => other.into(),
+        })?;
         warnings.iter().for_each(|warning| tracing::warn!("{}", printable(warning)));
         match self.format.format {
             Format::Table => writeln!(stdout(), "{}", printable(&host))?,
@@ -74,16 +88,5 @@ impl Args {
             }
         }
         Ok(())
-    }
-
-    fn offline(&self, mut cluster: Cluster, vm: VmSpec) -> Result<Answer> {
-        mark_maintenance(&mut cluster, &self.cluster.cluster)?;
-        if cluster.is_live() {
-            tracing::warn!("no hypervisor is asked, so each VM is taken to be where the files last saw it");
-        }
-        let options = ReadOptions { cluster: Some(&cluster), ..ReadOptions::default() };
-        let reading = self.trace.as_deref().map(|path| plimsoll_import::read(path, &options)).transpose()?;
-        reading.iter().for_each(|reading| warn(&reading.summary));
-        Ok(place_offline(cluster, reading.as_ref().map(|reading| &reading.trace), vm, jiff::Timestamp::now())?)
     }
 }

@@ -4,38 +4,60 @@ use std::io::{self, Write};
 
 use plimsoll_data::printable;
 use plimsoll_pages::backtest::figures::assumed_watts;
-use plimsoll_pages::sizing::{Scenario, SizeReport, doubt};
+use plimsoll_pages::sizing::{Scenario, SizeReport, doubt, total};
 use plimsoll_plan::sizing::{Answer, Cause, Episode, Outcome, Transfer};
 use serde_json::{Value, json};
 
 use crate::cli::output::{Cell, Format, Rows, stdout};
 use crate::cli::titled::yes_or_no;
 
-pub(super) fn print(report: &SizeReport, format: Format) -> io::Result<()> {
+/// There is a report for each cluster.
+pub(super) fn print(reports: &[SizeReport], format: Format) -> io::Result<()> {
     let out = &mut stdout();
-    match format {
-        Format::Json => writeln!(out, "{:#}", json(report)),
-        Format::Csv => scenarios(report, format),
-        Format::Table => {
-            report.answer().iter().try_for_each(|sentence| writeln!(out, "{}", printable(sentence)))?;
-            if report.scenarios.len() > 1 {
-                writeln!(out)?;
-                scenarios(report, format)?;
-            }
-            writeln!(out)?;
-            report.evidence().iter().try_for_each(|sentence| writeln!(out, "{}", printable(sentence)))?;
-            writeln!(out, "{}", report.room().join(" "))?;
-            assumed_watts(&report.case.cluster).map_or(Ok(()), |assumed| writeln!(out, "{assumed}"))
+    match (format, reports) {
+        (Format::Json, [report]) => writeln!(out, "{:#}", json(report)),
+        (Format::Json, _) => writeln!(out, "{:#}", json_of_all(reports)),
+        (Format::Csv, _) => scenarios(reports, format),
+        (Format::Table, [report]) => describe(out, report),
+        (Format::Table, _) => {
+            writeln!(out, "{}", total(reports))?;
+            reports.iter().try_for_each(|report| {
+                writeln!(out, "\nCluster {}:", printable(report.case.name().unwrap_or_default()))?;
+                describe(out, report)
+            })
         }
     }
 }
 
-fn scenarios(report: &SizeReport, format: Format) -> io::Result<()> {
-    let headers =
-        ["case", "vms", "hosts_needed", "hosts_fixed", "unmet_percent", "kwh_saved", "money_saved", "co2_kg_saved"];
+fn describe(out: &mut impl Write, report: &SizeReport) -> io::Result<()> {
+    report.answer().iter().try_for_each(|sentence| writeln!(out, "{}", printable(sentence)))?;
+    if report.scenarios.len() > 1 {
+        writeln!(out)?;
+        scenarios(std::slice::from_ref(report), Format::Table)?;
+    }
+    writeln!(out)?;
+    report.evidence().iter().try_for_each(|sentence| writeln!(out, "{}", printable(sentence)))?;
+    writeln!(out, "{}", report.room().join(" "))?;
+    assumed_watts(&report.case.cluster).map_or(Ok(()), |assumed| writeln!(out, "{assumed}"))
+}
+
+fn scenarios(reports: &[SizeReport], format: Format) -> io::Result<()> {
+    let report = &reports[0];
+    let headers = [
+        "case",
+        "vms",
+        "hosts_needed",
+        "hosts_fixed",
+        "unmet_percent",
+        "kwh_saved",
+        "money_saved",
+        "co2_kg_saved",
+        "cluster",
+    ];
     // For people, a column of nothing but `unknown` is left out.
     let costs = &report.case.cluster.costs;
     let is_shown = |header: &str| match header {
+        "cluster" => reports.len() > 1,
         _ if format != Format::Table => true,
         "hosts_fixed" => report.sizing.piloted.is_some(),
         "money_saved" => report.proposal.saving.money.is_some(),
@@ -43,7 +65,8 @@ fn scenarios(report: &SizeReport, format: Format) -> io::Result<()> {
         _ => true,
     };
     let mut rows = Rows::stdout(format, &headers.into_iter().filter(|header| is_shown(header)).collect::<Vec<_>>())?;
-    for Scenario { name, vms, result } in report.scenarios {
+    let all = reports.iter().flat_map(|report| report.scenarios.iter().map(|scenario| (report.case.name(), scenario)));
+    for (cluster, Scenario { name, vms, result }) in all {
         let mut cells: Vec<Cell> = vec![name.into(), (*vms).into()];
         match result {
             Ok((sizing, saving)) => {
@@ -54,11 +77,28 @@ fn scenarios(report: &SizeReport, format: Format) -> io::Result<()> {
             }
             Err(error) => tracing::warn!("{}", printable(&format!("with {name}, {error}"))),
         }
-        cells.resize(headers.len(), Cell::Unknown);
+        cells.resize(headers.len() - 1, Cell::Unknown);
+        cells.push(cluster.into());
         let shown = cells.into_iter().zip(headers).filter(|(_, header)| is_shown(header));
         rows.push(&shown.map(|(cell, _)| cell).collect::<Vec<_>>())?;
     }
     rows.finish()
+}
+
+/// Each cluster's own, and at the top what can be added up.
+fn json_of_all(reports: &[SizeReport]) -> Value {
+    let mut clusters: Vec<Value> = reports.iter().map(json).collect();
+    let mut all = json!({ "answer": [total(reports)], "warnings": clusters[0]["warnings"] });
+    for key in ["hosts_needed", "hosts_now", "vms"] {
+        all[key] = clusters.iter().filter_map(|cluster| cluster[key].as_u64()).sum::<u64>().into();
+    }
+    for key in ["answer", "hosts", "retire", "moves", "stopped_guests", "no_failover"] {
+        let lists = [&all].into_iter().chain(&clusters).filter_map(|one| one[key].as_array());
+        all[key] = lists.flatten().cloned().collect();
+    }
+    clusters.iter_mut().zip(reports).for_each(|(cluster, report)| cluster["name"] = report.case.name().into());
+    all["clusters"] = clusters.into();
+    all
 }
 
 fn json(report: &SizeReport) -> Value {
@@ -121,6 +161,9 @@ fn json(report: &SizeReport) -> Value {
         "hosts": proposal.hosts,
         "retire": proposal.retire,
         "moves": proposal.moves,
+        "stopped_guests": proposal.rehoused,
+        "no_failover": proposal.unprotected,
+        "must_stay": floor.held.iter().map(|(host, _)| host).collect::<Vec<_>>(),
         "saving": proposal.saving,
         "sleeping": proposal.sleeping,
         "costs": case.cluster.costs,
@@ -131,7 +174,7 @@ fn json(report: &SizeReport) -> Value {
     })
 }
 
-pub(super) fn write_moves(out: impl Write, moves: &[Transfer]) -> io::Result<()> {
+pub(super) fn write_moves<'a>(out: impl Write, moves: impl Iterator<Item = &'a Transfer>) -> io::Result<()> {
     let mut rows = Rows::new(out, Format::Csv, &["vm", "id", "from", "to", "stopped"])?;
     for Transfer { vm, id, from, to, stopped } in moves {
         rows.push(&[vm.into(), id.into(), from.into(), to.into(), yes_or_no(*stopped)])?;

@@ -104,7 +104,8 @@ impl Entry<'_> {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let case = self.input.load()?;
+        let case = self.input.load(&[])?;
+        super::warn(case.doubts.iter().filter(|doubt| **doubt == plimsoll_plan::sizing::Doubt::Unasked));
         let format = self.format.format;
         let doubts = case.evidence.doubts(Timestamp::now());
         warn(&doubts, &case.cluster.zone());

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use plimsoll_model::{Kind, Models};
 use plimsoll_pages::sizing::{Scenario, SizeReport};
 use plimsoll_pages::wording::listed;
@@ -50,6 +50,9 @@ pub(crate) struct Args {
     /// Write the moves that get there, in order, as CSV: vm,id,from,to,stopped
     #[arg(long, value_name = "FILE")]
     moves: Option<PathBuf>,
+    /// Size these clusters of the file as one, such as east,west
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    merge: Vec<String>,
     #[command(flatten)]
     format: FormatArg,
     #[command(flatten)]
@@ -64,15 +67,20 @@ impl Args {
     pub(super) fn run(self) -> Result<()> {
         let outputs = [&self.report, &self.write_cluster, &self.moves].map(Option::as_deref);
         let create = |at: usize| {
-            let inputs = [Some(&*self.input.trace.trace), Some(&*self.input.cluster.cluster), self.models.as_deref()];
+            let inputs = [
+                Some(&*self.input.trace.trace),
+                Some(&*self.input.cluster.cluster),
+                self.input.sight.survey.as_deref(),
+                self.models.as_deref(),
+            ];
             outputs[at].map(|path| destination::create(path, &[&inputs, &outputs[..at]].concat())).transpose()
         };
         let (page, cluster, moves) = (create(0)?, create(1)?, create(2)?);
-        let today = self.input.load()?;
-        warn(&today.doubts);
+        let today = self.input.load(&self.merge)?;
         let cases = self.what_ifs.cases();
         let (changes, others) = cases.split_last().expect("the last case is all what-ifs together, if only none");
         let case = today.with(changes)?;
+        warn(&case.doubts);
 
         let models = self.models(&today)?;
         let usual = if self.policy == Policy::Risk { Settings::under(Risk) } else { Settings::under(JointHistory) };
@@ -85,41 +93,53 @@ impl Args {
             models: models.as_ref(),
             progress: &|stage| bar.set_prefix(format!("Sizing: {stage}")),
         };
-        let sizing = size(&case, request)?;
-        let proposal = Proposal::new(&case, &sizing, request)?;
-        let mut scenarios = Vec::new();
+        let mut parts = Vec::new();
+        for case in case.clusters() {
+            let within = |error| {
+                Error::msg(case.name().iter().fold(format!("{error}"), |why, name| format!("in {name}, {why}")))
+            };
+            let sizing = size(&case, request).map_err(within)?;
+            let proposal = Proposal::new(&case, &sizing, request).map_err(within)?;
+            parts.push((case, sizing, proposal, Vec::new()));
+        }
         for changes in others {
-            let case = today.with(changes)?;
-            let result = size(&case, request).map(|sizing| (sizing.clone(), sizing.saving(&case)));
+            for (case, (.., scenarios)) in today.with(changes)?.clusters().iter().zip(&mut parts) {
+                let result = size(case, request).map(|sizing| (sizing.clone(), sizing.saving(case)));
+                scenarios.push(Scenario { name: name(changes), vms: case.cluster.vms.len(), result });
+            }
+        }
+        for (case, sizing, proposal, scenarios) in &mut parts {
+            let result = Ok((sizing.clone(), proposal.saving));
             scenarios.push(Scenario { name: name(changes), vms: case.cluster.vms.len(), result });
         }
-        let result = Ok((sizing.clone(), proposal.saving));
-        scenarios.push(Scenario { name: name(changes), vms: case.cluster.vms.len(), result });
         bar.finish_and_clear();
 
         let source = &self.input.trace.trace;
-        let report = SizeReport {
-            source: &source.file_name().unwrap_or(source.as_os_str()).to_string_lossy(),
-            assuming: (!changes.is_empty()).then(|| name(changes)),
-            case: &case,
+        let source = &source.file_name().unwrap_or(source.as_os_str()).to_string_lossy();
+        let assuming = || (!changes.is_empty()).then(|| name(changes));
+        let reports = Vec::from_iter(parts.iter().map(|(case, sizing, proposal, scenarios)| SizeReport {
+            source,
+            assuming: assuming(),
+            case,
             request,
-            sizing: &sizing,
-            proposal: &proposal,
-            scenarios: &scenarios,
-        };
+            sizing,
+            proposal,
+            scenarios,
+        }));
+        let proposals = reports.iter().map(|report| report.proposal);
         if let Some(mut file) = page {
-            file.write_all(report.page().as_bytes())?;
+            file.write_all(plimsoll_pages::sizing::page(&reports).as_bytes())?;
             file.commit()?;
         }
         if let Some(mut file) = cluster {
-            file.write_all(proposal.cluster.to_toml()?.as_bytes())?;
+            file.write_all(case.written(proposals.clone()).to_toml()?.as_bytes())?;
             file.commit()?;
         }
         if let Some(mut file) = moves {
-            results::write_moves(&mut file, &proposal.moves)?;
+            results::write_moves(&mut file, proposals.flat_map(|proposal| &proposal.moves))?;
             file.commit()?;
         }
-        Ok(results::print(&report, self.format.format)?)
+        Ok(results::print(&reports, self.format.format)?)
     }
 
     fn models(&self, case: &Case) -> Result<Option<Models>> {

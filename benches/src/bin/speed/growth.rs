@@ -9,7 +9,7 @@ use clap::ValueEnum;
 use plimsoll_data::cluster::{HostSpec, VmSpec};
 use plimsoll_data::{Cluster, Trace, Vm};
 use plimsoll_model::{Kind, Models, fit_trace};
-use plimsoll_plan::{History, Outlook, Replay, Settings, Snapshot, plan, recorded};
+use plimsoll_plan::{History, Outlook, Picture, Replay, Settings, Snapshot, plan};
 
 use crate::measure::{Cost, again, answer, timed};
 use crate::{DAY, TRAINING_DAYS, load_fleet};
@@ -60,7 +60,7 @@ pub(crate) fn stage(folder: &Path, stage: Stage, size: usize, models: &Path) -> 
                 )?;
             }
             Stage::Plan => {
-                let (fleet, status) = recorded(&trace, &cluster, TRAINING)?;
+                let Picture { fleet, status, .. } = Picture::of_file(&cluster, trace.grid().time(TRAINING));
                 let models = fitted()?;
                 let outlook = Outlook::new(
                     &History::of_usage(&trace, &cluster, TRAINING, Some(&models)),

@@ -12,7 +12,7 @@ use plimsoll_data::cluster::{HostSpec, VmSpec};
 use plimsoll_data::{Cluster, Grid, Trace, Vm};
 use plimsoll_model::{Fitted, Kind, Models, Outcome};
 use plimsoll_plan::policy::{Fit, Order, Paper, PresentLoad};
-use plimsoll_plan::{Fleet, Observer, Outlook, PowerState, Settings, Snapshot, Status, plan};
+use plimsoll_plan::{Fleet, Observer, Outlook, Picture, PowerState, Settings, Snapshot, Status, plan};
 use rand::SeedableRng;
 use rand_xoshiro::Xoshiro256PlusPlus as Random;
 use rayon::prelude::*;
@@ -127,12 +127,8 @@ impl Experiment {
         let (hosts, vms) = ((0..VMS).map(host).collect(), models.vms.keys().map(|name| VmSpec::new(name, 4)).collect());
         let mut cluster = Cluster { hosts, vms, spare_hosts: 0, ..Cluster::default() };
         (cluster.rules.cooldown_minutes, cluster.rules.packing_pause_minutes) = (0.0, 0.0);
-        Ok(Self {
-            fleet: Fleet::new(&cluster, &cluster.vms),
-            start: Status::new(&cluster, &cluster.vms, first),
-            models,
-            days,
-        })
+        let Picture { fleet, status: start, .. } = Picture::of_file(&cluster, first);
+        Ok(Self { fleet, start, models, days })
     }
 
     /// Each day's outlook at each update. If `rounded`, the planner sees loads in whole cores.

@@ -7,11 +7,11 @@ use std::panic::{self, AssertUnwindSafe};
 use plimsoll_core::units::Probability;
 use plimsoll_data::Cluster;
 use plimsoll_drivers::simulated::{Supply, World};
+use plimsoll_site::PowerState;
 
 use self::rig::{Fate, Rig, start_guest};
 use super::*;
 use crate::Request;
-use crate::plan::HostState;
 
 #[test]
 fn killed_at_any_moment_a_second_run_finishes_and_repeats_nothing() {
@@ -156,7 +156,7 @@ fn a_run_resumed_the_next_day_settles_its_move_and_begins_no_other() {
     rig.pass(20 * 3600);
     rig.fails(&plan, "the plan is stale: it was left at");
     assert_eq!(
-        (rig.requests(), rig.state().journal.unwrap().steps),
+        (rig.requests(), rig.site.status().unwrap().progress),
         ("move a, hand over a".into(), vec![Progress::Done, Progress::Waiting])
     );
 }
@@ -233,10 +233,10 @@ fn a_host_that_cannot_be_woken_is_planned_without_until_its_switch_is_back() {
     rig.machine("h3", |it| it.has_button_only = true);
     rig.machine("h3", |it| it.switch_down = true);
     rig.fails(&rig.plan("+h3"), "failed to wake h3: no route to its switch");
-    assert_eq!(rig.plan("a>h1").hosts[2].state, HostState::Unknown);
+    assert_eq!(rig.plan("a>h1").hosts[2].state, PowerState::Unknown);
     rig.machine("h3", |it| it.switch_down = false);
     rig.tend("h3");
-    assert_eq!((rig.requests().as_str(), rig.plan("a>h1").hosts[2].state), ("off h3, on h3", HostState::Booting));
+    assert_eq!((rig.requests().as_str(), rig.plan("a>h1").hosts[2].state), ("off h3, on h3", PowerState::Booting));
 }
 
 #[test]
@@ -299,7 +299,7 @@ fn while_an_agent_is_silent_its_host_is_unknown_and_none_is_switched_off() {
     assert!(rig.site.plan(request).unwrap().steps.iter().any(|step| step.action() == "sleep"));
     rig.machine("h2", |it| it.agent_mute = true);
     let plan = rig.site.plan(request).unwrap();
-    assert_eq!((plan.steps, plan.hosts[1].state), (Vec::new(), HostState::Unknown));
+    assert_eq!((plan.steps, plan.hosts[1].state), (Vec::new(), PowerState::Unknown));
 }
 
 #[test]

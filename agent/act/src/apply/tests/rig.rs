@@ -8,13 +8,12 @@ use jiff::{SignedDuration, Timestamp};
 use plimsoll_core::units::Probability;
 use plimsoll_data::Cluster;
 use plimsoll_drivers::simulated::{Call, Guest, Killed, Machine, Mishap, Simulated, Supply, Weather, World};
-use plimsoll_site::{Examine, Route};
+use plimsoll_site::{Examine, Route, Standing};
 use tempfile::TempDir;
 
 use crate::apply::{ApplyError, Session, WakeRequest, Woken};
 use crate::plan::{Change, Files, HostView, Plan, Resident, Step, Wait};
 use crate::site::Site;
-use crate::state::State;
 
 const HOSTS: [&str; 5] = ["h1", "h2", "h3", "h4", "h5"];
 
@@ -173,7 +172,10 @@ impl Rig {
         };
         let view = |name: &str| HostView {
             name: name.into(),
-            state: self.site.host_state(name, &survey, &state),
+            state: state
+                .host(self.site.cluster.host(name).unwrap(), survey.sighting(name), &self.site.limits, self.site.now())
+                .condition
+                .power(),
             risk: Change::default(),
             stays_on: None,
             vms: survey.on(name).map(Resident::from).collect(),
@@ -183,6 +185,7 @@ impl Rig {
             version: crate::stored::VERSION,
             drain: Vec::new(),
             emptying: None,
+            sampling: None,
             made,
             cluster: self.site.path.clone(),
             files: self
@@ -260,7 +263,7 @@ impl Rig {
         self.simulated.is_on(host)
     }
 
-    pub(super) fn state(&self) -> State {
+    pub(super) fn state(&self) -> Standing {
         self.site.folder.state().unwrap()
     }
 

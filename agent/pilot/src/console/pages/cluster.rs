@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
-use plimsoll_act::{HostState, percent};
+use plimsoll_act::percent;
 use plimsoll_core::units::Slot;
 use plimsoll_http::Refusal;
 use plimsoll_pages::Trend;
+use plimsoll_site::PowerState;
 
 use super::parts::{button, condition, entries, notices, pill, risk, risk_tone, seconds, share, tile};
 use super::{Page, Tab, View, plan};
@@ -93,11 +94,11 @@ fn hero(status: &Status) -> Markup {
 }
 
 fn tiles(status: &Status) -> Markup {
-    let on: Vec<&HostStatus> = status.hosts.iter().filter(|host| host.state == HostState::On).collect();
+    let on: Vec<&HostStatus> = status.hosts.iter().filter(|host| host.state == PowerState::On).collect();
     let sum = |value: fn(&HostStatus) -> Option<f64>| {
         on.iter().map(|host| value(host)).sum::<Option<f64>>().filter(|_| !on.is_empty())
     };
-    let others = [HostState::Asleep, HostState::Booting, HostState::Unknown].into_iter().filter_map(|state| {
+    let others = [PowerState::Asleep, PowerState::Booting, PowerState::Unknown].into_iter().filter_map(|state| {
         let number = status.hosts.iter().filter(|host| host.state == state).count();
         (number > 0).then(|| format!(", {number} {state}"))
     });
@@ -137,9 +138,9 @@ fn card(status: &Status, host: &HostStatus, spark: Option<Markup>) -> Markup {
         let width = format!("{:.1}%", 100.0 * share.unwrap_or(0.0).min(1.0));
         html! { span { (label) } svg.gauge.(tone.class()) aria-hidden="true" { rect width=(width) height="100%" {} } b { (text) } }
     };
-    let is_on = host.state == HostState::On;
+    let is_on = host.state == PowerState::On;
     html! {
-        a.card.host.(tone.class()).calls[tone <= Tone::Warn].off[host.state == HostState::Asleep] href=(host_page(&host.name)) {
+        a.card.host.(tone.class()).calls[tone <= Tone::Warn].off[host.state == PowerState::Asleep] href=(host_page(&host.name)) {
             h3 { (host.name) @if is_on { small { (count(host.vms.unwrap_or(0), "VM")) } } (pill(tone, word)) }
             @if is_on {
                 (spark.unwrap_or_default())
@@ -148,7 +149,7 @@ fn card(status: &Status, host: &HostStatus, spark: Option<Markup>) -> Markup {
                     (gauge("Memory", Tone::Plain, memory, whole(memory)))
                     (gauge("Risk", risk_tone(status, host.risk), host.risk.map(|risk| risk.get().into()), percent(host.risk)))
                 }
-            } @else if host.state == HostState::Asleep {
+            } @else if host.state == PowerState::Asleep {
                 svg.moon viewBox="0 0 24 24" aria-hidden="true" { path d="M21 14A9.5 9.5 0 1 1 10 3a8 8 0 0 0 11 11z" {} }
             }
             p { (host.why) }

@@ -1,8 +1,8 @@
 //! One host: why it is on, its history and forecast, and its guests.
 
 use maud::html;
-use plimsoll_act::HostState;
 use plimsoll_http::Refusal;
+use plimsoll_site::PowerState;
 
 use super::parts::{button, charts, condition, entries, notices, pill, risk, share, vm_table};
 use super::{Page, Tab, View};
@@ -31,7 +31,7 @@ pub(super) fn page(view @ View { shared, status, name, .. }: &View) -> Result<Pa
             }
         }
         (notices(its_own, usize::MAX))
-        @if host.state == HostState::On {
+        @if host.state == PowerState::On {
             dl.tiles.figures {
                 (share("CPU demand", host.demand_cores.map(f64::from), Some(host.cores), &format!("of {} cores", figure(host.cores))))
                 (share("Memory allocated", host.allocated_gib, host.memory_gib, &memory))

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 use maud::{Markup, html};
-use plimsoll_act::{HostState, PILOT, WakeRequest, percent};
+use plimsoll_act::{PILOT, WakeRequest, percent};
 use plimsoll_core::units::Probability;
 use plimsoll_pages::Trend;
+use plimsoll_site::PowerState;
 
 use super::View;
 use crate::console::{host_page, vm_page};
@@ -72,12 +73,12 @@ pub(super) fn pill(tone: Tone, word: &str) -> Markup {
 pub(super) fn condition(status: &Status, host: &HostStatus) -> (Tone, &'static str) {
     match host.state {
         _ if host.in_maintenance => (Tone::Info, "maintenance"),
-        HostState::Unknown => (Tone::Bad, "unknown"),
-        HostState::Asleep => (Tone::Rest, "asleep"),
-        HostState::Booting => (Tone::Info, "booting"),
-        HostState::On if host.is_saturated => (Tone::Bad, "saturated"),
-        HostState::On if status.is_above_limit(host.risk) => (Tone::Warn, "at risk"),
-        HostState::On => (Tone::Good, "on"),
+        PowerState::Unknown => (Tone::Bad, "unknown"),
+        PowerState::Asleep => (Tone::Rest, "asleep"),
+        PowerState::Booting => (Tone::Info, "booting"),
+        PowerState::On if host.is_saturated => (Tone::Bad, "saturated"),
+        PowerState::On if status.is_above_limit(host.risk) => (Tone::Warn, "at risk"),
+        PowerState::On => (Tone::Good, "on"),
     }
 }
 

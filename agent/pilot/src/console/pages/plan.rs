@@ -9,7 +9,7 @@ use super::{Page, Tab, View};
 use crate::Action;
 use crate::console::{host_page, vm_page};
 use crate::status::{PlanStatus, Stage, Status, StepStage, Tone};
-use crate::words::{count, figure, sentence};
+use crate::words::{count, figure, sentence, told};
 
 const SUMMARY_STEPS: usize = 4;
 
@@ -39,7 +39,7 @@ pub(super) fn page(View { status, .. }: &View) -> Result<Page, Refusal> {
                 section.card {
                     h2 { "Notes" }
                     @if status.notes.is_empty() { p.soft { "The plan has none." } }
-                    ul.list { @for note in &status.notes { li { (sentence(note)) } } }
+                    ul.list { @for note in &status.notes { li { (told(note)) } } }
                 }
             }
         }
@@ -95,7 +95,7 @@ fn fate(plan: &PlanStatus) -> String {
         (Stage::Paused, _) => "The pilot is paused, so none of this is done.".into(),
         (Stage::Waiting, _) => "If you approve, each step is checked again just before it is taken.".into(),
         (Stage::Rejected, Some(by)) => format!("Rejected by {by}."),
-        (Stage::Stopped, Some(why)) => sentence(why),
+        (Stage::Stopped, Some(why)) => told(why),
         (_, by) => by.as_ref().map(|by| format!("Approved by {by}.")).unwrap_or_default(),
     }
 }

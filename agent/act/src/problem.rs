@@ -1,0 +1,70 @@
+//! What a plan was asked for or needs, and cannot have.
+
+use plimsoll_site::{Finding, Standstill, one_line};
+use serde::{Deserialize, Serialize};
+
+/// One problem. A plan file holds its sentence alone, since that is all that a reader of the file needs.
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[serde(from = "String", into = "String")]
+pub enum Problem {
+    /// A host's state or load is unknown.
+    #[error("{host} is unknown, so it is left alone: {}", one_line(why))]
+    Unknown {
+        /// The host.
+        host: String,
+        /// What was seen of it.
+        why: String,
+    },
+    /// An agent has trouble of its own.
+    #[error("the agent on {host} reports: {}", one_line(said))]
+    Agent {
+        /// Its host.
+        host: String,
+        /// Its words.
+        said: String,
+    },
+    /// Nothing may be changed.
+    #[error("nothing is moved or switched off: {0}")]
+    Standstill(Standstill),
+    /// A switch or an agent does not work.
+    #[error("{0}")]
+    Unusable(Finding),
+    /// `--keep` is not reached.
+    #[error("this plan leaves {left} hosts in use, not {kept}; the notes say why")]
+    MoreHosts {
+        /// The hosts in use after the plan.
+        left: usize,
+        /// Those that were asked for.
+        kept: u32,
+    },
+    /// A rule is in the way, in the planner's words; or any problem, read back from a file.
+    #[error("{}", one_line(.0))]
+    Worded(String),
+}
+
+impl Problem {
+    /// The host, if the problem is that it is unknown.
+    #[must_use]
+    pub fn unknown_host(&self) -> Option<&str> {
+        if let Self::Unknown { host, .. } = self { Some(host) } else { None }
+    }
+}
+
+impl From<String> for Problem {
+    fn from(sentence: String) -> Self {
+        Self::Worded(sentence)
+    }
+}
+
+impl From<Problem> for String {
+    fn from(problem: Problem) -> Self {
+        one_line(&problem.to_string())
+    }
+}
+
+/// A plan is the same before it is saved and after.
+impl PartialEq for Problem {
+    fn eq(&self, other: &Self) -> bool {
+        String::from(self.clone()) == String::from(other.clone())
+    }
+}

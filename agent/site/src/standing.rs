@@ -1,0 +1,181 @@
+//! What Plimsoll remembers about a cluster between runs: the hosts that it switched off, and what failures have left.
+
+use std::collections::BTreeMap;
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::{Bar, Hardware, Limits, Obstacle, Orders, Route, Survey};
+
+/// What is remembered about a cluster, and what has been asked for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Standing {
+    /// The hosts that we switched off and have not seen back.
+    pub sleepers: BTreeMap<String, Sleeper>,
+    /// The end of the hold that `wake` has put on every host.
+    pub all_on_until: Option<Timestamp>,
+    /// Hosts that stay on for a while.
+    pub kept_on: BTreeMap<String, Hold>,
+    /// When each VM last moved, while it cools down.
+    pub moved: BTreeMap<String, Timestamp>,
+    /// VMs whose last move failed.
+    pub quarantine: BTreeMap<String, Hold>,
+    /// Moves whose history and model have not reached the target's agent. A move is entered before it starts.
+    pub handovers: BTreeMap<String, Handover>,
+    /// Hosts that take no VM for a while, since a move failed through their fault.
+    #[serde(default)]
+    pub barred_targets: BTreeMap<String, Hold>,
+    /// The moves that failed lately. A second failure can show whose fault the first was.
+    #[serde(default)]
+    pub failed_moves: Vec<Handover>,
+    /// When each move of the last hour began.
+    #[serde(default)]
+    pub recent_moves: Vec<Timestamp>,
+    /// The host that packing last began to empty.
+    pub emptying: Option<Emptying>,
+    /// As last read from their own file.
+    #[serde(skip)]
+    pub orders: Orders,
+}
+
+/// A host that packing empties.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Emptying {
+    pub host: String,
+    pub since: Timestamp,
+}
+
+/// A host that Plimsoll switched off.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sleeper {
+    pub phase: Phase,
+    /// When the phase began.
+    pub since: Timestamp,
+    /// When the host's own controller will wake it.
+    pub wake_at: Option<Timestamp>,
+    /// Why the last request for power failed. Until one succeeds, plans do without the host.
+    pub fault: Option<String>,
+    pub hardware: Hardware,
+}
+
+/// How far a host that Plimsoll switched off has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// A shutdown may have been asked for.
+    Stopping,
+    /// It was seen to be off.
+    Asleep,
+    /// Power may have been asked for.
+    Waking,
+}
+
+/// What is held against a VM or a host for a while.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    /// Its end.
+    pub until: Timestamp,
+    /// Its cause.
+    pub reason: String,
+}
+
+/// A move that is kept in mind.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Handover {
+    pub route: Route,
+    /// When to give up.
+    pub until: Timestamp,
+}
+
+impl Standing {
+    /// The same with these orders.
+    #[must_use]
+    pub fn under(self, orders: Orders) -> Self {
+        Self { orders, ..self }
+    }
+
+    pub fn sleeping_hardware(&self) -> BTreeMap<String, Hardware> {
+        self.sleepers.iter().map(|(name, sleeper)| (name.clone(), sleeper.hardware.clone())).collect()
+    }
+
+    /// What was stamped while the clock was ahead must not hold until the clock gets there again.
+    fn come_back_to(&mut self, limits: &Limits, now: Timestamp) {
+        let pasts = self.sleepers.values_mut().map(|sleeper| &mut sleeper.since).chain(self.moved.values_mut());
+        let pasts = pasts.chain(&mut self.recent_moves).chain(self.emptying.iter_mut().map(|it| &mut it.since));
+        pasts.for_each(|past| *past = now.min(*past));
+        let holds = [&mut self.kept_on, &mut self.quarantine, &mut self.barred_targets];
+        let ends = holds.into_iter().flat_map(|holds| holds.values_mut()).map(|hold| &mut hold.until);
+        let ends = ends.chain(self.handovers.values_mut().chain(&mut self.failed_moves).map(|it| &mut it.until));
+        let latest = now + limits.moving + limits.quarantine.max(limits.cooldown);
+        ends.for_each(|end| *end = latest.min(*end));
+    }
+
+    /// Drops the holds that have run out.
+    pub fn expire(&mut self, limits: &Limits, now: Timestamp) {
+        self.all_on_until.take_if(|until| now >= *until);
+        self.kept_on.retain(|_, hold| now < hold.until);
+        self.quarantine.retain(|_, hold| now < hold.until);
+        self.handovers.retain(|_, handover| now < handover.until);
+        self.moved.retain(|_, moved| now < *moved + limits.cooldown);
+        self.barred_targets.retain(|_, hold| now < hold.until);
+        self.failed_moves.retain(|failed| now < failed.until);
+        self.recent_moves.retain(|&begun| now < begun + SignedDuration::from_hours(1));
+    }
+
+    /// Takes in what has happened without us: holds that ran out, and hosts that came up or went down.
+    pub fn catch_up(&mut self, survey: &Survey, limits: &Limits, now: Timestamp) {
+        self.come_back_to(limits, now);
+        self.expire(limits, now);
+        for (host, sleeper) in self.sleepers.clone() {
+            let overdue = now >= sleeper.since + limits.power;
+            match (sleeper.phase, survey.up(&host).is_some()) {
+                (Phase::Stopping, true) if overdue => {
+                    self.sleepers.remove(&host);
+                    self.keep_on(&host, now + limits.quarantine, "it ignored a shutdown");
+                }
+                (Phase::Stopping, false) if overdue && !survey.partial => self.enter(&host, Phase::Asleep, now),
+                // No host boots this fast. One missed answer has made a host on its way down look off.
+                (Phase::Asleep, true) if now < sleeper.since + limits.settle => self.enter(&host, Phase::Stopping, now),
+                (Phase::Asleep | Phase::Waking, true) => self.woke(&host, limits, now),
+                _ => {}
+            }
+        }
+    }
+
+    /// Adds to a survey what failed moves have left, and takes out what cannot be true.
+    pub fn amend(&self, survey: &mut Survey) {
+        // A hypervisor may list the stopped guests of a silent host as unknown. We saw ours empty before they went down.
+        survey.guests.retain(|guest| !self.sleepers.contains_key(&guest.host));
+        for guest in &mut survey.guests {
+            if let Some(hold) = self.quarantine.get(&guest.id) {
+                guest.hold(Obstacle::Quarantined(hold.clone()));
+            }
+            self.barred_targets.iter().for_each(|(host, hold)| guest.bar(host, Bar::FailedMove(hold.clone())));
+        }
+    }
+
+    pub fn enter(&mut self, host: &str, phase: Phase, now: Timestamp) {
+        if let Some(sleeper) = self.sleepers.get_mut(host).filter(|sleeper| sleeper.phase != phase) {
+            (sleeper.phase, sleeper.since) = (phase, now);
+        }
+    }
+
+    pub fn woke(&mut self, host: &str, limits: &Limits, now: Timestamp) {
+        self.sleepers.remove(host);
+        self.emptying.take_if(|last| last.host == host);
+        self.keep_on(host, now + limits.cooldown, "it has just woken");
+    }
+
+    /// Never shortens a hold.
+    pub fn keep_on(&mut self, host: &str, until: Timestamp, reason: &str) {
+        if self.kept_on.get(host).is_none_or(|hold| hold.until < until) {
+            self.kept_on.insert(host.to_owned(), Hold { until, reason: reason.to_owned() });
+        }
+    }
+}
+
+impl std::fmt::Display for Hold {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "until {:.0}: {}", self.until, self.reason)
+    }
+}
