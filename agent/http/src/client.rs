@@ -1,4 +1,4 @@
-//! The HTTP client for Prometheus, Proxmox, Redfish and the agents, and the secrets that it sends.
+//! The HTTP client for Prometheus, hypervisors, BMCs and the agents, and the secrets that it sends.
 //! TLS is always verified: against the system's roots, the operator's own CA, or a pinned fingerprint.
 
 use std::error::Error;
@@ -44,7 +44,7 @@ impl Secret {
         if let Ok(value) = env::var(variable) {
             return Self::checked(Ok(value), &format!("${variable}"));
         }
-        // What names no variable may be the secret itself, typed in the wrong place. Few secrets look like PVE_TOKEN.
+        // What names no variable may be the secret itself, typed in the wrong place. Few secrets look like API_TOKEN.
         let is_word = |word: &str| {
             word.len() <= 12 && word.trim_end_matches(char::is_numeric).chars().all(|c| c.is_ascii_uppercase())
         };
@@ -179,7 +179,7 @@ mod tests {
     #[test]
     fn a_secret_typed_in_place_of_a_variables_name_is_not_repeated() {
         let error = |name| Secret::from_env(name).unwrap_err().to_string();
-        for secret in ["hunter2", "HUNTER2", "plimsoll@pve!act=5d1c", "9F86D081_884C7D65"] {
+        for secret in ["hunter2", "HUNTER2", "plimsoll@realm!act=5d1c", "9F86D081_884C7D65"] {
             assert!(!error(secret).contains(secret), "{}", error(secret));
         }
         assert!(error("PLIMSOLL_H3_UNSET").contains("$PLIMSOLL_H3_UNSET: it is not set"));

@@ -27,7 +27,7 @@ impl Fingerprint {
 impl FromStr for Fingerprint {
     type Err = SetupError;
 
-    /// Takes it as Proxmox, a browser or `openssl x509 -fingerprint -sha256` shows it.
+    /// Takes it as a hypervisor, a browser or `openssl x509 -fingerprint -sha256` shows it.
     fn from_str(text: &str) -> Result<Self, SetupError> {
         let text = text.to_lowercase();
         let digits = text.rsplit('=').next().unwrap_or_default().trim().trim_start_matches("sha256");

@@ -1,6 +1,8 @@
-//! `plan`, `apply`, `pilot` and `wake`, as an operator runs them.
+//! Every command that asks a hypervisor, as an operator runs them.
 //! No host here is real: a shutdown only changes the state of a mock, an emulator or a file.
 
+mod advice;
+mod conformance;
 mod live;
 mod mock;
 mod power;

@@ -12,7 +12,7 @@ use crate::mock::{FILES, record_history, says};
 use crate::server::Running;
 
 /// The `[[host]]` of each. All have this machine's name, so the file must say where Plimsoll runs.
-fn describe(lab: &Lab) -> String {
+pub(crate) fn describe(lab: &Lab) -> String {
     let mut hosts = String::new();
     for host in &lab.hosts {
         writeln!(hosts, "[[host]]\nname = '{}'\ncores = 2\nmemory_gib = 8", host.name()).unwrap();

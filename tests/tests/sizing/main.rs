@@ -1,5 +1,7 @@
 //! `size`, `rightsize` and `place`, as an operator runs them.
 
+mod clusters;
+mod failover;
 mod place;
 mod rightsize;
 mod site;

@@ -1,4 +1,4 @@
-//! The live path on a simulated cluster, with agents that answer as released ones do.
+//! The live path on a simulated cluster, with scripted agents.
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -24,11 +24,10 @@ struct Scene {
     models: Models,
 }
 
-/// What the agent of `h1` says beyond the usual, and how many of its latest samples it has not stored.
-type Quirk = (Change, usize);
-type Change = fn(&mut api::HostState);
+/// What the agent of `h1` says beyond the usual.
+type Quirk = fn(&mut api::HostState);
 
-const HEALTHY: Quirk = (|_| (), 0);
+const HEALTHY: Quirk = |_| ();
 const HOT: [(&str, usize, f32, f32); 4] =
     [("web", 1, 0.5, 7.5), ("db", 1, 0.5, 7.5), ("git", 2, 0.5, 0.5), ("dns", 3, 0.5, 0.5)];
 
@@ -59,7 +58,7 @@ impl Scene {
         let trace = self.trace.clone();
         let load = move |id: &str, _| trace.vms()[trace.position(id).unwrap()].usage[NOW];
         let site = Site::in_memory(&Simulated::new(self.cluster.clone(), self.trace.grid().time(NOW), load));
-        Site { agents: Box::new(Released { trace: self.trace.clone(), models: self.models.clone(), quirk }), ..site }
+        Site { agents: Box::new(Scripted { trace: self.trace.clone(), models: self.models.clone(), quirk }), ..site }
     }
 
     fn plan(&self, quirk: Quirk) -> Plan {
@@ -67,15 +66,15 @@ impl Scene {
     }
 }
 
-struct Released {
+struct Scripted {
     trace: Trace,
     models: Models,
     quirk: Quirk,
 }
 
-impl Agents for Released {
+impl Agents for Scripted {
     fn read(&self, host: &str, vms: &[(&str, Option<Slot>)], now: Timestamp) -> Option<Result<Report, DriverError>> {
-        let (quirk, unsaved) = if host == "h1" { self.quirk } else { HEALTHY };
+        let quirk = if host == "h1" { self.quirk } else { HEALTHY };
         let sample = |id: &str, at: usize| {
             let usage = Cores::saturating(self.trace.vms()[self.trace.position(id).unwrap()].usage[at]);
             Sample {
@@ -94,7 +93,7 @@ impl Agents for Released {
             step_seconds: 300,
             timezone: "UTC".into(),
             fitted: Some(Fitted { model: self.models.vms[id].model, time: now, samples: 600, converged: true }),
-            samples: (0..=NOW - unsaved).map(|at| sample(id, at)).collect(),
+            samples: (0..=NOW).map(|at| sample(id, at)).collect(),
         };
         let latest = |&(id, _): &(&str, _)| -> VmState {
             let usage = sample(id, NOW).usage;
@@ -130,22 +129,20 @@ fn moves(plan: &Plan) -> Vec<(&str, &str, &str)> {
 }
 
 #[test]
-fn a_plan_states_its_agents_risk_and_relieves_the_host_also_when_the_disk_is_full() {
+fn a_plan_states_its_agents_risk_and_relieves_the_host() {
     let scene = Scene::new("", 3, "", &HOT);
-    for unsaved in [0, 12] {
-        let site = scene.site((alerting, unsaved));
-        let plan = site.plan(Request::default()).unwrap();
-        assert!(plan.hosts[0].state == PowerState::On && plan.hosts[0].risk.before.unwrap().get() >= 0.98, "{plan:?}");
-        assert!(matches!(moves(&plan)[..], [(_, "h1", _)]), "{plan:?}");
-        let mut session = Session::open(&site, &|_| ()).unwrap();
-        session.admit(&plan).and_then(|_| session.run(&plan)).unwrap();
-    }
+    let site = scene.site(alerting);
+    let plan = site.plan(Request::default()).unwrap();
+    assert!(plan.hosts[0].state == PowerState::On && plan.hosts[0].risk.before.unwrap().get() >= 0.98, "{plan:?}");
+    assert!(matches!(moves(&plan)[..], [(_, "h1", _)]), "{plan:?}");
+    let mut session = Session::open(&site, &|_| ()).unwrap();
+    session.admit(&plan).and_then(|_| session.run(&plan)).unwrap();
 }
 
 #[test]
 fn a_host_whose_agent_is_skewed_or_blind_is_unknown_and_stops_every_shutdown() {
     let scene = Scene::new("", 5, "power = { driver = 'command', on = ['on'], off = ['off'] }", &HOT);
-    let quirks: [(Change, &str); 3] = [
+    let quirks: [(Quirk, &str); 3] = [
         (|state| state.time = state.time.map(|time| time + SignedDuration::from_hours(1)), "clock is 1h ahead"),
         (
             |state| state.time = state.time.map(|time| time - SignedDuration::from_hours(1)),
@@ -154,7 +151,7 @@ fn a_host_whose_agent_is_skewed_or_blind_is_unknown_and_stops_every_shutdown() {
         (|state| state.complete = false, "cannot see all its VMs"),
     ];
     for (quirk, cause) in quirks {
-        let plan = scene.plan((quirk, 0));
+        let plan = scene.plan(quirk);
         assert_eq!(
             (plan.hosts[0].state, plan.hosts[0].risk.before, &plan.steps[..]),
             (PowerState::Unknown, None, &[][..])
@@ -170,7 +167,7 @@ fn a_host_whose_agent_is_skewed_or_blind_is_unknown_and_stops_every_shutdown() {
 fn a_host_that_needs_its_cores_for_itself_loses_its_vms() {
     let scene = Scene::new("", 3, "", &[("web", 1, 2.0, 2.0), ("db", 1, 2.0, 2.0), ("git", 2, 0.5, 0.5)]);
     assert_eq!(moves(&scene.plan(HEALTHY)), []);
-    assert_eq!(moves(&scene.plan((|state| state.capacity = Some(Cores::saturating(1.5)), 0))).len(), 2);
+    assert_eq!(moves(&scene.plan(|state| state.capacity = Some(Cores::saturating(1.5)))).len(), 2);
 }
 
 #[test]

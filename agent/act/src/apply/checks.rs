@@ -57,7 +57,11 @@ impl Session<'_> {
     fn await_target(&mut self, route: &Route, plan: &Plan) -> Result<(), ApplyError> {
         let (site, host) = (self.site, &route.to);
         self.await_boot(host)?;
-        if plan.hosts.iter().any(|view| view.name == *host && view.state != PowerState::On) {
+        if plan
+            .hosts
+            .iter()
+            .any(|view| view.name == *host && matches!(view.state, PowerState::Asleep | PowerState::Booting))
+        {
             site.poll(site.limits.settle, |_| site.agents.read(host, &[], site.now()).transpose().ok());
             // It was off when the plan's needs were tried.
             if site.cluster.host(&route.from).is_some_and(|source| source.agent.is_some()) {

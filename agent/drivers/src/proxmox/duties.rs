@@ -103,7 +103,7 @@ impl<'a> Duties<'a> {
         ])
     }
 
-    /// The same for what would not last. It is asked only of a node with no other duty, so that it hides none.
+    /// The same for what would not last. It must hide no other duty.
     pub(super) fn for_now(&self, name: &str) -> Option<Duty> {
         first_of(&[
             ("hold a guest that HA manages", &|| self.ha_guest(name)),

@@ -126,7 +126,7 @@ fn every_guest_and_node_has_its_verdict() {
         let survey = replay.survey();
         // On 8 a group takes web1 back to pve1. On 9 a rule keeps it from web2, and another prefers pve2 for dns.
         let [web1, web2] = if release == 8 { ["2345", ""] } else { ["2", "1"] };
-        let dns = if release == 8 { "1" } else { "1345" };
+        let dns = if release == 8 { "15" } else { "1345" };
         let (allow, container) =
             ("`move_local_disks = true` would let it move", "it is a container, which cannot move without a restart");
         let expected = [
@@ -138,17 +138,13 @@ fn every_guest_and_node_has_its_verdict() {
             "cache on pve1: free |  | ".into(),
             "ci-local on pve4: free |  | ".into(),
             format!("dns on pve2: {container} | {dns} | 1345"),
-            format!("proxy on pve3: {container} | 1 | 1245"),
+            format!("proxy on pve3: {container} | 15 | 1245"),
             "qemu/110 on pve4: the token may not see it |  | ".into(),
         ];
         assert_eq!(verdicts(&survey), expected, "release {release}");
-        let duties = [
-            "Plimsoll reaches the Proxmox API through it",
-            "it is running a backup",
-            "the QDevice has 4 votes, so the quorum needs every node if that fails",
-            "it holds qemu/110, which the token may not see",
-            "the stopped guest db-old would start when it is woken",
-        ];
+        // What lasts is named before a backup, a stopped guest or the API.
+        let qdevice = "the QDevice has 4 votes, so the quorum needs every node if that fails";
+        let duties = [qdevice, "it holds the replica of db", qdevice, "it holds qemu/110, which the token may not see", qdevice];
         assert_eq!(survey.duties.values().map(ToString::to_string).collect::<Vec<_>>(), duties);
         assert_eq!((digits(&survey.maintenance), &survey.standstill), ("5".into(), &None));
         assert_eq!(survey.apart, if release == 8 { vec![] } else { vec![["qemu/100", "qemu/101"]] });

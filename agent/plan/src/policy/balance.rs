@@ -1,4 +1,4 @@
-//! What most operators run, as ProxLB and Proxmox's own balancer do it. For the present load and for memory, each as a
+//! What most operators run, as ProxLB and the hypervisors' own balancers do it. For the present load and for memory, each as a
 //! share of the host: `fullest − emptiest ≤ imbalance`.
 
 use std::sync::Arc;

@@ -42,7 +42,7 @@ pub const CATALOG: &[Entry] = &[
     Entry("cloudsim-iqr", "CloudSim's interquartile range", |_| Arc::new(CloudSim::Iqr)),
     Entry("cloudsim-lr", "CloudSim's local regression", |_| Arc::new(CloudSim::Lr)),
     Entry("oracle", "Reads the future, under the same search and prices", |_| Arc::new(Oracle)),
-    Entry("balance", "Evens out load and memory when hosts differ by more than --imbalance, as ProxLB and Proxmox do", |knobs| Arc::new(Balance(knobs.imbalance))),
+    Entry("balance", "Evens out load and memory when hosts differ by more than --imbalance, as the usual balancers do", |knobs| Arc::new(Balance(knobs.imbalance))),
 ];
 
 /// A policy's name on the command line, what it does, and how to make it.

@@ -12,6 +12,7 @@ use plimsoll_plan::{
 
 pub(crate) const DAY: usize = 288;
 
+#[derive(Clone)]
 pub(crate) struct Scene {
     pub(crate) cluster: Cluster,
     pub(crate) grid: Grid,

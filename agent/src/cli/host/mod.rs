@@ -13,7 +13,7 @@ use plimsoll_host::{Agent, Clock, Config};
 pub(crate) enum Command {
     /// Measure this host's VMs, and serve their risk and CPU Ready to Prometheus
     ///
-    /// With no configuration it finds the guests of libvirt and Proxmox, keeps 30 days of history, and listens on
+    /// With no configuration it finds the host's guests, keeps 30 days of history, and listens on
     /// 127.0.0.1:9477. It changes nothing about any guest. SIGTERM or Ctrl-C stops it.
     Agent {
         #[command(flatten)]

@@ -227,14 +227,14 @@ pub(super) fn charts(
                 @if has(&curves.ready_percent) {
                     (chart(ready).reaching(5.0).area("", "wait", &points(&curves.ready_percent)))
                 } @else {
-                    h2 { "CPU Ready" } p.soft { "Not measured. It comes from libvirt, or from an agent on the host." }
+                    h2 { "CPU Ready" } p.soft { "Not measured. The hypervisor does not report it; an agent on the host would." }
                 }
             }
             section.card {
                 @if has(&curves.used_gib) {
                     (chart("Memory used, in GiB").area("", "room", &points(&curves.used_gib)))
                 } @else {
-                    h2 { "Memory used" } p.soft { "Not measured. It comes from libvirt, Proxmox 9, or an agent." }
+                    h2 { "Memory used" } p.soft { "Not measured. The hypervisor does not report it; an agent on the host would." }
                 }
             }
         }
