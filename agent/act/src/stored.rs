@@ -99,3 +99,25 @@ pub(crate) fn encode<T: Stored>(value: &T) -> io::Result<String> {
     let version = (!T::STATES_ITS_VERSION).then_some(T::VERSION);
     Ok(serde_json::to_string_pretty(&Versioned { version, value })? + "\n")
 }
+
+/// Reads a frozen sample, and checks that nothing of it is lost.
+#[cfg(test)]
+pub(crate) fn sample<T: Stored>(name: &str) -> T {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("samples").join(name);
+    let frozen = text(&path).unwrap();
+    let value: T = decode(&path, &frozen).unwrap();
+    let [frozen, again] = [frozen, encode(&value).unwrap()].map(|text| serde_json::from_str::<Value>(&text).unwrap());
+    assert!(is_within(&frozen, &again), "{again:#}");
+    value
+}
+
+#[cfg(test)]
+fn is_within(old: &Value, new: &Value) -> bool {
+    match (old, new) {
+        (Value::Object(old), _) => old.iter().all(|(key, old)| is_within(old, &new[key])),
+        (Value::Array(old), Value::Array(new)) => {
+            old.len() == new.len() && old.iter().zip(new).all(|(a, b)| is_within(a, b))
+        }
+        _ => old == new,
+    }
+}

@@ -117,7 +117,7 @@ fn size_moves_a_replicated_vm_only_to_its_replica_and_retires_neither_node() {
     }
     let sized = size(&Site::new(pve), "");
     assert_eq!((sized.kept().len(), &sized.json["moves"], &sized.json["no_failover"]), (5, &json!([]), &json!([])));
-    sized.says(&["it holds the replica of"]);
+    sized.says(&["each since it holds replicas"]);
 }
 
 #[test]

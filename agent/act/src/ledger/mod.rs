@@ -165,7 +165,7 @@ mod tests {
     fn a_version_1_state_file_opens() {
         let (state, file) = sample("state-1");
         assert_eq!((state.sleepers["h2"].phase, state.sleepers["h2"].hardware.memory_gib), (Phase::Asleep, 64.0));
-        assert_eq!(state.quarantine["qemu/101"].to_string(), "until 2026-03-03T01:00:00Z: it timed out");
+        assert_eq!(state.quarantine.values().next().unwrap().to_string(), "until 2026-03-03T01:00:00Z: it timed out");
         let journal = file.journal.unwrap();
         assert_eq!(journal.steps, [Progress::Sent { task: Some("UPID:h3:1".into()) }]);
         assert_eq!(journal.plan.version, VERSION);

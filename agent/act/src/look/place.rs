@@ -178,3 +178,12 @@ impl Look {
         Ok(Berth { warnings: [warnings, berth.warnings].concat(), ..berth })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn version_1_reservations_open_whole() {
+        let saved: super::Reservations = crate::stored::sample("reservations-1.json");
+        assert_eq!(saved.reservations[0].guest.host.as_deref(), Some("h2"));
+    }
+}

@@ -54,3 +54,12 @@ impl Look {
         Some(stored::encode(&Saved { made: self.now, survey, orders: standing.orders.clone(), standing }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_version_1_survey_opens_whole() {
+        let saved: super::Saved = crate::stored::sample("survey-1.json");
+        assert_eq!(saved.survey.duties["h2"].to_string(), "it holds the replica of db");
+    }
+}

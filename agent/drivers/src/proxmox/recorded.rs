@@ -144,7 +144,8 @@ fn every_guest_and_node_has_its_verdict() {
         assert_eq!(verdicts(&survey), expected, "release {release}");
         // What lasts is named before a backup, a stopped guest or the API.
         let qdevice = "the QDevice has 4 votes, so the quorum needs every node if that fails";
-        let duties = [qdevice, "it holds the replica of db", qdevice, "it holds qemu/110, which the token may not see", qdevice];
+        let duties =
+            [qdevice, "it holds the replica of db", qdevice, "it holds qemu/110, which the token may not see", qdevice];
         assert_eq!(survey.duties.values().map(ToString::to_string).collect::<Vec<_>>(), duties);
         assert_eq!((digits(&survey.maintenance), &survey.standstill), ("5".into(), &None));
         assert_eq!(survey.apart, if release == 8 { vec![] } else { vec![["qemu/100", "qemu/101"]] });

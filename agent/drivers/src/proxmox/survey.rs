@@ -202,11 +202,12 @@ impl<'a> Look<'a> {
         let duty = |node: &&Member| {
             let general = || self.doubts.get(&node.name).or(self.objection.as_ref()).cloned();
             let for_now = duties.for_now(&node.name);
-let lasting = duties.of(node).or(for_now.clone().filter(Duty::is_lasting)).or_else(general).or_else(|| unseen(&node.name));
-            Some((
-                node.name.clone(),
-                lasting.or_else(|| duties.door(&node.name)).or(for_now)?,
-            ))
+            let lasting = duties
+                .of(node)
+                .or(for_now.clone().filter(Duty::is_lasting))
+                .or_else(general)
+                .or_else(|| unseen(&node.name));
+            Some((node.name.clone(), lasting.or_else(|| duties.door(&node.name)).or(for_now)?))
         };
         survey.duties = in_parallel(&nodes, THREADS, duty).into_iter().flatten().collect();
     }

@@ -1,9 +1,10 @@
 //! What the answer has had to respect, and what it cannot mend.
 
-use plimsoll_plan::sizing::Tie;
+use plimsoll_plan::sizing::{Tie};
+use plimsoll_site::{Duty};
 
-use super::SizeReport;
-use crate::wording::listed;
+use crate::wording::{listed};
+use super::{SizeReport};
 
 /// A sentence names at most this many guests as examples.
 const EXAMPLES: usize = 5;
@@ -22,7 +23,8 @@ impl SizeReport<'_> {
         for (host, tie) in &self.sizing.floor.held {
             let (why, guest) = match tie {
                 Tie::AlwaysOn => ("it is `always_on`".into(), None),
-                Tie::Duty(duty) => (duty.to_string(), None),
+                Tie::Duty(Duty::Replica(_)) => ("it holds replicas".into(), None),
+Tie::Duty(duty) => (duty.to_string(), None),
                 Tie::Rule(rule) => (format!("it is the last host that {rule} allows"), None),
                 Tie::Pinned(vm) => ("is pinned".into(), Some(vm)),
                 Tie::Stuck(vm, obstacle) => (format!("cannot move: {obstacle}"), Some(vm)),
@@ -59,9 +61,17 @@ impl SizeReport<'_> {
                 "Also move these stopped guests and templates, for which no room to run is kept: {moves}."
             ));
         }
-        if !proposal.unprotected.is_empty() {
-            let vms = listed(&proposal.unprotected, usize::MAX);
+        let exempt = Vec::from_iter(proposal.unprotected.iter().filter(|vm| !proposal.stranded.contains(vm)));
+        if !exempt.is_empty() {
+            let vms = listed(&exempt, usize::MAX);
             sentences.push(format!("If their host fails, no other can restart these VMs, then or today: {vms}."));
+        }
+        if !proposal.stranded.is_empty() {
+            sentences.push(format!(
+                "These VMs may restart on only a few hosts, which lack the room for them, then as today: {}. A new host \
+                 helps only if they may run on it, so give them more places to go, such as another replica.",
+                listed(&proposal.stranded, usize::MAX)
+            ));
         }
         let unmended = proposal.unmended.iter();
         sentences.extend(unmended.map(|rule| format!("No move can mend this: {rule}.")));

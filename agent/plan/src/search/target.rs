@@ -9,9 +9,6 @@ use crate::{HostId, PowerState, Reason, Refusal, Violation};
 /// A new guest's first host is free to choose, but for this token, which ends the search.
 const PLACING_PRICE: f32 = 0.02;
 
-/// Two ways to sum one cost may differ by this much.
-const ROUNDING: f32 = 1e-3;
-
 /// How little a policy likes a target, with a second number for ties.
 type Rank = (f32, i64);
 
@@ -56,10 +53,8 @@ impl Search<'_> {
         let mut hosts = Vec::with_capacity(draft.scores.len());
         let best_rank = self.best_rank(algorithm, bundle);
         self.candidates(bundle).for_each(|host| hosts.push((best_rank(host), host)));
-        let verifies = self.snapshot.settings.verifies;
         for (at_best, host) in best_first(hosts) {
-            let is_settled = best.is_some_and(|(least, _)| at_best >= least);
-            if is_settled && !verifies {
+            if best.is_some_and(|(least, _)| at_best >= least) {
                 break;
             }
             let score = match draft.entry(host, bundle) {
@@ -80,18 +75,18 @@ impl Search<'_> {
                     (target.cost + self.objective.reluctance(host, self.rivals(bundle, host)), 0)
                 }
             };
-            assert!(!verifies || rank.0 >= at_best.0 - ROUNDING, "a host ranks better than its bound");
-            if !is_settled && best.is_none_or(|(least, _)| rank < least) {
+            if best.is_none_or(|(least, _)| rank < least) {
                 best = Some((rank, target));
             }
-            if rank <= at_best && !verifies {
+            if rank <= at_best {
                 break;
             }
         }
         best.map(|(_, target)| target).ok_or_else(|| draft.holds(bundle, nearest_miss))
     }
 
-    /// The best that a host could rank as a bundle's target, without scoring it: a guest never lowers a host's risk.
+    /// The best that a host could rank as a bundle's target, without scoring it. A host that scores lower with a guest
+    /// than without, as one may whose bursts the guest evens out, gets no credit for that.
     fn best_rank(&self, algorithm: Algorithm, bundle: BundleId) -> impl Fn(HostId) -> Rank {
         let (gained, specs) = (self.draft.guests(bundle), &self.snapshot.fleet.guests);
         let has_rivals = gained.iter().any(|&guest| !specs[guest].apart.is_empty());

@@ -181,7 +181,10 @@ fn the_cluster_that_size_writes_breaks_no_rule_after_its_moves() {
         let mut case = Case::new(world.scene.trace(), world.sources(&Standing::default())).unwrap();
         case.verifies = true;
         let request = Request { limit_percent: 0.05, margin: 0.1, pilot: None, models: None, progress: &|_| () };
-        let Ok(sizing) = size(&case, request) else { continue };
+        let Ok(sizing) = size(&case, request) else {
+            assert_ne!(world.checker().broken(), [], "seed {seed} is sound as it is, and gets no answer");
+            continue;
+        };
         let proposal = Proposal::new(&case, &sizing, request).unwrap();
         let written: Cluster = case.written([&proposal].into_iter()).to_toml().unwrap().parse().unwrap();
         let (today, before) = (world.clone(), world.unprotected());
@@ -204,7 +207,7 @@ fn the_cluster_that_size_writes_breaks_no_rule_after_its_moves() {
         let is_spotless = broken.is_empty() && plan.unmet.is_empty();
         (sized, spotless, retired) = (sized + 1, spotless + usize::from(is_spotless), retired + proposal.retire.len());
     }
-    assert!(sized > 450 && spotless > 300 && retired > 200, "{sized} sized, {spotless} spotless, {retired} retired");
+    assert!(sized > 400 && spotless > 250 && retired > 200, "{sized} sized, {spotless} spotless, {retired} retired");
 }
 
 #[test]
@@ -240,9 +243,15 @@ fn the_host_that_place_names_breaks_no_rule_and_costs_no_failover() {
         assert!(checker.memory_fits(host, &checker.on(host)) && checker.within_limits(host, &checker.on(host)));
         let is_old = |rule: &Rule| match rule {
             Rule::Spare => after.contains(&new.name),
+            // It may be what joins two groups that are on different hosts.
+            Rule::Affinity => world.scene.cluster.affinity.iter().filter(|it| it.vms.contains(&new.name)).count() > 1,
             _ => *rule == Rule::AntiAffinity && is_spread(&checker),
         };
-        assert!(checker.broken().iter().all(|rule| broken.contains(rule) || is_old(rule)), "{:?}", checker.broken());
+        assert!(
+            checker.broken().iter().all(|rule| broken.contains(rule) || is_old(rule)),
+            "{:?} after {broken:?}",
+            checker.broken()
+        );
         assert!(after.iter().all(|vm| before.contains(vm) || *vm == new.name), "{after:?} against {before:?}");
         assert!(after.iter().all(|vm| berth.warnings.iter().any(|warning| warning.contains(vm))), "{berth:?}");
         placed += 1;

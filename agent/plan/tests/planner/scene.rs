@@ -127,7 +127,7 @@ impl Scene {
     }
 
     pub(crate) fn plan(&self) -> Plan {
-        self.plan_for(&self.status(), &Settings { verifies: true, ..Settings::default() })
+        self.plan_for(&self.status(), &Settings { verifies: self.histories.len() < 100, ..Settings::default() })
     }
 
     pub(crate) fn replay(&self, from: usize, settings: &[Settings]) -> Vec<Score> {

@@ -5,7 +5,6 @@ mod rig;
 use std::panic::{self, AssertUnwindSafe};
 
 use plimsoll_core::units::Probability;
-use plimsoll_data::Cluster;
 use plimsoll_drivers::simulated::{Supply, World};
 use plimsoll_site::PowerState;
 
@@ -262,16 +261,6 @@ fn release_lifts_every_named_hold_or_none() {
     rig.script().fates.clear();
     rig.machine("h3", |it| it.ignores_shutdown = false);
     rig.apply(&rig.plan("a>h4 -h3")).unwrap();
-}
-
-#[test]
-fn a_host_behind_a_local_libvirt_uri_is_the_pilots_own() {
-    let mut rig = Rig::new();
-    for (host, uri) in [(2, "qemu:///system"), (3, "qemu+ssh://h4.invalid/system")] {
-        let keys: Cluster = format!("host = [{{ name = 'h', cores = 1, libvirt.uri = '{uri}' }}]").parse().unwrap();
-        rig.site.cluster.hosts[host].drivers.clone_from(&keys.hosts[0].drivers);
-    }
-    rig.fails(&rig.plan("-h4 -h3"), "will not switch off h3: Plimsoll runs on it");
 }
 
 #[test]
