@@ -1,10 +1,10 @@
 //! What the answer has had to respect, and what it cannot mend.
 
-use plimsoll_plan::sizing::{Tie};
-use plimsoll_site::{Duty};
+use plimsoll_plan::sizing::Tie;
+use plimsoll_site::Duty;
 
-use crate::wording::{listed};
-use super::{SizeReport};
+use super::SizeReport;
+use crate::wording::listed;
 
 /// A sentence names at most this many guests as examples.
 const EXAMPLES: usize = 5;
@@ -24,7 +24,7 @@ impl SizeReport<'_> {
             let (why, guest) = match tie {
                 Tie::AlwaysOn => ("it is `always_on`".into(), None),
                 Tie::Duty(Duty::Replica(_)) => ("it holds replicas".into(), None),
-Tie::Duty(duty) => (duty.to_string(), None),
+                Tie::Duty(duty) => (duty.to_string(), None),
                 Tie::Rule(rule) => (format!("it is the last host that {rule} allows"), None),
                 Tie::Pinned(vm) => ("is pinned".into(), Some(vm)),
                 Tie::Stuck(vm, obstacle) => (format!("cannot move: {obstacle}"), Some(vm)),

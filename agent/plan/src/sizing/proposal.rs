@@ -1,20 +1,20 @@
 //! What to do about an answer: the hosts that stay, go and come, the moves, the savings, and what is left in reserve.
 
-use plimsoll_data::{Cluster, Directory};
-use plimsoll_data::cluster::{GuestKind, HostSpec, VmSpec};
 use plimsoll_data::cluster::costs::{Energy, HOURS_A_YEAR};
-use serde::{Serialize};
+use plimsoll_data::cluster::{GuestKind, HostSpec, VmSpec};
+use plimsoll_data::{Cluster, Directory};
+use serde::Serialize;
 
-use crate::{HostId, PerGuest, Placement, Snapshot, GuestId};
-use super::{Case, Request, Room, Saving, Sizing, SizingError, Transfer};
 use super::count::{Pilot, seated};
 use super::loads::{Loads, highest, sum};
-use super::measure::{Whereabouts};
+use super::measure::Whereabouts;
 use super::moves::{rehoused, transfers};
-use super::packing::{Puzzle};
-use super::profiles::{Profiles};
-use super::shelf::{Shelf};
-use super::stage::{Stage};
+use super::packing::Puzzle;
+use super::profiles::Profiles;
+use super::shelf::Shelf;
+use super::stage::Stage;
+use super::{Case, Request, Room, Saving, Sizing, SizingError, Transfer};
+use crate::{GuestId, HostId, PerGuest, Placement, Snapshot};
 
 /// Replays take most of the time, so a large fleet's sleeping is replayed on only this many VMs times days, and on no
 /// fewer than two days.
@@ -138,7 +138,7 @@ impl Proposal {
         let shelf = Shelf::new(case, sizing.floor.peak);
         let counts = [answer.hosts].into_iter().chain(Some(shelf.len()).filter(|&all| all > answer.hosts));
         let names = case.cluster.hosts.iter().map(|host| host.name.clone());
-let (unprotected, name) = (placed.unprotected(), |&vm: &GuestId| snapshot.fleet.guests[vm].name.clone());
+        let (unprotected, name) = (placed.unprotected(), |&vm: &GuestId| snapshot.fleet.guests[vm].name.clone());
         // Sums see room where the hosts that matter have none.
         let room = |hosts| {
             let room = Room::new(case, sizing, &shelf, hosts);
@@ -150,7 +150,7 @@ let (unprotected, name) = (placed.unprotected(), |&vm: &GuestId| snapshot.fleet.
             moves,
             rehoused: rehoused(case, &Vec::from_iter(cluster.hosts.iter().map(|host| &*host.name))),
             unprotected: unprotected.all().iter().map(name).collect(),
-stranded: unprotected.stranded.iter().map(name).collect(),
+            stranded: unprotected.stranded.iter().map(name).collect(),
             unmended: puzzle.judge.unmendable.iter().map(|violation| violation.words(&snapshot)).collect(),
             saving: sizing.saving(case),
             sleeping: sleeping(case, sizing, &loads, request)?,
