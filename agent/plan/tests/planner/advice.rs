@@ -242,7 +242,8 @@ fn the_host_that_place_names_breaks_no_rule_and_costs_no_failover() {
         assert!(!world.file.hosts[host].maintenance && checker.may_run(last.0, host));
         assert!(checker.memory_fits(host, &checker.on(host)) && checker.within_limits(host, &checker.on(host)));
         let is_old = |rule: &Rule| match rule {
-            Rule::Spare => after.contains(&new.name),
+            // The planner asks more, so these may be among the guests that it had found unprotected before.
+            Rule::Spare => checker.without_refuge().iter().all(|&vm| after.contains(&world.scene.cluster.vms[vm].name)),
             // It may be what joins two groups that are on different hosts.
             Rule::Affinity => world.scene.cluster.affinity.iter().filter(|it| it.vms.contains(&new.name)).count() > 1,
             _ => *rule == Rule::AntiAffinity && is_spread(&checker),

@@ -115,6 +115,12 @@ impl Checker<'_> {
     /// What N+k needs at the least: more hosts than spares, and for each VM another that may and can take it, unless
     /// the cluster has none that ever could. A VM of an affinity group is left to the planner's own tests.
     pub(crate) fn has_spares(&self) -> bool {
+        let spares = self.scene.cluster.spare_hosts as usize;
+        spares == 0 || self.serving().len() > spares && self.without_refuge().is_empty()
+    }
+
+    /// The VMs that no other host would take, even if they alone were lost.
+    pub(crate) fn without_refuge(&self) -> Vec<usize> {
         let (spares, serving) = (self.scene.cluster.spare_hosts as usize, self.serving());
         let has_refuge = |vm: usize| {
             // A VM that moved to where it cannot restart took its disks along.
@@ -140,7 +146,7 @@ impl Checker<'_> {
                 || serving.iter().any(|&host| takes(host, self.on(host)))
                 || !self.hosts().any(|host| !self.scene.cluster.hosts[host].maintenance && takes(host, vec![]))
         };
-        spares == 0 || serving.len() > spares && self.vms().filter(|&vm| self.host_of(vm).is_some()).all(has_refuge)
+        self.vms().filter(|&vm| self.host_of(vm).is_some() && !has_refuge(vm)).collect()
     }
 
     pub(crate) fn has_least_hosts(&self) -> bool {
