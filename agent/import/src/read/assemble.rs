@@ -47,7 +47,7 @@ impl History<'_> {
         strays::leave_out(&mut vms, step, &mut summary);
         let mut samples = 0;
         for vm in &mut vms {
-            layers::join(vm, step, &mut summary);
+            layers::join(vm, step, options.window().start, &mut summary);
             samples += vm.series().map(Vec::len).sum::<usize>();
             check_samples(samples).map_err(ReadError)?;
         }

@@ -23,19 +23,23 @@ pub(super) fn usual(series: &[Sample]) -> Option<u32> {
     Some(rounded.into_iter().find(|round| round.abs_diff(cadence) <= cadence / 12).unwrap_or(cadence))
 }
 
+/// One sample of usage for each time that has any, in order.
+fn stamps(part: &Part) -> Vec<Sample> {
+    let mut stamps = part.usage.clone();
+    stamps.sort_by_key(|sample| sample.time);
+    stamps.dedup_by_key(|sample| sample.time);
+    stamps
+}
+
 /// Where a source states no intervals, gives one to the samples that keep a pace which is coarser than `step`.
 pub(super) fn infer_intervals(part: &mut Part, step: u32) {
     if part.settings.iter().any(|setting| setting.interval_seconds.is_some()) {
         return;
     }
-    if !part.usage.is_sorted_by_key(|sample| sample.time) {
-        part.usage.sort_by_key(|sample| sample.time);
-    }
-    if !part.usage.windows(2).any(|pair| is_coarser(pair[1].time - pair[0].time, step)) {
+    if !part.usage.windows(2).any(|pair| is_coarser(pair[1].time.abs_diff(pair[0].time), step)) {
         return;
     }
-    let mut stamps = part.usage.clone();
-    stamps.dedup_by_key(|sample| sample.time);
+    let stamps = stamps(part);
     let mut intervals = paces(&stamps);
     for interval in &mut intervals {
         interval.take_if(|seconds| !is_coarser(*seconds, step) || *seconds > LONGEST_SECONDS);
@@ -91,10 +95,7 @@ pub(super) fn stamp_ends(part: &mut Part) {
     if !std::mem::take(&mut part.stamps_starts) {
         return;
     }
-    let mut stamps = part.usage.clone();
-    stamps.sort_by_key(|sample| sample.time);
-    stamps.dedup_by_key(|sample| sample.time);
-    let usual = usual(&stamps).unwrap_or(DEFAULT_STEP_SECONDS);
+    let usual = usual(&stamps(part)).unwrap_or(DEFAULT_STEP_SECONDS);
     let lengths: Vec<u32> = part.settings.iter().map(|setting| setting.interval_seconds.unwrap_or(usual)).collect();
     for sample in part.series_mut().flatten() {
         sample.time = sample.time.saturating_add(lengths[sample.setting as usize]).min(LATEST_SECOND as u32);

@@ -57,9 +57,13 @@ pub(super) fn finest(vm: &Part) -> Option<u32> {
     measured().filter_map(interval).chain(cadence::usual(&unstated)).min()
 }
 
-/// Gives each sample of a VM its slot, and leaves in each slot only those of the best layer.
-pub(super) fn join(vm: &mut Part, step: u32, summary: &mut Summary) {
+/// Gives each sample of a VM its slot, and leaves in each slot only those of the best layer. No new mean
+/// reaches back before the second `from`.
+pub(super) fn join(vm: &mut Part, step: u32, from: i64, summary: &mut Summary) {
     let layers: Vec<Layer> = vm.settings.iter().map(Layer::of).collect();
+    if layers.iter().all(|layer| *layer == layers[0] && layer.steps(step) == 1) {
+        return vm.series_mut().for_each(|series| resample::assign_slots(series, step));
+    }
     let mut skipped = Cases::default();
     for sample in vm.usage.iter().filter(|sample| !sample.value.is_nan()) {
         let layer = layers[sample.setting as usize];
@@ -72,28 +76,25 @@ pub(super) fn join(vm: &mut Part, step: u32, summary: &mut Summary) {
 
     // The highest memory of a step may be in any layer that resolves it.
     let mut memory = std::mem::take(&mut vm.memory_used);
-    overlay(&mut memory, &layers, step, |layer| layer.long_mean(step));
+    overlay(&mut memory, &layers, step, from, |layer| layer.long_mean(step));
     for series in vm.series_mut() {
-        overlay(series, &layers, step, |layer| layer.rank(step));
+        overlay(series, &layers, step, from, |layer| layer.rank(step));
     }
     vm.memory_used = memory;
 }
 
-fn overlay<R: Ord>(series: &mut Vec<Sample>, layers: &[Layer], step: u32, rank: impl Fn(Layer) -> R) {
+fn overlay<R: Ord>(series: &mut Vec<Sample>, layers: &[Layer], step: u32, from: i64, rank: impl Fn(Layer) -> R) {
     let layer_of = |sample: &Sample| layers[sample.setting as usize];
-    let Some(first) = series.first().map(layer_of) else { return };
-    if first.steps(step) == 1 && series.iter().all(|sample| layer_of(sample) == first) {
-        return resample::assign_slots(series, step);
-    }
     series.retain(|sample| layer_of(sample).steps(step) <= MOST_STEPS);
     series.sort_by_key(layer_of);
     let mut spread = Vec::new();
     for samples in series.chunk_by_mut(|a, b| layer_of(a) == layer_of(b)) {
         resample::assign_slots(samples, step);
-        let steps = layer_of(&samples[0]).steps(step);
+        let layer = layer_of(&samples[0]);
+        let is_wanted = |slot: &u32| layer.is_earlier || i64::from(*slot) * i64::from(step) >= from;
         for sample in samples.iter().filter(|sample| !sample.value.is_nan()) {
-            let slots = (sample.time + 1).saturating_sub(steps)..=sample.time;
-            spread.extend(slots.map(|time| Sample { time, ..*sample }));
+            let slots = (sample.time + 1).saturating_sub(layer.steps(step))..=sample.time;
+            spread.extend(slots.filter(is_wanted).map(|time| Sample { time, ..*sample }));
         }
     }
     spread.sort_by_key(|sample| (sample.time, rank(layer_of(sample))));

@@ -82,6 +82,29 @@ fn a_longer_step_takes_each_whole_mean_once() {
 }
 
 #[test]
+fn a_long_mean_does_not_reach_back_before_from() {
+    let percents = [10; 48];
+    let files = [("day.csv", &*get_stat(&percents, 1, 9)), ("month.csv", &*get_stat(&percents, 24, 48))];
+    let options = ReadOptions { from: "2026-03-25T01:10:00Z".parse().ok(), ..ReadOptions::default() };
+    assert_eq!(start(&read_all(&files, &options)), "2026-03-25T01:10:00Z");
+}
+
+#[test]
+fn two_vcenters_that_are_imported_in_turn_keep_their_vms_apart() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("trace.csv");
+    let export = |name: &str, percent: u32, steps: std::ops::Range<u32>| {
+        let row =
+            |step| format!("{},{percent},cpu.usage.average,{name},VirtualMachine-vm-2,4\n", MIDNIGHT + 300 * step);
+        format!("Timestamp,Value,MetricId,Entity,EntityId,NumCpu\n{}", steps.map(row).collect::<String>())
+    };
+    let exports =
+        [export("erp", 25, 0..2), export("mail", 50, 0..2), export("erp", 25, 2..4), export("mail", 50, 2..4)];
+    let readings = exports.map(|text| import(&path, &text, &ReadOptions::default()));
+    assert_eq!(usage(&readings[3]), "erp: 1 1 1 1; mail: 2 2 2 2");
+}
+
+#[test]
 fn a_file_that_states_no_intervals_shows_them_by_its_pace() {
     let half_hours = (1..=10).map(|step| (step * 1800, 1.0));
     let reading = read(&samples(half_hours.chain((1..=10).map(|step| (18_000 + step * 300, 2.0)))));

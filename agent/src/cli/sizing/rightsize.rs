@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use plimsoll_data::cluster::VmSpec;
 use plimsoll_data::evidence::{Doubt, Withheld};
 use plimsoll_data::printable;
-use plimsoll_pages::wording::{counted, lasting, listed, percent, rough, whole};
+use plimsoll_pages::wording::{counted, lasting, listed, percent, rough};
 use plimsoll_plan::sizing::{Advice, Hindsight, Verdict, hindsight, rightsize};
 
 use super::CaseArgs;
@@ -153,10 +153,11 @@ fn summary(entries: &[Entry], hindsight: Option<Hindsight>, doubts: &[Doubt]) ->
 
     let idle = with(Verdict::Idle);
     if !idle.is_empty() {
-        let vcpus = whole(idle.iter().map(|entry| f64::from(entry.0.vcpus)).sum());
-        let gib = rough(idle.iter().filter_map(|entry| entry.0.memory_gib).fold(0.0, |sum, gib| sum + gib));
-        let held = format!("with {vcpus} vCPUs and {gib} GiB in all");
-        sentences.push(format!("{} idle, {held}: ask whether anyone needs them.", are(&idle)));
+        let mut held = counted(idle.iter().map(|entry| entry.0.vcpus as usize).sum(), "vCPU");
+        if let Some(gib) = idle.iter().map(|entry| entry.0.memory_gib).sum::<Option<f64>>() {
+            held = format!("{held} and {} GiB", rough(gib));
+        }
+        sentences.push(format!("{} idle, with {held} in all: ask whether anyone needs them.", are(&idle)));
     }
     let small = with(Verdict::TooSmall);
     if !small.is_empty() {
