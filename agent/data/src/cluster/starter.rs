@@ -1,7 +1,7 @@
 //! A first cluster file for a trace: its VMs as they are at its end, on the hosts that are known or that it names, or
 //! else on enough made-up ones. Whatever had to be guessed is said at the top of the file.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
 
 use super::{Cluster, HostSpec, VmSpec};
@@ -31,14 +31,24 @@ pub fn usual_reserve_gib(installed_gib: f64) -> f64 {
 }
 
 /// The text of a cluster file that holds all of `known`, and the VMs and hosts that `trace` adds to it.
-pub fn starter(trace: Option<&Trace>, known: Cluster, size: HostSize) -> io::Result<String> {
+/// `clusters` has the cluster of each host for which a source names one.
+pub fn starter(
+    trace: Option<&Trace>,
+    known: Cluster,
+    clusters: &BTreeMap<String, String>,
+    size: HostSize,
+) -> io::Result<String> {
     let mut cluster = known;
     let mut remarks =
         vec!["Check each host's `cores`: it is what VMs may use, without what the host keeps.".to_owned()];
     if let Some(trace) = trace {
         add_vms(&mut cluster, trace, &mut remarks);
     }
-    add_hosts(&mut cluster, trace, size, &mut remarks);
+    for host in &mut cluster.hosts {
+        host.cluster = host.cluster.take().or_else(|| clusters.get(&host.name).cloned());
+    }
+    add_hosts(&mut cluster, trace, clusters, size, &mut remarks);
+    separate_strays(&mut cluster, &mut remarks);
     if cluster.hosts.iter().any(|host| host.memory_gib.is_none()) {
         remarks
             .push("Give hosts their `memory_gib`. Without it memory is no limit, and savings are overstated.".into());
@@ -82,12 +92,22 @@ fn add_vms(cluster: &mut Cluster, trace: &Trace, remarks: &mut Vec<String>) {
     }
 }
 
-fn add_hosts(cluster: &mut Cluster, trace: Option<&Trace>, size: HostSize, remarks: &mut Vec<String>) {
+fn add_hosts(
+    cluster: &mut Cluster,
+    trace: Option<&Trace>,
+    clusters: &BTreeMap<String, String>,
+    size: HostSize,
+    remarks: &mut Vec<String>,
+) {
     let largest = cluster.vms.iter().map(|vm| f64::from(vm.vcpus)).fold(GUESSED_CORES, f64::max);
-    let least_cores = cluster.hosts.iter().map(|host| host.cores).reduce(f64::min);
-    let least_memory_gib = cluster.hosts.iter().filter_map(|host| host.memory_gib).reduce(f64::min);
-    let cores = size.cores.or(least_cores).unwrap_or(largest);
-    let sized = |name| HostSpec { memory_gib: size.memory_gib.or(least_memory_gib), ..HostSpec::new(name, cores) };
+    let sized = |name: String| {
+        let own = clusters.get(&name).cloned();
+        let has_peers = cluster.hosts.iter().any(|host| host.cluster == own);
+        let alike = || cluster.hosts.iter().filter(|host| !has_peers || host.cluster == own);
+        let cores = size.cores.or_else(|| alike().map(|host| host.cores).reduce(f64::min)).unwrap_or(largest);
+        let memory_gib = size.memory_gib.or_else(|| alike().filter_map(|host| host.memory_gib).reduce(f64::min));
+        HostSpec { memory_gib, cluster: own, ..HostSpec::new(name, cores) }
+    };
     let mut missing: BTreeSet<String> = cluster.vms.iter().filter_map(|vm| vm.host.clone()).collect();
     missing.retain(|name| cluster.host(name).is_none());
     if cluster.hosts.is_empty() && missing.is_empty() {
@@ -98,8 +118,19 @@ fn add_hosts(cluster: &mut Cluster, trace: Option<&Trace>, size: HostSize, remar
     if let Some(names) = some_of(missing.iter().map(String::as_str)).filter(|_| size.cores.is_none()) {
         remarks.push(format!("The size of these hosts is a guess: {}.", printable(&names)));
     }
+    let added: Vec<HostSpec> = missing.into_iter().map(sized).collect();
     cluster.hosts.iter_mut().for_each(|host| host.memory_gib = host.memory_gib.or(size.memory_gib));
-    cluster.hosts.extend(missing.into_iter().map(sized));
+    cluster.hosts.extend(added);
+}
+
+/// Where some hosts are in clusters, no VM may be taken to move between those and the rest.
+fn separate_strays(cluster: &mut Cluster, remarks: &mut Vec<String>) {
+    const OTHERS: &str = "(others)";
+    if cluster.clusters().is_empty() || cluster.hosts.iter().all(|host| host.cluster.is_some()) {
+        return;
+    }
+    cluster.hosts.iter_mut().for_each(|host| _ = host.cluster.get_or_insert_with(|| OTHERS.into()));
+    remarks.push(format!("No source says which cluster the hosts in {OTHERS:?} are in."));
 }
 
 /// Gives a reserve to each host that has none, and says whether there was such a host.

@@ -1,5 +1,7 @@
 //! The cluster file.
 
+use std::collections::BTreeMap;
+
 use plimsoll_data::Cluster;
 use plimsoll_data::cluster::{HostSize, starter};
 
@@ -36,7 +38,9 @@ fn mistakes_are_named_with_their_line_and_a_suggestion() {
 #[test]
 fn a_starter_file_has_room_for_the_vms_that_remain_and_owns_up_to_its_guesses() {
     let trace = crate::read("time,vm,cores\n2026-03-20,gone,1\n2026-03-25,a,4.2\n2026-03-25,b,3\n").trace;
-    let text = starter(Some(&trace), Cluster::default(), HostSize { cores: Some(8.0), memory_gib: None }).unwrap();
+    let text =
+        starter(Some(&trace), Cluster::default(), &BTreeMap::new(), HostSize { cores: Some(8.0), memory_gib: None })
+            .unwrap();
     let cluster: Cluster = text.parse().unwrap();
     assert_eq!(cluster.vms.iter().map(|vm| (&*vm.name, vm.vcpus)).collect::<Vec<_>>(), [("a", 4), ("b", 3)]);
     assert_eq!(cluster.hosts.len(), 3);
@@ -49,7 +53,8 @@ fn a_starter_file_keeps_what_is_known_reserves_memory_and_pins_containers() {
         crate::read("time,vm,id,cores,vcpus,host\n2026-03-25,a,qemu/1,90,96,h1\n2026-03-25,pg,lxc/2,3,4,h2\n").trace;
     let known = "spare_hosts = 2\nhost = [{ name = 'h1', cores = 100, memory_gib = 256 }, { name = 'h2', cores = 8 }]\n\
                  vm = [{ name = 'A', vcpus = 96, memory_gib = 8 }]";
-    let cluster: Cluster = starter(Some(&trace), known.parse().unwrap(), HostSize::default()).unwrap().parse().unwrap();
+    let cluster: Cluster =
+        starter(Some(&trace), known.parse().unwrap(), &BTreeMap::new(), HostSize::default()).unwrap().parse().unwrap();
     let hosts: Vec<_> = cluster.hosts.iter().map(|host| (host.cores, host.memory_reserve_gib)).collect();
     assert_eq!((cluster.spare_hosts, hosts), (2, vec![(100.0, Some(16.0)), (8.0, None)]));
     let vms: Vec<_> = cluster.vms.iter().map(|vm| (&*vm.name, vm.host.as_deref(), vm.pinned)).collect();

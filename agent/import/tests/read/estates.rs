@@ -1,7 +1,7 @@
 //! Several clusters, vCenters and exports of RVTools, and the histories that go with them.
 
 use plimsoll_data::Cluster;
-use plimsoll_data::cluster::{HostSize, starter};
+use plimsoll_data::cluster::{HostSize, HostSpec, starter};
 use plimsoll_import::ReadOptions;
 use plimsoll_import::read::{Inventory, Summary};
 
@@ -26,11 +26,34 @@ fn listed(files: &[(&str, &str)]) -> Result<(Inventory, Summary), String> {
 fn cluster_of(inventory: &Inventory) -> Cluster {
     let mut known = Cluster::default();
     inventory.add_to(&mut known);
-    starter(None, known, HostSize::default()).unwrap().parse().unwrap()
+    starter(None, known, inventory.clusters(), HostSize::default()).unwrap().parse().unwrap()
 }
 
 fn vms(cluster: &Cluster) -> Vec<String> {
     cluster.vms.iter().map(|vm| format!("{} on {}", vm.id(), vm.host.as_deref().unwrap())).collect()
+}
+
+#[test]
+fn each_host_is_in_its_cluster_and_no_two_clusters_become_one() {
+    let hosts = v_host(&["n1,Prod,north", "n2,Prod,north", "d1,DMZ,north", "alone,,north", "s1,PROD,south"]);
+    let files = [("vHost.csv", &*hosts), ("vInfo.csv", &v_info(&["fw,d2,DMZ,north,vm-1,2,,"]))];
+    let inventory = listed(&files).unwrap().0;
+    let mut known: Cluster = "host = [{ name = 'pve', cores = 4 }]".parse().unwrap();
+    inventory.add_to(&mut known);
+    let cluster: Cluster = starter(None, known, inventory.clusters(), HostSize::default()).unwrap().parse().unwrap();
+    let line = |host: &HostSpec| format!("{} of {} in {}", host.name, host.cores, host.cluster.as_ref().unwrap());
+    assert_eq!(
+        Vec::from_iter(cluster.hosts.iter().map(line)),
+        [
+            "pve of 4 in (others)",
+            "alone of 24 in alone",
+            "d1 of 24 in DMZ",
+            "n1 of 24 in Prod@north",
+            "n2 of 24 in Prod@north",
+            "s1 of 24 in PROD@south",
+            "d2 of 24 in DMZ"
+        ]
+    );
 }
 
 #[test]

@@ -25,7 +25,10 @@ fn the_workbook_sizes_hosts_and_vms_and_turns_megahertz_into_cores() {
 
     let mut known = Cluster::default();
     reading.inventory.add_to(&mut known);
-    let cluster: Cluster = starter(Some(&reading.trace), known, HostSize::default()).unwrap().parse().unwrap();
+    let cluster: Cluster = starter(Some(&reading.trace), known, reading.inventory.clusters(), HostSize::default())
+        .unwrap()
+        .parse()
+        .unwrap();
     let hosts = cluster
         .hosts
         .iter()

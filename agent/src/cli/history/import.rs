@@ -148,7 +148,7 @@ impl Args {
     ) -> io::Result<String> {
         let mut known = Cluster { timezone: Some(zone), ..given.cloned().unwrap_or_default() };
         listed.add_to(&mut known);
-        starter(trace, known, HostSize { cores: self.host_cores, memory_gib: self.host_memory_gib })
+        starter(trace, known, listed.clusters(), HostSize { cores: self.host_cores, memory_gib: self.host_memory_gib })
     }
 
     /// Before any long work: nothing that is read or edited by hand may be replaced, and the trace must be writable.

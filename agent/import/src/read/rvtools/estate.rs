@@ -9,6 +9,7 @@ use crate::read::summary::Cases;
 use crate::read::twins::{VM_PREFIX, qualified};
 use crate::read::{ReadError, Summary};
 use plimsoll_data::cluster::Group;
+use plimsoll_data::folded;
 
 impl Exports {
     /// Adds the hosts, VMs and rules of each vCenter's latest export.
@@ -111,15 +112,17 @@ fn cluster_names(places: &BTreeMap<String, Place>) -> BTreeMap<String, String> {
     if places.values().all(|place| place.cluster.is_empty()) {
         return BTreeMap::new();
     }
-    let in_vcenters = shared(places.values().map(|place| (&place.cluster, &place.vcenter)));
-    let in_datacenters = shared(places.values().map(|place| (&place.cluster, &place.datacenter)));
+    // A cluster file takes names that differ only in letter case for a slip.
+    let spellings: Vec<String> = places.values().map(|place| folded(&place.cluster)).collect();
+    let in_vcenters = shared(spellings.iter().zip(places.values().map(|place| &place.vcenter)));
+    let in_datacenters = shared(spellings.iter().zip(places.values().map(|place| &place.datacenter)));
     let name = |host: &String, place: &Place| {
         let mut name = place.cluster.clone();
         if name.is_empty() {
             return host.clone();
         }
         for (shared, within) in [(&in_datacenters, &place.datacenter), (&in_vcenters, &place.vcenter)] {
-            if shared.contains(&place.cluster) && !within.is_empty() {
+            if shared.contains(&folded(&place.cluster)) && !within.is_empty() {
                 name = qualified(&name, within);
             }
         }
