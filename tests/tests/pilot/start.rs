@@ -102,6 +102,20 @@ fn import_joins_what_proxmox_keeps_with_what_the_pilot_has_stored() {
 }
 
 #[test]
+fn import_keeps_the_step_of_each_row_after_an_upgrade() {
+    let site = cluster(2, &[("web", "pve1", 2.0)]);
+    let last = jiff::Timestamp::now().as_second() / 43_200 * 43_200;
+    let row = |ago: i64, cpu: f64| json!({"time": last - ago, "cpu": cpu, "maxcpu": 8});
+    // The old file's last row ends after the new file's first.
+    let old = (1..=4).rev().map(|ago| row(ago * 43_200, 0.125));
+    let new = (0..30).rev().map(|ago| row(ago * 1800, 0.25));
+    site.pve().canned.insert("nodes/pve1/qemu/100/rrddata".into(), old.chain(new).collect());
+    says(&site.sandbox.run("import cluster.toml -o out.csv").succeeds(), &["means over 12h"]);
+    let rows = site.sandbox.read("out.csv");
+    assert_eq!(["web,1,", "web,2,"].map(|cells| rows.matches(cells).count()), [90, 30], "{rows}");
+}
+
+#[test]
 fn import_names_a_guest_without_history_and_keeps_the_others() {
     let site = cluster(2, &[("web", "pve1", 2.0), ("db", "pve2", 1.0)]);
     site.pve().canned.remove("nodes/pve2/qemu/101/rrddata").unwrap();

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use plimsoll_act::Site;
-use plimsoll_data::Trace;
+use plimsoll_data::{Trace, interval_lengths};
 use plimsoll_import::ReadOptions;
 use plimsoll_import::read::{History, Part, Setting};
 use plimsoll_site::meter::{GuestLoad, Past};
@@ -102,15 +102,18 @@ fn kept(site: &Site, options: &ReadOptions, history: &mut History) -> Result<()>
 
 fn part(guest: &GuestLoad, pasts: &[Past]) -> Result<Part> {
     let mut part = Part::new(KEPT.into(), Some(&guest.id), &guest.name);
+    let host: Arc<str> = guest.host.as_str().into();
     for past in pasts {
-        part.set(Setting {
-            vcpus: Some(guest.vcpus),
-            memory_gib: Some(guest.memory_gib),
-            host: Some(guest.host.as_str().into()),
-            interval_seconds: Some(past.step_seconds),
-            ..Setting::default()
-        });
-        for mean in &past.means {
+        // After an upgrade, one reply holds steps of two lengths.
+        let ends: Vec<i64> = past.means.iter().map(|mean| mean.end.as_second()).collect();
+        for (mean, length) in past.means.iter().zip(interval_lengths(&ends)) {
+            part.set(Setting {
+                vcpus: Some(guest.vcpus),
+                memory_gib: Some(guest.memory_gib),
+                host: Some(Arc::clone(&host)),
+                interval_seconds: length.or(Some(past.step_seconds).filter(|&seconds| seconds > 0)),
+                ..Setting::default()
+            });
             let time = u32::try_from(mean.end.as_second())?;
             part.push_usage(time, mean.cores.into());
             mean.used_gib.inspect(|used| part.push_memory_bytes(time, f64::from(*used) * GIB));
