@@ -10,7 +10,7 @@ mod tests;
 pub use self::overflow::{Estimate, Event, Overflow, Query};
 // The kernel, for the fitter's vector builds and the link-time check. No part of the stable interface.
 #[doc(hidden)]
-pub use self::paths::{Launch, Octet, Paths, WideStep, look_up};
+pub use self::paths::{Launch, LookUps, Paths, Portable, WideStep};
 pub use self::stream::Cohort;
 #[doc(hidden)]
 pub use self::stream::xoshiro;

@@ -142,22 +142,36 @@ impl Shape {
     }
 }
 
-/// The lanes of one look-up.
-const OCTET: usize = 8;
-
-/// One number for each of them.
-pub type Octet<T> = [T; OCTET];
-
-/// [`Paths::step_by_stage`] with some look-up.
+/// [`Paths::step_by_stage`] with some look-ups.
 pub type WideStep = fn(&mut Paths, &Launch, &mut [i32; LANES]);
 
-/// Copies to each lane the entry at its index, from a table by state or by emission. No compiler turns that into the
-/// instructions that a vector unit has for it, so a host may bring its own.
-#[inline(always)]
-#[must_use]
-pub fn look_up<const N: usize>(table: &[f32; N], indices: Octet<u32>) -> Octet<f32> {
-    array::from_fn(|lane| table.get(indices[lane] as usize).copied().unwrap_or(0.0))
+/// Copies to each of `WIDTH` lanes the entry of a table at its index. No compiler turns that into the instructions that
+/// a vector unit has for it, so a host may bring its own.
+pub trait LookUps<const WIDTH: usize>: Copy {
+    /// In a table by state.
+    #[inline(always)]
+    fn by_state(self, table: &PerState<f32>, states: [u32; WIDTH]) -> [f32; WIDTH] {
+        array::from_fn(|lane| table[states[lane] as usize % table.len()])
+    }
+
+    /// In a table by emission.
+    #[inline(always)]
+    fn by_emission(self, table: &[f32; EMISSIONS], kinds: [u32; WIDTH]) -> [f32; WIDTH] {
+        array::from_fn(|lane| table.get(kinds[lane] as usize).copied().unwrap_or(0.0))
+    }
+
+    /// In a table of quantiles, by the low bits of each draw.
+    #[inline(always)]
+    fn by_draw(self, table: &[f32; QUANTILES], draws: [u32; WIDTH]) -> [f32; WIDTH] {
+        array::from_fn(|lane| table[draws[lane] as usize % QUANTILES])
+    }
 }
+
+/// The look-ups that any processor can do.
+#[derive(Clone, Copy)]
+pub struct Portable;
+
+impl LookUps<8> for Portable {}
 
 /// One block of [`LANES`] paths.
 ///
@@ -218,7 +232,7 @@ impl Paths {
         match self.wide_step {
             _ if !WIDE => self.step_by_lane(launch, sums),
             Some(step) => step(self, launch, sums),
-            None => self.step_by_stage(launch, sums, look_up, look_up),
+            None => self.step_by_stage(launch, sums, Portable),
         }
         self.steps_taken = self.steps_taken.wrapping_add(1);
     }
@@ -245,12 +259,11 @@ impl Paths {
     /// The same in short loops, which the compiler vectorises and whose rounds the CPU overlaps.
     #[inline(always)]
     #[expect(clippy::needless_range_loop, reason = "one index runs over several arrays")]
-    pub fn step_by_stage(
+    pub fn step_by_stage<const WIDTH: usize>(
         &mut self,
         launch: &Launch,
         sums: &mut [i32; LANES],
-        by_state: impl Fn(&PerState<f32>, Octet<u32>) -> Octet<f32>,
-        by_emission: impl Fn(&[f32; EMISSIONS], Octet<u32>) -> Octet<f32>,
+        look: impl LookUps<WIDTH>,
     ) {
         let mut draws = [0; LANES];
         let mut kinds = [0; LANES];
@@ -263,7 +276,7 @@ impl Paths {
         for (edge, edges) in edges.iter_mut().enumerate() {
             let table = array::from_fn(|from| f32::from_bits(launch.edges[self.steps_taken % MAX_STEPS][from][edge]));
             for (edges, &from) in edges.as_chunks_mut().0.iter_mut().zip(self.state.as_chunks().0) {
-                *edges = by_state(&table, from);
+                *edges = look.by_state(&table, from);
             }
         }
         for lane in 0..LANES {
@@ -273,12 +286,15 @@ impl Paths {
             self.state[lane] = to;
         }
         let [c, a, b, s] = launch.coefficients(self.steps_taken);
-        for (octet, &kinds) in kinds.as_chunks().0.iter().enumerate() {
-            let [c, a, b, s] =
-                [by_emission(c, kinds), by_emission(a, kinds), by_emission(b, kinds), by_emission(s, kinds)];
-            for (at, lane) in (octet * OCTET..).take(OCTET).enumerate() {
+        for (group, (&kinds, &draws)) in kinds.as_chunks().0.iter().zip(draws.as_chunks().0).enumerate() {
+            let c = look.by_emission(c, kinds);
+            let a = look.by_emission(a, kinds);
+            let b = look.by_emission(b, kinds);
+            let s = look.by_emission(s, kinds);
+            let noise = look.by_draw(shape.noise.quantiles(), draws);
+            for (at, lane) in (group * WIDTH..).take(WIDTH).enumerate() {
                 let emission = Emission { c: c[at], a: a[at], b: b[at], s: s[at] };
-                self.emit(lane, &shape, emission, widening, shape.noise(draws[lane]));
+                self.emit(lane, &shape, emission, widening, noise[at]);
             }
         }
         let mut rests = [0.0; LANES];

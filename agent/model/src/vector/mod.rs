@@ -1,6 +1,10 @@
 //! Core's sampling kernel, compiled for several instruction sets and chosen at run time. Every version gives the bits
 //! that the firmware gives.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod step;
 
 use std::iter;
@@ -12,7 +16,7 @@ use plimsoll_core::link::{Controller, Entry};
 use plimsoll_core::sampler::{Estimate, Guest, LANES, Launch, Overflow, Paths, Query};
 use plimsoll_core::units::{Cores, Moment};
 
-use self::step::fastest;
+pub use self::step::Unit;
 
 /// The load above which a VM counts as active, unless the user says otherwise.
 pub const ACTIVE_CORES: f32 = 0.25;
@@ -24,7 +28,7 @@ pub fn paths(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, blocks: Ran
     let legs: Vec<_> = Launch::legs(guest, seed, now, steps).collect();
     let Some((first, _)) = legs.first() else { return Vec::new() };
     let mut paths = Paths::new();
-    paths.use_wide_step(fastest());
+    paths.use_wide_step(Unit::widest().step());
     let mut loads = vec![[0; LANES]; steps * blocks.len()];
     for (at, block) in blocks.clone().enumerate() {
         paths.start(first, block);
@@ -39,20 +43,21 @@ pub fn paths(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, blocks: Ran
 /// An overflow job that suits this processor.
 pub fn sampler() -> Overflow {
     let mut job = Overflow::new();
-    job.use_wide_step(fastest());
+    job.use_wide_step(Unit::widest().step());
     job
 }
 
 /// The risk that a host with these VMs overflows.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 pub fn overflow(query: &Query, guests: &[Guest<'_>]) -> Estimate {
-    overflow_inline(query, guests)
+    overflow_on(Unit::widest(), query, guests)
 }
 
-/// [`overflow`], in the instruction set of its caller.
+/// [`overflow`], with its steps on `unit` and the rest in the instruction set of its caller.
 #[inline(always)]
-pub fn overflow_inline(query: &Query, guests: &[Guest<'_>]) -> Estimate {
-    let mut job = sampler();
+pub fn overflow_on(unit: Unit, query: &Query, guests: &[Guest<'_>]) -> Estimate {
+    let mut job = Overflow::new();
+    job.use_wide_step(unit.step());
     loop {
         if let Some(estimate) = job.advance::<true>(query, |at| guests.get(at).copied(), u32::MAX) {
             return estimate;
@@ -73,7 +78,7 @@ pub fn finish(controller: &mut Controller<Vec<Entry>, Box<Overflow>>) {
 pub fn forecast(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, active: Cores) -> Vec<Forecast> {
     let mut horizon = vec![Forecast::default(); steps];
     let mut forecaster = Forecaster::<16>::new();
-    forecaster.use_wide_step(fastest());
+    forecaster.use_wide_step(Unit::widest().step());
     forecaster.forecast::<true>(guest, seed, now, active, &mut horizon);
     horizon
 }

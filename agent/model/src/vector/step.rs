@@ -1,41 +1,40 @@
-//! Core's wide step, with the permute instructions of AVX2 for its table look-ups.
+//! Core's wide step, compiled for each vector unit with the instructions that it has for table look-ups.
 
-use plimsoll_core::sampler::{WideStep, look_up};
+use plimsoll_core::sampler::{Portable, WideStep};
 
-const PLAIN: WideStep = |paths, launch, sums| paths.step_by_stage(launch, sums, look_up, look_up);
-
-/// The fastest that this processor has.
-pub(super) fn fastest() -> WideStep {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        // SAFETY: the processor has AVX2, which is all that `step` asks.
-        #[expect(unsafe_code, reason = "the instruction set is known only at run time")]
-        return |paths, launch, sums| unsafe { avx2::step(paths, launch, sums) };
-    }
-    PLAIN
+/// A kind of vector unit, from the narrowest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unit {
+    /// Whatever every processor of the architecture has.
+    Baseline,
+    /// Eight lanes.
+    Avx2,
+    /// Sixteen lanes.
+    Avx512,
 }
 
-#[cfg(target_arch = "x86_64")]
-mod avx2 {
-    use std::arch::x86_64::{
-        _mm256_blendv_ps, _mm256_castsi256_ps, _mm256_permutevar_ps, _mm256_permutevar8x32_ps, _mm256_slli_epi32,
-    };
+impl Unit {
+    /// The widest that this processor has.
+    pub fn widest() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") {
+            return if is_x86_feature_detected!("avx512f") { Self::Avx512 } else { Self::Avx2 };
+        }
+        Self::Baseline
+    }
 
-    use bytemuck::must_cast;
-    use plimsoll_core::sampler::{LANES, Launch, Paths};
-
-    #[target_feature(enable = "avx2")]
-    pub(super) fn step(paths: &mut Paths, launch: &Launch, sums: &mut [i32; LANES]) {
-        let of_four =
-            |&table: &[f32; 4], indices| must_cast(_mm256_permutevar_ps(must_cast([table; 2]), must_cast(indices)));
-        let of_ten = |&[low @ .., ninth, tenth]: &[f32; 10], indices| {
-            let indices = must_cast(indices);
-            // The permutes read the low three and two bits of an index, and the blend its sign.
-            let low = _mm256_permutevar8x32_ps(must_cast(low), indices);
-            let high = _mm256_permutevar_ps(must_cast([[ninth, tenth]; 4]), indices);
-            must_cast(_mm256_blendv_ps(low, high, _mm256_castsi256_ps(_mm256_slli_epi32::<28>(indices))))
-        };
-        paths.step_by_stage(launch, sums, of_four, of_ten);
+    /// The step for this unit, or for the processor's widest if that is narrower.
+    #[cfg_attr(target_arch = "x86_64", expect(unsafe_code, reason = "the instruction set is known only at run time"))]
+    pub(super) fn step(self) -> WideStep {
+        match self.min(Self::widest()) {
+            // SAFETY: the processor has AVX-512F, which is all that `step` asks.
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => |paths, launch, sums| unsafe { super::avx512::step(paths, launch, sums) },
+            // SAFETY: likewise for AVX2.
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => |paths, launch, sums| unsafe { super::avx2::step(paths, launch, sums) },
+            _ => |paths, launch, sums| paths.step_by_stage(launch, sums, Portable),
+        }
     }
 }
 
@@ -49,7 +48,7 @@ mod tests {
     use crate::{History, Kind, Tracker, fit_vm};
 
     #[test]
-    fn both_wide_steps_equal_the_firmwares() {
+    fn every_wide_step_equals_the_firmwares() {
         let moments =
             Grid::starting("2026-03-02T09:00:00Z".parse().unwrap(), 300, 600).unwrap().moments(&TimeZone::UTC);
         let samples: Vec<f32> = (0..600).map(|at| [0.1, 1.5, 3.5][at * at / 97 % 3] + (at % 7) as f32 / 50.0).collect();
@@ -59,18 +58,19 @@ mod tests {
         let mut tracker = Tracker::new("vm", &model);
         tracker.follow(&history);
         let (launch, _) = Launch::legs(tracker.guest(), 1, moments[599], MAX_STEPS).next().unwrap();
-        for block in 0..32 {
-            let mut paths = [Paths::new(), Paths::new(), Paths::new()];
-            paths.iter_mut().for_each(|paths| paths.start(&launch, block));
-            let [narrow, plain, fast] = &mut paths;
-            plain.use_wide_step(PLAIN);
-            fast.use_wide_step(fastest());
-            for _ in 0..MAX_STEPS {
-                let mut loads = [[0; LANES]; 3];
-                narrow.add_step::<false>(&launch, &mut loads[0]);
-                plain.add_step::<true>(&launch, &mut loads[1]);
-                fast.add_step::<true>(&launch, &mut loads[2]);
-                assert_eq!([loads[1], loads[2]], [loads[0]; 2]);
+        for unit in [Unit::Baseline, Unit::Avx2, Unit::Avx512] {
+            for block in 0..32 {
+                let mut narrow = Paths::new();
+                let mut wide = Paths::new();
+                wide.use_wide_step(unit.step());
+                narrow.start(&launch, block);
+                wide.start(&launch, block);
+                for _ in 0..MAX_STEPS {
+                    let mut loads = [[0; LANES]; 2];
+                    narrow.add_step::<false>(&launch, &mut loads[0]);
+                    wide.add_step::<true>(&launch, &mut loads[1]);
+                    assert_eq!(loads[0], loads[1], "{unit:?}");
+                }
             }
         }
     }

@@ -9,6 +9,7 @@ use plimsoll_core::sampler::{Estimate, Event, Guest, Overflow, Query};
 use plimsoll_core::units::Cores;
 use plimsoll_data::Grid;
 use plimsoll_model::simulate::{office_worker, simulate_vm};
+use plimsoll_model::vector::Unit;
 use plimsoll_model::{History, Tracker, vector};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -23,7 +24,9 @@ const REPEATS: u32 = 100;
 /// A shared machine changes speed from second to second, so all take turns, this many times.
 const ROUNDS: u32 = 15;
 const ESTIMATES: u32 = ROUNDS * REPEATS;
-const LEAST_RATIO: f64 = 15.0;
+/// How many times as fast as NumPy each vector unit must be.
+const LEAST_WITH_AVX2: f64 = 15.0;
+const LEAST_WITH_AVX_512: f64 = 25.0;
 
 #[derive(Default, Deserialize)]
 struct Peer {
@@ -76,11 +79,16 @@ pub(crate) fn run(targets: &mut Targets) -> Result<()> {
     ] {
         println!("  {name:32} {:8.0} µs, mean risk {risk:.4}", seconds * 1e6);
     }
-    let ratio = theirs.0 / fast.0;
-    targets.check(
-        ratio >= LEAST_RATIO,
-        format!("sampling with AVX2 alone is {LEAST_RATIO} times as fast as NumPy: {ratio:.1}"),
-    );
+    for (unit, seconds, least) in
+        [(Unit::Avx2, fast.0, LEAST_WITH_AVX2), (Unit::Avx512, summary(&ours).0, LEAST_WITH_AVX_512)]
+    {
+        if unit > Unit::widest() {
+            println!("  This processor lacks {unit:?}.");
+            continue;
+        }
+        let ratio = theirs.0 / seconds;
+        targets.check(ratio >= least, format!("sampling with {unit:?} is {least} times as fast as NumPy: {ratio:.1}"));
+    }
     let error = (2.0 * theirs.1 * (1.0 - theirs.1) / f64::from(ESTIMATES * u32::from(PATHS))).sqrt();
     let apart = (fast.1 - theirs.1).abs() / error;
     targets.check(apart < 4.0, format!("the risks are within 4 standard errors: {apart:.1}"));
@@ -92,7 +100,7 @@ pub(crate) fn run(targets: &mut Targets) -> Result<()> {
 /// As on the many hosts that have no AVX-512. NumPy keeps it.
 #[multiversion(targets("x86_64+avx2"))]
 fn without_avx_512(query: &Query, guests: &[Guest]) -> Estimate {
-    vector::overflow_inline(query, guests)
+    vector::overflow_on(Unit::Avx2, query, guests)
 }
 
 /// The form of the kernel that the firmware runs, in slices as there.
