@@ -2,9 +2,9 @@
 //! from here, so they agree on where a VM stands.
 
 use plimsoll_core::filter::Filter;
-use plimsoll_core::forecast::Forecast;
+use plimsoll_core::forecast::{Anchor, Forecast};
 use plimsoll_core::model::Model;
-use plimsoll_core::sampler::{Cohort, Guest, vm_key};
+use plimsoll_core::sampler::{Cohort, Guest, LANES, vm_key};
 use plimsoll_core::units::{Cores, Moment, Slot};
 
 use crate::{History, vector};
@@ -70,5 +70,16 @@ impl Tracker {
     /// The forecasts of the `steps` samples after `now`. A load above `active` counts as active.
     pub fn forecast(&self, seed: u32, now: Moment, steps: usize, active: Cores) -> Vec<Forecast> {
         vector::forecast(self.guest(), seed, now, steps, active)
+    }
+
+    /// The paths that those forecasts sum up, or the first `blocks` of them, laid out as [`vector::paths`] does.
+    pub fn forecast_paths(&self, seed: u32, now: Moment, steps: usize, blocks: u32) -> Vec<i32> {
+        let mut paths = vector::paths(self.guest(), seed, now, steps, 0..blocks);
+        if let Some(anchor) = Anchor::of(&self.model, &self.filter) {
+            for (step, loads) in paths.chunks_mut(blocks.max(1) as usize * LANES).enumerate() {
+                anchor.gather(step, loads);
+            }
+        }
+        paths
     }
 }

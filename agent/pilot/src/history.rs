@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use plimsoll_act::Site;
 use plimsoll_core::units::{Cores, Slot};
 use plimsoll_data::{Grid, Sample, Trace, series, stale_steps};
-use plimsoll_model::{Tracker, WARM_UP_STEPS, vector};
+use plimsoll_model::{Tracker, WARM_UP_STEPS};
 use plimsoll_store::Store;
 use serde::Serialize;
 
@@ -106,7 +106,7 @@ fn forecast(store: &Store, ids: &[&str], now: Slot, zone: &TimeZone) -> Result<V
         if tracker.filter().is_stale(now, stale_steps(STEP) as u32) {
             return Ok(Vec::new());
         }
-        let paths = vector::paths(tracker.guest(), 1, moments[moments.len() - 1], AHEAD_STEPS, 0..BLOCKS);
+        let paths = tracker.forecast_paths(1, moments[moments.len() - 1], AHEAD_STEPS, BLOCKS);
         sums.resize(paths.len(), 0);
         sums.iter_mut().zip(paths).for_each(|(sum, millicores)| *sum += i64::from(millicores));
     }

@@ -3,6 +3,7 @@
 
 use super::Filter;
 use super::law::{Law, Past};
+use super::restraint::{NEAR_STEPS, Restraint};
 use crate::math::bound;
 use crate::model::{Model, PerState};
 use crate::units::{Cores, Moment};
@@ -17,8 +18,8 @@ pub(crate) struct Ahead<'a> {
     weights: PerState<f32>,
     /// What is kept of the paths that end in each state.
     survivors: PerState<Past>,
-    /// Whether a step has been taken. Until then all states have one past.
-    parted: bool,
+    steps_taken: usize,
+    restraint: Option<Restraint>,
 }
 
 impl<'a> Ahead<'a> {
@@ -30,7 +31,8 @@ impl<'a> Ahead<'a> {
             elapsed: filter.elapsed(now.ahead(1).slot()),
             weights: filter.memory.weights,
             survivors: [Past::of(filter); _],
-            parted: false,
+            steps_taken: 0,
+ restraint: None,
         }
     }
 
@@ -40,9 +42,17 @@ impl<'a> Ahead<'a> {
         let before = self.survivors;
         let weights = self.weights;
         let elapsed = core::mem::replace(&mut self.elapsed, 1);
-        let pasts = if core::mem::replace(&mut self.parted, true) { &before[..] } else { &before[..1] };
+        // Before the first step, all states have one past.
+        let pasts = if self.steps_taken > 0 { &before[..] } else { &before[..1] };
         let parameters = self.model.parameters();
-        let law = Law::new(self.model, filter, self.now, elapsed, pasts);
+        let mut law = Law::new(self.model, filter, self.now, elapsed, pasts);
+        if self.steps_taken == NEAR_STEPS {
+            self.restraint = Restraint::of(self.model, filter);
+        }
+        if let Some(restraint) = &mut self.restraint {
+            restraint.apply(&mut law.emissions, &before);
+        }
+        self.steps_taken = self.steps_taken.saturating_add(1);
         let usual = filter.trail.as_ref().map_or(0.0, |trail| trail.usual(self.now.into()));
         for (to, (next, next_weight)) in self.survivors.iter_mut().zip(&mut self.weights).enumerate() {
             let mut total = 1e-30;
@@ -67,6 +77,11 @@ impl<'a> Ahead<'a> {
             *next_weight = if total > 1e-20 { total } else { 0.0 };
         }
         law
+    }
+
+    /// Whether the step that was last taken lies beyond the [`NEAR_STEPS`].
+    pub(crate) fn is_far(&self) -> bool {
+        self.steps_taken > NEAR_STEPS
     }
 
     /// The mean load at the present step.

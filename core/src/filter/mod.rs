@@ -5,6 +5,7 @@
 
 mod ahead;
 mod law;
+mod restraint;
 #[cfg(test)]
 mod tests;
 mod tuning;
@@ -14,8 +15,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::ahead::Ahead;
 pub(crate) use self::law::{EMISSIONS, Emissions, emission_index};
 use self::law::{Law, Past};
+pub(crate) use self::restraint::NEAR_STEPS;
 use self::tuning::Tuning;
-use crate::model::{Cues, DRIFT, Model, PerState, Trail};
+use crate::model::{Cues, DRIFT, Model, PerState, Texture, Trail};
 use crate::units::{Cores, Moment, Slot};
 
 /// The steps after which a gap widens the forecast no further.
@@ -193,6 +195,11 @@ impl Filter {
             1 => 1.0,
             steps => libm::sqrtf(steps.into()),
         }
+    }
+
+    /// What its recent samples are like, if it keeps them.
+    pub(crate) fn texture(&self, model: &Model) -> Option<Texture> {
+        Some(Texture::of(self.trail.as_ref()?, self.memory.seen?, model.response()?.span.period))
     }
 
     /// The most that a forecast can be.

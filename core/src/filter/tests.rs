@@ -90,11 +90,11 @@ fn responding(plain: Model, centre: [i8; SIGNALS], odds: [i8; SIGNALS]) -> Model
 const LOADS: [f32; 9] = [0.1, 0.3, 1.2, f32::NAN, 0.8, 3.0, 2.1, 0.6, 0.9];
 
 #[test]
-fn a_response_with_no_weights_is_the_plain_model() {
+fn a_response_with_no_weights_is_the_plain_model_in_the_near_steps() {
     let plain = three_states(Noise::Heavy, true);
     let [plain, responding] = [plain, responding(plain, [0; _], [0; _])].map(|model| {
         let (filter, now) = after(&model, LOADS);
-        let ahead = crate::forecast::expected_loads(&model, &filter, now).nth(4).unwrap();
+        let ahead = crate::forecast::expected_loads(&model, &filter, now).nth(NEAR_STEPS - 1).unwrap();
         [filter.state_probabilities()[1], Mixture::new(&model, &filter, now).quantile(0.9).get(), ahead.get()]
     });
     assert!(

@@ -10,6 +10,7 @@ mod noise;
 mod response;
 mod rhythm;
 mod signals;
+mod texture;
 mod written;
 
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,7 @@ pub use self::rhythm::LOG_FACTOR_BOUND;
 pub use self::rhythm::Rhythm;
 #[doc(hidden)]
 pub use self::signals::{Lately, PERIODS, Precedent, SIGNAL_SCALE, SIGNALS, Signals, Span, Standing, Trail};
+pub(crate) use self::texture::Texture;
 use crate::math::exp;
 use crate::units::Cores;
 

@@ -22,7 +22,7 @@ pub const PERIODS: core::ops::RangeInclusive<u8> = 6..=60;
 pub type Signals = [i16; SIGNALS];
 
 /// The samples that a [`Trail`] keeps.
-const KEPT: usize = 64;
+pub(super) const KEPT: usize = 64;
 
 /// A stored `y` is this many times its value.
 const STORED_SCALE: f32 = 4096.0;
@@ -119,7 +119,7 @@ fn restored(stored: Option<&i16>) -> f32 {
 }
 
 /// The natural logarithm, drawn straight between powers of two.
-fn rough_log(x: f32) -> f32 {
+pub(super) fn rough_log(x: f32) -> f32 {
     (x.to_bits().wrapping_sub(1.0_f32.to_bits()) as i32) as f32 * (core::f32::consts::LN_2 / 8_388_608.0)
 }
 
@@ -157,6 +157,11 @@ impl Trail {
         &mut self.samples.as_flattened_mut()[slot as usize % KEPT]
     }
 
+    /// The sample `back` steps before `slot`, which must be among those that are kept.
+    pub(crate) fn sample(&self, slot: Slot, back: u32) -> f32 {
+        restored(self.samples.as_flattened().get(slot.0.wrapping_sub(back) as usize % KEPT))
+    }
+
     /// The hourly offset at this time.
     pub(crate) fn usual(&self, at: Calendar) -> f32 {
         restored(self.hourly.get(at.minute_cell()))
@@ -166,7 +171,7 @@ impl Trail {
     fn lagged(&self, period: u32, seen: Slot, slot: Slot, lag: u32) -> f32 {
         let unseen = slot.0.saturating_sub(seen.0).saturating_sub(lag);
         let back = lag.wrapping_add(unseen.div_ceil(period.max(1)).wrapping_mul(period));
-        restored(self.samples.as_flattened().get(slot.0.wrapping_sub(back) as usize % KEPT))
+        self.sample(slot, back)
     }
 
     /// What the trail, whose last sample was at `seen`, holds about the sample at `slot`.

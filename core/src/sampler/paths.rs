@@ -5,7 +5,7 @@ use core::hint::black_box;
 
 use super::stream::{Keys, Streams};
 use super::{Guest, LANES, MAX_STEPS};
-use crate::filter::{Ahead, EMISSIONS, Filter, emission_index};
+use crate::filter::{Ahead, EMISSIONS, Filter, NEAR_STEPS, emission_index};
 use crate::math::{HalfExp, bound};
 use crate::model::{Emission, Noise, Parameters, PerState, QUANTILES, STATES};
 use crate::units::Moment;
@@ -40,8 +40,8 @@ pub struct Launch {
     level: f32,
     widening: f32,
     shape: Shape,
-    /// The `a`, `b` and `s` of each emission, by [`emission_index`].
-    slopes: [[f32; EMISSIONS]; 3],
+    /// The `a`, `b` and `s` of each emission, by [`emission_index`]: in the [`NEAR_STEPS`], and after them.
+    slopes: [[[f32; EMISSIONS]; 3]; 2],
     /// By step and [`emission_index`].
     intercepts: [[f32; EMISSIONS]; MAX_STEPS],
     /// By step and present state.
@@ -56,7 +56,7 @@ impl Launch {
         level: 0.0,
         widening: 0.0,
         shape: Shape { level_rate: 0.0, offset: 0.0, range: (0.0, 0.0), noise: Noise::Normal },
-        slopes: [[0.0; EMISSIONS]; 3],
+        slopes: [[[0.0; EMISSIONS]; 3]; 2],
         intercepts: [[0.0; EMISSIONS]; MAX_STEPS],
         edges: [[[0; STATES]; STATES + 1]; MAX_STEPS],
     };
@@ -99,7 +99,7 @@ impl Launch {
         for (table, intercepts) in self.edges.iter_mut().zip(&mut self.intercepts).take(steps) {
             let law = ahead.step(filter);
             table.iter_mut().zip(law.transitions).for_each(|(place, chances)| *place = edges(chances));
-            let [a, b, s] = &mut self.slopes;
+            let [a, b, s] = &mut self.slopes[usize::from(ahead.is_far())];
             for ((((emission, c), a), b), s) in law.emissions.0.iter().zip(intercepts).zip(a).zip(b).zip(s) {
                 Emission { c: *c, a: *a, b: *b, s: *s } = *emission;
             }
@@ -109,7 +109,7 @@ impl Launch {
     /// The `c`, `a`, `b` and `s` of one step's emissions.
     #[inline(always)]
     fn coefficients(&self, step: usize) -> [&[f32; EMISSIONS]; 4] {
-        let [a, b, s] = &self.slopes;
+        let [a, b, s] = &self.slopes[usize::from(step >= NEAR_STEPS)];
         [&self.intercepts[step % MAX_STEPS], a, b, s]
     }
 

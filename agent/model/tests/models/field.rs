@@ -96,7 +96,7 @@ fn the_last_steps_of_two_hours_follow_the_clock_too() {
     assert!(forecasts[17].active.get() < 0.2 && forecasts[23].active.get() > 0.5, "{forecasts:?}");
 
     // The console draws the same paths.
-    let paths = vector::paths(tracker.guest(), 1, moments[now], 24, 0..16);
+    let paths = tracker.forecast_paths(1, moments[now], 24, 16);
     let active = paths[23 * 1024..].iter().filter(|&&millicores| millicores > 1000).count();
     assert_eq!(active as f32 / 1024.0, forecasts[23].active.get());
 }

@@ -1,6 +1,10 @@
 //! Forecasts of one VM's load: the exact mixture one step ahead, sampled paths beyond it, and a cheap point forecast.
 
-use crate::filter::{Ahead, Filter};
+mod anchor;
+
+#[doc(hidden)]
+pub use self::anchor::Anchor;
+use crate::filter::{Ahead, Filter, NEAR_STEPS};
 use crate::math::bound;
 use crate::model::{Model, PerState};
 use crate::sampler::{Guest, LANES, Launch, MAX_STEPS, Paths, WideStep};
@@ -120,6 +124,7 @@ impl<const BLOCKS: usize> Forecaster<BLOCKS> {
         horizon: &mut [Forecast],
     ) {
         let legs = Launch::legs(guest, seed, now, horizon.len());
+        let anchor = if horizon.len() > NEAR_STEPS { Anchor::of(guest.model, guest.filter) } else { None };
         for (leg, ((launch, _), forecasts)) in legs.zip(horizon.chunks_mut(MAX_STEPS)).enumerate() {
             if leg == 0 {
                 for (block, paths) in self.paths.iter_mut().enumerate() {
@@ -128,6 +133,9 @@ impl<const BLOCKS: usize> Forecaster<BLOCKS> {
             }
             for (step, forecast) in forecasts.iter_mut().enumerate() {
                 let loads = self.step::<WIDE>(&launch);
+                if let Some(anchor) = &anchor {
+ anchor.gather(leg.wrapping_mul(MAX_STEPS).wrapping_add(step), loads);
+}
                 let count = loads.len() as f32;
                 let total = loads.iter().fold(0_i64, |total, load| total.wrapping_add(i64::from(*load)));
                 let mean = Cores::saturating(total as f32 / (1000.0 * count));
@@ -136,7 +144,9 @@ impl<const BLOCKS: usize> Forecaster<BLOCKS> {
                     Forecast { p50: next.quantile(0.5), p95: next.quantile(0.95), mean, active: next.above(active) }
                 } else {
                     let active = Probability::saturating(count_above(loads, active.millicores()) / count);
-                    Forecast { p50: quantile(loads, 0.5), p95: quantile(loads, 0.95), mean, active }
+                    let p50 = Cores::saturating(quantile(loads, 0.5) as f32 / 1000.0);
+let p95 = Cores::saturating(quantile(loads, 0.95) as f32 / 1000.0);
+Forecast { p50, p95, mean, active }
                 };
             }
         }
@@ -144,12 +154,12 @@ impl<const BLOCKS: usize> Forecaster<BLOCKS> {
 
     /// Takes every path one step on, and returns their loads in millicores.
     #[inline(always)]
-    fn step<const WIDE: bool>(&mut self, launch: &Launch) -> &[i32] {
+    fn step<const WIDE: bool>(&mut self, launch: &Launch) -> &mut [i32] {
         for (paths, loads) in self.paths.iter_mut().zip(&mut self.loads) {
             *loads = [0; LANES];
             paths.add_step::<WIDE>(launch, loads);
         }
-        self.loads.as_flattened()
+        self.loads.as_flattened_mut()
     }
 }
 
@@ -160,7 +170,7 @@ fn count_above(loads: &[i32], millicores: i32) -> f32 {
 
 /// Bisects on the count, which vectorises and cannot panic, unlike a sort.
 #[inline(always)]
-fn quantile(loads: &[i32], share: f32) -> Cores {
+fn quantile(loads: &[i32], share: f32) -> i32 {
     let (mut low, mut high) = loads.iter().fold((i32::MAX, 0), |(low, high), &load| (low.min(load), high.max(load)));
     while low < high {
         let middle = low.wrapping_add(high) >> 1;
@@ -170,5 +180,5 @@ fn quantile(loads: &[i32], share: f32) -> Cores {
             high = middle;
         }
     }
-    Cores::saturating(high as f32 / 1000.0)
+    high
 }
