@@ -8,6 +8,15 @@ pub const fn exp(x: f32) -> f32 {
     HalfExp::of(bound(x, -80.0, 80.0)).finish()
 }
 
+/// Adding 1.5 × 2²³ rounds to a whole number, and leaves that number in the low bits.
+pub const ROUND: f32 = 12_582_912.0;
+
+/// ln 2 in two parts, the first short enough that its product with a small whole number is exact.
+pub const LN_2: (f32, f32) = (355.0 / 512.0, -2.121_944_4e-4);
+
+/// The coefficients of the exponential's series, from the power 0.
+pub const SERIES: [f32; 7] = [1.0, 1.0, 0.5, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0];
+
 /// [`exp`] of an `x` that is already bounded, halfway through. A CPU overlaps the rounds of two short loops better than
 /// those of a long one.
 pub(crate) struct HalfExp {
@@ -22,21 +31,17 @@ pub(crate) struct HalfExp {
 impl HalfExp {
     #[inline(always)]
     pub(crate) const fn of(x: f32) -> Self {
-        // Adding 1.5 × 2²³ rounds to a whole number, and leaves that number in the low bits.
-        const ROUND: f32 = 12_582_912.0;
-        // ln 2 in two parts, the first short enough that its product with `n` is exact.
-        const LN_2: (f32, f32) = (355.0 / 512.0, -2.121_944_4e-4);
         let shifted = x * core::f32::consts::LOG2_E + ROUND;
         let n = shifted - ROUND;
         let rest = x - n * LN_2.0 - n * LN_2.1;
-        let tail = 1.0 / 6.0 + rest * (1.0 / 24.0 + rest * (1.0 / 120.0 + rest * (1.0 / 720.0)));
+        let tail = SERIES[3] + rest * (SERIES[4] + rest * (SERIES[5] + rest * SERIES[6]));
         Self { rest, tail, power: shifted.to_bits() << 23 }
     }
 
     #[inline(always)]
     pub(crate) const fn finish(self) -> f32 {
         let Self { rest, tail, power } = self;
-        let series = 1.0 + rest * (1.0 + rest * (0.5 + rest * tail));
+        let series = SERIES[0] + rest * (SERIES[1] + rest * (SERIES[2] + rest * tail));
         f32::from_bits(series.to_bits().wrapping_add(power))
     }
 }

@@ -5,7 +5,7 @@ use super::Filter;
 use super::law::{Law, Past};
 use super::restraint::{NEAR_STEPS, Restraint};
 use crate::math::bound;
-use crate::model::{Model, PerState};
+use crate::model::{DRIFT, Model, PerState};
 use crate::units::{Cores, Moment};
 
 /// A filter that is run on without samples.
@@ -19,11 +19,13 @@ pub(crate) struct Ahead<'a> {
     /// What is kept of the paths that end in each state.
     survivors: PerState<Past>,
     steps_taken: usize,
+    /// The steps whose laws are wanted. What is kept of the paths is not worked out for the last of them.
+    steps: usize,
     restraint: Option<Restraint>,
 }
 
 impl<'a> Ahead<'a> {
-    pub(crate) fn new(model: &'a Model, filter: &Filter, now: Moment) -> Self {
+    pub(crate) fn new(model: &'a Model, filter: &Filter, now: Moment, steps: usize) -> Self {
         Self {
             model,
             range: (model.log_of(Cores::ZERO), model.log_of(filter.cap(model))),
@@ -31,8 +33,8 @@ impl<'a> Ahead<'a> {
             elapsed: filter.elapsed(now.ahead(1).slot()),
             weights: filter.memory.weights,
             survivors: [Past::of(filter); _],
-            steps_taken: 0,
- restraint: None,
+            steps_taken: 0, steps,
+            restraint: None,
         }
     }
 
@@ -53,8 +55,16 @@ impl<'a> Ahead<'a> {
             restraint.apply(&mut law.emissions, &before);
         }
         self.steps_taken = self.steps_taken.saturating_add(1);
+        if self.steps_taken == self.steps {
+ return law;
+ }
         let usual = filter.trail.as_ref().map_or(0.0, |trail| trail.usual(self.now.into()));
         for (to, (next, next_weight)) in self.survivors.iter_mut().zip(&mut self.weights).enumerate() {
+            if to >= parameters.states.into() && to != DRIFT {
+ // Only an earlier model can have left weight here.
+ *next_weight = 0.0;
+ continue;
+ }
             let mut total = 1e-30;
             let mut last = 0.0;
             let mut level = 0.0;

@@ -16,7 +16,8 @@ pub(crate) const EMISSIONS: usize = STATES * STATES + 1;
 
 /// The place of a transition among the emissions. Leaving [`DRIFT`] for a state is like staying in that state.
 #[inline(always)]
-pub(crate) const fn emission_index(from: u32, to: u32) -> u32 {
+#[must_use]
+pub const fn emission_index(from: u32, to: u32) -> u32 {
     // By masks, since a branch would keep the sampler from being vectorised.
     let leaves = ((from == DRIFT as u32) as u32).wrapping_neg();
     let enters = ((to == DRIFT as u32) as u32).wrapping_neg();

@@ -13,7 +13,9 @@ mod tuning;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::ahead::Ahead;
-pub(crate) use self::law::{EMISSIONS, Emissions, emission_index};
+#[doc(hidden)]
+pub use self::law::emission_index;
+pub(crate) use self::law::{EMISSIONS, Emissions};
 use self::law::{Law, Past};
 pub(crate) use self::restraint::NEAR_STEPS;
 use self::tuning::Tuning;

@@ -57,11 +57,8 @@ impl Anchor {
         let median = quantile(loads, 0.5);
         let between = bound(median as f32, self.last.min(self.usual), self.last.max(self.usual));
         let goal = (between + self.pull * (self.last - between) + 0.5) as i32;
-        let goal = if goal > median {
-            goal.min(quantile(loads, 0.5 + reach))
-        } else {
-            goal.max(quantile(loads, 0.5 - reach))
-        };
+        let goal =
+            if goal > median { goal.min(quantile(loads, 0.5 + reach)) } else { goal.max(quantile(loads, 0.5 - reach)) };
         let passed = median.min(goal)..=median.max(goal);
         loads.iter_mut().for_each(|load| *load = if passed.contains(load) { goal } else { *load });
     }

@@ -65,7 +65,7 @@ impl<'a> Mixture<'a> {
 /// A point forecast of each sample after `now`, with no sampling: the mean load if the noise were zero, keeping one
 /// load for each state.
 pub fn expected_loads<'a>(model: &'a Model, filter: &Filter, now: Moment) -> impl Iterator<Item = Cores> + use<'a> {
-    let mut ahead = Ahead::new(model, filter, now);
+    let mut ahead = Ahead::new(model, filter, now, usize::MAX);
     let filter = *filter;
     core::iter::repeat_with(move || {
         ahead.step(&filter);
@@ -134,8 +134,8 @@ impl<const BLOCKS: usize> Forecaster<BLOCKS> {
             for (step, forecast) in forecasts.iter_mut().enumerate() {
                 let loads = self.step::<WIDE>(&launch);
                 if let Some(anchor) = &anchor {
- anchor.gather(leg.wrapping_mul(MAX_STEPS).wrapping_add(step), loads);
-}
+                    anchor.gather(leg.wrapping_mul(MAX_STEPS).wrapping_add(step), loads);
+                }
                 let count = loads.len() as f32;
                 let total = loads.iter().fold(0_i64, |total, load| total.wrapping_add(i64::from(*load)));
                 let mean = Cores::saturating(total as f32 / (1000.0 * count));
@@ -145,8 +145,8 @@ impl<const BLOCKS: usize> Forecaster<BLOCKS> {
                 } else {
                     let active = Probability::saturating(count_above(loads, active.millicores()) / count);
                     let p50 = Cores::saturating(quantile(loads, 0.5) as f32 / 1000.0);
-let p95 = Cores::saturating(quantile(loads, 0.95) as f32 / 1000.0);
-Forecast { p50, p95, mean, active }
+                    let p95 = Cores::saturating(quantile(loads, 0.95) as f32 / 1000.0);
+                    Forecast { p50, p95, mean, active }
                 };
             }
         }

@@ -6,14 +6,17 @@ mod paths;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod unit;
 
 pub use self::overflow::{Estimate, Event, Overflow, Query};
 // The kernel, for the fitter's vector builds and the link-time check. No part of the stable interface.
 #[doc(hidden)]
-pub use self::paths::{Launch, LookUps, Paths, Portable, WideStep};
+pub use self::paths::{Launch, Paths, WideStep};
 pub use self::stream::Cohort;
 #[doc(hidden)]
 pub use self::stream::xoshiro;
+#[doc(hidden)]
+pub use self::unit::{Portable, VectorUnit};
 use crate::filter::Filter;
 use crate::model::Model;
 

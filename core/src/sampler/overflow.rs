@@ -73,10 +73,12 @@ const COUNTING: u32 = 4;
 const FULL: i32 = 1 << 30;
 
 /// The working memory of one estimate, about 16 KiB. A new one is all zero bytes.
+// In this order, the sums are aligned as the paths are.
+#[repr(C)]
 pub struct Overflow {
+    paths: Paths,
     sums: [[i32; LANES]; ROWS],
     launch: Launch,
-    paths: Paths,
     /// The first block of this pass.
     base: u32,
     /// The VM under way, whether the launch is its own yet, and its next block within the pass.

@@ -1,12 +1,12 @@
 //! The sampling kernel: 64 possible futures of one VM, advanced one step at a time.
 
 use core::array;
-use core::hint::black_box;
 
 use super::stream::{Keys, Streams};
+use super::unit::{Portable, VectorUnit};
 use super::{Guest, LANES, MAX_STEPS};
 use crate::filter::{Ahead, EMISSIONS, Filter, NEAR_STEPS, emission_index};
-use crate::math::{HalfExp, bound};
+use crate::math::{HalfExp, ROUND, bound};
 use crate::model::{Emission, Noise, Parameters, PerState, QUANTILES, STATES};
 use crate::units::Moment;
 
@@ -44,8 +44,8 @@ pub struct Launch {
     slopes: [[[f32; EMISSIONS]; 3]; 2],
     /// By step and [`emission_index`].
     intercepts: [[f32; EMISSIONS]; MAX_STEPS],
-    /// By step and present state.
-    edges: [PerState<Edges>; MAX_STEPS],
+    /// By step, edge and present state.
+    edges: [[PerState<u32>; STATES]; MAX_STEPS],
 }
 
 impl Launch {
@@ -58,14 +58,14 @@ impl Launch {
         shape: Shape { level_rate: 0.0, offset: 0.0, range: (0.0, 0.0), noise: Noise::Normal },
         slopes: [[[0.0; EMISSIONS]; 3]; 2],
         intercepts: [[0.0; EMISSIONS]; MAX_STEPS],
-        edges: [[[0; STATES]; STATES + 1]; MAX_STEPS],
+        edges: [[[0; STATES + 1]; STATES]; MAX_STEPS],
     };
 
     /// The legs of paths over the `steps` samples after `now`: a launch for each [`MAX_STEPS`] of them, with its number
     /// of steps. Paths start from the first, and go on through each in turn.
     pub fn legs(guest: Guest<'_>, seed: u32, now: Moment, steps: usize) -> impl Iterator<Item = (Self, usize)> {
         let mut launch = Self::ZERO;
-        let mut ahead = launch.begin(guest, seed, now);
+        let mut ahead = launch.begin(guest, seed, now, steps);
         (0..steps.div_ceil(MAX_STEPS)).map(move |leg| {
             let steps = steps.saturating_sub(leg.wrapping_mul(MAX_STEPS)).min(MAX_STEPS);
             launch.chart(&mut ahead, guest.filter, steps);
@@ -75,16 +75,16 @@ impl Launch {
 
     /// Becomes the only leg of paths over at most [`MAX_STEPS`] samples.
     pub(super) fn prepare(&mut self, guest: Guest<'_>, seed: u32, now: Moment, steps: usize) {
-        let mut ahead = self.begin(guest, seed, now);
+        let mut ahead = self.begin(guest, seed, now, steps);
         self.chart(&mut ahead, guest.filter, steps);
     }
 
     /// Sets what holds for every step.
     #[inline(always)]
-    fn begin<'a>(&mut self, guest: Guest<'a>, seed: u32, now: Moment) -> Ahead<'a> {
+    fn begin<'a>(&mut self, guest: Guest<'a>, seed: u32, now: Moment, steps: usize) -> Ahead<'a> {
         let Guest { model, filter, id, cohort } = guest;
         let Parameters { level_rate, offset, noise, .. } = *model.parameters();
-        let ahead = Ahead::new(model, filter, now);
+        let ahead = Ahead::new(model, filter, now, steps);
         self.keys = Keys::new(seed, now.slot(), id, cohort);
         self.start = edges(filter.memory.weights);
         self.last = filter.memory.last;
@@ -98,7 +98,8 @@ impl Launch {
     fn chart(&mut self, ahead: &mut Ahead<'_>, filter: &Filter, steps: usize) {
         for (table, intercepts) in self.edges.iter_mut().zip(&mut self.intercepts).take(steps) {
             let law = ahead.step(filter);
-            table.iter_mut().zip(law.transitions).for_each(|(place, chances)| *place = edges(chances));
+            let by_state = law.transitions.map(edges);
+ *table = array::from_fn(|edge| by_state.map(|edges| edges[edge]));
             let [a, b, s] = &mut self.slopes[usize::from(ahead.is_far())];
             for ((((emission, c), a), b), s) in law.emissions.0.iter().zip(intercepts).zip(a).zip(b).zip(s) {
                 Emission { c: *c, a: *a, b: *b, s: *s } = *emission;
@@ -142,41 +143,15 @@ impl Shape {
     }
 }
 
-/// [`Paths::step_by_stage`] with some look-ups.
+/// [`Paths::step_by_stage`] with some vector unit.
 pub type WideStep = fn(&mut Paths, &Launch, &mut [i32; LANES]);
-
-/// Copies to each of `WIDTH` lanes the entry of a table at its index. No compiler turns that into the instructions that
-/// a vector unit has for it, so a host may bring its own.
-pub trait LookUps<const WIDTH: usize>: Copy {
-    /// In a table by state.
-    #[inline(always)]
-    fn by_state(self, table: &PerState<f32>, states: [u32; WIDTH]) -> [f32; WIDTH] {
-        array::from_fn(|lane| table[states[lane] as usize % table.len()])
-    }
-
-    /// In a table by emission.
-    #[inline(always)]
-    fn by_emission(self, table: &[f32; EMISSIONS], kinds: [u32; WIDTH]) -> [f32; WIDTH] {
-        array::from_fn(|lane| table.get(kinds[lane] as usize).copied().unwrap_or(0.0))
-    }
-
-    /// In a table of quantiles, by the low bits of each draw.
-    #[inline(always)]
-    fn by_draw(self, table: &[f32; QUANTILES], draws: [u32; WIDTH]) -> [f32; WIDTH] {
-        array::from_fn(|lane| table[draws[lane] as usize % QUANTILES])
-    }
-}
-
-/// The look-ups that any processor can do.
-#[derive(Clone, Copy)]
-pub struct Portable;
-
-impl LookUps<8> for Portable {}
 
 /// One block of [`LANES`] paths.
 ///
 /// `WIDE` picks the form of the kernel that suits a vector unit, and changes no bit of the result. The methods are
 /// always inlined, so a caller compiled for AVX2 or AVX-512 gets a kernel for it.
+// The arrays come first, so that a host can align them with its cache lines.
+#[repr(C)]
 pub struct Paths {
     streams: Streams,
     state: [u32; LANES],
@@ -248,7 +223,7 @@ impl Paths {
         for (lane, sum) in sums.iter_mut().enumerate() {
             let draw = self.streams.draw(lane);
             let from = self.state[lane];
-            let to = state_of(draw, edges[from as usize % edges.len()]);
+            let to = state_of(draw, edges.each_ref().map(|by_state| by_state[from as usize % by_state.len()]));
             self.state[lane] = to;
             let emission = *emissions.get(emission_index(from, to) as usize).unwrap_or(&emissions[0]);
             let y = self.emit(lane, shape, emission, widening, shape.noise(draw));
@@ -263,51 +238,40 @@ impl Paths {
         &mut self,
         launch: &Launch,
         sums: &mut [i32; LANES],
-        look: impl LookUps<WIDTH>,
+        unit: impl VectorUnit<WIDTH>,
     ) {
-        let mut draws = [0; LANES];
-        let mut kinds = [0; LANES];
-        let mut edges = [[0.0; LANES]; STATES];
         let shape = launch.shape;
+        let quantiles = shape.noise.quantiles();
         let widening = launch.widening(self.steps_taken);
+        let mut draws = [0; LANES];
         for lane in 0..LANES {
             draws[lane] = self.streams.draw(lane);
         }
-        for (edge, edges) in edges.iter_mut().enumerate() {
-            let table = array::from_fn(|from| f32::from_bits(launch.edges[self.steps_taken % MAX_STEPS][from][edge]));
+        let mut edges = [[0; LANES]; STATES];
+        for (edges, table) in edges.iter_mut().zip(&launch.edges[self.steps_taken % MAX_STEPS]) {
             for (edges, &from) in edges.as_chunks_mut().0.iter_mut().zip(self.state.as_chunks().0) {
-                *edges = look.by_state(&table, from);
+                *edges = unit.by_state(table, from);
             }
         }
+        let mut kinds = [0; LANES];
         for lane in 0..LANES {
-            let to =
-                state_of(draws[lane], [edges[0][lane].to_bits(), edges[1][lane].to_bits(), edges[2][lane].to_bits()]);
-            kinds[lane] = emission_index(self.state[lane], to);
+            let to = state_of(draws[lane], [edges[0][lane], edges[1][lane], edges[2][lane]]);
+            kinds[lane] = unit.kind(self.state[lane], to);
             self.state[lane] = to;
         }
         let [c, a, b, s] = launch.coefficients(self.steps_taken);
         for (group, (&kinds, &draws)) in kinds.as_chunks().0.iter().zip(draws.as_chunks().0).enumerate() {
-            let c = look.by_emission(c, kinds);
-            let a = look.by_emission(a, kinds);
-            let b = look.by_emission(b, kinds);
-            let s = look.by_emission(s, kinds);
-            let noise = look.by_draw(shape.noise.quantiles(), draws);
+            let c = unit.by_kind(c, kinds);
+            let a = unit.by_kind(a, kinds);
+            let b = unit.by_kind(b, kinds);
+            let s = unit.by_kind(s, kinds);
+ let noise = unit.by_draw(quantiles, draws);
             for (at, lane) in (group * WIDTH..).take(WIDTH).enumerate() {
                 let emission = Emission { c: c[at], a: a[at], b: b[at], s: s[at] };
                 self.emit(lane, &shape, emission, widening, noise[at]);
             }
         }
-        let mut rests = [0.0; LANES];
-        let mut tails = [0.0; LANES];
-        let mut powers = [0; LANES];
-        for lane in 0..LANES {
-            HalfExp { rest: rests[lane], tail: tails[lane], power: powers[lane] } = HalfExp::of(self.last[lane]);
-        }
-        let (rests, tails, powers) = black_box((&rests, &tails, &powers));
-        for lane in 0..LANES {
-            let half = HalfExp { rest: rests[lane], tail: tails[lane], power: powers[lane] };
-            sums[lane] = sums[lane].wrapping_add(shape.load(half));
-        }
+        unit.add_loads(&self.last, shape.offset, sums);
     }
 
     /// Moves one path's load and level on, and returns its `y`.
@@ -322,9 +286,8 @@ impl Paths {
     }
 }
 
-/// Rounds by adding 1.5 × 2²³, since `as i32` saturates and so does not vectorise. Exact up to 4,194 cores.
+/// Rounds by adding [`ROUND`], since `as i32` saturates and so does not vectorise. Exact up to 4,194 cores.
 #[inline(always)]
-fn millicores(cores: f32) -> i32 {
-    const ROUND: f32 = 12_582_912.0;
+pub(super) fn millicores(cores: f32) -> i32 {
     (cores * 1000.0 + ROUND).to_bits().wrapping_sub(ROUND.to_bits()) as i32
 }

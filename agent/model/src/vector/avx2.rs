@@ -7,7 +7,7 @@ use std::arch::x86_64::{
 };
 
 use bytemuck::must_cast;
-use plimsoll_core::sampler::{LANES, Launch, LookUps, Paths};
+use plimsoll_core::sampler::{LANES, Launch, VectorUnit, Paths};
 
 #[target_feature(enable = "avx2")]
 pub(super) fn step(paths: &mut Paths, launch: &Launch, sums: &mut [i32; LANES]) {
@@ -18,15 +18,15 @@ pub(super) fn step(paths: &mut Paths, launch: &Launch, sums: &mut [i32; LANES]) 
 #[derive(Clone, Copy)]
 struct Avx2;
 
-impl LookUps<8> for Avx2 {
+impl VectorUnit<8> for Avx2 {
     #[inline(always)]
-    fn by_state(self, &table: &[f32; 4], states: [u32; 8]) -> [f32; 8] {
+    fn by_state(self, &table: &[u32; 4], states: [u32; 8]) -> [u32; 8] {
         // SAFETY: `self` proves the instruction set.
         must_cast(unsafe { _mm256_permutevar_ps(must_cast([table; 2]), must_cast(states)) })
     }
 
     #[inline(always)]
-    fn by_emission(self, &[low @ .., ninth, tenth]: &[f32; 10], kinds: [u32; 8]) -> [f32; 8] {
+    fn by_kind(self, &[low @ .., ninth, tenth]: &[f32; 10], kinds: [u32; 8]) -> [f32; 8] {
         let kinds = must_cast(kinds);
         // SAFETY: `self` proves the instruction set.
         unsafe {

@@ -21,13 +21,17 @@ pub use self::step::Unit;
 /// The load above which a VM counts as active, unless the user says otherwise.
 pub const ACTIVE_CORES: f32 = 0.25;
 
+/// Starts at a cache line, since a vector that straddles two is slow. Core cannot ask that of a C caller's memory.
+#[repr(align(64))]
+struct Aligned<T>(T);
+
 /// One VM's sampled loads over the `steps` samples after `now`, in millicores: all paths of the first step, then all of
 /// the second, and so on. Each block is 64 paths; other blocks give fresh paths.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 pub fn paths(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, blocks: Range<u32>) -> Vec<i32> {
     let legs: Vec<_> = Launch::legs(guest, seed, now, steps).collect();
     let Some((first, _)) = legs.first() else { return Vec::new() };
-    let mut paths = Paths::new();
+    let Aligned(paths) = &mut Aligned(Paths::new());
     paths.use_wide_step(Unit::widest().step());
     let mut loads = vec![[0; LANES]; steps * blocks.len()];
     for (at, block) in blocks.clone().enumerate() {
@@ -56,7 +60,7 @@ pub fn overflow(query: &Query, guests: &[Guest<'_>]) -> Estimate {
 /// [`overflow`], with its steps on `unit` and the rest in the instruction set of its caller.
 #[inline(always)]
 pub fn overflow_on(unit: Unit, query: &Query, guests: &[Guest<'_>]) -> Estimate {
-    let mut job = Overflow::new();
+    let Aligned(job) = &mut Aligned(Overflow::new());
     job.use_wide_step(unit.step());
     loop {
         if let Some(estimate) = job.advance::<true>(query, |at| guests.get(at).copied(), u32::MAX) {
