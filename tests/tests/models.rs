@@ -76,6 +76,19 @@ fn output_depends_on_the_seed_and_not_on_the_thread_count() {
 }
 
 #[test]
+fn a_refit_starts_from_earlier_models_and_never_from_later_ones() {
+    let sandbox = fitted_office();
+    sandbox
+        .run("fit trace.csv --until 2026-01-07 --start-from models.json -o early.json")
+        .fails_with("fitted on samples after");
+    sandbox.run("fit trace.csv --cluster cluster.toml -o afresh.json").succeeds();
+    let rows = sandbox.run("fit trace.csv --cluster cluster.toml --start-from models.json -o models.json").succeeds();
+    assert_eq!(rows.matches(" converged").count(), 3, "{rows}");
+    assert_ne!(sandbox.read("models.json"), sandbox.read("afresh.json"));
+    sandbox.run("forecast trace.csv --models models.json").succeeds();
+}
+
+#[test]
 fn a_silent_vm_is_unknown_and_one_not_yet_created_has_no_row() {
     let sandbox = fitted_office();
     let missing = |time: &str, vm: &str| {

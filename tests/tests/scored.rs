@@ -57,12 +57,12 @@ fn at_most(scores: &Value, limits: &[(&str, f64)]) {
 
 const LOSSES: [&str; 4] = ["mae_5m_ratio", "mae_15m_ratio", "pinball95_5m_ratio", "pinball95_15m_ratio"];
 
-/// Each fleet's [`LOSSES`] and Brier ratio, as `docs/figures.md` gives them.
+/// Each fleet's [`LOSSES`] and Brier ratio, at most as `docs/figures.md` gives them.
 const DOCUMENTED: [(&str, [f64; 4], f64); 4] = [
-    ("bitbrains", [0.863, 0.956, 0.390, 0.460], 0.782),
-    ("azure", [0.126, 0.101, 0.126, 0.126], 0.149),
-    ("azure-mixed", [0.612, 0.590, 0.656, 0.658], 0.429),
-    ("materna", [0.779, 0.777, 0.747, 0.752], 0.703),
+    ("bitbrains", [0.853, 0.955, 0.386, 0.455], 0.770),
+    ("azure", [0.119, 0.098, 0.123, 0.123], 0.146),
+    ("azure-mixed", [0.602, 0.573, 0.646, 0.646], 0.421),
+    ("materna", [0.779, 0.776, 0.745, 0.752], 0.703),
 ];
 
 /// A figure may be this many times the documented one.
@@ -91,6 +91,28 @@ fn forecasts_and_risks_keep_their_scores() {
     // The scorer does not judge the band under 1 %, in which one fleet has too few overflows.
     assert!((0.5..=2.0).contains(&(said / happened)), "under 1 %: {said} overflows were stated, {happened} happened");
     assert!(converged as f64 >= 0.95 * varying as f64, "{converged} of {varying} converged");
+}
+
+/// The most that each fleet's error an hour ahead may be, as a multiple of that of the median of three.
+const AN_HOUR_AHEAD: [(&str, f64); 4] = [("bitbrains", 1.0), ("azure", 0.3), ("azure-mixed", 0.9), ("materna", 1.03)];
+
+#[test]
+fn forecasts_an_hour_ahead_keep_their_scores() {
+    for (fleet, most) in AN_HOUR_AHEAD {
+        let Some(bench) = shared(&format!("bench/{fleet}")) else { return };
+        let sandbox = Sandbox::new();
+        sandbox.write("trace.csv.gz", std::fs::read(bench.join("trace.csv.gz")).unwrap());
+        sandbox.write("risk.toml", std::fs::read(bench.join("risk.toml")).unwrap());
+        let flags = format!("--from {SPLIT} --horizon 1h --model default --show forecasts --format json");
+        let rows = sandbox.run(&format!("evaluate trace.csv.gz --cluster risk.toml {flags}")).succeeds();
+        let rows: Vec<Value> = serde_json::from_str(&rows).unwrap();
+        let an_hour_ahead: Vec<_> = rows.iter().filter(|row| row["minutes"] == 60).collect();
+        println!("{fleet}: {}", serde_json::to_string(&an_hour_ahead).unwrap());
+        let of = |method: &str| *an_hour_ahead.iter().find(|row| row["method"] == method).unwrap();
+        let ours = of("default");
+        at_most(ours, &[("error", most * of("median of three")["error"].as_f64().unwrap())]);
+        assert!(ours["coverage"].as_f64().unwrap() >= 0.92, "{ours}");
+    }
 }
 
 #[test]

@@ -163,6 +163,21 @@ pub(crate) struct Posterior {
 
 /// Fits one VM. It always gives a model: see [`Outcome`]. The result depends only on the arguments.
 pub fn fit_vm(id: &str, history: &History, kind: Kind, seed: u64) -> Fit {
+    refit_vm(id, history, kind, seed, None)
+}
+
+/// A fit that converged, from which the next may start.
+#[derive(Clone, Copy, Debug)]
+pub struct LastFit<'a> {
+    /// Its model.
+    pub model: &'a Model,
+    /// The samples that it was fitted on.
+    pub samples: usize,
+}
+
+/// As [`fit_vm`], but the default model's search starts from the VM's `last` fit where that still suits it. A history
+/// that has grown by half may show states that the last could not, and is searched afresh.
+pub fn refit_vm(id: &str, history: &History, kind: Kind, seed: u64, last: Option<LastFit>) -> Fit {
     let samples = history.present().count();
     let cautious = |outcome| Fit {
         fitted: Fitted {
@@ -180,8 +195,9 @@ pub fn fit_vm(id: &str, history: &History, kind: Kind, seed: u64) -> Fit {
     let random = &mut Random::seed_from_u64(seed ^ vm_key(id));
     let first = history.present().next().map(|(_, load)| load);
     let constant = history.present().all(|(_, load)| Some(load) == first);
+    let last = last.filter(|last| 2 * samples < 3 * last.samples).map(|last| last.model);
     let Posterior { parameters, response, draws, convergence } = match kind {
-        Kind::Default => switching::fit(history, random),
+        Kind::Default => switching::fit(history, last, random),
         Kind::Paper if !constant => paper::fit(history, random),
         Kind::Ar2 => autoregressive::fit(history, 2, random),
         _ => autoregressive::fit(history, 1, random),
@@ -209,13 +225,21 @@ pub fn fit_trace(
     seed: u64,
     done: &(dyn Fn() + Sync),
 ) -> Models {
-    let moments = trace.grid().moments(zone);
+    refit_trace(trace, indices, &Models::new(kind, trace.grid().step_seconds(), zone), seed, done)
+}
+
+/// As [`fit_trace`], with the kind and the zone of the `last` models. Each VM starts from its own, if that converged.
+pub fn refit_trace(trace: &Trace, indices: Range<usize>, last: &Models, seed: u64, done: &(dyn Fn() + Sync)) -> Models {
+    let moments = trace.grid().moments(&last.timezone);
     let fit = |vm: &plimsoll_data::Vm| {
-        let fitted = fit_vm(&vm.id, &History::of(vm, &moments, indices.clone()), kind, seed).fitted;
+        let history = History::of(vm, &moments, indices.clone());
+        let converged = last.vms.get(&vm.id).filter(|fitted| fitted.outcome == Outcome::Converged);
+        let start = converged.map(|fitted| LastFit { model: &fitted.model, samples: fitted.samples });
+        let fitted = refit_vm(&vm.id, &history, last.kind, seed, start).fitted;
         done();
         (vm.id.clone(), fitted)
     };
-    let mut models = Models::new(kind, trace.grid().step_seconds(), zone);
+    let mut models = Models::new(last.kind, trace.grid().step_seconds(), &last.timezone);
     models.until = Some(trace.grid().time(indices.end));
     models.vms = trace.vms().par_iter().with_max_len(1).map(fit).collect();
     models

@@ -22,7 +22,7 @@ mod tracker;
 pub mod vector;
 
 pub use cohort::cohorts;
-pub use fitting::{Fit, Fitted, Kind, LEAST_SAMPLES, Outcome, fit_trace, fit_vm};
+pub use fitting::{Fit, Fitted, Kind, LEAST_SAMPLES, LastFit, Outcome, fit_trace, fit_vm, refit_trace, refit_vm};
 pub use history::History;
 pub use mcmc::{Convergence, Draws, Interval};
 pub use models::{Models, ModelsError};

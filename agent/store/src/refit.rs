@@ -3,9 +3,10 @@
 use std::panic::{self, AssertUnwindSafe};
 
 use jiff::tz::TimeZone;
+use plimsoll_core::sampler::vm_key;
 use plimsoll_core::units::Slot;
 use plimsoll_data::{DEFAULT_STEP_SECONDS, Fitted, Grid, Vm, series};
-use plimsoll_model::{History, Kind, Outcome};
+use plimsoll_model::{History, Kind, LastFit, Outcome, refit_vm};
 
 use crate::Store;
 
@@ -22,6 +23,9 @@ const LOWEST_PRIORITY: i32 = 19;
 const SEED: u64 = 1;
 /// The wait after a failed fit: an hour at the default step.
 const RETRY_STEPS: u32 = 12;
+
+/// One refit in so many ignores the last model, so that no VM is kept in a mode that it has outgrown.
+const AFRESH_EVERY: u64 = 7;
 
 /// How models are kept fresh.
 #[derive(Clone, Debug)]
@@ -80,7 +84,10 @@ impl Refit {
                 return Ok(Attempt::TooLittle { missing: least - samples });
             };
             let moments = grid.moments(&self.zone);
-            let fit = plimsoll_model::fit_vm(id, &History::of(&vm, &moments, lifetime), Kind::Default, SEED).fitted;
+            // A stored model that cannot be read must not keep a new one from replacing it.
+            let last = store.model(id).ok().flatten().filter(|last| last.converged && !self.starts_afresh(id, now));
+            let last = last.as_ref().map(|last| LastFit { model: &last.model, samples: last.samples as usize });
+            let fit = refit_vm(id, &History::of(&vm, &moments, lifetime), Kind::Default, SEED, last).fitted;
             let converged = match fit.outcome {
                 Outcome::Converged | Outcome::Constant => true,
                 Outcome::Unconverged => false,
@@ -90,6 +97,11 @@ impl Refit {
             Ok(Attempt::Fitted(Box::new(Fitted { model: fit.model, time, samples, converged })))
         };
         contained(fit).unwrap_or_else(Attempt::Failed)
+    }
+
+    /// VMs take turns, so that every day's fits cost about the same.
+    fn starts_afresh(&self, id: &str, now: Slot) -> bool {
+        u64::from(now.0 / self.every_steps.max(1)) % AFRESH_EVERY == vm_key(id) % AFRESH_EVERY
     }
 
     /// When to try again after an attempt at `now`.

@@ -33,7 +33,8 @@ impl<'a> Ahead<'a> {
             elapsed: filter.elapsed(now.ahead(1).slot()),
             weights: filter.memory.weights,
             survivors: [Past::of(filter); _],
-            steps_taken: 0, steps,
+            steps_taken: 0,
+            steps,
             restraint: None,
         }
     }
@@ -56,15 +57,15 @@ impl<'a> Ahead<'a> {
         }
         self.steps_taken = self.steps_taken.saturating_add(1);
         if self.steps_taken == self.steps {
- return law;
- }
+            return law;
+        }
         let usual = filter.trail.as_ref().map_or(0.0, |trail| trail.usual(self.now.into()));
         for (to, (next, next_weight)) in self.survivors.iter_mut().zip(&mut self.weights).enumerate() {
             if to >= parameters.states.into() && to != DRIFT {
- // Only an earlier model can have left weight here.
- *next_weight = 0.0;
- continue;
- }
+                // Only an earlier model can have left weight here.
+                *next_weight = 0.0;
+                continue;
+            }
             let mut total = 1e-30;
             let mut last = 0.0;
             let mut level = 0.0;

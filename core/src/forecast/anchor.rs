@@ -3,6 +3,8 @@
 //! Each step gives a path another chance to leave its plateau, so an hour ahead the paths' median lies between the
 //! levels that the VM keeps to. The paths' tails are right, and stay as they are.
 
+use core::cmp::Ordering;
+
 use super::quantile;
 use crate::filter::{Filter, NEAR_STEPS};
 use crate::math::bound;
@@ -21,6 +23,9 @@ const GROWING_STEPS: f32 = 9.0;
 
 /// The share of the way that a wholly smooth load's goal then goes on to its last sample.
 const LAST_PULL: f32 = 0.5;
+
+/// An even number of loads has two middle ones, which both lie within this share of the middle.
+const MIDDLE: f32 = 0.01;
 
 /// Where one VM has lately been. Loads are in millicores.
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +47,7 @@ impl Anchor {
             core::array::from_fn(|back| model.cores_of(trail.sample(seen, back as u32)).millicores());
         Some(Self {
             last: last.millicores() as f32,
-            usual: f32::midpoint(quantile(&recent, 0.49) as f32, quantile(&recent, 0.51) as f32),
+            usual: f32::midpoint(quantile(&recent, 0.5 - MIDDLE) as f32, quantile(&recent, 0.5 + MIDDLE) as f32),
             reach: REACH + PERSISTENT_REACH * texture.persistence,
             pull: LAST_PULL * texture.smoothness(),
         })
@@ -57,9 +62,12 @@ impl Anchor {
         let median = quantile(loads, 0.5);
         let between = bound(median as f32, self.last.min(self.usual), self.last.max(self.usual));
         let goal = (between + self.pull * (self.last - between) + 0.5) as i32;
-        let goal =
-            if goal > median { goal.min(quantile(loads, 0.5 + reach)) } else { goal.max(quantile(loads, 0.5 - reach)) };
-        let passed = median.min(goal)..=median.max(goal);
+        let passed = match goal.cmp(&median) {
+            Ordering::Equal => return,
+            Ordering::Greater => quantile(loads, 0.5 - MIDDLE)..=goal.min(quantile(loads, 0.5 + reach)),
+            Ordering::Less => goal.max(quantile(loads, 0.5 - reach))..=quantile(loads, 0.5 + MIDDLE),
+        };
+        let goal = if goal > median { *passed.end() } else { *passed.start() };
         loads.iter_mut().for_each(|load| *load = if passed.contains(load) { goal } else { *load });
     }
 }
@@ -80,6 +88,7 @@ mod tests {
         let median = |last, usual| quantile(&gathered(last, usual, 11), 0.5);
         assert_eq!([median(600.0, 700.0), median(100.0, 400.0), median(100.0, 900.0)], [600, 400, 499]);
         assert_eq!([median(2000.0, 2000.0), median(0.0, 0.0)], [749, 249]);
+        assert_eq!(gathered(100.0, 400.0, 11)[499..=500], [400; 2], "whichever middle load a reader takes");
     }
 
     #[test]
@@ -87,6 +96,6 @@ mod tests {
         let untouched: [i32; 1000] = core::array::from_fn(|load| load as i32);
         assert_eq!(gathered(2000.0, 2000.0, NEAR_STEPS - 1), untouched);
         let far = gathered(2000.0, 2000.0, 23);
-        assert!(far[..499] == untouched[..499] && far[750..] == untouched[750..]);
+        assert!(far[..489] == untouched[..489] && far[750..] == untouched[750..]);
     }
 }

@@ -14,7 +14,7 @@ pub use self::overflow::{Estimate, Event, Overflow, Query};
 pub use self::paths::{Launch, Paths, WideStep};
 pub use self::stream::Cohort;
 #[doc(hidden)]
-pub use self::stream::xoshiro;
+pub use self::stream::mix;
 #[doc(hidden)]
 pub use self::unit::{Portable, VectorUnit};
 use crate::filter::Filter;

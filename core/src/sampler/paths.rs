@@ -99,7 +99,7 @@ impl Launch {
         for (table, intercepts) in self.edges.iter_mut().zip(&mut self.intercepts).take(steps) {
             let law = ahead.step(filter);
             let by_state = law.transitions.map(edges);
- *table = array::from_fn(|edge| by_state.map(|edges| edges[edge]));
+            *table = array::from_fn(|edge| by_state.map(|edges| edges[edge]));
             let [a, b, s] = &mut self.slopes[usize::from(ahead.is_far())];
             for ((((emission, c), a), b), s) in law.emissions.0.iter().zip(intercepts).zip(a).zip(b).zip(s) {
                 Emission { c: *c, a: *a, b: *b, s: *s } = *emission;
@@ -265,7 +265,7 @@ impl Paths {
             let a = unit.by_kind(a, kinds);
             let b = unit.by_kind(b, kinds);
             let s = unit.by_kind(s, kinds);
- let noise = unit.by_draw(quantiles, draws);
+            let noise = unit.by_draw(quantiles, draws);
             for (at, lane) in (group * WIDTH..).take(WIDTH).enumerate() {
                 let emission = Emission { c: c[at], a: a[at], b: b[at], s: s[at] };
                 self.emit(lane, &shape, emission, widening, noise[at]);

@@ -38,7 +38,8 @@ impl Cohort {
 
 /// A bijective hash of 32 bits: the finaliser of MurmurHash3.
 #[inline(always)]
-const fn mix(x: u32) -> u32 {
+#[must_use]
+pub const fn mix(x: u32) -> u32 {
     let x = (x ^ (x >> 16)).wrapping_mul(0x85EB_CA6B);
     let x = (x ^ (x >> 13)).wrapping_mul(0xC2B2_AE35);
     x ^ (x >> 16)
@@ -87,8 +88,7 @@ fn tail([first, second]: [u32; 2]) -> [u32; 2] {
 
 /// One step of xoshiro128++: its draw, and its next state.
 #[inline(always)]
-#[must_use]
-pub const fn xoshiro([a, b, third, fourth]: [u32; 4]) -> (u32, [u32; 4]) {
+const fn xoshiro([a, b, third, fourth]: [u32; 4]) -> (u32, [u32; 4]) {
     let c = third ^ a;
     let d = fourth ^ b;
     (a.wrapping_add(fourth).rotate_left(7).wrapping_add(a), [a ^ d, b ^ c, c ^ (b << 9), d.rotate_left(11)])

@@ -40,12 +40,12 @@ pub(super) fn diagnose(chains: &[Vec<f64>]) -> (f64, f64) {
     let centred: Vec<Vec<f64>> = halves.iter().zip(&means).map(centre).collect();
     let n = length as f64;
     let m = halves.len() as f64;
-    let covariance = |lag: usize| {
-        centred.iter().map(|half| half.iter().zip(&half[lag..]).map(|(a, b)| a * b).sum::<f64>()).sum::<f64>() / (n * m)
-    };
+    let covariance =
+        |lag: usize| centred.iter().map(|half| dot(&half[..length - lag], &half[lag..])).sum::<f64>() / (n * m);
     let grand = mean(&means);
-    let within = covariance(0) * n / (n - 1.0);
-    let total = covariance(0) + means.iter().map(|mean| (mean - grand).powi(2)).sum::<f64>() / (m - 1.0);
+    let variance = covariance(0);
+    let within = variance * n / (n - 1.0);
+    let total = variance + means.iter().map(|mean| (mean - grand).powi(2)).sum::<f64>() / (m - 1.0);
     if within.is_nan() || within <= 0.0 {
         return (STUCK, 0.0);
     }
@@ -62,6 +62,17 @@ pub(super) fn diagnose(chains: &[Vec<f64>]) -> (f64, f64) {
         time += 2.0 * pair;
     }
     ((total / within).sqrt().min(STUCK), n * m / time.max(1.0))
+}
+
+/// In several sums, which the CPU can add at once.
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    let (a_chunks, a_rest) = a.as_chunks::<8>();
+    let (b_chunks, b_rest) = b.as_chunks::<8>();
+    let mut sums = [0.0; 8];
+    for (a, b) in a_chunks.iter().zip(b_chunks) {
+        sums = std::array::from_fn(|at| sums[at] + a[at] * b[at]);
+    }
+    sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f64>()
 }
 
 #[cfg(test)]

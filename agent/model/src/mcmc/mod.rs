@@ -68,9 +68,10 @@ impl Draws {
     pub(crate) fn intervals(&self) -> Vec<Interval> {
         let interval = |(name, chains): (&str, &[Vec<f64>])| {
             let mut all = chains.concat();
-            all.sort_unstable_by(f64::total_cmp);
-            let at = |share: f64| all[(share * all.len() as f64) as usize] as f32;
-            Interval { name: name.into(), low: at(0.05), mean: mean(&all) as f32, high: at(0.95) }
+            let mean = mean(&all) as f32;
+            let count = all.len() as f64;
+            let mut at = |share: f64| *all.select_nth_unstable_by((share * count) as usize, f64::total_cmp).1 as f32;
+            Interval { name: name.into(), low: at(0.05), mean, high: at(0.95) }
         };
         self.parameters().map(interval).collect()
     }

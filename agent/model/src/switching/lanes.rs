@@ -5,6 +5,24 @@ use std::ops::{Add, AddAssign, Div, Mul, Sub};
 
 pub(super) const WIDTH: usize = 16;
 
+/// Cuts `items` into [`WIDTH`] stretches, and lists the first item of each, then the second of each, and so on.
+pub(super) fn interleave<T: Copy>(items: &[T]) -> Vec<T> {
+    let length = items.len() / WIDTH;
+    (0..length * WIDTH).map(|at| items[at % WIDTH * length + at / WIDTH]).collect()
+}
+
+/// The places at which `flags` are true. It has no branch, since a CPU cannot foresee a path.
+pub(super) fn positions(flags: impl ExactSizeIterator<Item = bool>) -> Vec<usize> {
+    let mut positions = vec![0; flags.len() + 1];
+    let mut count = 0;
+    for (at, flag) in flags.enumerate() {
+        positions[count] = at;
+        count += usize::from(flag);
+    }
+    positions.truncate(count);
+    positions
+}
+
 #[derive(Clone, Copy, Debug, Default)]
 #[repr(align(64))]
 pub(super) struct Lanes(pub(super) [f32; WIDTH]);
@@ -56,10 +74,10 @@ impl Lanes {
         self.zip(other, |a, b| if a > b { 1.0 } else { 0.0 })
     }
 
-    /// 1 in the lanes that hold `state`, else 0.
+    /// `value` in the lanes that hold `state`, else 0.
     #[inline(always)]
-    pub(super) fn is(self, state: usize) -> Self {
-        self.zip(state as f32, |a, b| if a == b { 1.0 } else { 0.0 })
+    pub(super) fn only(self, state: usize, value: Self) -> Self {
+        self.zip(value, |lane, value| if lane == state as f32 { value } else { 0.0 })
     }
 
     /// In each lane, which holds one of `K` states, the value of that state.

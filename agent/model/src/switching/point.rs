@@ -4,9 +4,8 @@ use std::ops::RangeInclusive;
 
 use nalgebra::{Matrix3, Matrix4, Vector3, Vector4};
 use plimsoll_core::model::{Emission, PerPair, STATES};
-use rand::RngExt;
-use rand_distr::Gamma;
 
+use super::relax::{gamma, noise_share};
 use super::{LEVEL_RATE, RESOLUTION};
 use crate::mcmc::{Random, normal};
 
@@ -24,8 +23,6 @@ const PRIOR_TRANSITIONS: f64 = 2.0;
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Tally {
     pub(super) count: f64,
-    /// The sum of `y`.
-    pub(super) loads: f64,
     /// The chances that there were to make such a transition.
     pub(super) exposure: f64,
     /// The weighted products of the three regressors and the change.
@@ -61,10 +58,6 @@ pub(super) struct Point {
     pub(super) pairs: PerPair<Pair>,
 }
 
-fn gamma(shape: f64, rate: f64, random: &mut Random) -> f64 {
-    random.sample(Gamma::new(shape, 1.0).expect("the priors keep the shape positive")) / rate
-}
-
 impl Point {
     pub(super) fn new(states: usize, range: f64) -> Self {
         let pair = Pair { coefficients: [0.0; 3], scale: 0.1, odds: 0.02, prior_steps: PRIOR_STEPS };
@@ -93,19 +86,20 @@ impl Point {
         self.pairs.as_flattened_mut().iter_mut().for_each(|pair| pair.prior_steps = PRIOR_SWITCHES / pair.odds);
     }
 
-    /// Draws every parameter, given the path.
-    pub(super) fn update(&mut self, tallies: &PerPair<Tally>, random: &mut Random) {
-        self.update_emissions(tallies, random);
-        for (from, to) in self.pairs() {
+    /// Draws every parameter, given the path. See [`relax`](super::relax).
+    pub(super) fn update(&mut self, tallies: &PerPair<Tally>, relaxation: f64, random: &mut Random) {
+        self.update_emissions(tallies, relaxation, random);
+        for (from, to) in self.pairs().filter(|(from, to)| from != to) {
             let pair = &mut self.pairs[from][to];
             let tally = &tallies[from][to];
-            pair.odds = gamma(PRIOR_SWITCHES + tally.count, pair.prior_steps + tally.exposure, random)
-                .clamp(*ODDS.start(), *ODDS.end());
+            let shape = PRIOR_SWITCHES + tally.count;
+            let odds = gamma(shape, pair.prior_steps + tally.exposure, pair.odds, relaxation, random);
+            pair.odds = odds.clamp(*ODDS.start(), *ODDS.end());
         }
     }
 
     /// Draws the coefficients and scales, given the path.
-    pub(super) fn update_emissions(&mut self, tallies: &PerPair<Tally>, random: &mut Random) {
+    pub(super) fn update_emissions(&mut self, tallies: &PerPair<Tally>, relaxation: f64, random: &mut Random) {
         for (from, to) in self.pairs() {
             let Prior { means, deviations, scale } = self.prior(from, to);
             let pair = &mut self.pairs[from][to];
@@ -118,7 +112,8 @@ impl Point {
                     root.solve(&(data.fixed_view::<3, 1>(0, 3) + prior.component_mul(&Vector3::from(means))));
                 let noise =
                     root.l_dirty().tr_solve_lower_triangular_unchecked(&Vector3::from_fn(|_, _| normal(random)));
-                pair.coefficients = (mean + noise).into();
+                let distance = Vector3::from(pair.coefficients) - mean;
+                pair.coefficients = (mean - relaxation * distance + noise_share(relaxation) * noise).into();
             }
 
             let [first, second, third] = pair.coefficients;
@@ -126,7 +121,9 @@ impl Point {
             let squares = residual.dot(&(tally.products * residual)).max(0.0)
                 + tally.products[0] * f64::from(RESOLUTION).powi(2)
                 + PRIOR_TRANSITIONS * scale * scale;
-            pair.scale = gamma(0.5 * (tally.count + PRIOR_TRANSITIONS), 0.5 * squares, random).powf(-0.5).min(10.0);
+            let shape = 0.5 * (tally.count + PRIOR_TRANSITIONS);
+            let precision = gamma(shape, 0.5 * squares, pair.scale.powi(-2), relaxation, random);
+            pair.scale = precision.sqrt().recip().min(10.0);
         }
     }
 

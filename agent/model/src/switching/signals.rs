@@ -4,6 +4,8 @@
 use nalgebra::{Matrix6, Vector6};
 use plimsoll_core::model::{Cues, PERIODS, SIGNAL_SCALE, SIGNALS, Span, Standing, Trail};
 
+use super::lanes::{Lanes, WIDTH};
+use super::record::Record;
 use crate::history::Transition;
 
 /// The share of distances from the level that count in full toward the period, so that no single burst decides it.
@@ -15,9 +17,13 @@ const LENGTH_COST: f64 = 0.002;
 /// The weight of the correlation at the period itself, which centres the three lags on it.
 const CENTRING: f64 = 0.02;
 
-/// The span of a VM whose `y` rests at `low`, usually stays within `range` of that, and has reached `top`.
-pub(super) fn span(transitions: &[Transition], low: f32, range: f32, top: f32) -> Span {
-    Span { low, top, unit: 0.25 * range + 0.005, period: period(transitions) }
+pub(super) fn span(record: &Record) -> Span {
+    Span {
+        low: record.low(),
+        top: record.quantile(1.0),
+        unit: 0.25 * record.range() + 0.005,
+        period: period(&record.all),
+    }
 }
 
 /// The period whose three lags, with the three shortest, best predict the distance from the level (Yule-Walker).
@@ -27,10 +33,16 @@ fn period(transitions: &[Transition]) -> u8 {
     let mut distances = Vec::new();
     for step in transitions {
         distances.extend(std::iter::repeat_n(0.0, step.elapsed as usize - 1));
-        distances.push(f64::from((step.y - step.level).clamp(-most, most)));
+        distances.push((step.y - step.level).clamp(-most, most));
     }
-    let covariance = |lag| distances.iter().skip(lag).zip(&distances).map(|(later, earlier)| later * earlier).sum();
-    let covariances: Vec<f64> = (0..=usize::from(*PERIODS.end()) + 1).map(covariance).collect();
+    let length = distances.len().next_multiple_of(WIDTH);
+    let longest_lag = usize::from(*PERIODS.end()) + 1;
+    distances.resize(length + longest_lag, 0.0);
+    let covariance = |lag: usize| {
+        let pairs = distances[lag..].as_chunks().0.iter().zip(distances[..length].as_chunks().0);
+        pairs.fold(Lanes::ZERO, |sum, (&later, &earlier)| sum + Lanes(later) * Lanes(earlier)).sum()
+    };
+    let covariances: Vec<f64> = (0..=longest_lag).map(covariance).collect();
     let merit = |period: usize| {
         let lags = [1, 2, 3, period - 1, period, period + 1];
         let toward = Vector6::from(lags.map(|lag| covariances[lag]));

@@ -5,13 +5,14 @@ use std::array::from_fn;
 use std::hint::black_box;
 
 use multiversion::multiversion;
-use nalgebra::{DMatrix, DVector};
-use plimsoll_core::model::{CENTRE_SCALE, LOG_ODDS_BOUND, ODDS_SCALE, PerPair, SIGNALS, STATES, Span};
+use nalgebra::{SMatrix, SVector};
+use plimsoll_core::model::{CENTRE_SCALE, LOG_ODDS_BOUND, ODDS_SCALE, PerPair, Response, SIGNALS, STATES, Span};
 
-use super::lanes::{Lanes, WIDTH};
-use super::point::{Point, Prior};
+use super::lanes::{Lanes, WIDTH, positions};
+use super::point::{ODDS, Point, Prior};
+use super::record::Record;
+use super::signals;
 use super::sweep::Sweep;
-use crate::history::Transition;
 
 /// The signals that only restate the last sample and the level, on which a centre depends directly.
 const RESTATED: usize = 2;
@@ -44,26 +45,39 @@ pub(super) struct Design {
     pub(super) means: [f32; SIGNALS],
     /// Lane 0 is 1, and the signals follow.
     rows: Vec<Lanes>,
-    /// The same signals, with the transitions in lanes as a [`Sweep`] has them.
+    /// The regressors of a centre: 1, the last sample, the level less that, and the other signals in `y`. Last comes the
+    /// change that they are to explain.
+    regressors: Vec<Lanes>,
+    /// The signals again, with the transitions in lanes as a [`Sweep`] has them.
     columns: Vec<[Lanes; SIGNALS]>,
     /// The prior precision of each unknown of the odds.
     odds_precisions: [f64; UNKNOWNS],
 }
 
 impl Design {
-    pub(super) fn new(signals: &[[f32; SIGNALS]], span: Span) -> Self {
-        let mean = |of: &dyn Fn(&[f32; SIGNALS]) -> f32| signals.iter().map(of).sum::<f32>() / signals.len() as f32;
-        let means: [f32; SIGNALS] = from_fn(|at| mean(&|row| row[at]));
+    pub(super) fn new(record: &Record, span: Span) -> Self {
+        let signals = Record::arrange(&signals::of(&record.all, &span));
+        let mut rows: Vec<Lanes> = signals.into_iter().map(|signals| lanes(1.0, signals)).collect();
+        let count = rows.len() as f32;
+        let sums = rows.iter().fold(Lanes::ZERO, |sum, &row| sum + row);
+        let means: [f32; SIGNALS] = from_fn(|at| sums.0[at + 1] / count);
+        rows.iter_mut().for_each(|row| *row = *row - lanes(0.0, means));
+        let variances = rows.iter().fold(Lanes::ZERO, |sum, &row| sum + row * row) / count;
         let precision = |at: usize| {
-            let deviation = f64::from(mean(&|row| (row[at] - means[at]).powi(2))).sqrt();
+            let deviation = f64::from(variances.0[at + 1]).sqrt();
             let typical = if at < SIGNALS - SIZES { deviation + LEAST_DEVIATION / f64::from(span.unit) } else { 1.0 };
             (typical / ODDS_DEVIATION).powi(2)
         };
         let odds_precisions = from_fn(|at| at.checked_sub(1).map_or(BASE_ODDS.1, precision));
-        let rows: Vec<Lanes> = signals.iter().map(|row| lanes(1.0, from_fn(|at| row[at] - means[at]))).collect();
-        let length = rows.len() / WIDTH;
-        let column = |row: usize| from_fn(|signal| Lanes(from_fn(|lane| rows[lane * length + row].0[signal + 1])));
-        Self { span, means, columns: (0..length).map(column).collect(), rows, odds_precisions }
+        let regressors = rows.iter().zip(&record.transitions).map(|(&row, step)| {
+            let mut row = row * span.unit;
+            row.0[..=RESTATED].copy_from_slice(&[1.0, step.last, step.level - step.last]);
+            row.0[UNKNOWNS] = step.y - step.last;
+            row
+        });
+        let column = |rows: &[Lanes; WIDTH]| from_fn(|signal| Lanes(from_fn(|lane| rows[lane].0[signal + 1])));
+        let columns = rows.as_chunks().0.iter().map(column).collect();
+        Self { span, means, regressors: regressors.collect(), columns, rows, odds_precisions }
     }
 }
 
@@ -77,46 +91,81 @@ fn lanes(first: f32, signals: [f32; SIGNALS]) -> Lanes {
 /// The normal equations of a weighted regression.
 #[derive(Clone, Copy, Default)]
 struct Equations {
-    products: [Lanes; WIDTH],
+    products: [Lanes; UNKNOWNS],
     targets: Lanes,
 }
 
 impl Equations {
-    fn add(&mut self, row: &Lanes, weight: f32, weighted_target: f32) {
-        add(self, row, weight, weighted_target);
-    }
-
     /// The posterior mean, under independent normal priors with these means and precisions.
-    fn solve(&self, prior: impl Fn(usize) -> (f64, f64)) -> Option<DVector<f64>> {
+    fn solve(&self, prior: impl Fn(usize) -> (f64, f64)) -> Option<SVector<f64, UNKNOWNS>> {
         // Sums in single precision are a little off, which must not make the matrix indefinite.
         let entry = |row: usize, column: usize| match f64::from(self.products[row].0[column]) {
             sum if row == column => sum * (1.0 + 1e-4) + prior(row).1,
             sum => sum,
         };
-        let targets = DVector::from_fn(UNKNOWNS, |at, _| f64::from(self.targets.0[at]) + prior(at).0 * prior(at).1);
-        Some(DMatrix::from_fn(UNKNOWNS, UNKNOWNS, entry).cholesky()?.solve(&targets))
+        let targets = SVector::from_fn(|at, _| f64::from(self.targets.0[at]) + prior(at).0 * prior(at).1);
+        Some(SMatrix::<f64, UNKNOWNS, UNKNOWNS>::from_fn(entry).cholesky()?.solve(&targets))
     }
 }
 
+/// One observation of a regression: its place among the rows, its weight, and its target times that weight.
+#[derive(Clone, Copy)]
+struct Term {
+    at: usize,
+    weight: f32,
+    weighted_target: f32,
+}
+
+/// The terms that are added at once, so that each sum is stored less often.
+const BATCH: usize = 8;
+
+/// Adds `terms`, whose `rows` are counted from `origin`. `black_box` does what it does in a [`Sweep`].
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
-fn add(equations: &mut Equations, row: &Lanes, weight: f32, weighted_target: f32) {
-    // Most transitions say next to nothing about a switch that was never near.
-    if weight > 1e-4 {
-        let weighted = *row * weight;
-        for at in 0..UNKNOWNS {
-            *black_box(&mut equations.products[at]) += weighted * row.0[at];
+fn equate(rows: &[Lanes], origin: &Lanes, terms: &[Term], equations: &mut Equations) {
+    for batch in terms.chunks(BATCH) {
+        let mut values = [Lanes::ZERO; BATCH];
+        let mut weighted = [Lanes::ZERO; BATCH];
+        for ((value, weighted), term) in values.iter_mut().zip(&mut weighted).zip(batch) {
+            *value = rows[term.at] - *origin;
+            *weighted = *value * term.weight;
+            *black_box(&mut equations.targets) += *value * term.weighted_target;
+        }
+        let weighted = *black_box(&weighted);
+        let values = black_box(&values);
+        for (unknown, product) in equations.products.iter_mut().enumerate() {
+            let mut sum = *product;
+            for at in 0..BATCH {
+                sum += weighted[at] * values[at].0[unknown];
+            }
+            *product = sum;
+            black_box(product);
         }
     }
-    equations.targets += *row * weighted_target;
+}
+
+/// The chance of the switch from `from` to `to` at each transition, whatever state the path is in.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+fn chances(sweep: &Sweep, point: &Point, from: usize, to: usize, chances: &mut [Lanes]) {
+    let third = STATES - from - to;
+    let odds = point.pairs[from][to].odds as f32;
+    let third_odds = if third < point.states { point.pairs[from][third].odds as f32 } else { 0.0 };
+    for (row, chance) in chances.iter_mut().enumerate() {
+        let odds = sweep.factors(row, from, to) * odds;
+        *black_box(chance) = odds / (odds + sweep.factors(row, from, third) * third_odds + 1.0);
+    }
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
-fn apply(weights: &Weights, design: &Design, from: usize, to: usize, sweep: &mut Sweep) {
+fn shift(weights: &Lanes, design: &Design, from: usize, to: usize, sweep: &mut Sweep) {
     for (row, signals) in design.columns.iter().enumerate() {
-        sweep.set_shift(row, from, to, weigh(signals, &weights.centres[from][to]) * design.span.unit);
-        if from != to {
-            sweep.set_leaning(row, from, to, weigh(signals, &weights.odds[from][to]).exp(LOG_ODDS_BOUND));
-        }
+        sweep.set_shift(row, from, to, weigh(signals, weights) * design.span.unit);
+    }
+}
+
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+fn lean(weights: &Lanes, design: &Design, from: usize, to: usize, sweep: &mut Sweep) {
+    for (row, signals) in design.columns.iter().enumerate() {
+        sweep.set_leaning(row, from, to, weigh(signals, weights).exp(LOG_ODDS_BOUND));
     }
 }
 
@@ -139,65 +188,90 @@ pub(super) struct Weights {
 impl Weights {
     /// Makes `sweep` follow these weights.
     pub(super) fn apply(&self, design: &Design, point: &Point, sweep: &mut Sweep) {
-        point.pairs().for_each(|(from, to)| apply(self, design, from, to, sweep));
+        point.pairs().for_each(|(from, to)| shift(&self.centres[from][to], design, from, to, sweep));
+        self.apply_to_odds(design, point, sweep);
     }
 
-    /// Regresses each kind of transition on `path`, which `sweep` last drew.
-    pub(super) fn update_centres(
+    /// The same for those on the odds alone.
+    pub(super) fn apply_to_odds(&self, design: &Design, point: &Point, sweep: &mut Sweep) {
+        for (from, to) in point.pairs().filter(|(from, to)| from != to) {
+            lean(&self.odds[from][to], design, from, to, sweep);
+        }
+    }
+
+    /// Those of the `last` fit on the odds, which also sets `point`'s base odds. One regression finds those on the centres.
+    pub(super) fn resume(last: &Response, design: &Design, point: &mut Point) -> Self {
+        let mut weights = Self::default();
+        for (from, to) in point.pairs().filter(|(from, to)| from != to) {
+            let reaction = &last.reactions[from][to];
+            let odds = lanes(0.0, reaction.odds.map(|weight| f32::from(weight) / ODDS_SCALE));
+            let log_odds = f64::from(reaction.log_odds) + (odds * lanes(0.0, design.means)).sum();
+            weights.odds[from][to] = odds;
+            point.pairs[from][to].odds = log_odds.exp().clamp(*ODDS.start(), *ODDS.end());
+        }
+        weights
+    }
+
+    /// Improves the weights, and `point`'s base odds, for the path that `sweep` last drew. `sweep` follows the weights as
+    /// they are.
+    pub(super) fn update(&mut self, design: &Design, point: &mut Point, sweep: &Sweep) {
+        let path = sweep.path();
+        for from in 0..point.states {
+            let departures = positions(path.iter().map(|states| usize::from(states[0]) == from));
+            let arrives = |to: usize| departures.iter().map(|&at| usize::from(path[at][1]) == to).collect::<Vec<_>>();
+            // Each switch's step starts from the odds as they were.
+            let before = *point;
+            for to in 0..point.states {
+                let arrivals = arrives(to);
+                let made = positions(arrivals.iter().copied()).into_iter().map(|at| departures[at]);
+                self.update_centre(design, (from, to), made, &before, sweep);
+                if to != from {
+                    let equations = odds_equations(design, (from, to), &departures, &arrivals, &before, sweep);
+                    self.step_odds(design, (from, to), &equations, &mut point.pairs[from][to].odds);
+                }
+            }
+        }
+    }
+
+    /// Regresses the transitions of one kind, which were `made` at these places.
+    fn update_centre(
         &mut self,
         design: &Design,
-        transitions: &[Transition],
-        path: &[[u8; 2]],
+        (from, to): (usize, usize),
+        made: impl Iterator<Item = usize>,
         point: &Point,
         sweep: &Sweep,
     ) {
-        let mut equations = PerPair::<Equations>::default();
-        for (((step, row), &[from, to]), weight) in transitions.iter().zip(&design.rows).zip(path).zip(sweep.weights())
-        {
-            let (from, to) = (usize::from(from), usize::from(to));
-            let mut row = *row * design.span.unit;
-            row.0[..=RESTATED].copy_from_slice(&[1.0, step.last - point.centres[to] as f32, step.level - step.last]);
-            let weight = weight / point.pairs[from][to].scale.powi(2) as f32;
-            equations[from][to].add(&row, weight, weight * (step.y - step.last));
-        }
-        for (from, to) in point.pairs() {
-            let Prior { means, deviations, .. } = point.prior(from, to);
-            let prior = |at: usize| match at {
-                ..=RESTATED => (means[at], deviations[at].powi(-2)),
-                _ if at < UNKNOWNS - SIZES => (0.0, CENTRE_DEVIATIONS.0.powi(-2)),
-                _ => (0.0, CENTRE_DEVIATIONS.1.powi(-2)),
-            };
-            if let Some(solution) = equations[from][to].solve(prior) {
-                (RESTATED + 1..UNKNOWNS).for_each(|at| self.centres[from][to].0[at] = solution[at] as f32);
-            }
+        let precision = point.pairs[from][to].scale.powi(-2) as f32;
+        let term = |at: usize| {
+            let weight = sweep.weight(at) * precision;
+            Term { at, weight, weighted_target: weight * design.regressors[at].0[UNKNOWNS] }
+        };
+        let mut origin = Lanes::ZERO;
+        origin.0[1] = point.centres[to] as f32;
+        let mut equations = Equations::default();
+        equate(&design.regressors, &origin, &made.map(term).collect::<Vec<_>>(), &mut equations);
+        let Prior { means, deviations, .. } = point.prior(from, to);
+        let prior = |at: usize| match at {
+            ..=RESTATED => (means[at], deviations[at].powi(-2)),
+            _ if at < UNKNOWNS - SIZES => (0.0, CENTRE_DEVIATIONS.0.powi(-2)),
+            _ => (0.0, CENTRE_DEVIATIONS.1.powi(-2)),
+        };
+        if let Some(solution) = equations.solve(prior) {
+            (RESTATED + 1..UNKNOWNS).for_each(|at| self.centres[from][to].0[at] = solution[at] as f32);
         }
     }
 
-    /// Improves the weights on the odds, and `point`'s base odds, for `path`. `sweep` follows the weights as they are.
-    pub(super) fn update_odds(&mut self, design: &Design, path: &[[u8; 2]], point: &mut Point, sweep: &Sweep) {
-        let mut equations = PerPair::<Equations>::default();
-        for (at, (row, &[from, reached])) in design.rows.iter().zip(path).enumerate() {
-            let from = usize::from(from);
-            let others = || (0..point.states).filter(|&to| to != from);
-            let mut odds = [0.0; STATES];
-            others().for_each(|to| odds[to] = point.pairs[from][to].odds as f32 * sweep.factor(at, from, to));
-            let total = 1.0 + odds.iter().sum::<f32>();
-            for to in others() {
-                let chance = odds[to] / total;
-                equations[from][to].add(row, chance * (1.0 - chance), f32::from(to == usize::from(reached)) - chance);
-            }
-        }
-        for (from, to) in point.pairs().filter(|(from, to)| from != to) {
-            let weights = &mut self.odds[from][to];
-            let base = &mut point.pairs[from][to].odds;
-            let now = |at: usize| if at == 0 { base.ln() - BASE_ODDS.0 } else { weights.0[at].into() };
-            let Some(step) = equations[from][to].solve(|at| (-now(at), design.odds_precisions[at])) else { continue };
-            // Far from the optimum a full step overshoots, so none is longer than two prior deviations.
-            let length = step.iter().zip(design.odds_precisions).map(|(step, precision)| step * step * precision);
-            let share = STEP_SHARE / (0.5 * length.sum::<f64>().sqrt()).max(0.5 * step[0].abs()).max(1.0);
-            *base *= (share * step[0]).exp();
-            (1..UNKNOWNS).for_each(|at| weights.0[at] += (share * step[at]) as f32);
-        }
+    /// A step of Newton's method on the weights and the `base` odds of one kind of switch.
+    fn step_odds(&mut self, design: &Design, (from, to): (usize, usize), equations: &Equations, base: &mut f64) {
+        let weights = &mut self.odds[from][to];
+        let now = |at: usize| if at == 0 { base.ln() - BASE_ODDS.0 } else { weights.0[at].into() };
+        let Some(step) = equations.solve(|at| (-now(at), design.odds_precisions[at])) else { return };
+        // Far from the optimum a full step overshoots, so none is longer than two prior deviations.
+        let length = step.iter().zip(design.odds_precisions).map(|(step, precision)| step * step * precision);
+        let share = STEP_SHARE / (0.5 * length.sum::<f64>().sqrt()).max(0.5 * step[0].abs()).max(1.0);
+        *base *= (share * step[0]).exp();
+        (1..UNKNOWNS).for_each(|at| weights.0[at] += (share * step[at]) as f32);
     }
 
     /// The mean of several estimates, rounded as core stores it.
@@ -223,6 +297,31 @@ impl Weights {
             (stored(odds, ODDS_SCALE), (odds * means).sum() as f32),
         ]
     }
+}
+
+/// A transition whose outcome is this near its chance says next to nothing about the odds.
+const LEAST_SURPRISE: f32 = 1e-4;
+
+/// The equations for one kind of switch, from the `departures` out of its state and whether each `arrives` by it.
+fn odds_equations(
+    design: &Design,
+    (from, to): (usize, usize),
+    departures: &[usize],
+    arrives: &[bool],
+    point: &Point,
+    sweep: &Sweep,
+) -> Equations {
+    let mut by_row = vec![Lanes::ZERO; design.columns.len()];
+    chances(sweep, point, from, to, &mut by_row);
+    let term = |(&at, &arrives): (&usize, &bool)| {
+        let chance = by_row[at / WIDTH].0[at % WIDTH];
+        Term { at, weight: chance * (1.0 - chance), weighted_target: f32::from(arrives) - chance }
+    };
+    let mut terms: Vec<Term> = departures.iter().zip(arrives).map(term).collect();
+    terms.retain(|term| term.weighted_target.abs() > LEAST_SURPRISE);
+    let mut equations = Equations::default();
+    equate(&design.rows, &Lanes::ZERO, &terms, &mut equations);
+    equations
 }
 
 fn stored(weights: Lanes, scale: f32) -> [i8; SIGNALS] {

@@ -7,7 +7,7 @@ use std::arch::x86_64::{
 };
 
 use bytemuck::must_cast;
-use plimsoll_core::sampler::{LANES, Launch, VectorUnit, Paths};
+use plimsoll_core::sampler::{LANES, Launch, Paths, VectorUnit};
 
 #[target_feature(enable = "avx2")]
 pub(super) fn step(paths: &mut Paths, launch: &Launch, sums: &mut [i32; LANES]) {

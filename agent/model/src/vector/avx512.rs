@@ -9,7 +9,7 @@ use std::f32::consts::LOG2_E;
 use bytemuck::must_cast;
 use plimsoll_core::filter::emission_index;
 use plimsoll_core::math::{LN_2, ROUND, SERIES};
-use plimsoll_core::sampler::{LANES, Launch, VectorUnit, Paths};
+use plimsoll_core::sampler::{LANES, Launch, Paths, VectorUnit};
 
 #[target_feature(enable = "avx512f")]
 pub(super) fn step(paths: &mut Paths, launch: &Launch, sums: &mut [i32; LANES]) {

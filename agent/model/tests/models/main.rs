@@ -1,8 +1,10 @@
 //! Fitted models against loads whose truth is known.
 
 mod coverage;
+mod far;
 mod field;
 mod predictor;
+mod refit;
 mod select;
 mod shifts;
 mod tracker;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use plimsoll_core::model::Model;
@@ -34,6 +34,17 @@ impl ModelsFile {
                 self.name
             );
         }
+    }
+
+    /// The models, as the start of a fit on samples before `until`. That fit must learn nothing of later ones.
+    pub(super) fn into_start(self, step_seconds: u32, zone: &TimeZone, until: Timestamp) -> Result<Models> {
+        self.check(step_seconds, zone)?;
+        ensure!(
+            self.models.until <= Some(until),
+            "{} was fitted on samples after {until}, where this fit ends",
+            self.name
+        );
+        Ok(self.models)
     }
 
     pub(crate) fn model(&self, id: &str) -> Result<&Model> {

@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use jiff::tz::TimeZone;
 use plimsoll_data::{Trace, printable};
-use plimsoll_model::{History, Kind, Models, Outcome, fit_trace};
+use plimsoll_model::{History, Kind, Models, Outcome, refit_trace};
 
+use super::ModelsFile;
 use super::report::ReportArgs;
 use crate::cli::destination;
 use crate::cli::input::{OptionalClusterArg, SeedArg, Time, TraceArgs};
@@ -31,6 +32,9 @@ pub(crate) struct Args {
     /// The model: default, paper, ar1 or ar2
     #[arg(long, value_name = "NAME", default_value_t)]
     model: Kind,
+    /// Start from these earlier models, which is quicker; it may be the output
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["model", "report"])]
+    start_from: Option<PathBuf>,
     /// List each parameter's 90 % credible interval, and not one row for each VM
     #[arg(long)]
     intervals: bool,
@@ -53,13 +57,17 @@ impl Args {
         let first = self.from.map_or(Ok(0), |from| from.first_index(grid, &zone))?;
         let end = self.until.map_or(Ok(grid.len()), |until| until.end_index(grid, &zone))?;
         ensure!(first < end, "no sample lies between --from and --until");
+        let last = match &self.start_from {
+            Some(path) => ModelsFile::open(path)?.into_start(grid.step_seconds(), &zone, grid.time(end))?,
+            None => Models::new(self.model, grid.step_seconds(), &zone),
+        };
 
         // Opened first, so that a path that cannot be written does not cost a fit.
         let name = || self.output.display().to_string();
         let files = [Some(self.output.as_path()), Some(&self.trace.trace), self.cluster.cluster.as_deref()];
         let mut file = destination::create(&self.output, &files[1..])?;
         let report = self.report.prepare(&trace, first..end, &files)?;
-        let models = fit(&trace, first..end, &zone, self.model, self.seed.seed);
+        let models = refit(&trace, first..end, &last, self.seed.seed);
         file.write_all(models.to_json()?.as_bytes()).and_then(|()| file.commit()).with_context(name)?;
         eprintln!("{}; saved in {}", summary(&models), name());
         report.map_or(Ok(()), |report| report.write(&models, self.seed.seed))?;
@@ -70,10 +78,15 @@ impl Args {
 
 /// Fits with a progress bar, and names the VMs whose models fall short.
 pub(super) fn fit(trace: &Trace, indices: Range<usize>, zone: &TimeZone, kind: Kind, seed: u64) -> Models {
+    refit(trace, indices, &Models::new(kind, trace.grid().step_seconds(), zone), seed)
+}
+
+/// The same, from the `last` models.
+fn refit(trace: &Trace, indices: Range<usize>, last: &Models, seed: u64) -> Models {
     let bar = progress("fitting", trace.vms().len());
-    let models = fit_trace(trace, indices.clone(), zone, kind, seed, &|| bar.inc(1));
+    let models = refit_trace(trace, indices.clone(), last, seed, &|| bar.inc(1));
     bar.finish_and_clear();
-    let (moments, mut warned) = (trace.grid().moments(zone), BTreeMap::<_, Vec<_>>::new());
+    let (moments, mut warned) = (trace.grid().moments(&last.timezone), BTreeMap::<_, Vec<_>>::new());
     for vm in trace.vms() {
         if let Some(warning) = models.vms[&vm.id].warning(&History::of(vm, &moments, indices.clone())) {
             warned.entry(warning).or_default().push(printable(&vm.name));

@@ -8,7 +8,7 @@ use plimsoll_model::{History, Kind, Outcome, fit_vm};
 use crate::measure::{Targets, median, timed};
 use crate::{DAY, TRAINING_DAYS, load_fleet};
 
-const MOST_SECONDS: f64 = 0.3;
+const MOST_SECONDS: f64 = 0.1;
 
 pub(crate) fn run(folder: &Path, targets: &mut Targets) -> Result<()> {
     let (trace, cluster) = load_fleet(folder)?;

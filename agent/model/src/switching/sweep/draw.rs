@@ -1,10 +1,8 @@
 //! Draws a path of states, and the latent numbers that go with it, by forward filtering and backward sampling.
 
-use std::hint::black_box;
-
 use multiversion::multiversion;
 use plimsoll_core::model::{PerPair, STATES};
-use plimsoll_core::sampler::xoshiro;
+use plimsoll_core::sampler::mix;
 use rand::RngExt;
 
 use super::{Ending, Latent, Row, Sweep, place};
@@ -19,7 +17,7 @@ const LEAST_SHARE: f32 = 1e-12;
 impl Sweep {
     /// Draws a path and its latent numbers, and returns the log likelihood of `point`, up to a constant.
     pub(in crate::switching) fn draw(&mut self, point: &Point, random: &mut Random) -> f64 {
-        fill(&mut self.words, random.random());
+        fill(self.words.as_flattened_mut().as_flattened_mut(), random.random());
         let mut height = Lanes::ZERO;
         match point.states {
             1 => draw::<1>(self, point, &mut height),
@@ -30,14 +28,12 @@ impl Sweep {
     }
 }
 
-/// Random bits, from one xoshiro128++ generator in each lane.
+/// Random bits, as SplitMix makes them: the hashes of a sequence that goes up by an odd stride.
 #[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
-fn fill(words: &mut [[[u32; WIDTH]; 2]], mut state: [[u32; WIDTH]; 4]) {
-    for words in words.as_flattened_mut() {
-        let [s0, s1, s2, s3] = black_box(&mut state);
-        for lane in 0..WIDTH {
-            (words[lane], [s0[lane], s1[lane], s2[lane], s3[lane]]) = xoshiro([s0[lane], s1[lane], s2[lane], s3[lane]]);
-        }
+fn fill(words: &mut [u32], [mut counter, stride]: [u32; 2]) {
+    for word in words {
+        *word = mix(counter);
+        counter = counter.wrapping_add(stride | 1);
     }
 }
 

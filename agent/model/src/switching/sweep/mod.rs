@@ -79,18 +79,17 @@ pub(super) struct Sweep {
 }
 
 impl Sweep {
-    /// The number of transitions must be a multiple of [`WIDTH`].
+    /// Here and below, a list with an item for each transition is [interleaved](super::lanes::interleave).
     pub(super) fn new(transitions: &[Transition]) -> Self {
-        let length = transitions.len() / WIDTH;
-        let mut rows = vec![Row::default(); length];
-        for (at, step) in transitions.iter().enumerate() {
-            let row = &mut rows[at % length];
-            let lane = at / length;
-            row.change.0[lane] = step.y - step.last;
-            row.last.0[lane] = step.last;
-            row.pull.0[lane] = step.level - step.last;
-            row.weight.0[lane] = 1.0 / step.elapsed;
-        }
+        let row = |steps: &[Transition; WIDTH]| Row {
+            change: Lanes(steps.map(|step| step.y - step.last)),
+            last: Lanes(steps.map(|step| step.last)),
+            pull: Lanes(steps.map(|step| step.level - step.last)),
+            weight: Lanes(steps.map(|step| 1.0 / step.elapsed)),
+            shifts: PerPair::default(),
+        };
+        let rows: Vec<Row> = transitions.as_chunks().0.iter().map(row).collect();
+        let length = rows.len();
         Self {
             rows,
             rhythm: vec![Default::default(); length],
@@ -103,11 +102,9 @@ impl Sweep {
     }
 
     /// Sets the factors on the odds of switching up and down, for each transition. The signals then add none.
-    pub(super) fn set_factors(&mut self, factors: [&[f32]; 2]) {
-        for (direction, factors) in factors.iter().enumerate() {
-            for (lane, stretch) in factors.chunks(self.rows.len()).enumerate() {
-                self.rhythm.iter_mut().zip(stretch).for_each(|(row, &factor)| row[direction].0[lane] = factor);
-            }
+    pub(super) fn set_factors(&mut self, [up, down]: &[Vec<f32>; 2]) {
+        for ((row, &up), &down) in self.rhythm.iter_mut().zip(up.as_chunks().0).zip(down.as_chunks().0) {
+            *row = [Lanes(up), Lanes(down)];
         }
         for (from, switches) in self.switches.iter_mut().enumerate() {
             let [first, second] = others(from).map(|to| usize::from(to < from));
@@ -127,38 +124,35 @@ impl Sweep {
         self.switches[from][row][place(from, to)] = self.rhythm[row][usize::from(to < from)] * leaning;
     }
 
-    /// The factor on the base odds of a switch, at one transition.
-    pub(super) fn factor(&self, at: usize, from: usize, to: usize) -> f32 {
-        self.switches[from][at % self.rows.len()][place(from, to)].0[at / self.rows.len()]
+    /// The factors on the base odds of a switch, in one row.
+    #[inline(always)]
+    pub(super) fn factors(&self, row: usize, from: usize, to: usize) -> Lanes {
+        self.switches[from][row][place(from, to)]
     }
 
-    /// The weight of each transition in a regression.
-    pub(super) fn weights(&self) -> impl Iterator<Item = f32> {
-        (0..WIDTH).flat_map(|lane| self.latents.iter().map(move |latent| latent.weight.0[lane]))
+    /// The weight of one transition in a regression.
+    #[inline(always)]
+    pub(super) fn weight(&self, at: usize) -> f32 {
+        self.latents[at / WIDTH].weight.0[at % WIDTH]
     }
 
     /// The states before and after each transition.
     pub(super) fn path(&self) -> Vec<[u8; 2]> {
-        let mut path = vec![[0; 2]; WIDTH * self.rows.len()];
-        for (lane, stretch) in path.chunks_mut(self.rows.len()).enumerate() {
-            for (states, latent) in stretch.iter_mut().zip(&self.latents) {
-                *states =
-                    [latent.from.0[lane], latent.to.0[lane]].map(|state| u8::from(state > 0.5) + u8::from(state > 1.5));
-            }
-        }
-        path
+        let row = |latent: &Latent| -> [_; WIDTH] {
+            let from = latent.from.whole();
+            let to = latent.to.whole();
+            std::array::from_fn(|lane| [from[lane] as u8, to[lane] as u8])
+        };
+        self.latents.iter().map(row).collect::<Vec<_>>().into_flattened()
     }
 
     /// Starts over from a guess at the path.
     pub(super) fn set_path(&mut self, path: &[[u8; 2]]) {
         self.starts = [1.0.into(); STATES];
-        for (lane, stretch) in path.chunks(self.rows.len()).enumerate() {
-            for (latent, &[from, to]) in self.latents.iter_mut().zip(stretch) {
-                latent.from.0[lane] = from.into();
-                latent.to.0[lane] = to.into();
-                latent.weight.0[lane] = 1.0;
-                latent.exposure.0[lane] = 1.0;
-            }
+        for (latent, states) in self.latents.iter_mut().zip(path.as_chunks().0) {
+            let from = Lanes(states.map(|[from, _]| from.into()));
+            let to = Lanes(states.map(|[_, to]| to.into()));
+            *latent = Latent { from, to, weight: 1.0.into(), exposure: 1.0.into() };
         }
     }
 }
