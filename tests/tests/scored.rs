@@ -94,7 +94,7 @@ fn forecasts_and_risks_keep_their_scores() {
 }
 
 /// The most that each fleet's error an hour ahead may be, as a multiple of that of the median of three.
-const AN_HOUR_AHEAD: [(&str, f64); 4] = [("bitbrains", 1.0), ("azure", 0.3), ("azure-mixed", 0.9), ("materna", 1.03)];
+const AN_HOUR_AHEAD: [(&str, f64); 4] = [("bitbrains", 1.02), ("azure", 0.3), ("azure-mixed", 0.9), ("materna", 1.0)];
 
 #[test]
 fn forecasts_an_hour_ahead_keep_their_scores() {

@@ -10,6 +10,7 @@ mod cohort;
 pub mod contention;
 pub mod evaluate;
 mod fitting;
+mod habit;
 mod history;
 mod mcmc;
 mod models;
@@ -23,6 +24,7 @@ pub mod vector;
 
 pub use cohort::cohorts;
 pub use fitting::{Fit, Fitted, Kind, LEAST_SAMPLES, LastFit, Outcome, fit_trace, fit_vm, refit_trace, refit_vm};
+pub use habit::HABIT_SECONDS;
 pub use history::History;
 pub use mcmc::{Convergence, Draws, Interval};
 pub use models::{Models, ModelsError};

@@ -7,6 +7,7 @@ use plimsoll_core::model::Model;
 use plimsoll_core::sampler::{Cohort, Guest, LANES, vm_key};
 use plimsoll_core::units::{Cores, Moment, Slot};
 
+use crate::habit::habits;
 use crate::{History, vector};
 
 /// The samples after which a tracker has forgotten how it began. Where history must be fetched, this much is enough.
@@ -67,17 +68,21 @@ impl Tracker {
         Guest { model: &self.model, filter: &self.filter, id: self.key, cohort: self.cohort }
     }
 
-    /// The forecasts of the `steps` samples after `now`. A load above `active` counts as active.
-    pub fn forecast(&self, seed: u32, now: Moment, steps: usize, active: Cores) -> Vec<Forecast> {
-        vector::forecast(self.guest(), seed, now, steps, active)
+    /// The forecasts of the `steps` samples after the end of `history`, which it has followed. Far steps read the last
+    /// [`HABIT_SECONDS`](crate::HABIT_SECONDS) of that. A load above `active` counts as active.
+    pub fn forecast(&self, seed: u32, history: &History, steps: usize, active: Cores) -> Vec<Forecast> {
+        let Some(&now) = history.moments.last() else { return Vec::new() };
+        vector::forecast_with(&habits(history, steps), self.guest(), seed, now, steps, active)
     }
 
     /// The paths that those forecasts sum up, or the first `blocks` of them, laid out as [`vector::paths`] does.
-    pub fn forecast_paths(&self, seed: u32, now: Moment, steps: usize, blocks: u32) -> Vec<i32> {
+    pub fn forecast_paths(&self, seed: u32, history: &History, steps: usize, blocks: u32) -> Vec<i32> {
+        let Some(&now) = history.moments.last() else { return Vec::new() };
         let mut paths = vector::paths(self.guest(), seed, now, steps, 0..blocks);
         if let Some(anchor) = Anchor::of(&self.model, &self.filter) {
+            let habits = habits(history, steps);
             for (step, loads) in paths.chunks_mut(blocks.max(1) as usize * LANES).enumerate() {
-                anchor.gather(step, loads);
+                anchor.gather(step, habits.get(step).copied().flatten(), loads);
             }
         }
         paths

@@ -8,9 +8,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use plimsoll_act::Site;
-use plimsoll_core::units::{Cores, Slot};
+use plimsoll_core::units::Slot;
 use plimsoll_data::{Grid, Sample, Trace, series, stale_steps};
-use plimsoll_model::{Tracker, WARM_UP_STEPS};
+use plimsoll_model::{HABIT_SECONDS, History, Tracker, WARM_UP_STEPS};
 use plimsoll_store::Store;
 use serde::Serialize;
 
@@ -96,17 +96,19 @@ impl Curves {
 
 /// Sums paths that are drawn for each VM alone, so VMs that burst together spread wider than this.
 fn forecast(store: &Store, ids: &[&str], now: Slot, zone: &TimeZone) -> Result<Vec<Ahead>> {
-    let (grid, slots) = window(now, WARM_UP_STEPS as u32)?;
+    let (grid, slots) = window(now, HABIT_SECONDS / STEP)?;
     let (moments, mut sums) = (grid.moments(zone), Vec::<i64>::new());
     for id in ids {
         let Some(fitted) = store.model(id)? else { return Ok(Vec::new()) };
         let mut tracker = Tracker::new(id, &fitted.model);
         let loads = series(grid, &store.samples(id, slots.clone())?, |sample: &Sample| Some(sample.demand.get()));
-        moments.iter().zip(loads).for_each(|(&moment, cores)| tracker.observe(moment, Cores::try_from(cores).ok()));
+        let week = History { samples: &loads, moments: &moments, vcpus: None };
+        let recent = loads.len().saturating_sub(WARM_UP_STEPS);
+        tracker.follow(&History { samples: &loads[recent..], moments: &moments[recent..], ..week });
         if tracker.filter().is_stale(now, stale_steps(STEP) as u32) {
             return Ok(Vec::new());
         }
-        let paths = tracker.forecast_paths(1, moments[moments.len() - 1], AHEAD_STEPS, BLOCKS);
+        let paths = tracker.forecast_paths(1, &week, AHEAD_STEPS, BLOCKS);
         sums.resize(paths.len(), 0);
         sums.iter_mut().zip(paths).for_each(|(sum, millicores)| *sum += i64::from(millicores));
     }

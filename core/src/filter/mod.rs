@@ -17,7 +17,8 @@ pub(crate) use self::ahead::Ahead;
 pub use self::law::emission_index;
 pub(crate) use self::law::{EMISSIONS, Emissions};
 use self::law::{Law, Past};
-pub(crate) use self::restraint::NEAR_STEPS;
+#[doc(hidden)]
+pub use self::restraint::NEAR_STEPS;
 use self::tuning::Tuning;
 use crate::model::{Cues, DRIFT, Model, PerState, Texture, Trail};
 use crate::units::{Cores, Moment, Slot};

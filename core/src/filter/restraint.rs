@@ -7,7 +7,7 @@ use crate::math::bound;
 use crate::model::{Model, PerState, STATES};
 
 /// The first steps of a horizon, whose laws are used as they were fitted.
-pub(crate) const NEAR_STEPS: usize = 3;
+pub const NEAR_STEPS: usize = 3;
 
 /// The share of a stay's change that fades in each further step, on a load that is wholly smooth.
 const FADE: f32 = 0.3;

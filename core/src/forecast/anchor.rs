@@ -9,6 +9,7 @@ use super::quantile;
 use crate::filter::{Filter, NEAR_STEPS};
 use crate::math::bound;
 use crate::model::Model;
+use crate::units::Cores;
 
 /// The samples whose median is the usual load: two hours, at the default step.
 const USUAL_SAMPLES: usize = 24;
@@ -27,13 +28,24 @@ const LAST_PULL: f32 = 0.5;
 /// An even number of loads has two middle ones, which both lie within this share of the middle.
 const MIDDLE: f32 = 0.01;
 
+const MOST_MILLICORES: f32 = 1000.0 * Cores::MAX.get();
+
+/// What the days before say about one step of a horizon, in cores.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Habit {
+    /// The median load at that time of day.
+    pub usual: f32,
+    /// That, plus how far the last hour was above its own.
+    pub shifted: f32,
+}
+
 /// Where one VM has lately been. Loads are in millicores.
 #[derive(Clone, Copy, Debug)]
 pub struct Anchor {
     last: f32,
     usual: f32,
     reach: f32,
-    pull: f32,
+    smoothness: f32,
 }
 
 impl Anchor {
@@ -49,19 +61,26 @@ impl Anchor {
             last: last.millicores() as f32,
             usual: f32::midpoint(quantile(&recent, 0.5 - MIDDLE) as f32, quantile(&recent, 0.5 + MIDDLE) as f32),
             reach: REACH + PERSISTENT_REACH * texture.persistence,
-            pull: LAST_PULL * texture.smoothness(),
+            smoothness: texture.smoothness(),
         })
     }
 
     /// Gives the paths' `loads` at a `step` of the horizon, counted from 0, a new median: the one between their own, the
     /// last sample and the usual load, as far as that is within reach. Only the loads that it passes change.
+    ///
+    /// A `habit` adds two more to choose among, as far as the load is not smooth.
     #[inline(always)]
-    pub fn gather(&self, step: usize, loads: &mut [i32]) {
+    pub fn gather(&self, step: usize, habit: Option<Habit>, loads: &mut [i32]) {
         let Some(far_steps) = step.checked_sub(NEAR_STEPS) else { return };
         let reach = self.reach * bound((far_steps as f32 + 1.0) / GROWING_STEPS, 0.0, 1.0);
         let median = quantile(loads, 0.5);
         let between = bound(median as f32, self.last.min(self.usual), self.last.max(self.usual));
-        let goal = (between + self.pull * (self.last - between) + 0.5) as i32;
+        let with_habit = habit.map_or(between, |Habit { usual, shifted }| {
+            let five = [median as f32, self.last, self.usual, 1000.0 * usual, 1000.0 * shifted];
+            quantile(&five.map(|load| bound(load + 0.5, 0.0, MOST_MILLICORES) as i32), 0.5) as f32
+        });
+        let middle = with_habit + self.smoothness * (between - with_habit);
+        let goal = (middle + LAST_PULL * self.smoothness * (self.last - middle) + 0.5) as i32;
         let passed = match goal.cmp(&median) {
             Ordering::Equal => return,
             Ordering::Greater => quantile(loads, 0.5 - MIDDLE)..=goal.min(quantile(loads, 0.5 + reach)),
@@ -79,7 +98,7 @@ mod tests {
     /// The loads 0 to 999 after an anchor has gathered them.
     fn gathered(last: f32, usual: f32, step: usize) -> [i32; 1000] {
         let mut loads = core::array::from_fn(|load| load as i32);
-        Anchor { last, usual, reach: 0.25, pull: 0.0 }.gather(step, &mut loads);
+        Anchor { last, usual, reach: 0.25, smoothness: 0.0 }.gather(step, None, &mut loads);
         loads
     }
 
@@ -89,6 +108,14 @@ mod tests {
         assert_eq!([median(600.0, 700.0), median(100.0, 400.0), median(100.0, 900.0)], [600, 400, 499]);
         assert_eq!([median(2000.0, 2000.0), median(0.0, 0.0)], [749, 249]);
         assert_eq!(gathered(100.0, 400.0, 11)[499..=500], [400; 2], "whichever middle load a reader takes");
+    }
+
+    #[test]
+    fn a_habit_outvotes_the_model() {
+        let mut loads: [i32; 1000] = core::array::from_fn(|load| load as i32);
+        let anchor = Anchor { last: 400.0, usual: 600.0, reach: 0.25, smoothness: 0.0 };
+        anchor.gather(11, Some(Habit { usual: 0.7, shifted: 0.65 }), &mut loads);
+        assert_eq!(quantile(&loads, 0.5), 600);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 mod anchor;
 
 #[doc(hidden)]
-pub use self::anchor::Anchor;
+pub use self::anchor::{Anchor, Habit};
 use crate::filter::{Ahead, Filter, NEAR_STEPS};
 use crate::math::bound;
 use crate::model::{Model, PerState};
@@ -123,6 +123,21 @@ impl<const BLOCKS: usize> Forecaster<BLOCKS> {
         active: Cores,
         horizon: &mut [Forecast],
     ) {
+        self.forecast_with::<WIDE>(&[], guest, seed, now, active, horizon);
+    }
+
+    /// The same, for a caller that knows the VM's habit at some of the steps.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn forecast_with<const WIDE: bool>(
+        &mut self,
+        habits: &[Option<Habit>],
+        guest: Guest<'_>,
+        seed: u32,
+        now: Moment,
+        active: Cores,
+        horizon: &mut [Forecast],
+    ) {
         let legs = Launch::legs(guest, seed, now, horizon.len());
         let anchor = if horizon.len() > NEAR_STEPS { Anchor::of(guest.model, guest.filter) } else { None };
         for (leg, ((launch, _), forecasts)) in legs.zip(horizon.chunks_mut(MAX_STEPS)).enumerate() {
@@ -134,7 +149,8 @@ impl<const BLOCKS: usize> Forecaster<BLOCKS> {
             for (step, forecast) in forecasts.iter_mut().enumerate() {
                 let loads = self.step::<WIDE>(&launch);
                 if let Some(anchor) = &anchor {
-                    anchor.gather(leg.wrapping_mul(MAX_STEPS).wrapping_add(step), loads);
+                    let step = leg.wrapping_mul(MAX_STEPS).wrapping_add(step);
+                    anchor.gather(step, habits.get(step).copied().flatten(), loads);
                 }
                 let count = loads.len() as f32;
                 let total = loads.iter().fold(0_i64, |total, load| total.wrapping_add(i64::from(*load)));

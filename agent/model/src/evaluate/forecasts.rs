@@ -73,8 +73,9 @@ impl Trial<'_> {
         let mut tracker = Tracker::new(&vm.id, model);
         let mut said = Vec::new();
         for &at in asked {
-            tracker.follow(&History::of(vm, self.moments, 0..at + 1));
-            let horizon = tracker.forecast(self.seed, self.moments[at], self.horizon, Cores::ZERO);
+            let history = History::of(vm, self.moments, 0..at + 1);
+            tracker.follow(&history);
+            let horizon = tracker.forecast(self.seed, &history, self.horizon, Cores::ZERO);
             said.extend(horizon.iter().map(|forecast| (forecast.p50.get(), forecast.p95.get())));
         }
         said
@@ -121,7 +122,7 @@ impl Trial<'_> {
 }
 
 /// Of the values that are not NaN; NaN if there are none.
-fn median(values: impl Iterator<Item = f32>) -> f32 {
+pub(crate) fn median(values: impl Iterator<Item = f32>) -> f32 {
     let values = sorted(values);
     let Some(last) = values.len().checked_sub(1) else { return f32::NAN };
     f32::midpoint(values[last / 2], values[values.len() / 2])

@@ -16,6 +16,7 @@ use plimsoll_core::sampler::MAX_STEPS;
 use plimsoll_core::units::Moment;
 use plimsoll_data::Grid;
 
+pub(crate) use self::forecasts::median;
 pub use self::forecasts::{Case, Losses, Method};
 pub use self::risk::{Band, Calibration, HostLoad, RiskRule};
 pub use self::scores::{Entrant, FleetLosses, Forecasts, Risks};

@@ -11,7 +11,7 @@ use std::iter;
 use std::ops::Range;
 
 use multiversion::multiversion;
-use plimsoll_core::forecast::{Forecast, Forecaster};
+use plimsoll_core::forecast::{Forecast, Forecaster, Habit};
 use plimsoll_core::link::{Controller, Entry};
 use plimsoll_core::sampler::{Estimate, Guest, LANES, Launch, Overflow, Paths, Query};
 use plimsoll_core::units::{Cores, Moment};
@@ -78,11 +78,23 @@ pub fn finish(controller: &mut Controller<Vec<Entry>, Box<Overflow>>) {
 }
 
 /// The forecasts of the `steps` samples after `now`, from 1,024 paths. A load above `active` counts as active.
-#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
 pub fn forecast(guest: Guest<'_>, seed: u32, now: Moment, steps: usize, active: Cores) -> Vec<Forecast> {
+    forecast_with(&[], guest, seed, now, steps, active)
+}
+
+/// The same, with the VM's habit at each step where that is known.
+#[multiversion(targets("x86_64+avx512f+avx512vl+avx512dq+avx512bw", "x86_64+avx2"))]
+pub(crate) fn forecast_with(
+    habits: &[Option<Habit>],
+    guest: Guest<'_>,
+    seed: u32,
+    now: Moment,
+    steps: usize,
+    active: Cores,
+) -> Vec<Forecast> {
     let mut horizon = vec![Forecast::default(); steps];
     let mut forecaster = Forecaster::<16>::new();
     forecaster.use_wide_step(Unit::widest().step());
-    forecaster.forecast::<true>(guest, seed, now, active, &mut horizon);
+    forecaster.forecast_with::<true>(habits, guest, seed, now, active, &mut horizon);
     horizon
 }

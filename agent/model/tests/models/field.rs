@@ -92,11 +92,11 @@ fn the_last_steps_of_two_hours_follow_the_clock_too() {
     // At 06:20, work begins in the twentieth step.
     let now = 11 * DAY + 76;
     tracker.follow(&history(&samples, &moments, now + 1));
-    let forecasts = tracker.forecast(1, moments[now], 24, Cores::saturating(1.0));
+    let forecasts = tracker.forecast(1, &history(&samples, &moments, now + 1), 24, Cores::saturating(1.0));
     assert!(forecasts[17].active.get() < 0.2 && forecasts[23].active.get() > 0.5, "{forecasts:?}");
 
     // The console draws the same paths.
-    let paths = tracker.forecast_paths(1, moments[now], 24, 16);
+    let paths = tracker.forecast_paths(1, &history(&samples, &moments, now + 1), 24, 16);
     let active = paths[23 * 1024..].iter().filter(|&&millicores| millicores > 1000).count();
     assert_eq!(active as f32 / 1024.0, forecasts[23].active.get());
 }
@@ -115,7 +115,9 @@ fn a_cycle_of_no_whole_number_of_steps_is_foreseen_with_its_height() {
         let mut errors = [0.0; 3];
         for at in 6 * DAY..8 * DAY - 3 {
             tracker.follow(&history(&samples, &moments, at + 1));
-            for (step, forecast) in tracker.forecast(1, moments[at], 3, Cores::ZERO).iter().enumerate() {
+            for (step, forecast) in
+                tracker.forecast(1, &history(&samples, &moments, at + 1), 3, Cores::ZERO).iter().enumerate()
+            {
                 errors[step] += (forecast.p50.get() - samples[at + 1 + step]).abs() / (2 * DAY) as f32;
             }
         }

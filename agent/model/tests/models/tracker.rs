@@ -35,7 +35,7 @@ fn the_warm_up_is_as_good_as_all_history() {
         let [all, recent] = [0, end - WARM_UP_STEPS].map(|from| {
             let mut tracker = Tracker::new("vm", &model);
             tracker.follow(&History { samples: &samples[from..end], moments: &moments[from..end], vcpus: None });
-            tracker.forecast(1, moments[end - 1], 3, Cores::ZERO)[2].p95.get()
+            tracker.forecast(1, &history(&samples, &moments, end), 3, Cores::ZERO)[2].p95.get()
         });
         assert!((recent / all - 1.0).abs() < 0.05, "{recent} against {all} at {end}");
     }

@@ -138,10 +138,11 @@ impl Follower<'_> {
     /// Takes in the samples up to the last of `moments`, and forecasts from there.
     fn advance(&mut self, moments: &[Moment], schedule: Schedule, seed: u32, active: Cores) {
         let (Some(tracker), Some(&now)) = (&mut self.tracker, moments.last()) else { return };
-        tracker.follow(&History::of(self.vm, moments, 0..moments.len()));
+        let history = History::of(self.vm, moments, 0..moments.len());
+        tracker.follow(&history);
         self.horizon.clear();
         if !tracker.filter().is_stale(now.slot(), schedule.stale) {
-            self.horizon = tracker.forecast(seed, now, schedule.horizon, active);
+            self.horizon = tracker.forecast(seed, &history, schedule.horizon, active);
         }
     }
 }
