@@ -170,11 +170,10 @@ impl Moment {
     /// Seconds since local Monday 00:00.
     const fn second_of_week(self) -> u32 {
         const WEEK: u32 = 7 * DAY;
-        // A small processor divides 64 bits in software, which is not needed before the year 2106.
-        let utc = match self.slot.0.checked_mul(self.step_seconds) {
-            Some(seconds) => seconds % WEEK,
-            None => (self.slot.0 as u64 * self.step_seconds as u64 % WEEK as u64) as u32,
-        };
+        // The product of slot and step, in two parts that fit 32 bits: a small processor divides 64 in software.
+        let slot = self.slot.0 % WEEK;
+        let high = slot.wrapping_mul(self.step_seconds >> 8) % WEEK;
+        let utc = ((high << 8) + slot * (self.step_seconds & 0xFF)) % WEEK;
         // The epoch fell on a Thursday.
         (utc + 3 * DAY).wrapping_add_signed(self.utc_offset_seconds) % WEEK
     }
@@ -191,6 +190,16 @@ mod tests {
         let (utc, amsterdam) = (Moment::new(slot, 300, 0).unwrap(), Moment::new(slot, 300, 7200).unwrap());
         assert_eq!((utc.second_of_day(), utc.is_weekend()), (81_000, false));
         assert_eq!((amsterdam.second_of_day(), amsterdam.is_weekend()), (1800, true));
+    }
+
+    #[test]
+    fn the_second_of_the_week_is_that_of_wide_arithmetic() {
+        for slot in [0, 604_799, 5_891_904, u32::MAX] {
+            for step in [1, 255, 300, 86_399, 86_400] {
+                let wide = (u64::from(slot) * u64::from(step) + 3 * 86_400) % 604_800;
+                assert_eq!(u64::from(Moment::new(Slot(slot), step, 0).unwrap().second_of_week()), wide);
+            }
+        }
     }
 
     #[test]

@@ -79,7 +79,6 @@ impl Predictor {
     ///
     /// What exceeds the capacity is waited for and not used. Taken for usage, it would lie far outside anything that the
     /// equation was fitted to, and give 0 or 100 %.
-    #[doc(hidden)]
     pub fn forecast_from_demand<'a>(
         &self,
         now: Slot,

@@ -13,25 +13,33 @@ pub(super) struct Assessment {
     pub(super) load: Cores,
     /// The first VM whose expected load is still to come.
     expecting: Option<usize>,
-    /// Ready needs the expected load in every step of the horizon, and the reading only in the first.
     expected_steps: u8,
 }
 
 impl Assessment {
-    pub(super) fn start(query: Query, load: Cores, with_ready: bool, sampler: &mut Overflow) -> Self {
-        sampler.restart();
-        Self { query, load, expecting: Some(0), expected_steps: if with_ready { query.steps } else { 1 } }
+    pub(super) fn start(query: Query, load: Cores, expected_steps: u8) -> Self {
+        Self { query, load, expecting: Some(0), expected_steps }
+    }
+
+    pub(super) fn is_at_start(&self) -> bool {
+        self.expecting == Some(0)
+    }
+
+    /// Starts again, because another assessment has used the sampler.
+    pub(super) fn rewind(&mut self) {
+        self.expecting = Some(0);
     }
 
     /// Works for about `budget` steps of one block of paths.
     #[inline(always)]
-    pub(super) fn advance<const WIDE: bool>(
+    pub(super) fn advance<const WIDE: bool, const ROWS: usize>(
         &mut self,
         table: &mut [Entry],
-        sampler: &mut Overflow,
+        sampler: &mut Overflow<ROWS>,
         budget: u32,
     ) -> Option<Estimate> {
         if let Some(first) = self.expecting {
+            sampler.restart();
             self.expect(table, first, budget);
             return None;
         }

@@ -2,22 +2,21 @@
 
 use core::borrow::BorrowMut;
 
-use super::assessment::Assessment;
 use super::envelope::outline;
+use super::ledger::Ledger;
 use super::message::Cargo;
-use super::reading::Circumstances;
 use super::session::{Session, Turn};
 use super::status::count;
 use super::table::{self, Entry};
 use super::wake::Wake;
 use super::{
     Answer, Counters, Header, MAX_MESSAGE, MAX_WAKE_SECONDS, Page, Power, Reading, Reason, Refusal, Reply, Request,
-    Resident, Risk, Settings, Status, Timings, VERSION, WakeDelay,
+    Resident, Source, Status, Timings, VERSION, WHOLE_HOST, WakeDelay, Watch,
 };
 use crate::contention::{Guest, Predictor};
 use crate::correction::Correction;
-use crate::sampler::{Estimate, Event, Overflow};
-use crate::units::{Cores, Moment, Slot};
+use crate::sampler::{Overflow, USUAL_ROWS};
+use crate::units::{Moment, Slot};
 
 /// The steps of one block of paths in a slice: well under 200,000 instructions on a Cortex-M4F.
 const SLICE: u32 = 16;
@@ -53,50 +52,19 @@ impl Pins {
 /// What a session has told the controller, apart from its VMs.
 #[derive(Debug)]
 struct Told {
-    settings: Option<Settings>,
+    ledger: Ledger,
     predictor: Option<Predictor>,
-    correction: Correction,
     committed: Option<Slot>,
-    assessment: Option<Assessment>,
-    /// The last answer reached. The pins hold it while the next is pending.
-    verdict: Answer,
-    verdict_age_ms: Option<u32>,
-    circumstances: Option<Circumstances>,
-    /// Whether the table is still the one that the verdict came from.
+    /// Whether the table is still the one that the last answer was asked of.
     unchanged: bool,
 }
 
 impl Told {
-    const NOTHING: Self = Self {
-        settings: None,
-        predictor: None,
-        correction: Correction::new(),
-        committed: None,
-        assessment: None,
-        verdict: Answer::Unknown(Reason::NoStep),
-        verdict_age_ms: None,
-        circumstances: None,
-        unchanged: false,
-    };
-
-    fn reach(&mut self, verdict: Answer) {
-        (self.verdict, self.verdict_age_ms, self.assessment, self.unchanged) = (verdict, Some(0), None, true);
-    }
-
-    fn conclude(&mut self, Assessment { query, load, .. }: Assessment, sampled: Estimate, expected_load: Cores) {
-        let slot = query.now.slot();
-        let corrected = match query.event {
-            Event::AnyStep => self.correction.correct(slot, query.steps, sampled.risk()),
-            _ => sampled.risk(),
-        };
-        let alert = self.settings.is_some_and(|settings| corrected > settings.0.limit);
-        self.circumstances =
-            self.settings.map(|settings| Circumstances { limit: settings.0.limit, load, expected_load });
-        self.reach(Answer::Known(Risk { slot, corrected, sampled, alert }));
-    }
+    const NOTHING: Self = Self { ledger: Ledger::BLANK, predictor: None, committed: None, unchanged: false };
 }
 
-/// One host's controller. `T` holds its table of VMs, and `S` the sampler's working memory.
+/// One host's controller. `T` holds its table of VMs, `S` the sampler's working memory of `ROWS` rows, and `W` the
+/// [`Watch`] if it has one.
 ///
 /// Call [`handle`](Self::handle) with each message, [`work`](Self::work) while it [has work](Self::has_work), and
 /// [`tick`](Self::tick) after either and at least every 100 ms.
@@ -112,29 +80,51 @@ impl Told {
 /// assert_eq!(Reply::decode(body), Some(Reply::Welcome { capacity: 8 }));
 /// ```
 #[derive(Debug)]
-pub struct Controller<T, S> {
+pub struct Controller<T, S, W = &'static mut Watch, const ROWS: usize = USUAL_ROWS> {
     table: T,
     sampler: S,
+    watch: Option<W>,
     session: Session,
     told: Told,
     wake: Wake,
-    uptime_ms: u64,
+    uptime_seconds: u32,
+    /// Into the next second. A small processor would divide 64 bits of milliseconds in software.
+    uptime_ms: u32,
     counters: Counters,
     timings: Timings,
 }
 
 impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
     /// A controller just after reset, with room for as many VMs as `table` has entries.
-    pub fn new(mut table: T, sampler: S) -> Self {
+    pub fn new(table: T, sampler: S) -> Self {
+        Self::of(table, sampler, None)
+    }
+}
+
+impl<T, S, W, const ROWS: usize> Controller<T, S, W, ROWS>
+where
+    T: BorrowMut<[Entry]>,
+    S: BorrowMut<Overflow<ROWS>>,
+    W: BorrowMut<Watch>,
+{
+    /// [`Controller::new`] for a board that [measures](Watch::measure) its host's load. The smallest has no table:
+    /// `[Entry; 0]`.
+    pub fn watching(table: T, sampler: S, watch: W) -> Self {
+        Self::of(table, sampler, Some(watch))
+    }
+
+    fn of(mut table: T, sampler: S, watch: Option<W>) -> Self {
         // Hidden from the optimiser, which would spend flash on unrolling it.
         table.borrow_mut().iter_mut().for_each(|entry| *core::hint::black_box(entry) = Entry::VACANT);
         let (counters, timings) = Default::default();
         Self {
             table,
             sampler,
+            watch,
             session: Session::NONE,
             told: Told::NOTHING,
             wake: Wake::new(),
+            uptime_seconds: 0,
             uptime_ms: 0,
             counters,
             timings,
@@ -165,7 +155,7 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
         vm: &[u8],
     ) -> Result<&'a Request<()>, Refusal> {
         match self.session.admit(header, matches!(request, Ok(Request::Hello)))? {
-            Turn::Visitor if request?.is_query() => {}
+            Turn::Visitor if request?.is_query() => self.may_answer(request?)?,
             Turn::Visitor => return Err(Refusal::NoSession),
             Turn::Repeat(outcome) => {
                 count(&mut self.counters.repeats);
@@ -180,6 +170,10 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
             }
         }
         request
+    }
+
+    fn may_answer<V: Cargo>(&self, query: &Request<V>) -> Result<(), Refusal> {
+        if matches!(query, Request::Watch) && self.watch.is_none() { Err(Refusal::NoMeter) } else { Ok(()) }
     }
 
     /// Answers a request that has taken effect or been refused, or else is of another version.
@@ -224,10 +218,24 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
         install: impl FnOnce(&mut Entry, &V) -> Result<(), Refusal>,
         extend: impl FnOnce(&mut Resident, &V::Extension) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
+        let has_no_table = self.has_no_table();
         let (told, table) = (&mut self.told, self.table.borrow_mut());
+        let watch = self.watch.as_mut().map(W::borrow_mut).ok_or(Refusal::NoMeter);
         let is_new = |moment: Moment| told.committed.is_none_or(|last| last < moment.slot());
         match *request {
-            Request::Status | Request::Answer | Request::Ready { .. } => return Ok(()),
+            Request::Status | Request::Answer | Request::Ready { .. } | Request::Watch => {
+                return self.may_answer(request);
+            }
+            Request::Install { index: WHOLE_HOST, ref vm } => {
+                let watch = watch?;
+                return install(table::room(&mut watch.whole, 0)?, vm).map(|()| watch.disarm());
+            }
+            Request::Extend { index: WHOLE_HOST, ref extension } => {
+                let watch = watch?;
+                return extend(table::resident(&mut watch.whole, 0)?, extension).map(|()| watch.disarm());
+            }
+            Request::Arm { terms, ref correction } => return watch?.arm(terms, correction),
+            Request::Pace(pace) => return watch.map(|watch| watch.keep_pace(pace)),
             Request::Wake(Some(seconds)) if seconds > MAX_WAKE_SECONDS => return Err(Refusal::OutOfRange),
             Request::Wake(Some(_)) if self.wake.power() == Power::Unwired => return Err(Refusal::Unwired),
             Request::Wake(seconds) => {
@@ -237,6 +245,7 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
             Request::Samples { moment, .. } | Request::Commit { moment, .. } if !is_new(moment) => {
                 return Err(Refusal::OldSlot);
             }
+            Request::Samples { .. } | Request::Commit { .. } if has_no_table => return Err(Refusal::TableFull),
             Request::Commit { moment, vms, assess } => return self.commit(moment, vms, assess),
             Request::Samples { moment, ref samples } => table::measure(table, moment, samples.items())?,
             Request::Hello => {
@@ -244,13 +253,13 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
                 *told = Told::NOTHING;
                 count(&mut self.counters.sessions);
             }
-            Request::Configure(settings) => told.settings = Some(settings),
+            Request::Configure(settings) => told.ledger.settings = Some(settings),
             Request::Install { index, ref vm } => install(table::room(table, index.into())?, vm)?,
             Request::Extend { index, ref extension } => extend(table::resident(table, index.into())?, extension)?,
             Request::Never(ref never) => match *never {},
             Request::Truncate { vms } => table::truncate(table, vms.into()),
             Request::Predictor(predictor) => told.predictor = predictor,
-            Request::Correction(correction) => told.correction = correction,
+            Request::Correction(correction) => told.ledger.correction = correction,
         }
         self.abandon();
         Ok(())
@@ -259,14 +268,14 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
     /// An assessment that went on after a change would mix two states of the host.
     fn abandon(&mut self) {
         self.told.unchanged = false;
-        if self.told.assessment.take().is_some() {
-            self.told.verdict = Answer::Unknown(Reason::NoStep);
+        if self.told.ledger.assessment.take().is_some() {
+            self.told.ledger.verdict = Answer::Unknown(Reason::NoStep);
             count(&mut self.counters.abandoned);
         }
     }
 
     fn commit(&mut self, moment: Moment, vms: u32, assess: bool) -> Result<(), Refusal> {
-        let settings = self.told.settings.ok_or(Refusal::NotConfigured)?;
+        let settings = self.told.ledger.settings.ok_or(Refusal::NotConfigured)?;
         self.abandon();
         count(&mut self.counters.steps);
         let (told, table, slot) = (&mut self.told, self.table.borrow_mut(), moment.slot());
@@ -278,17 +287,10 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
             let stale = |index| Answer::Unknown(Reason::StaleVm { index: index as u16 });
             table::load(table, slot, settings.0.stale_steps).map_err(stale)
         };
-        told.correction.observe(slot, load.ok(), settings.0.cores);
-        match load {
-            Err(verdict) => told.reach(verdict),
-            Ok(load) if assess => {
-                let with_ready = told.predictor.is_some();
-                told.assessment =
-                    Some(Assessment::start(settings.query(moment), load, with_ready, self.sampler.borrow_mut()));
-                self.timings.assessment = 0;
-            }
-            Ok(_) => {}
-        }
+        // Ready needs the expected load in every step of the horizon, and the reading only in the first.
+        let expected_steps = if told.predictor.is_some() { settings.horizon() } else { 1 };
+        told.ledger.end_step(moment, load, assess.then_some(expected_steps));
+        told.unchanged = told.ledger.assessment.is_some();
         Ok(())
     }
 
@@ -298,13 +300,20 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
             Request::Hello => Reply::Welcome { capacity: self.capacity() },
             Request::Status => Reply::Status(self.status()),
             Request::Answer => Reply::Answer(self.answer()),
+            Request::Ready { .. } if self.has_no_table() => Reply::Ready(Page::new([])),
             Request::Ready { step, first } => self.ready(step, first),
+            Request::Watch if let Some(watch) = self.watch() => {
+                Reply::Watch(watch.status(watch.outranks(&self.told.ledger)))
+            }
             _ => Reply::Done,
         }
     }
 
     fn ready(&self, step: u8, first: u16) -> Reply {
-        let Told { predictor: Some(predictor), settings: Some(settings), unchanged: true, .. } = &self.told else {
+        let Told {
+            predictor: Some(predictor), ledger: Ledger { settings: Some(settings), .. }, unchanged: true, ..
+        } = &self.told
+        else {
             return Reply::Ready(Page::new([]));
         };
         let (Answer::Known(risk), true) = (self.answer(), step < settings.horizon()) else {
@@ -318,7 +327,7 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
 
     /// Whether an assessment is under way.
     pub fn has_work(&self) -> bool {
-        self.told.assessment.is_some()
+        self.told.ledger.assessment.is_some() || self.watch().is_some_and(|watch| watch.ledger.assessment.is_some())
     }
 
     /// Does one slice of the assessment, if one is under way.
@@ -331,29 +340,63 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
     /// callers compiled for a vector unit, changes the answer.
     #[inline(always)]
     pub fn work_for<const WIDE: bool>(&mut self, budget: u32) {
-        let Some(assessment) = &mut self.told.assessment else { return };
-        if let Some(sampled) = assessment.advance::<WIDE>(self.table.borrow_mut(), self.sampler.borrow_mut(), budget) {
-            let assessment = *assessment;
-            self.told.conclude(assessment, sampled, table::expected_load(self.table.borrow()));
+        let samples = &mut self.told.ledger;
+        // They share the sampler, and the host, which waits for its answer, goes first.
+        let (ledger, table) = match self.watch.as_mut().map(W::borrow_mut) {
+            Some(watch) if samples.assessment.is_none() => (&mut watch.ledger, &mut watch.whole[..]),
+            watch => {
+                if let Some(overtaken) = watch.and_then(|watch| watch.ledger.assessment.as_mut()) {
+                    overtaken.rewind();
+                }
+                (samples, self.table.borrow_mut())
+            }
+        };
+        if ledger.assessment.is_some_and(|assessment| assessment.is_at_start()) {
+            self.timings.assessment = 0;
         }
+        ledger.work::<WIDE, ROWS>(table, self.sampler.borrow_mut(), budget);
     }
 
     /// Lets time pass, and returns the levels that the pins should have.
     pub fn tick(&mut self, elapsed_ms: u32, power: Power) -> Pins {
         const SILENT: Answer = Answer::Unknown(Reason::HostSilent);
-        self.uptime_ms = self.uptime_ms.saturating_add(elapsed_ms.into());
-        let told = &mut self.told;
-        if let (Some(age), Some(settings)) = (&mut told.verdict_age_ms, told.settings) {
-            *age = age.saturating_add(elapsed_ms);
-            if *age / 1000 >= settings.0.silence_seconds && told.verdict != SILENT {
-                told.verdict = SILENT;
-                count(&mut self.counters.silences);
-            }
+        let ms = self.uptime_ms.saturating_add(elapsed_ms);
+        self.uptime_seconds = self.uptime_seconds.wrapping_add(ms / 1000);
+        self.uptime_ms = ms % 1000;
+        let samples = &mut self.told.ledger;
+        samples.grow_older(elapsed_ms);
+        if let (Some(age), Some(settings)) = (samples.age_seconds(), samples.settings)
+            && age >= settings.0.silence_seconds
+            && samples.verdict != SILENT
+        {
+            samples.verdict = SILENT;
+            count(&mut self.counters.silences);
+        }
+        if let Some(watch) = self.watch_mut() {
+            watch.tick(elapsed_ms, power);
         }
         let power_button = self.wake.tick(elapsed_ms, power);
-        match told.verdict {
+        match self.shown().0.verdict {
             Answer::Known(risk) => Pins { alert: risk.alert, valid: true, power_button },
             _ => Pins { alert: false, valid: false, power_button },
+        }
+    }
+
+    /// The watch, if it has one.
+    pub fn watch(&self) -> Option<&Watch> {
+        self.watch.as_ref().map(W::borrow)
+    }
+
+    /// The same, to give it a measurement or restore it.
+    pub fn watch_mut(&mut self) -> Option<&mut Watch> {
+        self.watch.as_mut().map(W::borrow_mut)
+    }
+
+    /// Whose answer the pins and sensors show.
+    fn shown(&self) -> (&Ledger, Source) {
+        match self.watch() {
+            Some(watch) if watch.outranks(&self.told.ledger) => (&watch.ledger, Source::Board),
+            _ => (&self.told.ledger, Source::Host),
         }
     }
 
@@ -374,16 +417,16 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
         self.timings.longest_slice = self.timings.longest_slice.max(micros);
     }
 
-    /// The present answer.
+    /// The present answer from the host's samples.
     pub fn answer(&self) -> Answer {
-        if self.has_work() { Answer::Pending } else { self.told.verdict }
+        self.told.ledger.answer()
     }
 
     /// What a sensor shows: the last answer reached, also while the next is pending.
     #[inline(never)]
     pub fn reading(&self) -> Reading {
-        let Told { verdict, verdict_age_ms, circumstances, settings, .. } = self.told;
-        Reading::of(verdict, verdict_age_ms.map(|ms| ms / 1000), circumstances, settings)
+        let (ledger, source) = self.shown();
+        Reading { utilization: self.watch().and_then(Watch::utilization), ..ledger.reading(source) }
     }
 
     /// What is left of the wake delay, for a port to store where a reset does not reach.
@@ -408,7 +451,13 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
 
     /// The host's correction as it now stands.
     pub fn correction(&self) -> Correction {
-        self.told.correction
+        self.told.ledger.correction
+    }
+
+    /// For `[Entry; 0]` the compiler knows this, and leaves out the code that only VMs need.
+    #[inline(always)]
+    fn has_no_table(&self) -> bool {
+        self.table.borrow().is_empty()
     }
 
     fn capacity(&self) -> u16 {
@@ -417,12 +466,12 @@ impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Controller<T, S> {
 
     fn status(&self) -> Status {
         Status {
-            uptime_seconds: (self.uptime_ms / 1000) as u32,
+            uptime_seconds: self.uptime_seconds,
             epoch: self.session.epoch,
             capacity: self.capacity(),
             vms: table::len(self.table.borrow()) as u16,
             answer: self.answer(),
-            answer_age_seconds: self.told.verdict_age_ms.map(|ms| ms / 1000),
+            answer_age_seconds: self.told.ledger.age_seconds(),
             power: self.wake.power(),
             wake_seconds: self.wake.remaining_seconds(),
             counters: Counters { wakes: self.wake.presses, dropped_wakes: self.wake.dropped, ..self.counters },

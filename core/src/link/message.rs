@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Extension, Resident, Settings, Status};
+use super::{Extension, Pace, Resident, Settings, Status, Terms, WatchStatus};
 use crate::contention::{Predictor, Ready};
 use crate::correction::Correction;
 use crate::sampler::Estimate;
@@ -28,7 +28,7 @@ impl Cargo for () {
 #[non_exhaustive]
 #[allow(clippy::large_enum_variant, reason = "there is no allocator to box a variant with")]
 pub enum Request<V: Cargo = Resident> {
-    /// Starts a session with an empty table. Only the wake delay and the counters carry over.
+    /// Starts a session with an empty table. Only the wake delay, the watch and the counters carry over.
     Hello,
     /// Asks for the controller's [`Status`].
     Status,
@@ -46,7 +46,7 @@ pub enum Request<V: Cargo = Resident> {
     /// Replaces the VM at `index`, or adds one just after the last. A message holds only the
     /// [plain](Resident::plain) VM: see [`Resident::requests`].
     Install {
-        /// Its place in the table.
+        /// Its place in the table, or [`WHOLE_HOST`](super::WHOLE_HOST).
         index: u16,
         /// The VM.
         vm: V,
@@ -79,15 +79,25 @@ pub enum Request<V: Cargo = Resident> {
     /// Sets the wake delay in seconds, or clears it.
     Wake(Option<u32>),
     /// The published vectors show 12 as a kind that no controller knows, so it is never used.
-    #[doc(hidden)]
     Never(Never),
-    /// Gives the VM at `index` its model's response. A controller that does not know this request keeps the plain model.
+    /// Gives the VM at `index` its model's response.
     Extend {
         /// Its place in the table.
         index: u16,
         /// What [`Request::Install`] left out.
         extension: V::Extension,
     },
+    /// Asks for the [`WatchStatus`].
+    Watch,
+    /// Puts the model that was installed at [`WHOLE_HOST`](super::WHOLE_HOST) to use.
+    Arm {
+        /// How, and until when.
+        terms: Terms,
+        /// What its risk is corrected by.
+        correction: Correction,
+    },
+    /// Sets the watch's clock and settings.
+    Pace(Pace),
 }
 
 /// What no message can hold.
@@ -95,13 +105,13 @@ pub enum Request<V: Cargo = Resident> {
 pub enum Never {}
 
 /// The number of kinds of [`Request`], and the one among them that is never used.
-pub(super) const KINDS: u8 = 14;
+pub(super) const KINDS: u8 = 17;
 pub(super) const UNUSED_KIND: u8 = 12;
 
 impl<V: Cargo> Request<V> {
     /// Whether it changes nothing, and so needs no session.
     pub(super) fn is_query(&self) -> bool {
-        matches!(self, Self::Status | Self::Answer | Self::Ready { .. })
+        matches!(self, Self::Status | Self::Answer | Self::Ready { .. } | Self::Watch)
     }
 }
 
@@ -132,6 +142,8 @@ pub enum Reply {
     Answer(Answer),
     /// See [`Request::Ready`]. `None` is *unavailable*, and an empty page is the end.
     Ready(Page<Option<Ready>, 32>),
+    /// See [`Request::Watch`].
+    Watch(WatchStatus),
 }
 
 /// Why a request was refused.
@@ -159,6 +171,10 @@ pub enum Refusal {
     OldSlot,
     #[error("it has no power pins, so it cannot wake the host")]
     Unwired,
+    #[error("its board does not measure the host's load")]
+    NoMeter,
+    #[error("the request is not sealed with its key")]
+    BadSeal,
 }
 
 /// What was measured of one VM in one step. `None` is a missing sample.
@@ -224,6 +240,12 @@ pub enum Reason {
     StaleVm { index: u16 },
     #[error("the host has gone silent")]
     HostSilent,
+    #[error("it has no model of the whole host, or that is too old")]
+    NoModel,
+    #[error("the board measured nothing in the last step")]
+    NotMeasured,
+    #[error("the host is off")]
+    HostOff,
 }
 
 /// The probability that the host overflows within the horizon.

@@ -29,22 +29,26 @@ pub struct Resident {
     pub recent: Recent,
 }
 
+/// A place to read a model into. It is all zeros, which take no room in flash.
+const NO_PARAMETERS: Parameters = Parameters {
+    states: 0,
+    offset: 0.0,
+    cap: Cores::ZERO,
+    level_rate: 0.0,
+    noise: Noise::Normal,
+    adaptive: false,
+    emissions: [[Emission { c: 0.0, a: 0.0, b: 0.0, s: 0.0 }; _]; _],
+    rhythm: Rhythm::Constant([[0.0; _]; _]),
+};
+
 impl Resident {
     /// A place to read a VM into. Its model is not valid.
-    pub(super) const BLANK: Self = {
-        let parameters = Parameters {
-            states: 0,
-            offset: 0.0,
-            cap: Cores::ZERO,
-            level_rate: 0.0,
-            noise: Noise::Normal,
-            adaptive: false,
-            emissions: [[Emission::UNUSED; _]; _],
-            rhythm: Rhythm::Constant([[0.0; _]; _]),
-        };
-        let model = Model { parameters, response: None };
+    // As a constant it would be copied whole out of flash.
+    #[inline(always)]
+    pub(super) const fn blank() -> Self {
+        let model = Model { parameters: NO_PARAMETERS, response: None };
         Self { key: 0, vcpus: 0, cohort: Cohort::NONE, model, filter: Filter::new(), recent: Recent::new() }
-    };
+    }
 
     /// Writes what `Deserialize` would give into a `blank` VM, which is only asked for once the bytes are known to be
     /// good. Serde copies the model at each level of nesting, for many KiB of stack.
@@ -52,7 +56,7 @@ impl Resident {
     pub(super) fn read<'a>(bytes: &[u8], blank: impl FnOnce() -> &'a mut Self) -> Result<(), Refusal> {
         let mut input = Input(bytes);
         let (key, vcpus, cohort) = input.next()?;
-        let mut raw = Self::BLANK.model.parameters;
+        let mut raw = NO_PARAMETERS;
         input.parameters(&mut raw)?;
         let memory = Some(input.next::<Memory>()?).filter(Memory::is_valid).ok_or(Refusal::OutOfRange)?;
         let recent = input.next()?;
@@ -142,7 +146,7 @@ mod tests {
 
     fn both_readers_agree(bytes: &[u8]) -> Option<Resident> {
         let mut read = None;
-        let outcome = Resident::read(bytes, || read.insert(Resident::BLANK));
+        let outcome = Resident::read(bytes, || read.insert(Resident::blank()));
         let plain = take(bytes).ok().and_then(|(vm, rest)| rest.is_empty().then_some(vm));
         assert_eq!((read, outcome.is_ok()), (plain, plain.is_some()));
         read

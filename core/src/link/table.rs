@@ -13,17 +13,22 @@ const _: () = assert!(size_of::<Entry>() <= 1536);
 
 impl Entry {
     /// Room that is not in use.
-    pub const VACANT: Self = Self(None);
+    pub const VACANT: Self = Self::vacant();
+
+    /// The same at run time, where the constant would be copied whole out of flash.
+    #[inline(always)]
+    pub(super) const fn vacant() -> Self {
+        Self(None)
+    }
 
     pub(super) fn of(vm: Resident) -> Self {
-        Self(Some(Tenant { vm, measured: None, expected: [Cores::ZERO; MAX_STEPS] }))
+        Self(Some(Tenant::of(vm)))
     }
 
     /// Becomes the entry of the VM in `bytes`, or stays as it is.
     #[inline(never)]
     pub(super) fn read(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
-        const BLANK: Tenant = Tenant { vm: Resident::BLANK, measured: None, expected: [Cores::ZERO; MAX_STEPS] };
-        Resident::read(bytes, move || &mut self.0.insert(BLANK).vm)
+        Resident::read(bytes, move || &mut self.0.insert(Tenant::of(Resident::blank())).vm)
     }
 }
 
@@ -37,6 +42,11 @@ pub(super) struct Tenant {
 }
 
 impl Tenant {
+    #[inline(always)]
+    fn of(vm: Resident) -> Self {
+        Self { vm, measured: None, expected: [Cores::ZERO; MAX_STEPS] }
+    }
+
     pub(super) fn guest(&self) -> Guest<'_> {
         Guest { model: &self.vm.model, filter: &self.vm.filter, id: self.vm.key, cohort: self.vm.cohort }
     }
@@ -61,7 +71,7 @@ pub(super) fn len(table: &[Entry]) -> usize {
 /// The entry at `index`, if a VM may be installed there.
 pub(super) fn room(table: &mut [Entry], index: usize) -> Result<&mut Entry, Refusal> {
     let leaves_a_hole = index > len(table);
-    let entry = table.get_mut(index).filter(|_| index < usize::from(u16::MAX)).ok_or(Refusal::TableFull)?;
+    let entry = table.get_mut(index).ok_or(Refusal::TableFull)?;
     if leaves_a_hole { Err(Refusal::NoSuchVm) } else { Ok(entry) }
 }
 

@@ -16,21 +16,21 @@ use crate::units::{Cores, Moment, Slot};
 /// Names the type in full, since a body may be anything that serialises.
 type Request = super::Request;
 
-fn cores(cores: f32) -> Cores {
+pub(super) fn cores(cores: f32) -> Cores {
     cores.try_into().unwrap()
 }
 
-fn at(slot: u32) -> Moment {
+pub(super) fn at(slot: u32) -> Moment {
     Moment::new(Slot(slot), 300, 0).unwrap()
 }
 
-fn vm(key: u64) -> Resident {
+pub(super) fn vm(key: u64) -> Resident {
     let model = Model::cautious(cores(4.0));
     Resident { key, vcpus: 4, cohort: Cohort::NONE, model, filter: Filter::new(), recent: Recent::new() }
 }
 
 /// A VM with a response, whose trail is full of numbers that are long on the wire.
-fn responding_vm() -> Resident {
+pub(super) fn responding_vm() -> Resident {
     let reaction = Reaction { log_odds: -2.0, centre: [9; _], odds: [-3; _], ..Reaction::UNUSED };
     let response = Response {
         span: Span { low: -0.7, top: 8.0, unit: 9.0, period: 7 },
@@ -43,13 +43,13 @@ fn responding_vm() -> Resident {
     vm
 }
 
-fn samples(slot: u32, vms: u16, load: f32) -> Request {
+pub(super) fn samples(slot: u32, vms: u16, load: f32) -> Request {
     let (load, ready) = (Some(cores(load)), Some(Ready::saturating(2.0)));
     let samples = Page::new((0..vms).map(|index| Measurement { index, demand: load, usage: load, ready }));
     Request::Samples { moment: at(slot), samples }
 }
 
-fn commit(slot: u32, vms: u32) -> Request {
+pub(super) fn commit(slot: u32, vms: u32) -> Request {
     Request::Commit { moment: at(slot), vms, assess: true }
 }
 
@@ -227,7 +227,7 @@ fn peers_of_another_age_are_told_so() {
     for kind in [message::UNUSED_KIND, message::KINDS] {
         assert_eq!(rig.ask(&(kind, 1.0_f32)), Reply::Refused(Refusal::UnknownRequest));
     }
-    assert_eq!(rig.ask(&(message::KINDS - 1, 0_u16, responding_vm().extension().unwrap())), Reply::Done);
+    assert_eq!(rig.ask(&(13_u8, 0_u16, responding_vm().extension().unwrap())), Reply::Done);
     assert_eq!(rig.ask(&(Request::Answer, 0_u8)), Reply::Refused(Refusal::Malformed));
     assert_eq!(rig.vms().len(), 1);
 }

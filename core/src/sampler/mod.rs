@@ -8,7 +8,7 @@ mod stream;
 mod tests;
 mod unit;
 
-pub use self::overflow::{Estimate, Event, Overflow, Query};
+pub use self::overflow::{Estimate, Event, Overflow, Query, USUAL_ROWS};
 // The kernel, for the fitter's vector builds and the link-time check. No part of the stable interface.
 #[doc(hidden)]
 pub use self::paths::{Launch, Paths, WideStep};

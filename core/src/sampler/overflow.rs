@@ -64,7 +64,7 @@ impl Estimate {
 }
 
 /// Rows of sums: enough for 1,024 paths of 3 steps. A larger query takes several passes over the VMs.
-const ROWS: usize = 48;
+pub const USUAL_ROWS: usize = 48;
 
 /// Counting the overflows in all rows takes as long as this many steps of one block.
 const COUNTING: u32 = 4;
@@ -73,9 +73,11 @@ const COUNTING: u32 = 4;
 const FULL: i32 = 1 << 30;
 
 /// The working memory of one estimate, about 16 KiB. A new one is all zero bytes.
+///
+/// Each of its `ROWS` takes 256 bytes. Fewer, down to [`MAX_STEPS`], cost a little time and change no result.
 // In this order, the sums are aligned as the paths are.
 #[repr(C)]
-pub struct Overflow {
+pub struct Overflow<const ROWS: usize = USUAL_ROWS> {
     paths: Paths,
     sums: [[i32; LANES]; ROWS],
     launch: Launch,
@@ -98,6 +100,15 @@ impl Overflow {
     /// A job that is ready to start.
     #[must_use]
     pub const fn new() -> Self {
+        Self::with_rows()
+    }
+}
+
+impl<const ROWS: usize> Overflow<ROWS> {
+    /// [`Overflow::new`] for any number of rows.
+    #[must_use]
+    pub const fn with_rows() -> Self {
+        const { assert!(ROWS >= MAX_STEPS, "one block's horizon must fit") };
         let sums = [[0; LANES]; ROWS];
         Self {
             sums,
