@@ -8,6 +8,7 @@ size_t board_receive(uint8_t *message, size_t size); // One whole, checked messa
 void board_send(const uint8_t *message, size_t length);
 uint32_t board_milliseconds(void);
 bool board_power_good(void);
+bool board_cpu_load(float *percent); // True when it has a new measurement of the host, as over PECI.
 void board_set_pins(PlimsollPins pins);
 bool board_yield(bool idle); // Runs fan control and the rest. False stops this task.
 
@@ -27,6 +28,10 @@ PlimsollStatus plimsoll_task(void) {
         plimsoll_tick(controller, now - then, board_power_good() ? PLIMSOLL_POWER_ON : PLIMSOLL_POWER_OFF, &pins);
         board_set_pins(pins);
         then = now;
+
+        float percent;
+        if (board_cpu_load(&percent))
+            plimsoll_measure(controller, percent);
 
         size_t length = board_receive(request, sizeof request);
         if (length > 0 && plimsoll_handle(controller, request, length, reply, sizeof reply, &length) >= 0)

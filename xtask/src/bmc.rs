@@ -1,4 +1,4 @@
-//! Gets what the `bmc` suite needs: its independent peers, and the makings of a Linux guest with an IPMI driver.
+//! Gets what the `bmc` and `ports` suites need: their independent peers, and the makings of a Linux guest with an IPMI driver.
 
 use std::fs;
 use std::path::Path;
@@ -19,12 +19,24 @@ const PEERS: &[Tool] = &[
     Tool { program: "dbus-send", packages: "dbus-bin" },
 ];
 
-pub(crate) fn prepare() -> Result<()> {
+fn peers() -> Result<()> {
     tools::install(PEERS)?;
     tools::python("pymctp", "pymctp==0.4.0 pymctp-exerciser-serial==0.2.6 jeepney==0.9.0")?;
-    guest()?;
-    firmware::image(firmware::IMAGES[1])?;
+    firmware::image("mctp")?;
     firmware::openbmc("dev").map(drop)
+}
+
+pub(crate) fn prepare() -> Result<()> {
+    peers()?;
+    guest()
+}
+
+pub(crate) fn prepare_ports() -> Result<()> {
+    peers()?;
+    tools::install(&[tools::QEMU_RISCV])?;
+    tools::scorer()?;
+    firmware::IMAGES.into_iter().try_for_each(|name| firmware::image(name).map(drop))?;
+    firmware::smartnic("dev").map(drop)
 }
 
 /// Unpacks Debian's kernel, its IPMI modules and BusyBox in `target/guest`. Neither package is installed.

@@ -2,13 +2,14 @@
 
 use anyhow::{Result, ensure};
 
-use crate::firmware::THUMB;
+use crate::firmware::{RISCV, THUMB};
 use crate::shell::{command, read, run};
 use crate::tools;
 
 /// Runs every check, also after one has failed.
 pub(crate) fn all() -> Result<()> {
     tools::rust_target(THUMB)?;
+    tools::rust_target(RISCV)?;
     let bare_metal =
         "-p plimsoll-core -p plimsoll-bmc -p plimsoll-portable -p plimsoll-c -p plimsoll-ast1030 --all-features";
     let outcomes = [
@@ -19,6 +20,7 @@ pub(crate) fn all() -> Result<()> {
             .and_then(|files| run(command("rustfmt --edition 2024 --check").args(files.lines()))),
         run(&mut command("cargo clippy --workspace --all-targets -- -D warnings")),
         run(&mut command(&format!("cargo clippy {bare_metal} --target {THUMB} -- -D warnings"))),
+        run(&mut command(&format!("cargo clippy -p plimsoll-riscv --features image --target {RISCV} -- -D warnings"))),
         run(&mut command("cargo clippy -p plimsoll-linux --features openbmc -- -D warnings")),
         run(command("cargo doc --workspace --no-deps --document-private-items").env("RUSTDOCFLAGS", "-D warnings")),
         python(),

@@ -11,6 +11,7 @@ mod shell;
 mod test;
 mod tools;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -24,13 +25,18 @@ usage: cargo xtask CHORE
   bench [NAME]   measure speed beside the peers, or run one benchmark; --help lists them
   deb [BINARY]   build the Debian package, from a release build or from BINARY, and print its path
   static         build one static binary for any Linux, and print its path
-  firmware [mctp]
-                 build the AST1030 image, or the one that speaks MCTP, and print its path
+  firmware [mctp | small | riscv]
+                 build the AST1030 image, the one that speaks MCTP, the smallest, or the RISC-V image,
+                 and print its path
   openbmc [PROFILE]
                  build the Linux program for OpenBMC on armv7 and print its path
-  c [TARGET]     build the C library for a Rust target, or the host, and print its path
+  smartnic [PROFILE]
+                 build the Linux program for aarch64 and print its path
+  c [small] [TARGET]
+                 build the C library, or the one with no table of VMs, for a Rust target or the host,
+                 and print its path
   header         regenerate the C library's header
-  budget         measure both images' code, RAM, stack and instructions under QEMU,
+  budget         measure each image's code, RAM, stack and instructions under QEMU,
                  and prove at link time that core and the responders cannot panic";
 
 fn main() -> ExitCode {
@@ -44,6 +50,10 @@ fn main() -> ExitCode {
     }
 }
 
+fn show(built: PathBuf) {
+    println!("{}", built.display());
+}
+
 fn run(arguments: &[&str]) -> Result<()> {
     std::env::set_current_dir(shell::root())?;
     match arguments {
@@ -51,15 +61,17 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["test", suite] => test::suite(suite),
         ["bench", rest @ ..] => bench::bench(rest),
         ["lint"] => lint::all(),
-        ["deb"] => deb::build(None).map(|package| println!("{}", package.display())),
-        ["deb", binary] => deb::build(Some(binary)).map(|package| println!("{}", package.display())),
-        ["static"] => portable::build().map(|binary| println!("{}", binary.display())),
-        ["firmware"] => firmware::image(firmware::IMAGES[0]).map(|image| println!("{}", image.display())),
-        ["firmware", "mctp"] => firmware::image(firmware::IMAGES[1]).map(|image| println!("{}", image.display())),
-        ["openbmc"] => firmware::openbmc("firmware").map(|program| println!("{}", program.display())),
-        ["openbmc", profile] => firmware::openbmc(profile).map(|program| println!("{}", program.display())),
-        ["c"] => firmware::archive(None).map(|archive| println!("{}", archive.display())),
-        ["c", target] => firmware::archive(Some(target)).map(|archive| println!("{}", archive.display())),
+        ["deb"] => deb::build(None).map(show),
+        ["deb", binary] => deb::build(Some(binary)).map(show),
+        ["static"] => portable::build().map(show),
+        ["firmware"] => firmware::image("frames").map(show),
+        ["firmware", name] => firmware::image(name).map(show),
+        ["openbmc"] => firmware::openbmc("firmware").map(show),
+        ["openbmc", profile] => firmware::openbmc(profile).map(show),
+        ["smartnic"] => firmware::smartnic("firmware").map(show),
+        ["smartnic", profile] => firmware::smartnic(profile).map(show),
+        ["c", "small", target @ ..] if target.len() <= 1 => firmware::archive(target.first().copied(), true).map(show),
+        ["c", target @ ..] if target.len() <= 1 => firmware::archive(target.first().copied(), false).map(show),
         ["header"] => firmware::header(),
         ["budget"] => test::budget(),
         [] | ["help" | "--help" | "-h"] => {

@@ -16,7 +16,8 @@ fn tools_of(suite: &str) -> &'static [Tool] {
     match suite {
         "agent" | "cluster" => &[CC, QEMU_ARM, QEMU_X86, LIBVIRTD, VIRSH, IP, PROMETHEUS],
         "pilot" => &[QEMU_X86, LIBVIRTD, VIRSH, PROMETHEUS, CHROMIUM],
-        "firmware" | "budget" => &[CC, QEMU_ARM],
+        "firmware" => &[CC, QEMU_ARM],
+        "budget" => &[CC, tools::ARM_CC, QEMU_ARM, tools::QEMU_RISCV],
         "import" | "prometheus" => &[PROMETHEUS],
         _ => &[],
     }
@@ -27,7 +28,7 @@ pub(crate) fn all() -> Result<()> {
     tools::install(EVERY_TOOL)?;
     tools::redfish_emulator()?;
     tools::scorer()?;
-    firmware::image(firmware::IMAGES[0])?;
+    bmc::prepare_ports()?;
     bmc::prepare()?;
     build_and_test("--tests", "")
 }
@@ -40,6 +41,7 @@ pub(crate) fn suite(name: &str) -> Result<()> {
     match name {
         "cluster" => tools::redfish_emulator()?,
         "bmc" => bmc::prepare()?,
+        "ports" => bmc::prepare_ports()?,
         "scored" | "site" => tools::scorer()?,
         _ => {}
     }

@@ -20,6 +20,9 @@ pub(crate) const CC: Tool = Tool { program: "cc", packages: "gcc libc6-dev" };
 pub(crate) const ARM_CC: Tool =
     Tool { program: "arm-linux-gnueabihf-gcc", packages: "gcc-arm-linux-gnueabihf libc6-dev-armhf-cross" };
 pub(crate) const QEMU_ARM: Tool = Tool { program: "qemu-system-arm", packages: "qemu-system-arm" };
+pub(crate) const AARCH64_CC: Tool =
+    Tool { program: "aarch64-linux-gnu-gcc", packages: "gcc-aarch64-linux-gnu libc6-dev-arm64-cross" };
+pub(crate) const QEMU_RISCV: Tool = Tool { program: "qemu-system-riscv32", packages: "qemu-system-misc" };
 pub(crate) const QEMU_X86: Tool = Tool { program: "qemu-system-x86_64", packages: "qemu-system-x86" };
 // Not libvirt-daemon-system: the tests start their own daemons, and that package brings systemd with it.
 pub(crate) const LIBVIRTD: Tool = Tool { program: "libvirtd", packages: "libvirt-daemon libvirt-daemon-driver-qemu" };

@@ -8,10 +8,11 @@
 use core::hint::black_box;
 
 use defmt as _;
-use plimsoll_bmc::{Frames, Protocol, ipmi, mctp};
+use plimsoll_bmc::seal::{Gate, Key};
+use plimsoll_bmc::{Backend, Frames, Name, Protocol, ipmi, mctp, pldm};
 use plimsoll_core::forecast::{Forecast, Forecaster, Mixture};
-use plimsoll_core::link::{Deframer, MAX_FRAME, MAX_MESSAGE, frame};
-use plimsoll_core::sampler::Guest;
+use plimsoll_core::link::{Controller, Deframer, Entry, MAX_FRAME, MAX_MESSAGE, Watch, frame};
+use plimsoll_core::sampler::{Guest, MAX_STEPS, Overflow};
 use plimsoll_core::units::{Cores, Moment};
 use plimsoll_portable::Borrowed;
 
@@ -38,6 +39,19 @@ fn main() -> ! {
 
     black_box((controller.reading(), controller.wake_delay()));
     controller.restore_wake_delay(any());
+
+    let watch: &mut Watch = any();
+    watch.measure(any());
+    let _ = black_box((watch.save(any()), watch.restore(any(), any())));
+    let smallest: &mut Controller<[Entry; 0], &mut Overflow<MAX_STEPS>, &mut Watch, MAX_STEPS> = any();
+    black_box(smallest.handle(any(), any()));
+    smallest.work();
+    black_box(smallest.tick(any(), any()));
+
+    black_box(any::<&mut Gate>().before(controller).handle(any(), any()));
+    black_box((Key::from_hex(any()), Name::new(any())));
+    let sensor: &mut pldm::Sensor = any();
+    black_box((sensor.record(any(), any(), any(), any()), sensor.read(any())));
 
     // Each protocol reaches its parsers and its responder.
     let protocols: [&mut dyn Protocol; 3] =

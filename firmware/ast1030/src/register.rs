@@ -4,9 +4,11 @@
 
 use core::ptr;
 
+use plimsoll_portable::UartRegisters;
+
 /// The registers of one peripheral: 256 bytes of 32-bit words.
 #[derive(Clone, Copy)]
-pub(crate) struct Block(usize);
+pub struct Block(usize);
 
 impl Block {
     /// # Safety
@@ -27,5 +29,16 @@ impl Block {
 
     fn word(self, offset: u8) -> *mut u32 {
         ptr::with_exposed_provenance_mut(self.0 + usize::from(offset & !3))
+    }
+}
+
+/// The chip's UARTs have their registers four bytes apart.
+impl UartRegisters for Block {
+    fn get(&self, index: u8) -> u8 {
+        self.read(index << 2) as u8
+    }
+
+    fn set(&self, index: u8, value: u8) {
+        self.write(index << 2, value.into());
     }
 }

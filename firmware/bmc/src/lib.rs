@@ -6,7 +6,8 @@
 //! | IPMI | [`ipmi::Responder`] | | [`ipmi::Terminal`] |
 //! | MCTP, with PLDM | [`mctp::Responder`] | [`mctp::Endpoint`] | [`mctp::Serial`] |
 //!
-//! A port takes the leftmost column that its own stack allows. `docs/link.md` gives the bytes.
+//! A port takes the leftmost column that its own stack allows, or only the [`pldm::Sensor`] if it has its own PLDM.
+//! Where others can reach the link, it puts a [`seal::Gate`] before the controller. `docs/link.md` gives the bytes.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -20,14 +21,17 @@ pub mod checksum;
 mod frames;
 pub mod ipmi;
 pub mod mctp;
-mod pldm;
+mod name;
+pub mod pldm;
+pub mod seal;
 
 use core::borrow::BorrowMut;
 
-use plimsoll_core::link::{Controller, Entry, MAX_MESSAGE, Reading};
+use plimsoll_core::link::{Controller, Entry, MAX_MESSAGE, Reading, Watch};
 use plimsoll_core::sampler::Overflow;
 
 pub use self::frames::Frames;
+pub use self::name::Name;
 
 /// The enterprise number that IANA keeps for examples (RFC 5612). A product uses its maker's own.
 pub const EXAMPLE_ENTERPRISE: u32 = 32_473;
@@ -42,7 +46,12 @@ pub trait Backend {
     fn count_bad_frame(&mut self);
 }
 
-impl<T: BorrowMut<[Entry]>, S: BorrowMut<Overflow>> Backend for Controller<T, S> {
+impl<T, S, W, const ROWS: usize> Backend for Controller<T, S, W, ROWS>
+where
+    T: BorrowMut<[Entry]>,
+    S: BorrowMut<Overflow<ROWS>>,
+    W: BorrowMut<Watch>,
+{
     fn handle<'a>(&mut self, message: &[u8], reply: &'a mut [u8; MAX_MESSAGE]) -> Option<&'a [u8]> {
         Self::handle(self, message, reply)
     }

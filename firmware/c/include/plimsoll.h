@@ -25,6 +25,9 @@
 // See `PLIMSOLL_BASE_BYTES`.
 #define PLIMSOLL_BYTES_PER_VM 1536
 
+// With the small library, which has room for no VM, `plimsoll_size(0)` is at most this.
+#define PLIMSOLL_SMALL_BYTES 10752
+
 // The least room for an IPMI response.
 #define PLIMSOLL_IPMI_MIN_RESPONSE 16
 
@@ -33,6 +36,15 @@
 
 // The length of the longest MCTP message, with its type.
 #define PLIMSOLL_MCTP_MAX_MESSAGE 1033
+
+// The length of the longest PLDM record.
+#define PLIMSOLL_PLDM_MAX_RECORD 81
+
+// The length of what follows the completion code in a response to GetSensorReading.
+#define PLIMSOLL_PLDM_READING 8
+
+// The length of the longest saved watch, and the size of a buffer for one.
+#define PLIMSOLL_MAX_SAVED 2048
 
 // A controller. One thread at a time may use it, and its memory must not move.
 typedef struct Plimsoll Plimsoll;
@@ -53,6 +65,16 @@ typedef struct PlimsollPins {
   bool power_button;
 } PlimsollPins;
 
+// The state of one sealed connection. Only the library looks inside.
+typedef struct PlimsollGate {
+  uint64_t opaque[16];
+} PlimsollGate;
+
+// The state of one byte stream. Only the library looks inside.
+typedef struct PlimsollStream {
+  uint64_t opaque[416];
+} PlimsollStream;
+
 // The state of one IPMI interface. Only the library looks inside.
 typedef struct PlimsollIpmi {
   uint64_t opaque[264];
@@ -60,16 +82,47 @@ typedef struct PlimsollIpmi {
 
 // The state of one MCTP endpoint. Only the library looks inside.
 typedef struct PlimsollMctp {
-  uint64_t opaque[272];
+  uint64_t opaque[280];
 } PlimsollMctp;
+
+// The names and numbers by which a BMC knows the PLDM sensor. A name is 1 to 16 ASCII characters, or null for the default.
+typedef struct PlimsollIdentity {
+  // It must differ between the termini of one BMC. The default is "Plimsoll".
+  const char *terminus_name;
+  // The default is "Overflow_Risk".
+  const char *sensor_name;
+  // From 1 to 65534.
+  uint16_t sensor_id;
+  // The handle by which the terminus's records know it.
+  uint16_t terminus_handle;
+  // The type of what the sensor is part of, such as 63 for a management controller.
+  uint16_t entity_type;
+  // Which one of that type it is.
+  uint16_t entity_instance;
+  // What holds that. OpenBMC names a terminus only after an entity in container 0.
+  uint16_t entity_container;
+} PlimsollIdentity;
+
+// The state of one PLDM sensor. Only the library looks inside.
+typedef struct PlimsollPldm {
+  uint64_t opaque[8];
+} PlimsollPldm;
+
+// One of the platform descriptor records (PDRs) that describe the sensor.
+typedef uint8_t PlimsollRecord;
 
 // Whether the risk is known, and if not, why. Take a state that you do not know as unknown.
 typedef uint8_t PlimsollState;
+
+// What a risk rests on.
+typedef uint8_t PlimsollSource;
 
 // What a controller last concluded. The risk and both loads are NaN unless the state is normal or alert.
 typedef struct PlimsollReading {
   // Whether the risk is known, and above the limit.
   PlimsollState state;
+  // What the risk rests on.
+  PlimsollSource source;
   // The probability, from 0 to 1, that the host overflows within the horizon.
   float risk;
   // The risk above which the state is alert.
@@ -92,11 +145,6 @@ typedef struct PlimsollWake {
   uint32_t seconds;
 } PlimsollWake;
 
-// The state of one byte stream. Only the library looks inside.
-typedef struct PlimsollStream {
-  uint64_t opaque[416];
-} PlimsollStream;
-
 // Done.
 #define PLIMSOLL_OK 0
 
@@ -118,6 +166,12 @@ typedef struct PlimsollStream {
 // The message is not a request. It was counted, and there is no reply to send.
 #define PLIMSOLL_NOT_A_REQUEST -5
 
+// The saved model is too old.
+#define PLIMSOLL_EXPIRED -6
+
+// The model was saved later than now. Try again once the clock is set.
+#define PLIMSOLL_EARLY -7
+
 // The board has no power pins, so the controller refuses a wake delay.
 #define PLIMSOLL_POWER_UNWIRED 0
 
@@ -126,6 +180,15 @@ typedef struct PlimsollStream {
 
 // The host is on, or the pin could not be read.
 #define PLIMSOLL_POWER_ON 2
+
+// Names the entity, and so the terminus. A chip that has a name leaves this out.
+#define PLIMSOLL_RECORD_TERMINUS_NAME 0
+
+// Gives the sensor's unit, range and threshold.
+#define PLIMSOLL_RECORD_NUMERIC 1
+
+// Names the sensor.
+#define PLIMSOLL_RECORD_SENSOR_NAME 2
 
 // No step has been assessed.
 #define PLIMSOLL_STATE_NO_STEP 0
@@ -145,6 +208,15 @@ typedef struct PlimsollStream {
 // The host has gone silent.
 #define PLIMSOLL_STATE_HOST_SILENT 5
 
+// The risk is unknown.
+#define PLIMSOLL_SOURCE_NONE 0
+
+// The samples of each VM, which the host sent.
+#define PLIMSOLL_SOURCE_HOST 1
+
+// The load of the whole host, which the board measured.
+#define PLIMSOLL_SOURCE_BOARD 2
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -152,7 +224,8 @@ extern "C" {
 // The library's release, such as "0.1.0".
 const char *plimsoll_version(void);
 
-// The bytes that a controller with room for `vms` VMs needs, or 0 above `PLIMSOLL_MAX_VMS`.
+// The bytes that a controller with room for `vms` VMs needs, or 0 above `PLIMSOLL_MAX_VMS`. The small library has room
+// for none.
 size_t plimsoll_size(size_t vms);
 
 // Makes a controller with room for `vms` VMs in `memory`, and stores its handle in `*controller`.
@@ -196,11 +269,39 @@ PlimsollStatus plimsoll_tick(struct Plimsoll *controller,
                              PlimsollPower power,
                              struct PlimsollPins *pins);
 
+// Sets up a gate for one connection, with the 32 bytes of the shared `key`. `seed` is 16 random bytes, which must be new
+// for each gate and after each reset: with the same seed again, a recording of the earlier session would be accepted.
+//
+// # Safety
+// `gate` must be writable, `key` 32 bytes and `seed` 16.
+PlimsollStatus plimsoll_gate_init(struct PlimsollGate *gate,
+                                  const uint8_t *key,
+                                  const uint8_t *seed);
+
+// As `plimsoll_stream_push`, but only messages that are sealed with the gate's key reach the controller.
+//
+// # Safety
+// `gate` and `stream` must have been set up, and `controller` must come from `plimsoll_init`.
+PlimsollStatus plimsoll_gate_push(struct PlimsollGate *gate,
+                                  struct PlimsollStream *stream,
+                                  struct Plimsoll *controller,
+                                  uint8_t byte);
+
 // Sets up the link under an IANA `enterprise` number of up to 24 bits, and the risk as sensor number `sensor`.
 //
 // # Safety
 // `ipmi` must be writable.
 PlimsollStatus plimsoll_ipmi_init(struct PlimsollIpmi *ipmi, uint32_t enterprise, uint8_t sensor);
+
+// Gives the sensor a `name` of 1 to 16 ASCII characters, or null for "Overflow Risk", and carries the link in the commands
+// `write` and `read` in place of 1 and 2. For a stream, pass what `plimsoll_stream_ipmi` returns.
+//
+// # Safety
+// `ipmi` must have been set up, and `name` must be null or a string.
+PlimsollStatus plimsoll_ipmi_identify(struct PlimsollIpmi *ipmi,
+                                      const char *name,
+                                      uint8_t write,
+                                      uint8_t read);
 
 // Answers one request with a completion code and data, and stores their length in `*response_length`. The link's
 // replies are cut into chunks that fit `response_size`, which must be at least `PLIMSOLL_IPMI_MIN_RESPONSE`.
@@ -224,6 +325,13 @@ PlimsollStatus plimsoll_ipmi_handle(struct PlimsollIpmi *ipmi,
 // # Safety
 // `mctp` must be writable, and `uuid` null or 16 bytes.
 PlimsollStatus plimsoll_mctp_init(struct PlimsollMctp *mctp, uint32_t enterprise, const uint8_t *uuid);
+
+// Gives the PLDM terminus and its sensor your names and numbers. For a stream, pass what `plimsoll_stream_mctp` returns.
+//
+// # Safety
+// `mctp` must have been set up, and each name in `identity` must be null or a string.
+PlimsollStatus plimsoll_mctp_identify(struct PlimsollMctp *mctp,
+                                      const struct PlimsollIdentity *identity);
 
 // Takes one packet, from its MCTP header on. At the end of a request, the response replaces any that is still unsent.
 //
@@ -255,6 +363,34 @@ PlimsollStatus plimsoll_mctp_handle(struct PlimsollMctp *mctp,
                                     uint8_t *response,
                                     size_t response_size,
                                     size_t *response_length);
+
+// Sets up the risk as one more sensor of your own PLDM terminus.
+//
+// # Safety
+// `pldm` must be writable, and each name in `identity` null or a string.
+PlimsollStatus plimsoll_pldm_init(struct PlimsollPldm *pldm, const struct PlimsollIdentity *identity);
+
+// Writes one whole record under the `handle` that it has in your repository, and stores its length in `*length`. `size`
+// must be at least `PLIMSOLL_PLDM_MAX_RECORD`.
+//
+// # Safety
+// `pldm` must have been set up, `controller` must come from `plimsoll_init`, `bytes` must be `size` writable bytes, and
+// `length` must be writable.
+PlimsollStatus plimsoll_pldm_record(const struct PlimsollPldm *pldm,
+                                    const struct Plimsoll *controller,
+                                    PlimsollRecord record,
+                                    uint32_t handle,
+                                    uint8_t *bytes,
+                                    size_t size,
+                                    size_t *length);
+
+// Writes the `PLIMSOLL_PLDM_READING` bytes that follow the completion code in a response to GetSensorReading.
+//
+// # Safety
+// `pldm` must have been set up, `controller` must come from `plimsoll_init`, and `bytes` must be that many writable bytes.
+PlimsollStatus plimsoll_pldm_read(struct PlimsollPldm *pldm,
+                                  const struct Plimsoll *controller,
+                                  uint8_t *bytes);
 
 // Stores the reading in `*reading`. It holds steady while the next step is sampled.
 //
@@ -295,6 +431,18 @@ PlimsollStatus plimsoll_stream_init_ipmi(struct PlimsollStream *stream,
 // `stream` must be writable, and `uuid` null or 16 bytes.
 PlimsollStatus plimsoll_stream_init_mctp(struct PlimsollStream *stream, uint32_t enterprise, const uint8_t *uuid);
 
+// The IPMI interface inside a stream, for `plimsoll_ipmi_identify`.
+//
+// # Safety
+// `stream` must have been set up by `plimsoll_stream_init_ipmi`.
+struct PlimsollIpmi *plimsoll_stream_ipmi(struct PlimsollStream *stream);
+
+// The MCTP endpoint inside a stream, for `plimsoll_mctp_identify`.
+//
+// # Safety
+// `stream` must have been set up by `plimsoll_stream_init_mctp`.
+struct PlimsollMctp *plimsoll_stream_mctp(struct PlimsollStream *stream);
+
 // Takes one byte from the host. At the end of a request, the reply replaces any that has not been pulled.
 //
 // # Safety
@@ -306,6 +454,37 @@ PlimsollStatus plimsoll_stream_push(struct PlimsollStream *stream, struct Plimso
 // # Safety
 // `stream` must have been set up, `bytes` must be `size` writable bytes, and `length` must be writable.
 PlimsollStatus plimsoll_stream_pull(struct PlimsollStream *stream, uint8_t *bytes, size_t size, size_t *length);
+
+// Takes one measurement of how busy all of the host's CPUs are, from 0 to 100 percent. Measure at an even pace, and at
+// least once in each step. If a measurement fails, pass nothing: 0 would say that the host is idle.
+//
+// # Safety
+// `controller` must come from `plimsoll_init`.
+PlimsollStatus plimsoll_measure(struct Plimsoll *controller, float percent);
+
+// The Unix time at which the model of the whole host is dropped, or 0 while there is none. It changes when the host
+// sends a new model, which is the time to save it.
+//
+// # Safety
+// `controller` must be null, or come from `plimsoll_init`.
+uint32_t plimsoll_watch_expires(const struct Plimsoll *controller);
+
+// Writes the model of the whole host, to be kept where a reset does not reach, and stores its length in `*length`. That
+// is 0 if there is no model. `size` must be at least `PLIMSOLL_MAX_SAVED`.
+//
+// # Safety
+// `controller` must come from `plimsoll_init`, `saved` must be `size` writable bytes, and `length` must be writable.
+PlimsollStatus plimsoll_save_watch(const struct Plimsoll *controller, uint8_t *saved, size_t size, size_t *length);
+
+// Takes up a saved model after `plimsoll_init`, `unix_seconds` after the Unix epoch. Damaged bytes are
+// `PLIMSOLL_INVALID`.
+//
+// # Safety
+// `controller` must come from `plimsoll_init`, and `saved` must be `length` bytes.
+PlimsollStatus plimsoll_restore_watch(struct Plimsoll *controller,
+                                      const uint8_t *saved,
+                                      size_t length,
+                                      uint32_t unix_seconds);
 
 #ifdef __cplusplus
 }  // extern "C"

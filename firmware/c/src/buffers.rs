@@ -1,6 +1,9 @@
 //! Checks and borrows the buffers that C hands over.
 
+use core::ffi::{CStr, c_char};
 use core::slice;
+
+use plimsoll_bmc::Name;
 
 use crate::{PLIMSOLL_INVALID, PLIMSOLL_NULL, PLIMSOLL_TOO_SMALL, PlimsollStatus};
 
@@ -37,4 +40,17 @@ pub(crate) unsafe fn store_length(written: Option<&[u8]>, length: *mut usize) ->
     // SAFETY: the caller vouches for the pointer.
     unsafe { length.write(written.map_or(0, <[u8]>::len)) };
     written.is_some()
+}
+
+/// The name in a string, or `default` for null.
+///
+/// # Safety
+/// `text` must be null, or end in a zero.
+#[inline(never)]
+pub(crate) unsafe fn name(text: *const c_char, default: Name) -> Result<Name, PlimsollStatus> {
+    if text.is_null() {
+        return Ok(default);
+    }
+    // SAFETY: the caller vouches for the string.
+    Name::new(unsafe { CStr::from_ptr(text) }.to_bytes()).ok_or(PLIMSOLL_INVALID)
 }

@@ -1,8 +1,11 @@
 //! IPMI requests, from whichever interface the BMC has.
 
-use plimsoll_bmc::ipmi::{MAX_DATA, MAX_ENTERPRISE, MIN_RESPONSE, Responder};
+use core::ffi::c_char;
 
-use crate::{PLIMSOLL_INVALID, PLIMSOLL_NULL, Plimsoll, PlimsollStatus, buffers};
+use plimsoll_bmc::ipmi::chunk::Commands;
+use plimsoll_bmc::ipmi::{DEFAULT_NAME, MAX_DATA, MAX_ENTERPRISE, MIN_RESPONSE, Responder};
+
+use crate::{PLIMSOLL_INVALID, PLIMSOLL_NULL, PLIMSOLL_OK, Plimsoll, PlimsollStatus, buffers};
 
 /// The least room for an IPMI response.
 pub const PLIMSOLL_IPMI_MIN_RESPONSE: usize = 16;
@@ -26,6 +29,27 @@ pub unsafe extern "C" fn plimsoll_ipmi_init(ipmi: *mut PlimsollIpmi, enterprise:
     }
     // SAFETY: the caller vouches for the pointer, and the value fits.
     unsafe { crate::place(ipmi.cast(), Responder::new(enterprise, sensor)) }
+}
+
+/// Gives the sensor a `name` of 1 to 16 ASCII characters, or null for "Overflow Risk", and carries the link in the commands
+/// `write` and `read` in place of 1 and 2. For a stream, pass what `plimsoll_stream_ipmi` returns.
+///
+/// # Safety
+/// `ipmi` must have been set up, and `name` must be null or a string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plimsoll_ipmi_identify(
+    ipmi: *mut PlimsollIpmi,
+    name: *const c_char,
+    write: u8,
+    read: u8,
+) -> PlimsollStatus {
+    // SAFETY: the caller vouches for the pointers.
+    let (responder, name) = unsafe { (ipmi.cast::<Responder>().as_mut(), buffers::name(name, DEFAULT_NAME)) };
+    let Some(responder) = responder else { return PLIMSOLL_NULL };
+    let (Ok(name), Some(commands)) = (name, Commands::new(write, read)) else { return PLIMSOLL_INVALID };
+    responder.set_name(name);
+    responder.set_commands(commands);
+    PLIMSOLL_OK
 }
 
 /// Answers one request with a completion code and data, and stores their length in `*response_length`. The link's

@@ -7,16 +7,21 @@
 #![warn(missing_docs)]
 
 mod buffers;
+pub mod gate;
 pub mod ipmi;
 pub mod mctp;
+pub mod pldm;
 pub mod reading;
+mod room;
 pub mod stream;
+pub mod watch;
 
 use core::ffi::{c_char, c_void};
-use core::slice;
 
-use plimsoll_core::link::{Controller, Entry, MAX_MESSAGE, Power, VERSION};
+use plimsoll_core::link::{Controller, Entry, MAX_MESSAGE, Power, VERSION, Watch};
 use plimsoll_core::sampler::Overflow;
+
+use self::room::{MOST_VMS, ROWS, Table};
 
 /// The version of the link that the library speaks.
 pub const PLIMSOLL_LINK_VERSION: u8 = 1;
@@ -30,6 +35,8 @@ pub const PLIMSOLL_ALIGNMENT: usize = 8;
 pub const PLIMSOLL_BASE_BYTES: usize = 20480;
 /// See `PLIMSOLL_BASE_BYTES`.
 pub const PLIMSOLL_BYTES_PER_VM: usize = 1536;
+/// With the small library, which has room for no VM, `plimsoll_size(0)` is at most this.
+pub const PLIMSOLL_SMALL_BYTES: usize = 10752;
 
 /// What a function returns. Below zero is an error, after which nothing has changed.
 pub type PlimsollStatus = i32;
@@ -47,6 +54,10 @@ pub const PLIMSOLL_TOO_SMALL: PlimsollStatus = -3;
 pub const PLIMSOLL_INVALID: PlimsollStatus = -4;
 /// The message is not a request. It was counted, and there is no reply to send.
 pub const PLIMSOLL_NOT_A_REQUEST: PlimsollStatus = -5;
+/// The saved model is too old.
+pub const PLIMSOLL_EXPIRED: PlimsollStatus = -6;
+/// The model was saved later than now. Try again once the clock is set.
+pub const PLIMSOLL_EARLY: PlimsollStatus = -7;
 
 /// What the host's power-good pin says.
 pub type PlimsollPower = u8;
@@ -69,16 +80,18 @@ pub struct PlimsollPins {
 }
 
 /// A controller. One thread at a time may use it, and its memory must not move.
-pub struct Plimsoll(Controller<&'static mut [Entry], &'static mut Overflow>);
+pub struct Plimsoll(Controller<Table, &'static mut Overflow<ROWS>, &'static mut Watch, ROWS>);
 
-// The caller's memory holds the controller, then the sampler, then the table.
+// The caller's memory holds the controller, then the sampler, the watch and the table.
 const SAMPLER_AT: usize = size_of::<Plimsoll>().next_multiple_of(PLIMSOLL_ALIGNMENT);
-const TABLE_AT: usize = (SAMPLER_AT + size_of::<Overflow>()).next_multiple_of(PLIMSOLL_ALIGNMENT);
+const WATCH_AT: usize = (SAMPLER_AT + size_of::<Overflow<ROWS>>()).next_multiple_of(PLIMSOLL_ALIGNMENT);
+const TABLE_AT: usize = (WATCH_AT + size_of::<Watch>()).next_multiple_of(PLIMSOLL_ALIGNMENT);
 
 const _: () = {
     assert!(PLIMSOLL_MAX_MESSAGE == MAX_MESSAGE && PLIMSOLL_LINK_VERSION == VERSION);
     assert!(TABLE_AT <= PLIMSOLL_BASE_BYTES && size_of::<Entry>() <= PLIMSOLL_BYTES_PER_VM);
-    assert!(align_of::<(Plimsoll, Overflow, Entry)>() <= PLIMSOLL_ALIGNMENT);
+    assert!(MOST_VMS > 0 || TABLE_AT <= PLIMSOLL_SMALL_BYTES);
+    assert!(align_of::<(Plimsoll, Overflow, Watch, Entry)>() <= PLIMSOLL_ALIGNMENT);
 };
 
 impl Plimsoll {
@@ -110,10 +123,11 @@ pub extern "C" fn plimsoll_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
 
-/// The bytes that a controller with room for `vms` VMs needs, or 0 above `PLIMSOLL_MAX_VMS`.
+/// The bytes that a controller with room for `vms` VMs needs, or 0 above `PLIMSOLL_MAX_VMS`. The small library has room
+/// for none.
 #[unsafe(no_mangle)]
 pub extern "C" fn plimsoll_size(vms: usize) -> usize {
-    if vms <= PLIMSOLL_MAX_VMS { TABLE_AT + vms * size_of::<Entry>() } else { 0 }
+    if (0..=MOST_VMS).contains(&vms) { TABLE_AT + vms * size_of::<Entry>() } else { 0 }
 }
 
 /// Makes a controller with room for `vms` VMs in `memory`, and stores its handle in `*controller`.
@@ -132,21 +146,19 @@ pub unsafe extern "C" fn plimsoll_init(
         return PLIMSOLL_NULL;
     } else if !memory.addr().is_multiple_of(PLIMSOLL_ALIGNMENT) {
         return PLIMSOLL_MISALIGNED;
-    } else if vms > PLIMSOLL_MAX_VMS {
+    } else if plimsoll_size(vms) == 0 {
         return PLIMSOLL_INVALID;
     } else if size < plimsoll_size(vms) {
         return PLIMSOLL_TOO_SMALL;
     }
-    // SAFETY: the three parts are aligned, apart and inside the memory, and each is written before it is borrowed.
+    // SAFETY: the four parts are aligned, apart and inside the memory, and each is written before it is borrowed.
     unsafe {
-        let (sampler, table) =
-            (memory.byte_add(SAMPLER_AT).cast::<Overflow>(), memory.byte_add(TABLE_AT).cast::<Entry>());
-        sampler.write(const { Overflow::new() });
-        // Hidden from the optimiser, which would spend flash on unrolling it.
-        (0..vms).for_each(|index| table.add(core::hint::black_box(index)).write(Entry::VACANT));
-        memory
-            .cast::<Plimsoll>()
-            .write(Plimsoll(Controller::new(slice::from_raw_parts_mut(table, vms), &mut *sampler)));
+        let sampler = memory.byte_add(SAMPLER_AT).cast::<Overflow<ROWS>>();
+        sampler.write(const { Overflow::with_rows() });
+        let watch = memory.byte_add(WATCH_AT).cast::<Watch>();
+        watch.write(Watch::new());
+        let table = room::table(memory.byte_add(TABLE_AT).cast(), vms);
+        memory.cast::<Plimsoll>().write(Plimsoll(Controller::watching(table, &mut *sampler, &mut *watch)));
         controller.write(memory.cast());
     }
     PLIMSOLL_OK

@@ -5,6 +5,7 @@ use core::slice;
 use plimsoll_bmc::mctp::packet::MAX_PACKET;
 use plimsoll_bmc::mctp::{Endpoint, MAX_MESSAGE, Responder};
 
+use crate::pldm::{self, PlimsollIdentity};
 use crate::{PLIMSOLL_NULL, PLIMSOLL_OK, PLIMSOLL_TOO_SMALL, Plimsoll, PlimsollStatus, buffers};
 
 /// The length of the longest MCTP packet that is sent.
@@ -15,7 +16,7 @@ pub const PLIMSOLL_MCTP_MAX_MESSAGE: usize = 1033;
 /// The state of one MCTP endpoint. Only the library looks inside.
 #[repr(C)]
 pub struct PlimsollMctp {
-    opaque: [u64; 272],
+    opaque: [u64; 280],
 }
 
 const _: () = {
@@ -44,6 +45,26 @@ pub unsafe extern "C" fn plimsoll_mctp_init(
 ) -> PlimsollStatus {
     // SAFETY: the caller vouches for the pointers, and the value fits.
     unsafe { crate::place(mctp.cast(), Endpoint::new(responder(enterprise, uuid))) }
+}
+
+/// Gives the PLDM terminus and its sensor your names and numbers. For a stream, pass what `plimsoll_stream_mctp` returns.
+///
+/// # Safety
+/// `mctp` must have been set up, and each name in `identity` must be null or a string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plimsoll_mctp_identify(
+    mctp: *mut PlimsollMctp,
+    identity: *const PlimsollIdentity,
+) -> PlimsollStatus {
+    // SAFETY: the caller vouches for the pointers.
+    match unsafe { (mctp.cast::<Endpoint>().as_mut(), pldm::identity(identity)) } {
+        (Some(endpoint), Ok(identity)) => {
+            endpoint.responder().set_identity(identity);
+            PLIMSOLL_OK
+        }
+        (None, _) => PLIMSOLL_NULL,
+        (_, Err(status)) => status,
+    }
 }
 
 /// Takes one packet, from its MCTP header on. At the end of a request, the response replaces any that is still unsent.

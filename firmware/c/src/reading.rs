@@ -1,6 +1,6 @@
 //! What a port shows or stores: the reading, and the wake delay.
 
-use plimsoll_core::link::{State, WakeDelay};
+use plimsoll_core::link::{Source, State, WakeDelay};
 use plimsoll_core::units::{Cores, Probability};
 
 use crate::{PLIMSOLL_NULL, PLIMSOLL_OK, Plimsoll, PlimsollStatus};
@@ -20,11 +20,22 @@ pub const PLIMSOLL_STATE_INCOMPLETE: PlimsollState = 4;
 /// The host has gone silent.
 pub const PLIMSOLL_STATE_HOST_SILENT: PlimsollState = 5;
 
+/// What a risk rests on.
+pub type PlimsollSource = u8;
+/// The risk is unknown.
+pub const PLIMSOLL_SOURCE_NONE: PlimsollSource = 0;
+/// The samples of each VM, which the host sent.
+pub const PLIMSOLL_SOURCE_HOST: PlimsollSource = 1;
+/// The load of the whole host, which the board measured.
+pub const PLIMSOLL_SOURCE_BOARD: PlimsollSource = 2;
+
 /// What a controller last concluded. The risk and both loads are NaN unless the state is normal or alert.
 #[repr(C)]
 pub struct PlimsollReading {
     /// Whether the risk is known, and above the limit.
     pub state: PlimsollState,
+    /// What the risk rests on.
+    pub source: PlimsollSource,
     /// The probability, from 0 to 1, that the host overflows within the horizon.
     pub risk: f32,
     /// The risk above which the state is alert.
@@ -68,6 +79,11 @@ pub unsafe extern "C" fn plimsoll_reading(
             State::Incomplete => PLIMSOLL_STATE_INCOMPLETE,
             State::HostSilent => PLIMSOLL_STATE_HOST_SILENT,
             _ => PLIMSOLL_STATE_NO_STEP,
+        },
+        source: match ours.source {
+            Some(Source::Host) => PLIMSOLL_SOURCE_HOST,
+            Some(Source::Board) => PLIMSOLL_SOURCE_BOARD,
+            _ => PLIMSOLL_SOURCE_NONE,
         },
         risk: ours.risk.map_or(f32::NAN, Probability::get),
         limit: ours.limit.get(),

@@ -1,7 +1,11 @@
 //! Any protocol on a byte stream. Each has its own function to set it up, so that the linker drops the others.
 
-use plimsoll_bmc::{Frames, Protocol, ipmi, mctp};
+use core::ptr;
 
+use plimsoll_bmc::{Backend, Frames, Protocol, ipmi, mctp};
+
+use crate::ipmi::PlimsollIpmi;
+use crate::mctp::PlimsollMctp;
 use crate::{PLIMSOLL_INVALID, PLIMSOLL_NULL, PLIMSOLL_OK, Plimsoll, PlimsollStatus};
 
 /// The state of one byte stream. Only the library looks inside.
@@ -15,6 +19,13 @@ pub struct PlimsollStream {
 struct Stream<P> {
     protocol_of: Option<fn(*mut PlimsollStream) -> *mut dyn Protocol>,
     protocol: P,
+}
+
+/// # Safety
+/// `stream` must be null, or have been set up with a `P`.
+unsafe fn inside<'a, P>(stream: *mut PlimsollStream) -> Option<&'a mut P> {
+    // SAFETY: the caller vouches for the pointer.
+    unsafe { stream.cast::<Stream<P>>().as_mut() }.map(|stream| &mut stream.protocol)
 }
 
 #[inline(always)]
@@ -77,6 +88,26 @@ pub unsafe extern "C" fn plimsoll_stream_init_mctp(
     unsafe { init(stream, mctp::Serial::new(crate::mctp::responder(enterprise, uuid))) }
 }
 
+/// The IPMI interface inside a stream, for `plimsoll_ipmi_identify`.
+///
+/// # Safety
+/// `stream` must have been set up by `plimsoll_stream_init_ipmi`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plimsoll_stream_ipmi(stream: *mut PlimsollStream) -> *mut PlimsollIpmi {
+    // SAFETY: the caller vouches for the pointer.
+    unsafe { inside::<ipmi::Terminal>(stream) }.map_or(ptr::null_mut(), |it| ptr::from_mut(it.responder()).cast())
+}
+
+/// The MCTP endpoint inside a stream, for `plimsoll_mctp_identify`.
+///
+/// # Safety
+/// `stream` must have been set up by `plimsoll_stream_init_mctp`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn plimsoll_stream_mctp(stream: *mut PlimsollStream) -> *mut PlimsollMctp {
+    // SAFETY: the caller vouches for the pointer.
+    unsafe { inside::<mctp::Serial>(stream) }.map_or(ptr::null_mut(), |it| ptr::from_mut(it.endpoint()).cast())
+}
+
 /// Takes one byte from the host. At the end of a request, the reply replaces any that has not been pulled.
 ///
 /// # Safety
@@ -88,9 +119,20 @@ pub unsafe extern "C" fn plimsoll_stream_push(
     byte: u8,
 ) -> PlimsollStatus {
     // SAFETY: the caller vouches for the pointers.
+    unsafe { push(stream, controller, |protocol, backend| protocol.push(byte, backend)) }
+}
+
+/// # Safety
+/// As for `plimsoll_stream_push`.
+pub(crate) unsafe fn push(
+    stream: *mut PlimsollStream,
+    controller: *mut Plimsoll,
+    push: impl FnOnce(&mut dyn Protocol, &mut dyn Backend) -> bool,
+) -> PlimsollStatus {
+    // SAFETY: the caller vouches for the pointers.
     match unsafe { (protocol(stream), controller.as_mut()) } {
         (Ok(protocol), Some(controller)) => {
-            protocol.push(byte, &mut controller.0);
+            push(protocol, &mut controller.0);
             controller.status()
         }
         (Err(status), _) => status,

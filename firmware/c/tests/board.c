@@ -24,6 +24,7 @@ void board_send(const uint8_t *message, size_t length) {
 
 uint32_t board_milliseconds(void) { return 0; }
 bool board_power_good(void) { return true; }
+bool board_cpu_load(float *percent) { return (*percent = 50) > 0; }
 void board_set_pins(PlimsollPins pins) { assert(!pins.alert && !pins.valid && !pins.power_button); }
 bool board_yield(bool idle) { return !idle; }
 

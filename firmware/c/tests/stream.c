@@ -1,4 +1,5 @@
-// A controller on standard input and output, which speaks the protocol that its argument names.
+// A controller on standard input and output, which speaks the protocol that its argument names. With `sealed`
+// that is frames, under a key of 32 bytes of 7.
 // At the end of its input it prints its reading, and again after 15 minutes of silence.
 
 #include <assert.h>
@@ -26,8 +27,17 @@ int main(int count, char **arguments) {
     else
         assert(plimsoll_stream_init_frames(&stream) == PLIMSOLL_OK);
 
+    static PlimsollGate gate;
+    uint8_t key[32], seed[16];
+    memset(key, 7, sizeof key);
+    assert(fread(seed, sizeof seed, 1, fopen("/dev/urandom", "rb")) == 1);
+    assert(plimsoll_gate_init(&gate, key, NULL) == PLIMSOLL_NULL && plimsoll_gate_init(&gate, key, seed) == PLIMSOLL_OK);
+
     for (int byte; (byte = getchar()) != EOF;) {
-        assert(plimsoll_stream_push(&stream, controller, (uint8_t)byte) >= 0);
+        if (strcmp(arguments[1], "sealed") == 0)
+            assert(plimsoll_gate_push(&gate, &stream, controller, (uint8_t)byte) >= 0);
+        else
+            assert(plimsoll_stream_push(&stream, controller, (uint8_t)byte) >= 0);
         uint8_t fifo[16];
         size_t length;
         while (plimsoll_stream_pull(&stream, fifo, sizeof fifo, &length) == PLIMSOLL_OK && length > 0)

@@ -5,16 +5,22 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod meter;
 mod pins;
 mod transport;
+mod uart;
+
+use core::borrow::BorrowMut;
 
 use embedded_hal::digital::OutputPin;
 use plimsoll_bmc::{Backend, Frames};
-use plimsoll_core::link::{Controller, Entry, MAX_MESSAGE, Pins, Reading};
+use plimsoll_core::link::{Controller, Entry, MAX_MESSAGE, Pins, Reading, Watch};
 use plimsoll_core::sampler::Overflow;
 
+pub use self::meter::read_meter;
 pub use self::pins::{PowerGood, Unwired};
 pub use self::transport::Transport;
+pub use self::uart::{Uart, UartRegisters};
 
 /// A controller whose memory is in statics, or otherwise borrowed.
 pub type Borrowed<'a> = Controller<&'a mut [Entry], &'a mut Overflow>;
@@ -31,7 +37,7 @@ pub trait Watchdog {
     fn feed(&mut self);
 }
 
-/// The drivers that the loop needs. A board without pins has [`Unwired`] in their place.
+/// The drivers that the loop needs. A board without pins or a watchdog has [`Unwired`] in their place.
 pub struct Board<L, O, I, C, W> {
     /// The way to the host: a byte stream, or whatever the [`Transport`] drives.
     pub link: L,
@@ -93,7 +99,16 @@ impl<T> MainLoop<T> {
     }
 
     /// Feeds the watchdog, serves the link or else samples for one slice, and sets the pins.
-    pub fn pass<L, O, I, C, W>(&mut self, controller: &mut Borrowed<'_>, board: &mut Board<L, O, I, C, W>) -> Pass
+    pub fn pass<L, O, I, C, W, const ROWS: usize>(
+        &mut self,
+        controller: &mut Controller<
+            impl BorrowMut<[Entry]>,
+            impl BorrowMut<Overflow<ROWS>>,
+            impl BorrowMut<Watch>,
+            ROWS,
+        >,
+        board: &mut Board<L, O, I, C, W>,
+    ) -> Pass
     where
         T: Transport<L>,
         O: OutputPin,
@@ -130,12 +145,18 @@ impl<T> MainLoop<T> {
 }
 
 /// A controller that records how long each request takes.
-struct Timed<'a, 'b, C> {
-    controller: &'a mut Borrowed<'b>,
+struct Timed<'a, K, C> {
+    controller: &'a mut K,
     clock: &'a mut C,
 }
 
-impl<C: Clock> Backend for Timed<'_, '_, C> {
+impl<T, S, W, C, const ROWS: usize> Backend for Timed<'_, Controller<T, S, W, ROWS>, C>
+where
+    T: BorrowMut<[Entry]>,
+    S: BorrowMut<Overflow<ROWS>>,
+    W: BorrowMut<Watch>,
+    C: Clock,
+{
     fn handle<'a>(&mut self, message: &[u8], reply: &'a mut [u8; MAX_MESSAGE]) -> Option<&'a [u8]> {
         let start = self.clock.micros();
         let reply = self.controller.handle(message, reply);
@@ -166,10 +187,6 @@ mod tests {
         fn micros(&mut self) -> u32 {
             0
         }
-    }
-
-    impl Watchdog for Stopped {
-        fn feed(&mut self) {}
     }
 
     /// Like KCS, it holds one whole request or response.
@@ -210,7 +227,7 @@ mod tests {
             power_button: Unwired,
             power_good: Unwired,
             clock: Stopped,
-            watchdog: Stopped,
+            watchdog: Unwired,
         };
         let mut main_loop = MainLoop::over(Kcs(Responder::new(EXAMPLE_ENTERPRISE, 1)));
         let (welcome, refusal) = (Reply::Welcome { capacity: 2 }, Reply::Refused(Refusal::Unwired));

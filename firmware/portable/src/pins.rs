@@ -5,6 +5,8 @@ use core::convert::Infallible;
 use embedded_hal::digital::{ErrorType, InputPin, OutputPin};
 use plimsoll_core::link::Power;
 
+use crate::Watchdog;
+
 /// Says whether the host is on. Every input pin does, by being high.
 pub trait PowerGood {
     /// The host's power now.
@@ -17,7 +19,7 @@ impl<I: InputPin> PowerGood for I {
     }
 }
 
-/// No pin. As the power-good pin, it makes the controller refuse a wake delay.
+/// No pin, or no watchdog. As the power-good pin, it makes the controller refuse a wake delay.
 #[derive(Clone, Copy, Debug)]
 pub struct Unwired;
 
@@ -25,6 +27,10 @@ impl PowerGood for Unwired {
     fn power(&mut self) -> Power {
         Power::Unwired
     }
+}
+
+impl Watchdog for Unwired {
+    fn feed(&mut self) {}
 }
 
 impl ErrorType for Unwired {

@@ -31,14 +31,18 @@ impl<P: Protocol, L: Read + ReadReady + Write + WriteReady> Transport<L> for P {
     fn receive(&mut self, link: &mut L, backend: &mut dyn Backend) -> bool {
         // The bound keeps a babbling host from starving the rest of the pass.
         for _ in 0..MAX_FRAME {
-            let mut byte = [0];
-            if !matches!(link.read_ready(), Ok(true)) || !matches!(link.read(&mut byte), Ok(1)) {
-                break;
-            }
-            if self.push(byte[0], backend) {
+            let Some(byte) = next_byte(link) else { break };
+            if self.push(byte, backend) {
                 return true;
             }
         }
         false
     }
+}
+
+/// The next byte, if one has arrived.
+pub(crate) fn next_byte(line: &mut (impl Read + ReadReady)) -> Option<u8> {
+    let mut byte = [0];
+    let has_read = matches!(line.read_ready(), Ok(true)) && matches!(line.read(&mut byte), Ok(1));
+    has_read.then_some(byte[0])
 }

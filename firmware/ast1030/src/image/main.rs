@@ -4,6 +4,7 @@
 #![no_main]
 #![expect(unsafe_code, reason = "takes the peripherals, and fills the table in place")]
 
+mod full;
 mod log;
 mod run;
 mod sleep;
@@ -15,5 +16,5 @@ static MAIN_LOOP: ConstStaticCell<MainLoop> = ConstStaticCell::new(MainLoop::new
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
-    run::run(MAIN_LOOP.take())
+    full::run(MAIN_LOOP.take())
 }

@@ -1,26 +1,16 @@
-//! The AST1030 image that speaks MCTP serial: the link as a vendor message, and the risk as a PLDM sensor.
+//! The AST1030 image that speaks MCTP serial.
 
 #![no_std]
 #![no_main]
 #![expect(unsafe_code, reason = "takes the peripherals, and fills the table in place")]
 
+mod endpoint;
+mod full;
 mod log;
 mod run;
 mod sleep;
 
-use plimsoll_bmc::EXAMPLE_ENTERPRISE;
-use plimsoll_bmc::mctp::{Responder, Serial};
-use plimsoll_portable::MainLoop;
-use static_cell::ConstStaticCell;
-
-// All zeros until it runs, so that it takes no room in flash.
-static MAIN_LOOP: ConstStaticCell<MainLoop<Serial>> =
-    ConstStaticCell::new(MainLoop::over(Serial::new(Responder::new(0, [0; 16]))));
-
 #[cortex_m_rt::entry]
 fn main() -> ! {
-    let main_loop = MAIN_LOOP.take();
-    // SAFETY: this is an AST1030.
-    *main_loop.transport().responder() = Responder::new(EXAMPLE_ENTERPRISE, unsafe { plimsoll_ast1030::uuid() });
-    run::run(main_loop)
+    full::run(endpoint::main_loop())
 }

@@ -10,6 +10,47 @@ pub const WRITE: u8 = 0x01;
 /// Takes a [`Place`], and responds with the reply's chunk from there.
 pub const READ: u8 = 0x02;
 
+/// The numbers of the two commands. A vendor whose enterprise number has other uses for the defaults picks its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Commands {
+    write: u8,
+    read: u8,
+}
+
+impl Commands {
+    /// [`WRITE`] and [`READ`].
+    pub const DEFAULT: Self = Self { write: WRITE, read: READ };
+
+    /// None if both are the same.
+    #[must_use]
+    pub const fn new(write: u8, read: u8) -> Option<Self> {
+        if write == read { None } else { Some(Self { write, read }) }
+    }
+
+    /// From `WRITE/READ`, each in decimal or after `0x`.
+    #[must_use]
+    pub fn parse(text: &str) -> Option<Self> {
+        let number = |text: &str| match text.trim().split_at_checked(2) {
+            Some(("0x" | "0X", digits)) => u8::from_str_radix(digits, 16).ok(),
+            _ => text.trim().parse().ok(),
+        };
+        let (write, read) = text.split_once('/')?;
+        Self::new(number(write)?, number(read)?)
+    }
+
+    /// What stands for [`WRITE`].
+    #[must_use]
+    pub const fn write(self) -> u8 {
+        self.write
+    }
+
+    /// What stands for [`READ`].
+    #[must_use]
+    pub const fn read(self) -> u8 {
+        self.read
+    }
+}
+
 /// The bytes before a chunk's share of the message: the enterprise number and the place.
 pub const OVERHEAD: usize = 5;
 

@@ -3,7 +3,7 @@
 
 use plimsoll_core::link::MAX_MESSAGE;
 
-use super::chunk::{Place, READ, WRITE};
+use super::chunk::{Commands, Place};
 use super::completion::{CANNOT_RETURN, INVALID_COMMAND, INVALID_DATA, INVALID_LENGTH, OUT_OF_RANGE, TOO_LONG};
 use crate::bytes::{Writer, part};
 use crate::{Backend, checksum};
@@ -12,6 +12,7 @@ const CHECKED: usize = MAX_MESSAGE + checksum::LENGTH;
 
 #[derive(Debug)]
 pub(super) struct Mailbox {
+    pub(super) commands: Commands,
     request: [u8; CHECKED],
     received: usize,
     reply: [u8; CHECKED],
@@ -19,7 +20,8 @@ pub(super) struct Mailbox {
 }
 
 impl Mailbox {
-    pub(super) const EMPTY: Self = Self { request: [0; CHECKED], received: 0, reply: [0; CHECKED], reply_length: 0 };
+    pub(super) const EMPTY: Self =
+        Self { commands: Commands::DEFAULT, request: [0; CHECKED], received: 0, reply: [0; CHECKED], reply_length: 0 };
 
     pub(super) fn respond(
         &mut self,
@@ -28,16 +30,19 @@ impl Mailbox {
         backend: &mut dyn Backend,
         out: &mut Writer<'_>,
     ) -> Result<(), u8> {
-        match (command, Place::split(data)) {
-            (WRITE, Some((place, bytes))) => {
+        let is_write = command == self.commands.write();
+        if !is_write && command != self.commands.read() {
+            return Err(INVALID_COMMAND);
+        }
+        match Place::split(data) {
+            Some((place, bytes)) if is_write => {
                 let joined = self.join(place, bytes).inspect_err(|_| backend.count_bad_frame())?;
                 let Some(length) = joined else { return Ok(()) };
                 self.answer(length, backend).ok_or(INVALID_DATA)?;
                 self.read(0, out)
             }
-            (READ, Some((place, []))) => self.read(place.offset, out),
-            (WRITE | READ, _) => Err(INVALID_LENGTH),
-            _ => Err(INVALID_COMMAND),
+            Some((place, [])) => self.read(place.offset, out),
+            _ => Err(INVALID_LENGTH),
         }
     }
 

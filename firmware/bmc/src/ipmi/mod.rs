@@ -7,10 +7,11 @@ mod mailbox;
 mod sensor;
 pub mod terminal;
 
+use self::chunk::Commands;
 use self::mailbox::Mailbox;
 pub use self::terminal::Terminal;
-use crate::Backend;
 use crate::bytes::Writer;
+use crate::{Backend, Name};
 
 /// The most data bytes in a request or, with the completion code, in a response. Linux's driver takes no more.
 pub const MAX_DATA: usize = 270;
@@ -47,11 +48,15 @@ const GET_DEVICE_ID: u8 = 0x01;
 /// The largest enterprise number that IPMI's three bytes hold.
 pub const MAX_ENTERPRISE: u32 = 0xFF_FFFF;
 
+/// The name in the sensor's record, unless the port gives another.
+pub const DEFAULT_NAME: Name = Name::new(b"Overflow Risk").unwrap();
+
 /// Answers IPMI requests. A BMC with a stack of its own passes it only the OEM commands, and those about this sensor.
 #[derive(Debug)]
 pub struct Responder {
     enterprise: [u8; 3],
     sensor: u8,
+    name: Name,
     mailbox: Mailbox,
 }
 
@@ -59,7 +64,17 @@ impl Responder {
     /// For the link under an IANA `enterprise` number up to [`MAX_ENTERPRISE`], and the risk as number `sensor`.
     #[must_use]
     pub const fn new(enterprise: u32, sensor: u8) -> Self {
-        Self { enterprise: chunk::enterprise_bytes(enterprise), sensor, mailbox: Mailbox::EMPTY }
+        Self { enterprise: chunk::enterprise_bytes(enterprise), sensor, name: DEFAULT_NAME, mailbox: Mailbox::EMPTY }
+    }
+
+    /// Gives the sensor another name than [`DEFAULT_NAME`].
+    pub const fn set_name(&mut self, name: Name) {
+        self.name = name;
+    }
+
+    /// Carries the link in other commands than [`Commands::DEFAULT`].
+    pub const fn set_commands(&mut self, commands: Commands) {
+        self.mailbox.commands = commands;
     }
 
     /// Writes the completion code and the response's data, and returns them. The link's replies are cut into chunks
@@ -78,7 +93,7 @@ impl Responder {
         let outcome = match (netfn, data.strip_prefix(&self.enterprise)) {
             (chunk::NETFN, Some(data)) => self.mailbox.respond(command, data, backend, out.put(&self.enterprise)),
             (SENSOR, _) => sensor::respond(command, data, self.sensor, &backend.reading(), &mut out),
-            (STORAGE, _) => sensor::repository(command, data, self.sensor, &backend.reading(), &mut out),
+            (STORAGE, _) => sensor::repository(command, data, self.sensor, &self.name, &backend.reading(), &mut out),
             (APPLICATION, _) if command == GET_DEVICE_ID => {
                 // Device 0x20, revision 0, firmware 0.01, IPMI 2.0, a sensor device with a repository (section 20.1).
                 out.put(&[0x20, 0x00, 0x00, 0x01, 0x02, 0x03]).put(&self.enterprise).put(&[0, 0]);

@@ -3,6 +3,7 @@
 use plimsoll_core::link::{Reading, State};
 
 use super::completion::{INVALID_COMMAND, INVALID_LENGTH, NOT_PRESENT, OUT_OF_RANGE};
+use crate::Name;
 use crate::bytes::{Writer, part};
 
 const GET_THRESHOLDS: u8 = 0x27;
@@ -45,6 +46,7 @@ pub(super) fn repository(
     command: u8,
     data: &[u8],
     sensor: u8,
+    name: &Name,
     reading: &Reading,
     out: &mut Writer<'_>,
 ) -> Result<(), u8> {
@@ -58,8 +60,11 @@ pub(super) fn repository(
             if !matches!(u16::from_le_bytes([low, high]), 0 | 1 | 0xFFFF) {
                 return Err(NOT_PRESENT);
             }
-            let record = record(sensor, raw_limit(reading));
-            let (bytes, _) = part(&record, offset.into(), count.into()).ok_or(OUT_OF_RANGE)?;
+            let mut buffer = [0; HEAD + Name::MAX];
+            let mut record = Writer::new(&mut buffer);
+            record.put(&head(sensor, raw_limit(reading), name.bytes().len() as u8)).put(name.bytes());
+            let (bytes, _) =
+                part(record.finish().unwrap_or_default(), offset.into(), count.into()).ok_or(OUT_OF_RANGE)?;
             out.put(&[0xFF, 0xFF]).put(bytes)
         }
         (GET_REPOSITORY_INFO | RESERVE_REPOSITORY | GET_RECORD, _) => return Err(INVALID_LENGTH),
@@ -68,11 +73,14 @@ pub(super) fn repository(
     Ok(())
 }
 
-/// A full sensor record (section 43.1).
+const HEAD: usize = 48;
+
+/// A full sensor record (section 43.1), up to a name of so many `letters`.
 #[rustfmt::skip]
-fn record(sensor: u8, limit: u8) -> [u8; 61] {
+fn head(sensor: u8, limit: u8, letters: u8) -> [u8; HEAD] {
+    let rest = letters.wrapping_add(HEAD as u8 - 5);
     [
-        0x01, 0x00, 0x51, 0x01, 0x38,       // Record 1, version 1.5, a full record of 56 more bytes
+        0x01, 0x00, 0x51, 0x01, rest,       // Record 1, version 1.5, a full record of so many more bytes
         0x20, 0x00, sensor, 0x07, 0x01,     // The BMC's sensor, on system board 1
         0x7F, 0x44, 0x0B, 0x01,             // Scanned, with readable thresholds; of type "other units"
         0x80, 0x10, 0x80, 0x10,             // Only the upper non-critical threshold is crossed
@@ -83,6 +91,6 @@ fn record(sensor: u8, limit: u8) -> [u8; 61] {
         FULL_SCALE, 0x00,                   // The highest and the lowest
         0x00, 0x00, limit, 0x00, 0x00, 0x00, // The thresholds
         0x00, 0x00, 0x00, 0x00, 0x00,       // No hysteresis
-        0xCD, b'O', b'v', b'e', b'r', b'f', b'l', b'o', b'w', b' ', b'R', b'i', b's', b'k',
+        0xC0 | letters,                     // The name is in ASCII
     ]
 }

@@ -88,6 +88,11 @@ impl Terminal {
     pub const fn new(responder: Responder, response_size: usize) -> Self {
         Self { responder, response_size, reader: LineReader::new(), response: [0; _], outbox: Outbox::EMPTY }
     }
+
+    /// The responder, to give it a name or other commands.
+    pub const fn responder(&mut self) -> &mut Responder {
+        &mut self.responder
+    }
 }
 
 impl Protocol for Terminal {

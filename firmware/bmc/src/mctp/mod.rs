@@ -14,7 +14,7 @@ use self::control::Control;
 pub use self::endpoint::Endpoint;
 pub use self::serial::Serial;
 use crate::bytes::Writer;
-use crate::pldm::Terminus;
+use crate::pldm::{Identity, Sensor, Terminus};
 use crate::{Backend, checksum};
 
 /// The length of the longest message, with its type.
@@ -38,6 +38,11 @@ impl Responder {
     #[must_use]
     pub const fn new(enterprise: u32, uuid: [u8; 16]) -> Self {
         Self { control: Control { eid: NULL_EID, enterprise, uuid }, terminus: Terminus::NEW }
+    }
+
+    /// Gives the PLDM terminus and its sensor other names and numbers than [`Identity::DEFAULT`].
+    pub const fn set_identity(&mut self, identity: Identity) {
+        self.terminus.sensor = Sensor::new(identity);
     }
 
     /// The id that the bus owner has assigned, or [`NULL_EID`].

@@ -130,6 +130,11 @@ impl Serial {
         Self { endpoint: Endpoint::new(responder), deframer: Deframer::new(), outbox: Outbox::EMPTY }
     }
 
+    /// The endpoint behind the line.
+    pub const fn endpoint(&mut self) -> &mut Endpoint {
+        &mut self.endpoint
+    }
+
     /// The responder. A port whose UUID is known only at run time replaces it.
     pub const fn responder(&mut self) -> &mut Responder {
         self.endpoint.responder()

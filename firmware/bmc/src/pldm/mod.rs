@@ -1,10 +1,14 @@
-//! PLDM: discovery (DSP0240), and the reading as a numeric sensor in hundredths of a percent (DSP0248).
+//! PLDM: discovery (DSP0240), and the reading as a numeric sensor (DSP0248).
+//!
+//! [`mctp::Responder`](crate::mctp::Responder) is a whole terminus with one [`Sensor`]. A chip that is a terminus already
+//! adds the sensor's [records](Sensor::record) to its own repository, and passes on the [reading](Sensor::read).
 
-mod records;
+mod repository;
+mod sensor;
 
-use plimsoll_core::link::{Reading, State};
-use plimsoll_core::units::Probability;
+use plimsoll_core::link::Reading;
 
+pub use self::sensor::{Entity, Identity, MAX_RECORD, Record, Sensor};
 use crate::bytes::Writer;
 
 const BASE: u8 = 0x00;
@@ -29,15 +33,6 @@ const INVALID_TYPE_IN_REQUEST: u8 = 0x83;
 const GET_FIRST_PART: u8 = 0x01;
 const START_AND_END: u8 = 0x05;
 
-const SENSOR_ID: u8 = 1;
-const UINT16: u8 = 0x02;
-const NORMAL: u8 = 0x01;
-const UPPER_WARNING: u8 = 0x08;
-
-fn hundredths_of_a_percent(probability: Probability) -> [u8; 2] {
-    ((probability.get() * 10_000.0 + 0.5) as u16).to_le_bytes()
-}
-
 /// A bit for each of these commands.
 const fn bits_of(mut commands: &[u8]) -> [u8; 32] {
     let mut bits = [0; 32];
@@ -51,13 +46,11 @@ const fn bits_of(mut commands: &[u8]) -> [u8; 32] {
 #[derive(Debug)]
 pub(crate) struct Terminus {
     tid: u8,
-    /// Whether the sensor was in alert when it was last read, and before that changed.
-    is_alert: bool,
-    was_alert: bool,
+    pub(crate) sensor: Sensor,
 }
 
 impl Terminus {
-    pub(crate) const NEW: Self = Self { tid: 0, is_alert: false, was_alert: false };
+    pub(crate) const NEW: Self = Self { tid: 0, sensor: Sensor::DEFAULT };
 
     pub(crate) fn respond(
         &mut self,
@@ -69,9 +62,11 @@ impl Terminus {
     ) -> Result<(), u8> {
         match (pldm_type, command, data) {
             (BASE, ..) => self.discover(command, data, out),
-            (PLATFORM, GET_PDR, _) => records::get(data, reading.limit, out),
-            (PLATFORM, GET_SENSOR_READING, [SENSOR_ID, 0, _rearm]) => {
-                self.read_sensor(reading, out);
+            (PLATFORM, GET_PDR, _) => repository::get(data, &self.sensor, reading.limit, out),
+            (PLATFORM, GET_SENSOR_READING, &[low, high, _rearm])
+                if u16::from_le_bytes([low, high]) == self.sensor.identity().sensor_id.get() =>
+            {
+                out.put(&self.sensor.read(reading));
                 Ok(())
             }
             (PLATFORM, GET_SENSOR_READING, [_, _, _]) => Err(INVALID_SENSOR),
@@ -111,21 +106,5 @@ impl Terminus {
             _ => return Err(UNSUPPORTED_COMMAND),
         };
         Ok(())
-    }
-
-    fn read_sensor(&mut self, reading: &Reading, out: &mut Writer<'_>) {
-        const ENABLED: u8 = 0x00;
-        const UNAVAILABLE: u8 = 0x02;
-        const NO_EVENTS: u8 = 0x00;
-        let Some(risk) = reading.risk else {
-            out.put(&[UINT16, UNAVAILABLE, NO_EVENTS, 0, 0, 0, 0, 0]);
-            return;
-        };
-        if self.is_alert != (reading.state == State::Alert) {
-            (self.is_alert, self.was_alert) = (!self.is_alert, self.is_alert);
-        }
-        let [present, previous] =
-            [self.is_alert, self.was_alert].map(|alert| if alert { UPPER_WARNING } else { NORMAL });
-        out.put(&[UINT16, ENABLED, NO_EVENTS, present, previous, present]).put(&hundredths_of_a_percent(risk));
     }
 }
