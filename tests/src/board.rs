@@ -1,4 +1,4 @@
-//! An AST1030 image running under QEMU, with its link, its pins and its reset line.
+//! An image running under QEMU, with its link, its meter, its pins and its reset line.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
@@ -20,29 +20,39 @@ pub fn built_by(chore: &[&str]) -> PathBuf {
     printed.lines().last().expect("the chore prints a path").into()
 }
 
-/// What an image speaks on its link's UART.
+/// All but the first speak MCTP on the link's UART, and all but the last are for the AST1030.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Image {
     Frames,
     Mctp,
+    Small,
+    Riscv,
 }
 
 impl Image {
     /// Its ELF file, built on first use.
     pub fn path(self) -> &'static Path {
-        static PATHS: [OnceLock<PathBuf>; 2] = [const { OnceLock::new() }; 2];
-        PATHS[self as usize]
-            .get_or_init(|| built_by(if self == Self::Mctp { &["firmware", "mctp"] } else { &["firmware"] }))
+        static PATHS: [OnceLock<PathBuf>; 4] = [const { OnceLock::new() }; 4];
+        PATHS[self as usize].get_or_init(|| built_by(&["firmware", &format!("{self:?}").to_lowercase()]))
+    }
+
+    pub(crate) fn speaks_mctp(self) -> bool {
+        self != Self::Frames
     }
 }
 
 /// Compiles sources under `firmware/c` with the C library, and returns the command that runs them.
 pub fn compiled(sandbox: &Sandbox, sources: &[&str]) -> Command {
     static ARCHIVE: OnceLock<PathBuf> = OnceLock::new();
+    compiled_with(ARCHIVE.get_or_init(|| built_by(&["c"])), sandbox, sources)
+}
+
+/// The same with any build of the library.
+pub fn compiled_with(archive: &Path, sandbox: &Sandbox, sources: &[&str]) -> Command {
     let mut cc = Command::new("cc");
     cc.current_dir(crate::root().join("firmware/c"))
         .args("-std=c11 -Wall -Wextra -Wpedantic -Werror -Iinclude".split(' '));
-    cc.args(sources).arg(ARCHIVE.get_or_init(|| built_by(&["c"]))).arg("-Wl,--gc-sections");
+    cc.args(sources).arg(archive).arg("-Wl,--gc-sections");
     Run::of(cc.arg("-o").arg(sandbox.path("program"))).succeeds();
     Command::new(sandbox.path("program"))
 }
@@ -61,7 +71,7 @@ impl Board {
         Self::running(Image::Frames)
     }
 
-    /// The same, with either image.
+    /// The same, with any image.
     pub fn running(image: Image) -> Self {
         Self::boot(image, image.path(), &[])
     }
@@ -79,25 +89,53 @@ impl Board {
     fn boot(image: Image, file: &Path, options: &[&str]) -> Self {
         let folder = Sandbox::new();
         let socket = |name| format!("unix:{},server=on,wait=off", folder.path(name).display());
-        let mut qemu = Command::new("qemu-system-arm")
-            .args(["-machine", "ast1030-evb", "-nodefaults", "-display", "none", "-S", "-kernel"])
+        let (program, devices) = if image == Image::Riscv {
+            let meter =
+                "-chardev socket,id=meter,path=meter,server=on,wait=off -device pci-serial,addr=1,chardev=meter";
+            ("qemu-system-riscv32", format!("-machine virt -bios none {meter}"))
+        } else {
+            ("qemu-system-arm", "-machine ast1030-evb -serial file:log -serial unix:meter,server=on,wait=off".into())
+        };
+        let mut qemu = Command::new(program)
+            .current_dir(folder.path(""))
+            .args(["-nodefaults", "-display", "none", "-S", "-kernel"])
             .arg(file)
-            .args(["-serial", &socket("link"), "-serial", &format!("file:{}", folder.path("log").display())])
+            .args(["-serial", &socket("link")])
+            .args(devices.split(' '))
             .args(["-qmp", &socket("qmp"), "-gdb", &socket("gdb")])
             .args(options)
             .stdin(Stdio::null())
             .spawn()
-            .expect("qemu-system-arm starts; `cargo xtask test` installs it");
+            .expect("QEMU starts; `cargo xtask test` installs it");
         let monitor = wait_for("QEMU's monitor", || {
             assert_eq!(qemu.try_wait().ok().flatten(), None, "QEMU has ended");
             UnixStream::connect(folder.path("qmp")).ok()
         });
         let board = Self { image, qemu, monitor: Mutex::new(BufReader::new(monitor)), folder };
         board.execute("qmp_capabilities", json!({}));
-        board.set_power_good(true);
+        if image != Image::Riscv {
+            board.set_power_good(true);
+        }
         board.execute("cont", json!({}));
-        wait_for("the image to boot", || (!board.log().is_empty()).then_some(()));
+        wait_for("the image to boot", || board.has_booted().then_some(()));
         board
+    }
+
+    /// An image without a log is ready for bytes once it has turned on the interrupt of its link's UART.
+    fn has_booted(&self) -> bool {
+        // Until register 3 says 8N1, register 1 holds the divisor.
+        let is_set_up =
+            |uart: u64, stride: u64| self.memory(uart + 3 * stride, 1) == [3] && self.memory(uart + stride, 1) == [1];
+        match self.image {
+            Image::Small => is_set_up(0x7E78_4000, 4),
+            Image::Riscv => is_set_up(0x1000_0000, 1),
+            _ => !self.log().is_empty(),
+        }
+    }
+
+    /// The line on which the board measures its host: a byte for each measurement, in halves of a percent.
+    pub fn meter(&self) -> UnixStream {
+        UnixStream::connect(self.folder.path("meter")).expect("QEMU listens")
     }
 
     fn execute(&self, command: &str, arguments: Value) -> Value {
@@ -120,7 +158,7 @@ impl Board {
     }
 
     fn prefix(&self) -> &str {
-        if self.image == Image::Mctp { "mctp+" } else { "" }
+        if self.image.speaks_mctp() { "mctp+" } else { "" }
     }
 
     /// A connection to the link's UART.

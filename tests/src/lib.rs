@@ -17,6 +17,7 @@ mod run;
 use std::env;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use run::{Run, Sandbox, binary, plimsoll};
@@ -41,6 +42,13 @@ pub fn shared(path: &str) -> Option<PathBuf> {
     // The harness hides what `eprintln!` says in a test that passes.
     writeln!(io::stderr(), "skipped {test}: it needs ../shared/{path}").expect("stderr is open");
     None
+}
+
+/// One of the `bmc` suite's Python programs, with the packages that `cargo xtask test` installs.
+pub fn python(script: &str) -> Command {
+    let mut command = Command::new(root().join("target/pymctp/bin/python"));
+    command.arg(root().join("tests/tests/bmc").join(script));
+    command
 }
 
 /// Polls until `probe` gives a value. The limit is two minutes, so that a busy machine fails no test.

@@ -1,6 +1,8 @@
-//! The controller as a Linux program, built for this machine or for OpenBMC on armv7.
+//! The controller as a Linux program, built for this machine, for OpenBMC on armv7 or for aarch64.
 
+use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::OnceLock;
@@ -23,6 +25,28 @@ pub fn program_on_armv7(sandbox: &Sandbox, arguments: &str) -> Command {
     command.arg(PROGRAM.get_or_init(|| built_by(&["openbmc", "dev"])));
     command.args(arguments.split(' ')).current_dir(sandbox.path(""));
     command
+}
+
+/// The same without it, on an emulated Cortex-A72, as a BlueField-2 has.
+pub fn program_on_aarch64(sandbox: &Sandbox, arguments: &str) -> Command {
+    static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+    let mut command = Command::new("qemu-aarch64");
+    command.args(["-cpu", "cortex-a72", "-L", "/usr/aarch64-linux-gnu"]);
+    command.arg(PROGRAM.get_or_init(|| built_by(&["smartnic", "dev"])));
+    command.args(arguments.split(' ')).current_dir(sandbox.path(""));
+    command
+}
+
+/// Writes a key that is this byte 32 times, and returns its full path.
+pub fn key_file(sandbox: &Sandbox, byte: u8) -> String {
+    let path = sandbox.write(&format!("key-{byte}"), format!("{byte:02x}").repeat(32) + "\n");
+    fs::set_permissions(&path, Permissions::from_mode(0o600)).expect("the file is ours");
+    path.display().to_string()
+}
+
+/// An address on a free loopback port, with its key.
+pub fn tcp(sandbox: &Sandbox) -> String {
+    format!("tcp:127.0.0.1:0,key={}", key_file(sandbox, 7))
 }
 
 /// A running program. It is killed when this is dropped.

@@ -9,7 +9,8 @@ use plimsoll_bmc::EXAMPLE_ENTERPRISE;
 use plimsoll_bmc::mctp::packet::{Assembler, Packet};
 use plimsoll_bmc::mctp::{serial, vendor};
 use plimsoll_core::link::{
-    Answer, Deframer, Header, MAX_FRAME, MAX_MESSAGE, Measurement, Reply, Request, Status, VERSION, frame,
+    Answer, Deframer, Header, MAX_FRAME, MAX_MESSAGE, Measurement, Pace, Reply, Request, Status, VERSION, WatchStatus,
+    frame,
 };
 
 use crate::board::Image;
@@ -62,7 +63,14 @@ impl<S: Read + Write> Peer<S> {
 
     /// Sends one message, and waits for the next reply.
     pub fn exchange(&mut self, message: &[u8]) -> Reply {
-        let reply = if self.image == Image::Mctp {
+        let reply = self.round_trip(message);
+        let (_, body) = Header::of_reply(&reply).expect("it is a reply");
+        Reply::decode(body).expect("the reply is well formed")
+    }
+
+    /// The same, with the reply's bytes as they are.
+    pub fn round_trip(&mut self, message: &[u8]) -> Vec<u8> {
+        if self.image.speaks_mctp() {
             for packet in packets(8, &wrapped(message)) {
                 self.write(serial::frame(&packet, &mut [0; _]).expect("the packet fits"));
             }
@@ -76,9 +84,7 @@ impl<S: Read + Write> Peer<S> {
             self.write(frame(message, &mut [0; MAX_FRAME]).expect("the message fits"));
             let mut deframer = Deframer::new();
             self.read_until(|byte| Some(deframer.push(byte)?.expect("the frame is whole").to_vec()))
-        };
-        let (_, body) = Header::of_reply(&reply).expect("it is a reply");
-        Reply::decode(body).expect("the reply is well formed")
+        }
     }
 
     /// The session's next request, as a message.
@@ -112,6 +118,27 @@ impl<S: Read + Write> Peer<S> {
             Reply::Status(status) => status,
             other => panic!("{other:?}"),
         }
+    }
+
+    pub fn watch(&mut self) -> WatchStatus {
+        match self.ask(&Request::Watch) {
+            Reply::Watch(status) => status,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    /// Has `measure` give the board one measurement, ends the step once that has arrived, and waits for the answer.
+    pub fn watched_step(&mut self, pace: Pace, measure: impl FnOnce()) -> WatchStatus {
+        let before = self.watch().measurements;
+        measure();
+        self.watch_until(|status| status.measurements != before);
+        self.tell(&Request::Pace(pace));
+        self.watch_until(|status| status.answer != Answer::Pending)
+    }
+
+    /// Asks without a pause, since a week has thousands of steps.
+    fn watch_until(&mut self, holds: impl Fn(&WatchStatus) -> bool) -> WatchStatus {
+        wait_for("the watch", || (0..50).map(|_| self.watch()).find(&holds))
     }
 
     /// Gives each of the first `vms` VMs the same load, and waits for the answer.

@@ -1,8 +1,10 @@
 //! Valid requests for tests of the link. The fuzz targets use this file too, so it needs nothing but core.
 
+use std::time::SystemTime;
+
 use plimsoll_core::contention::{Ready, Recent};
 use plimsoll_core::filter::Filter;
-use plimsoll_core::link::{Measurement, Page, Request, Resident};
+use plimsoll_core::link::{Measurement, Pace, Page, Request, Resident, Settings, Terms, WHOLE_HOST};
 use plimsoll_core::model::{Model, Reaction, Response, Rhythm, Span};
 use plimsoll_core::sampler::Cohort;
 use plimsoll_core::units::{Cores, Moment, Slot};
@@ -37,6 +39,26 @@ pub fn samples(step: u32, vms: impl Iterator<Item = u16>, load: f32) -> Request 
 /// Ends a step, and asks for its risk.
 pub fn commit(step: u32, vms: u16) -> Request {
     Request::Commit { moment: moment(step), vms: vms.into(), assess: true }
+}
+
+/// The end of a step on a host of 4 CPUs.
+pub fn pace(moment: Moment) -> Pace {
+    let cpus = Cores::saturating(4.0);
+    Pace { moment, settings: Settings::new(cpus).with_paths(128), cpus, own_load: Cores::ZERO }
+}
+
+/// Puts an installed model of that host to use, for 2,000 steps from `moment`.
+pub fn arm(moment: Moment) -> Request {
+    let expires = moment.ahead(2000).slot();
+    let terms = Terms { step_seconds: moment.step_seconds(), expires, excess: Cores::saturating(0.5) };
+    Request::Arm { terms, correction: Default::default() }
+}
+
+/// Gives a watch a model of that host and the true time, in steps of 2 seconds.
+pub fn watch_now() -> [Request; 3] {
+    let seconds = SystemTime::UNIX_EPOCH.elapsed().expect("the clock is set").as_secs();
+    let now = Moment::new(Slot((seconds / 2) as u32), 2, 0).expect("the step is in range");
+    [install(WHOLE_HOST, Model::cautious(Cores::saturating(3.0))), arm(now), Request::Pace(pace(now))]
 }
 
 /// A model that costs a controller as much as any: it uses every state, every move and every signal.

@@ -7,6 +7,7 @@ use plimsoll_bmc::ipmi::chunk::{self, Place};
 use plimsoll_bmc::ipmi::{MIN_RESPONSE, Terminal, completion, terminal};
 use plimsoll_bmc::mctp::packet::{self, Assembler, Packet, Route};
 use plimsoll_bmc::mctp::{Endpoint, Serial, serial, vendor};
+use plimsoll_bmc::seal::{self, Channel, Gate, Greeting, Key};
 use plimsoll_bmc::{Backend, EXAMPLE_ENTERPRISE, Protocol, checksum, ipmi, mctp};
 use plimsoll_core::link::{MAX_MESSAGE, Reading};
 
@@ -180,4 +181,61 @@ pub fn mctp_serial(noise: &[u8]) {
     if let packet @ [_, ..] = &noise[..noise.len().min(packet::MAX_PACKET)] {
         assert_eq!(unframe(&frame(packet)).as_deref(), Some(packet));
     }
+}
+
+/// The host's end of a new session with `gate`.
+fn greet(gate: &mut Gate, key: &Key, nonce: u8) -> Channel {
+    let greeting = Greeting::new([nonce; 16]);
+    let mut reply = [0; MAX_MESSAGE];
+    let answer = gate.before(&mut Echo::default()).handle(&greeting.message(), &mut reply).expect("it is answered");
+    greeting.complete(key, answer).expect("the key is the same")
+}
+
+/// However the host's sealed messages are held back, repeated, changed or made up, the controller sees only those that
+/// the host sealed, each at most once and in order, and no reply but its own is opened. A new greeting always works.
+/// Returns how many messages the script got through.
+pub fn sealed(script: &[u8]) -> usize {
+    let key = Key::new([7; 32]);
+    let mut gate = Gate::new(key.clone(), [0; 16]);
+    let mut channel = greet(&mut gate, &key, 0);
+    let mut echo = Echo::default();
+    let mut recorded = vec![Greeting::new([0; 16]).message().to_vec()];
+    let seal = |channel: &mut Channel, number: usize| {
+        let mut buffer = [1; MAX_MESSAGE];
+        buffer[1..5].copy_from_slice(&(number as u32).to_be_bytes());
+        channel.seal(&mut buffer, 10).expect("it fits").to_vec()
+    };
+    for (choice, number, bytes) in steps(script) {
+        let mut message = match choice % 8 {
+            0 => recorded[number % recorded.len()].clone(),
+            1 => {
+                channel = greet(&mut gate, &key, number as u8);
+                continue;
+            }
+            2 => Vec::new(),
+            _ => seal(&mut channel, recorded.len()),
+        };
+        recorded.push(message.clone());
+        if let Some(bytes) = bytes {
+            let _ = (Key::from_hex(bytes), Greeting::new([0; 16]).complete(&key, bytes));
+            assert_eq!(channel.open(bytes), None);
+            message.splice(..bytes.len().min(message.len()), bytes.iter().copied());
+        }
+        let reply = gate.before(&mut echo).handle(&message, &mut [0; MAX_MESSAGE]).map(Vec::from);
+        if let Some(reply) = reply {
+            assert!(channel.open(&reply).is_none_or(|opened| Some(opened) == echo.messages.last().map(Vec::as_slice)));
+            recorded.push(reply);
+        }
+    }
+    let is_the_hosts = |message: &Vec<u8>| {
+        recorded.iter().any(|sealed| sealed.len() == message.len() + seal::OVERHEAD && sealed.starts_with(message))
+    };
+    assert!(echo.messages.iter().all(is_the_hosts) && echo.messages.is_sorted_by(|earlier, later| earlier < later));
+    let through = echo.messages.len();
+
+    let mut channel = greet(&mut gate, &key, 0);
+    let mut reply = [0; MAX_MESSAGE];
+    let reply = gate.before(&mut echo).handle(&seal(&mut channel, 0), &mut reply).expect("it is answered");
+    assert_eq!(channel.open(reply), Some(&[1, 0, 0, 0, 0, 1, 1, 1, 1, 1][..]));
+    through
 }

@@ -1,18 +1,21 @@
-//! The firmware's budgets, measured on both AST1030 images. `cargo xtask budget` shows the figures.
+//! The firmware's budgets, measured on each image. `cargo xtask budget` shows the figures.
 //! QEMU runs one instruction in each nanosecond of the board's clock, so the image's own timings count instructions.
 
+use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
 use plimsoll_core::contention::{Predictor, Regressor};
-use plimsoll_core::link::{Answer, Measurement, Reply, Request, Settings};
+use plimsoll_core::link::{Answer, Measurement, Pace, Reply, Request, Settings, WHOLE_HOST};
 use plimsoll_core::units::Cores;
-use plimsoll_tests::Run;
 use plimsoll_tests::board::{Board, Image, built_by};
-use plimsoll_tests::requests::{extend, install, largest_model, samples};
+use plimsoll_tests::peer::Peer;
+use plimsoll_tests::requests::{arm, extend, install, largest_model, moment, pace, samples};
+use plimsoll_tests::{Run, Sandbox};
 
 const KIB: u64 = 1024;
 const VMS: u16 = 256;
+const FULL_IMAGES: [Image; 3] = [Image::Frames, Image::Mctp, Image::Riscv];
 const STACK: u64 = 4 * KIB;
 const INSTRUCTIONS_PER_MICROSECOND: u64 = 1000;
 
@@ -46,28 +49,74 @@ fn allocators(symbols: &str) -> u64 {
         as u64
 }
 
+/// The bytes that a linked file takes in flash, and in RAM.
+fn footprint(file: &Path) -> (u64, u64) {
+    let sections = binutil("size", "-A", file);
+    let size = |names: &[&str]| {
+        let present = names.iter().filter(|name| sections.split_whitespace().any(|word| word == **name));
+        present.map(|name| number(&sections, name, 1)).sum::<u64>()
+    };
+    let flash = size(&[".vector_table", ".boot_header", ".rodata", ".data"]) + number(&sections, ".text", 1);
+    (flash, size(&[".data", ".bss", ".uninit"]))
+}
+
 #[test]
 fn each_image_fits_its_memory() {
-    [Image::Frames, Image::Mctp].into_iter().for_each(fits_its_memory);
+    assert!(allocators(&symbols(&std::env::current_exe().unwrap())) > 0, "the check sees this test's allocator");
+    FULL_IMAGES.into_iter().for_each(fits_its_memory);
 }
 
 fn fits_its_memory(image: Image) {
-    let (sections, symbols) = (binutil("size", "-A", image.path()), symbols(image.path()));
-    let size = |names: &[&str]| names.iter().map(|name| number(&sections, name, 1)).sum::<u64>();
-    let table = number(&symbols.replace("_mctp::", "::"), "plimsoll_ast1030::run::TABLE", 1);
-    assert!(allocators(&self::symbols(&std::env::current_exe().unwrap())) > 0, "the check sees this test's allocator");
+    let (flash, ram) = footprint(image.path());
+    let symbols = symbols(image.path());
+    let table = number(&symbols.replace("::TABLE", " TABLE"), "TABLE", 1);
     enforce(
         &format!("the {image:?} image"),
         &[
-            (
-                "bytes of code and constants",
-                size(&[".vector_table", ".boot_header", ".text", ".rodata", ".data"]),
-                96 * KIB,
-            ),
+            ("bytes of code and constants", flash, 96 * KIB),
             ("bytes of RAM for each VM", table / u64::from(VMS), 3 * KIB / 2),
-            ("bytes of other RAM, with 4 KiB of stack", size(&[".data", ".bss", ".uninit"]) - table + STACK, 24 * KIB),
+            ("bytes of other RAM, with 4 KiB of stack", ram - table + STACK, 24 * KIB),
             ("symbols of an allocator", allocators(&symbols), 0),
         ],
+    );
+}
+
+#[test]
+fn the_smallest_image_fits() {
+    let (flash, ram) = footprint(Image::Small.path());
+    let board = Board::counting_instructions(Image::Small);
+    let mut peer = board.peer();
+    assert_eq!(peer.hello(), 0);
+    let risk = watch(&board, &mut peer);
+    let timings = peer.status().timings;
+    enforce(
+        "the Small image",
+        &[
+            ("bytes of code and constants", flash, 48 * KIB),
+            ("bytes of RAM, with 4 KiB of stack", ram + STACK, 16 * KIB),
+            ("symbols of an allocator", allocators(&symbols(Image::Small.path())), 0),
+            ("instructions for the board's risk, 1,024 paths of 3 steps", at_most(risk), 1_000_000),
+            ("instructions in the longest slice", at_most(timings.longest_slice), 200_000),
+            ("instructions in the longest request", at_most(timings.longest_request), 200_000),
+            ("bytes of stack", deepest_stack(&board, Image::Small), STACK),
+        ],
+    );
+}
+
+/// What a port with its own MCTP stack and a place to save the model would call.
+#[test]
+fn a_port_on_the_small_c_library_fits() {
+    let calls =
+        "init tick work measure reading mctp_init mctp_identify mctp_handle watch_expires save_watch restore_watch";
+    let sandbox = Sandbox::new();
+    let mut link = Command::new("arm-linux-gnueabihf-ld");
+    link.args(["--gc-sections", "--entry=plimsoll_init", "-o"]).arg(sandbox.path("port"));
+    link.args(calls.split(' ').map(|call| format!("--require-defined=plimsoll_{call}")));
+    Run::of(link.arg(built_by(&["c", "small", "thumbv7em-none-eabihf"]))).succeeds();
+    let (flash, globals) = footprint(&sandbox.path("port"));
+    enforce(
+        "the small C library, with MCTP, PLDM and a saved model",
+        &[("bytes of code and constants", flash, 48 * KIB), ("bytes of its globals", globals, 0)],
     );
 }
 
@@ -85,7 +134,36 @@ fn the_c_library_has_no_globals() {
 
 #[test]
 fn the_work_fits_its_instructions_and_stack() {
-    [Image::Frames, Image::Mctp].into_iter().for_each(fits_its_instructions_and_stack);
+    FULL_IMAGES.into_iter().for_each(fits_its_instructions_and_stack);
+}
+
+/// Takes a board's watch through every horizon, and returns the microseconds of 1,024 paths of 3 steps.
+fn watch(board: &Board, peer: &mut Peer) -> u32 {
+    for request in [install(WHOLE_HOST, largest_model()), extend(WHOLE_HOST, largest_model()), arm(moment(0))] {
+        peer.tell(&request);
+    }
+    let mut meter = board.meter();
+    for (step, horizon) in (0..).zip([16, 8, 5, 2, 1, 3]) {
+        let pace = pace(moment(step));
+        let pace = Pace { settings: pace.settings.with_paths(1024).with_horizon(horizon), ..pace };
+        let status = peer.watched_step(pace, || meter.write_all(&[40 * step as u8]).unwrap());
+        assert!(matches!(status.answer, Answer::Known(_)), "{status:?}");
+    }
+    peer.status().timings.assessment
+}
+
+/// The start-up code paints the stack, so the lowest word of another colour is as deep as it has been. RISC-V's does not,
+/// but QEMU's memory starts as zeros.
+fn deepest_stack(board: &Board, image: Image) -> u64 {
+    let paint = if image == Image::Riscv { 0x00 } else { 0xCC };
+    let below_top = 8 * STACK;
+    let stack = board.memory(number(&symbols(image.path()), "_stack_start", 0) - below_top, below_top);
+    below_top - stack.chunks(4).take_while(|word| *word == [paint; 4]).count() as u64 * 4
+}
+
+/// The clock counts whole microseconds, so one timing may be short by one.
+fn at_most(micros: u32) -> u64 {
+    (u64::from(micros) + 1) * INSTRUCTIONS_PER_MICROSECOND
 }
 
 fn fits_its_instructions_and_stack(image: Image) {
@@ -114,15 +192,9 @@ fn fits_its_instructions_and_stack(image: Image) {
         let last_page = peer.ask(&Request::Ready { step: horizon - 1, first: VMS - 32 });
         assert!(matches!(last_page, Reply::Ready(page) if page.items().iter().flatten().count() == 32));
     }
+    let board_risk = watch(&board, &mut peer);
     let timings = peer.status().timings;
 
-    // The start-up code paints the stack, so the lowest word of another colour is as deep as it has been.
-    let below_top = 8 * STACK;
-    let stack = board.memory(number(&symbols(image.path()), "_stack_start", 0) - below_top, below_top);
-    let untouched = stack.chunks(4).take_while(|word| *word == [0xCC; 4]).count() as u64 * 4;
-
-    // The clock counts whole microseconds, so one timing may be short by one.
-    let at_most = |micros: u32| (u64::from(micros) + 1) * INSTRUCTIONS_PER_MICROSECOND;
     let filter_step = at_most(filter_steps.into_iter().max().unwrap()) / Measurement::PER_PAGE as u64;
     assert!(filter_steps.iter().all(|&micros| micros > 0) && timings.longest_slice > 0, "the image times its work");
     enforce(
@@ -130,9 +202,10 @@ fn fits_its_instructions_and_stack(image: Image) {
         &[
             ("instructions per filter step, with decoding", filter_step, 5000),
             ("instructions for 64 VMs, 1,024 paths of 3 steps, with Ready", at_most(risk), 40_000_000),
+            ("instructions for the board's risk, likewise", at_most(board_risk), 1_000_000),
             ("instructions in the longest slice, with 256 VMs", at_most(timings.longest_slice), 200_000),
             ("instructions in the longest request, with 256 VMs", at_most(timings.longest_request), 200_000),
-            ("bytes of stack", below_top - untouched, STACK),
+            ("bytes of stack", deepest_stack(&board, image), STACK),
         ],
     );
 }

@@ -1,6 +1,6 @@
 //! The fuzz targets' checks, on seeded random input and on what the fuzzers found.
 
-use plimsoll_tests::invariants;
+use plimsoll_tests::{invariants, responders};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
@@ -32,6 +32,23 @@ fn the_controller_stays_valid_under_spoilt_requests() {
     };
     let valid: usize = seeded().map(|random| invariants::controller(&script(random))).sum();
     assert!(valid > 1000, "the scripts get as far as an answer only {valid} times");
+}
+
+#[test]
+fn a_spoilt_saved_watch_is_refused_or_works() {
+    let patch =
+        |mut random: Xoshiro256PlusPlus| (0..random.random_range(2..6)).map(|_| random.random()).collect::<Vec<u8>>();
+    let taken = seeded().filter(|random| invariants::restored_watch(&patch(random.clone()))).count();
+    assert!((20..280).contains(&taken), "{taken} of 300");
+}
+
+#[test]
+fn a_gate_passes_only_what_the_host_has_sealed() {
+    let script = |mut random: Xoshiro256PlusPlus| {
+        (0..100).flat_map(|_| [random.random_range(0..0x90), random.random_range(0..40)]).collect::<Vec<u8>>()
+    };
+    let through: usize = seeded().map(|random| responders::sealed(&script(random))).sum();
+    assert!(through > 1000, "{through}");
 }
 
 #[test]

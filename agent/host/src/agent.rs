@@ -31,8 +31,8 @@ pub struct Agent {
 impl Agent {
     /// Opens the store, finds the VMs and begins to listen.
     pub fn start(config: Config, clock: Clock) -> Result<Self> {
+        config.check()?;
         let access = config.access()?;
-        access.check()?;
         let lock = Lock::take(&config.state_dir)?;
         let server = Server::bind(&access)?;
         let store = Store::create(&lock, config.step_seconds, config.zone_name())?;

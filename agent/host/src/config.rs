@@ -189,6 +189,13 @@ impl Config {
         })
     }
 
+    /// Reads the token, the certificate and the controller's key, and fails if the agent could not use one.
+    pub fn check(&self) -> Result<()> {
+        self.access()?.check()?;
+        self.controller.as_ref().map(Address::key).transpose().context("`controller`")?;
+        Ok(())
+    }
+
     /// The URL at which the agent's own host reaches it, and the file of the token if reading there needs one.
     pub fn local_endpoint(&self) -> (String, Option<&Path>) {
         let scheme = if self.tls.is_some() { "https" } else { "http" };

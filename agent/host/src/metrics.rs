@@ -91,6 +91,7 @@ fn record(page: &mut Metrics, state: &HostState) {
 
 fn agent(page: &mut Metrics, state: &HostState) {
     let HostState { controller, fits, store, .. } = state;
+    let watch = controller.watch.as_ref();
     page.gauges("agent_info", "The agent's release.", [(vec![("release", state.release.clone())], 1.0)]);
     for (name, help, value) in [
         ("healthy", "0 while /health lists a problem.", flag(state.problems.is_empty())),
@@ -100,8 +101,19 @@ fn agent(page: &mut Metrics, state: &HostState) {
         ("store_unsaved_steps", "Steps held in memory for want of a disk.", Some(store.unsaved_steps as f64)),
         (
             "controller_up",
-            "1 if the controller computed the last answer, 0 if the agent stood in for it.",
+            "1 if the controller took the last step, 0 if the agent stood in for it.",
             controller.address.as_ref().and(state.time).and(flag(controller.answering)),
+        ),
+        (
+            "board_risk_known",
+            "1 if the controller knows the risk from its board's own measurement.",
+            watch.and_then(|watch| flag(watch.risk.is_some())),
+        ),
+        ("board_risk_ratio", "That risk.", watch.and_then(|watch| watch.risk).map(probability)),
+        (
+            "board_utilization_ratio",
+            "How busy the board finds the host's CPUs.",
+            watch.and_then(|watch| Some(rounded(watch.utilization? / 100.0))),
         ),
     ] {
         page.gauge(name, help, value);

@@ -1,17 +1,20 @@
-//! Fits models and finds cohorts, one job at a time on a thread of the lowest priority.
+//! Fits models of VMs and of the whole host, and finds cohorts, one job at a time on a thread of the lowest priority.
 
 use std::sync::mpsc::{self, Sender};
 use std::thread;
 
 use anyhow::{Context, Result};
+use plimsoll_core::link::Pace;
 use plimsoll_core::sampler::Cohort;
 use plimsoll_core::units::Slot;
+use plimsoll_model::History;
 use plimsoll_store::Store;
-use plimsoll_store::refit::{Refit, contained, lower_priority};
+use plimsoll_store::refit::{Attempt, Refit, contained, lower_priority};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::config::Config;
 use crate::engine::Event;
+use crate::link::{Twin, WHOLE_HOST_ID, summed};
 
 /// Each job works on the fit window that ends at `now`.
 pub(crate) enum Job {
@@ -25,6 +28,12 @@ pub(crate) enum Job {
     Cohorts {
         ids: Vec<String>,
         now: Slot,
+    },
+    /// Fits the summed demand of these VMs, which have so many `vcpus` in all, up to the step of `pace`.
+    WholeHost {
+        ids: Vec<String>,
+        vcpus: u32,
+        pace: Pace,
     },
 }
 
@@ -51,10 +60,34 @@ fn answer(job: Job, store: &Store, refit: &Refit) -> Event {
             let found = found.inspect_err(|error| tracing::warn!(%error, "cannot find which VMs burst together"));
             Event::Cohorts(ids.into_iter().zip(found.unwrap_or_default()).collect())
         }
+        Job::WholeHost { ids, vcpus, pace } => {
+            let outcome = contained(|| whole_host(store, refit, &ids, vcpus, pace));
+            let (attempt, twin) = outcome.unwrap_or_else(|cause| (Attempt::Failed(cause), None));
+            Event::WholeHostFitted(attempt, twin)
+        }
     }
 }
 
 fn cohorts(store: &Store, refit: &Refit, ids: &[String], now: Slot) -> Result<Vec<Cohort>, String> {
     let loads = ids.iter().map(|id| refit.demand(store, id, now)).collect::<Result<Vec<_>, _>>()?;
     Ok(plimsoll_model::cohorts(&loads.iter().map(|(_, loads)| &loads[..]).collect::<Vec<_>>()))
+}
+
+/// The VMs' histories count wherever they ran, since the model is of the host as it now stands.
+fn whole_host(
+    store: &Store,
+    refit: &Refit,
+    ids: &[String],
+    vcpus: u32,
+    pace: Pace,
+) -> Result<(Attempt, Option<Box<Twin>>), String> {
+    let now = pace.moment.slot();
+    let loads = ids.iter().map(|id| refit.demand(store, id, now)).collect::<Result<Vec<_>, _>>()?;
+    let Some(&(grid, _)) = loads.first() else { return Ok((Attempt::TooLittle { missing: refit.after_steps }, None)) };
+    let demand = summed(grid.len(), loads.into_iter().map(|(_, samples)| samples.into_iter().map(Some)));
+    let attempt = refit.fit_to(grid, demand.clone(), WHOLE_HOST_ID, vcpus, refit.after_steps);
+    let Attempt::Fitted(fitted) = &attempt else { return Ok((attempt, None)) };
+    let history = History { samples: &demand, moments: &grid.moments(&refit.zone), vcpus: Some(vcpus) };
+    let twin = Twin::new(fitted.model, &history, pace);
+    Ok((attempt, Some(Box::new(twin))))
 }

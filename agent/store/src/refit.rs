@@ -76,8 +76,15 @@ impl Refit {
 
     /// Fits a VM if the window that ends at `now` has at `least` so many samples of it.
     pub fn fit(&self, store: &Store, id: &str, vcpus: u32, now: Slot, least: u32) -> Attempt {
+        match self.demand(store, id, now) {
+            Ok((grid, demand)) => self.fit_to(grid, demand, id, vcpus, least),
+            Err(cause) => Attempt::Failed(cause),
+        }
+    }
+
+    /// The same for any `demand` on `grid`.
+    pub fn fit_to(&self, grid: Grid, demand: Vec<f32>, id: &str, vcpus: u32, least: u32) -> Attempt {
         let fit = || {
-            let (grid, demand) = self.demand(store, id, now)?;
             let vm = Vm { vcpus: Some(vcpus), ..Vm::new(id, demand) };
             let samples = vm.samples() as u32;
             let Some(lifetime) = vm.lifetime().filter(|_| samples >= least) else {

@@ -2,37 +2,38 @@
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpListener;
-use std::os::unix::fs::FileTypeExt;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender, SyncSender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use anyhow::{Context, Result, bail};
-use plimsoll_bmc::{Backend, Frames, Protocol, ipmi, mctp};
-use plimsoll_core::link::{MAX_FRAME, MAX_MESSAGE, Reading};
+use anyhow::{Context, Result, bail, ensure};
+use plimsoll_bmc::seal::{Gate, Key};
+use plimsoll_bmc::{Backend, Frames, Protocol};
+use plimsoll_core::link::{MAX_FRAME, MAX_MESSAGE, Reading, Utilization};
 use serial2::SerialPort;
+
+use crate::options::Options;
+use crate::standards::Standards;
 
 const MAX_CONNECTIONS: usize = 32;
 
 /// A host that loses power never hangs up. One that is only quiet connects again.
 const IDLE: Duration = Duration::from_secs(3600);
 
+/// A connection that has not shown the key by then gives its place up.
+const STRANGER: Duration = Duration::from_secs(10);
+
 pub(crate) enum Arrival {
     /// A message, and where its reply goes.
     Request(Vec<u8>, Sender<Option<Vec<u8>>>),
     Reading(Sender<Reading>),
     BadFrame,
+    Measured(Utilization),
     /// The serial port at this address has closed.
     Closed(String),
-}
-
-/// How the standards that carry the link are set up.
-#[derive(Clone, Copy)]
-pub(crate) struct Standards {
-    pub(crate) enterprise: u32,
-    pub(crate) ipmi_response_size: usize,
 }
 
 type NewProtocol = fn(Standards) -> Box<dyn Protocol>;
@@ -71,40 +72,42 @@ impl Backend for Line {
 }
 
 /// Starts listening, and returns the address with any port filled in.
-pub(crate) fn start(address: &str, standards: Standards, arrivals: SyncSender<Arrival>) -> Result<String> {
+pub(crate) fn start(address: &str, options: &Options, arrivals: SyncSender<Arrival>) -> Result<String> {
     let (prefix, protocol): (_, NewProtocol) = match address.split_at_checked(5) {
-        Some((prefix @ "ipmi+", _)) => (prefix, |Standards { enterprise, ipmi_response_size }| {
-            Box::new(ipmi::Terminal::new(ipmi::Responder::new(enterprise, 1), ipmi_response_size))
-        }),
-        Some((prefix @ "mctp+", _)) => {
-            (prefix, |standards| Box::new(mctp::Serial::new(mctp::Responder::new(standards.enterprise, [0; 16]))))
-        }
+        Some((prefix @ "ipmi+", _)) => (prefix, Standards::ipmi),
+        Some((prefix @ "mctp+", _)) => (prefix, Standards::mctp),
         _ => ("", |_| Box::new(Frames::new())),
     };
+    let standards = options.standards;
     let mut line = Line { arrivals, standards, protocol };
     match address[prefix.len()..].split_once(':') {
-        Some(("tcp", socket)) => {
+        Some(("tcp", place)) => {
+            let (socket, key_file) = place.split_once(",key=").context(
+                "over TCP the link needs a shared key: make one with `openssl rand -hex 32`, and add ,key=FILE",
+            )?;
+            let key = read_key(key_file).with_context(|| format!("cannot use the key in {key_file}"))?;
             let listener = TcpListener::bind(socket)?;
             let bound = listener.local_addr()?;
-            if !bound.ip().is_loopback() {
-                eprintln!("warning: whoever can reach {bound} can drive this controller");
-            }
             accept_from(line, move || {
                 let (stream, _) = listener.accept()?;
                 stream.set_nodelay(true)?;
-                stream.set_read_timeout(Some(IDLE))?;
-                stream.set_write_timeout(Some(IDLE))?;
-                Ok(stream)
+                stream.set_read_timeout(Some(STRANGER))?;
+                stream.set_write_timeout(Some(STRANGER))?;
+                let mut seed = [0; _];
+                getrandom::fill(&mut seed).map_err(|error| io::Error::other(error.to_string()))?;
+                Ok((stream, Some(Gate::new(key.clone(), seed))))
             });
-            return Ok(format!("{prefix}tcp:{bound}"));
+            return Ok(format!("{prefix}tcp:{bound},key={key_file}"));
         }
         Some(("unix", path)) => {
             let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
             if is_socket && UnixStream::connect(path).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
                 fs::remove_file(path)?;
             }
+            // The umask keeps everyone else out from the first moment.
             let listener = UnixListener::bind(path)?;
-            accept_from(line, move || Ok(listener.accept()?.0));
+            fs::set_permissions(path, fs::Permissions::from_mode(if options.group_access { 0o660 } else { 0o600 }))?;
+            accept_from(line, move || Ok((listener.accept()?.0, None)));
         }
         Some(("serial", port)) => {
             let (device, baud) = port.rsplit_once('@').unwrap_or((port, "115200"));
@@ -114,27 +117,37 @@ pub(crate) fn start(address: &str, standards: Standards, arrivals: SyncSender<Ar
             let closed = Arrival::Closed(address.into());
             thread::spawn(move || {
                 let mut protocol = protocol(standards);
-                while converse(&mut port, &mut *protocol, &mut line).is_err_and(|e| e.kind() == ErrorKind::TimedOut) {}
+                while converse(&mut port, &mut *protocol, &mut line, None)
+                    .is_err_and(|e| e.kind() == ErrorKind::TimedOut)
+                {}
                 line.arrivals.send(closed)
             });
         }
         _ => bail!(
-            "it is not unix:PATH, tcp:HOST:PORT or serial:DEVICE[@BAUD], with or without ipmi+ or mctp+ before it"
+            "it is not unix:PATH, tcp:HOST:PORT,key=FILE or serial:DEVICE[@BAUD], with or without ipmi+ or mctp+ before it"
         ),
     }
     Ok(address.to_owned())
 }
 
-fn accept_from<S: Read + Write + Send + 'static>(line: Line, accept: impl Fn() -> io::Result<S> + Send + 'static) {
+fn read_key(path: &str) -> Result<Key> {
+    ensure!(fs::metadata(path)?.permissions().mode() & 0o007 == 0, "any user may read or change it: use chmod 600");
+    Key::from_hex(&fs::read(path)?).context("it is not 64 hexadecimal digits, as `openssl rand -hex 32` prints")
+}
+
+fn accept_from<S: Read + Write + Send + 'static>(
+    line: Line,
+    accept: impl Fn() -> io::Result<(S, Option<Gate>)> + Send + 'static,
+) {
     let connections = Arc::new(());
     thread::spawn(move || {
         loop {
             match accept() {
                 Ok(_) if Arc::strong_count(&connections) > MAX_CONNECTIONS => {}
-                Ok(mut stream) => {
+                Ok((mut stream, gate)) => {
                     let (counted, mut line) = (Arc::clone(&connections), line.clone());
                     thread::spawn(move || {
-                        let _ = converse(&mut stream, &mut *(line.protocol)(line.standards), &mut line);
+                        let _ = converse(&mut stream, &mut *(line.protocol)(line.standards), &mut line, gate);
                         drop(counted);
                     });
                 }
@@ -147,21 +160,37 @@ fn accept_from<S: Read + Write + Send + 'static>(line: Line, accept: impl Fn() -
     });
 }
 
-fn converse(stream: &mut (impl Read + Write), protocol: &mut dyn Protocol, line: &mut Line) -> io::Result<()> {
+/// Serves one stream until it ends or falls idle. With a `gate`, only sealed messages reach the controller.
+fn converse(
+    stream: &mut (impl Read + Write),
+    protocol: &mut dyn Protocol,
+    line: &mut Line,
+    mut gate: Option<Gate>,
+) -> io::Result<()> {
     let mut bytes = [0; MAX_FRAME];
+    let mut deadline = Instant::now() + STRANGER;
     loop {
         let length = match stream.read(&mut bytes) {
             Ok(0) => return Ok(()),
-            Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+            // A socket's timeout has this kind.
+            Err(error) if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => 0,
             read => read?,
         };
         for &byte in &bytes[..length] {
-            protocol.push(byte, line);
+            match &mut gate {
+                Some(gate) => protocol.push(byte, &mut gate.before(line)),
+                None => protocol.push(byte, line),
+            };
             while let unsent @ [_, ..] = protocol.unsent() {
                 stream.write_all(unsent)?;
                 let length = unsent.len();
                 protocol.sent(length);
             }
+        }
+        if length > 0 && gate.as_ref().is_none_or(Gate::is_trusted) {
+            deadline = Instant::now() + IDLE;
+        } else if Instant::now() > deadline {
+            return Ok(());
         }
     }
 }

@@ -1,27 +1,36 @@
 //! The controller as a small Linux program, for OpenBMC and SmartNICs.
 //! One thread owns the state machine; each connection has a thread that hands it whole messages.
 
+mod durable;
 mod listen;
+mod load;
 #[cfg(feature = "openbmc")]
 mod openbmc;
 mod options;
 mod pins;
+mod standards;
 mod wake;
+mod warning;
+mod watch;
 
+use std::fs;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use plimsoll_core::link::{Entry, MAX_MESSAGE};
 use plimsoll_core::sampler::Overflow;
+use rustix::fs::Mode;
 use signal_hook::consts::TERM_SIGNALS;
 
 use crate::listen::Arrival;
-use crate::options::Options;
+use crate::options::{DEFAULT_SOCKET, Options};
 use crate::wake::WakeKeeper;
+use crate::watch::WatchKeeper;
 
 type Controller = plimsoll_core::link::Controller<Vec<Entry>, Box<Overflow>>;
 
@@ -38,33 +47,47 @@ fn main() -> ExitCode {
 }
 
 fn run() -> Result<()> {
-    let Some(options) = Options::parse()? else { return Ok(()) };
+    let Some(mut options) = Options::parse()? else { return Ok(()) };
     if options.only_lower_pins {
         return options.pins.lower();
     }
+    rustix::process::umask(Mode::RWXO | Mode::WGRP);
+    if options.addresses.is_empty() {
+        // If this fails, so does listening there, and that names the cause.
+        let _ = Path::new(DEFAULT_SOCKET).parent().map(fs::create_dir_all);
+        options.addresses.push(format!("unix:{DEFAULT_SOCKET}"));
+    }
     let (sender, arrivals) = mpsc::sync_channel(0);
     let listen = |address: &String| {
-        listen::start(address, options.standards, sender.clone()).with_context(|| format!("cannot listen on {address}"))
+        listen::start(address, &options, sender.clone()).with_context(|| format!("cannot listen on {address}"))
     };
     let bound = options.addresses.iter().map(listen).collect::<Result<Vec<_>>>()?;
-    serve(options, &bound, &arrivals)
+    serve(options, &bound, &sender, &arrivals)
 }
 
-fn serve(options: Options, bound: &[String], arrivals: &Receiver<Arrival>) -> Result<()> {
-    let Options { vms, mut pins, state_dir, .. } = options;
+fn serve(options: Options, bound: &[String], sender: &SyncSender<Arrival>, arrivals: &Receiver<Arrival>) -> Result<()> {
     let stop = Arc::new(AtomicBool::new(false));
     for &signal in TERM_SIGNALS {
         signal_hook::flag::register(signal, Arc::clone(&stop))?;
     }
-    let mut keeper = state_dir.as_deref().map(WakeKeeper::open).transpose()?;
+    let mut keeper = options.state_dir.as_deref().map(WakeKeeper::open).transpose()?;
+    let mut watch_keeper = options.state_dir.as_deref().map(WatchKeeper::open).transpose()?;
     #[cfg(feature = "openbmc")]
-    let openbmc =
-        options.chassis.zip(state_dir).map(|(chassis, folder)| openbmc::start(&chassis, &folder)).transpose()?;
+    let openbmc = openbmc::start(&options, sender)?;
+    let table = vec![Entry::VACANT; options.vms.into()];
+    let mut controller = if options.has_meter() {
+        Controller::watching(table, Box::default(), Box::leak(Box::default()))
+    } else {
+        Controller::new(table, Box::default())
+    };
+    let Options { mut pins, load_file, load_scale, .. } = options;
+    if let Some(path) = load_file {
+        load::follow(path, load_scale, sender.clone());
+    }
     // Only now, so that a second copy, which cannot listen, leaves the first one's pins alone.
     pins.open()?;
     bound.iter().for_each(|address| println!("listening on {address}"));
 
-    let mut controller = Controller::new(vec![Entry::VACANT; vms.into()], Box::default());
     let micros_since = |start: Instant| start.elapsed().as_micros().try_into().unwrap_or(u32::MAX);
     let mut ticked_at = Instant::now();
     while !stop.load(Ordering::Relaxed) {
@@ -79,6 +102,9 @@ fn serve(options: Options, bound: &[String], arrivals: &Receiver<Arrival>) -> Re
         pins.set(levels);
         if let Some(keeper) = &mut keeper {
             keeper.follow(&mut controller, power);
+        }
+        if let (Some(keeper), Some(watch)) = (&mut watch_keeper, controller.watch_mut()) {
+            keeper.follow(watch);
         }
         #[cfg(feature = "openbmc")]
         if let (Some(openbmc), Some(keeper)) = (&openbmc, &keeper) {
@@ -99,6 +125,11 @@ fn serve(options: Options, bound: &[String], arrivals: &Receiver<Arrival>) -> Re
             }
             Ok(Arrival::Reading(reply_to)) => _ = reply_to.send(controller.reading()),
             Ok(Arrival::BadFrame) => controller.count_bad_frame(),
+            Ok(Arrival::Measured(utilization)) => {
+                if let Some(watch) = controller.watch_mut() {
+                    watch.measure(utilization);
+                }
+            }
             Ok(Arrival::Closed(address)) => bail!("the serial port has closed: {address}"),
             Err(_) => {}
         }
@@ -107,6 +138,9 @@ fn serve(options: Options, bound: &[String], arrivals: &Receiver<Arrival>) -> Re
             controller.work();
             controller.time_slice(micros_since(start));
         }
+    }
+    if let (Some(keeper), Some(watch)) = (&mut watch_keeper, controller.watch()) {
+        keeper.save(watch);
     }
     Ok(())
 }

@@ -1,14 +1,14 @@
 //! Keeps the controller's wake delay in a file, as a time of day, so that it outlives this program and a reboot.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use plimsoll_core::link::{MAX_WAKE_SECONDS, Power, WakeDelay};
 
-use crate::Controller;
+use crate::{Controller, durable};
 
 /// Seconds since the Unix epoch.
 pub(crate) fn now() -> u64 {
@@ -62,11 +62,8 @@ impl WakeFile {
 
     fn write(&self) -> io::Result<()> {
         let Some(Wake { at, host_slept }) = self.wake else { return fs::remove_file(&self.path) };
-        let draft = self.path.with_extension("new");
-        let mut file = File::create(&draft)?;
-        writeln!(file, "1 {at} {}", if host_slept { "asleep" } else { "awake" })?;
-        file.sync_all()?;
-        fs::rename(draft, &self.path)
+        let line = format!("1 {at} {}\n", if host_slept { "asleep" } else { "awake" });
+        durable::replace(&self.path, line.as_bytes())
     }
 }
 

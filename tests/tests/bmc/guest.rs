@@ -5,7 +5,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use plimsoll_tests::linux::Daemon;
+use plimsoll_tests::linux::{Daemon, tcp};
 use plimsoll_tests::{Run, Sandbox, binary, fleet, root};
 
 use crate::ipmi::{sensor_row, shows};
@@ -78,7 +78,7 @@ fn relay(qemu: &UnixStream, controller: &UnixStream) -> std::io::Result<()> {
 #[test]
 fn a_guest_drives_the_controller_in_band_and_ipmitool_reads_it() {
     let sandbox = fleet::sandbox();
-    let daemon = Daemon::start(&sandbox, "tcp:127.0.0.1:0 ipmi+unix:link");
+    let daemon = Daemon::start(&sandbox, &format!("{} ipmi+unix:link", tcp(&sandbox)));
     let (kcs, link) =
         (UnixListener::bind(sandbox.path("kcs")).unwrap(), UnixStream::connect(sandbox.path("link")).unwrap());
     std::thread::spawn(move || relay(&kcs.accept()?.0, &link));

@@ -6,7 +6,7 @@ use std::process::Command;
 use plimsoll_bmc::EXAMPLE_ENTERPRISE;
 use plimsoll_bmc::ipmi::{Responder, Terminal};
 use plimsoll_core::link::{MAX_MESSAGE, State};
-use plimsoll_tests::linux::Daemon;
+use plimsoll_tests::linux::{Daemon, tcp};
 use plimsoll_tests::responders::{self, Echo, chunks, converse};
 use plimsoll_tests::{Run, Sandbox};
 
@@ -100,7 +100,7 @@ fn ipmitool_reads_the_risk_and_then_that_the_host_is_silent() {
     let [ours_path, theirs_path] =
         [&ours, &theirs].map(|port| std::fs::read_link(format!("/proc/self/fd/{}", port.as_raw_fd())).unwrap());
     let sandbox = Sandbox::new();
-    let daemon = Daemon::start(&sandbox, &format!("tcp:127.0.0.1:0 ipmi+serial:{}", ours_path.display()));
+    let daemon = Daemon::start(&sandbox, &format!("{} ipmi+serial:{}", tcp(&sandbox), ours_path.display()));
     let sensors = || {
         let device = format!("{}:115200", theirs_path.display());
         Run::of(Command::new("ipmitool").args(["-I", "serial-terminal", "-D", &device, "sensor"])).succeeds()

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use plimsoll_tests::linux::{Daemon, program, program_on_armv7};
+use plimsoll_tests::linux::{Daemon, program, program_on_armv7, tcp};
 use plimsoll_tests::{Run, Sandbox, wait_for};
 
 use crate::Agent;
@@ -29,7 +29,7 @@ pub(crate) fn now() -> u64 {
 fn the_pins_are_lowered_however_it_is_stopped() {
     for (signal, is_orderly) in [("TERM", true), ("INT", true), ("QUIT", true), ("HUP", false), ("KILL", false)] {
         let sandbox = with_pins("1\n");
-        let daemon = Daemon::of(&mut program_on_armv7(&sandbox, &format!("tcp:127.0.0.1:0 {PINS}")));
+        let daemon = Daemon::of(&mut program_on_armv7(&sandbox, &format!("{} {PINS}", tcp(&sandbox))));
         Agent::new(&daemon.address).overload();
         // A real press is over in 200 ms, which is too short to aim a signal at.
         wait_for("the alert", || (levels(&sandbox) == "110").then_some(()));
@@ -68,7 +68,8 @@ fn each_unit_starts_the_program_and_lowers_its_pins_afterwards() {
 
 #[test]
 fn a_wake_outlives_a_restart_until_the_host_is_back() {
-    let (sandbox, arguments) = (with_pins("1\n"), format!("tcp:127.0.0.1:0 {PINS} --state-dir state"));
+    let sandbox = with_pins("1\n");
+    let arguments = format!("{} {PINS} --state-dir state", tcp(&sandbox));
     let daemon = Daemon::start(&sandbox, &arguments);
     Agent::new(&daemon.address).set_wake(Some(3600));
     sandbox.write("good", "0\n");
@@ -88,7 +89,8 @@ fn a_wake_outlives_a_restart_until_the_host_is_back() {
 
 #[test]
 fn a_stored_wake_of_version_1_that_fell_due_meanwhile_is_made_up_for() {
-    let (sandbox, arguments) = (with_pins("0\n"), format!("tcp:127.0.0.1:0 {PINS} --state-dir ."));
+    let sandbox = with_pins("0\n");
+    let arguments = format!("{} {PINS} --state-dir .", tcp(&sandbox));
     sandbox.write("wake", "2 1767571200\n");
     Run::of(&mut program(&sandbox, &arguments)).fails_with("wake is not a wake time that this release can read");
     assert_eq!(sandbox.read("wake"), "2 1767571200\n");

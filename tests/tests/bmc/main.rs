@@ -1,14 +1,14 @@
 //! The controller in the stacks that BMCs have, read by programs that share none of its code.
 
 mod c;
+mod client;
 mod guest;
 mod ipmi;
 mod linux;
 mod mctp;
 mod openbmc;
-mod week;
 
-use std::process::{Child, Command};
+use std::process::Child;
 use std::time::Duration;
 
 use plimsoll_core::filter::Filter;
@@ -17,7 +17,7 @@ use plimsoll_core::sampler::Cohort;
 use plimsoll_core::units::{Cores, Probability};
 use plimsoll_host::link::{Answer, Host, Link, Reason, Sample, Settings, Vm};
 use plimsoll_tests::requests::{largest_model, moment};
-use plimsoll_tests::{root, wait_for};
+use plimsoll_tests::{python, wait_for};
 use tokio::runtime::Runtime;
 
 /// A host's agent, with two VMs on 5 cores. Like any other, it holds a serial line until it is dropped.
@@ -89,13 +89,6 @@ fn reading(state: State, risk: f32) -> Reading {
 
 fn bytes(hex: &str) -> Vec<u8> {
     hex.split_whitespace().map(|byte| u8::from_str_radix(byte, 16).unwrap()).collect()
-}
-
-/// One of this folder's Python programs, with the packages that `cargo xtask test` installs.
-fn python(script: &str) -> Command {
-    let mut command = Command::new(root().join("target/pymctp/bin/python"));
-    command.arg(root().join("tests/tests/bmc").join(script));
-    command
 }
 
 /// A program that is killed when this is dropped.

@@ -4,7 +4,9 @@ use std::fs::File;
 use std::process::Command;
 
 use plimsoll_core::link::Power;
-use plimsoll_tests::linux::{Daemon, program_on_armv7};
+use plimsoll_tests::linux::{Daemon, program_on_armv7, tcp};
+use plimsoll_tests::peer::Peer;
+use plimsoll_tests::requests::watch_now;
 use plimsoll_tests::{Run, Sandbox, wait_for};
 
 use crate::linux::now;
@@ -60,8 +62,8 @@ impl Bus {
     }
 
     fn program(&self) -> Command {
-        let mut program =
-            program_on_armv7(&self.sandbox, &format!("tcp:127.0.0.1:0 --openbmc {CHASSIS} --state-dir state"));
+        let arguments = format!("{} --openbmc {CHASSIS} --state-dir state", tcp(&self.sandbox));
+        let mut program = program_on_armv7(&self.sandbox, &arguments);
         self.attach(&mut program);
         program
     }
@@ -167,6 +169,36 @@ fn bmcwebs_call_reads_the_risk_and_then_that_the_host_is_silent() {
     let counts = ["AlarmAsserted ", "AlarmDeasserted ", " Value ", " Available ", " MaxValue "]
         .map(|text| signals.matches(text).count());
     assert_eq!(counts, [1, 1, 3, 2, 0], "{signals}");
+}
+
+#[test]
+fn the_load_comes_from_another_sensor_and_the_risk_says_that_it_rests_on_it() {
+    const UTILIZATION: &str = "/xyz/openbmc_project/sensors/utilization";
+    const METER: [&str; 2] = ["xyz.openbmc_project.Sensor.Value", "/xyz/openbmc_project/sensors/utilization/CPU"];
+    let bus = Bus::start();
+    let _manager = bus.logging("manager", &mut python("state_manager.py"));
+    let options = format!("unix:link --name Slot-2 --sensor-name 2nd.Risk --load-sensor {}", METER.join(":"));
+    let _daemon = Daemon::of(bus.program().args(options.split(' ')));
+    let await_sensor = |name: &str, texts: &[&str]| {
+        let sensor = ["xyz.openbmc_project.Slot_2", &format!("{UTILIZATION}/{name}")];
+        wait_for(texts[0], || {
+            let all = words(&bus.call(sensor, "Properties.GetAll", &["string:"]).succeeds());
+            texts.iter().all(|text| all.contains(text)).then_some(())
+        });
+    };
+    await_sensor("_2nd_Risk", &[" Source None ", " Value nan "]);
+
+    let mut peer = Peer::connect(&bus.sandbox.path("link"));
+    peer.hello();
+    watch_now().iter().for_each(|request| peer.tell(request));
+    bus.set(METER, "Value", "double:100");
+    await_sensor("_2nd_Risk", &[" Source Board ", " WarningAlarmHigh true "]);
+    await_sensor("_2nd_Risk_Load", &[" Value 100 ", " Available true "]);
+    bus.set(METER, "Value", "double:0");
+    await_sensor("_2nd_Risk_Load", &[" Value 0 "]);
+    bus.set_host("Off");
+    await_sensor("_2nd_Risk", &[" Source None ", " Available false "]);
+    await_sensor("_2nd_Risk_Load", &[" Value nan ", " Available false "]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ usage: state_manager.py [HOST_STATE]
 
 As there, the schedule holds one time and one transition, refuses a time that has passed, and on time requests the
 stored transition and goes back to 0. Unlike there, CurrentHostState follows no request: the test sets it.
-Each change is printed.
+Each change is printed. It also serves one sensor, which stands for the host's CPU load.
 """
 
 import sys
@@ -17,11 +17,17 @@ from jeepney.io.blocking import open_dbus_connection
 
 HOST = "xyz.openbmc_project.State.Host"
 SCHEDULE = "xyz.openbmc_project.State.ScheduledHostTransition"
-PATHS = {HOST: "/xyz/openbmc_project/state/host0", SCHEDULE: "/xyz/openbmc_project/scheduled/host0"}
+SENSOR = "xyz.openbmc_project.Sensor.Value"
+PATHS = {
+    HOST: "/xyz/openbmc_project/state/host0",
+    SCHEDULE: "/xyz/openbmc_project/scheduled/host0",
+    SENSOR: "/xyz/openbmc_project/sensors/utilization/CPU",
+}
 
 properties: dict[tuple[str, str], tuple[str, Any]] = {
     (HOST, "CurrentHostState"): ("s", f"{HOST}.HostState.{sys.argv[1] if sys.argv[1:] else 'Running'}"),
     (HOST, "RequestedHostTransition"): ("s", f"{HOST}.Transition.Off"),
+    (SENSOR, "Value"): ("d", float("nan")),
     (SCHEDULE, "ScheduledTime"): ("t", 0),
     # As an earlier, timed shutdown leaves it.
     (SCHEDULE, "ScheduledTransition"): ("s", f"{HOST}.Transition.Off"),

@@ -4,7 +4,7 @@ use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use plimsoll_core::link::{Refusal, Reply, Request};
-use plimsoll_tests::linux::{Daemon, program};
+use plimsoll_tests::linux::{Daemon, program, tcp};
 use plimsoll_tests::peer::Peer;
 use plimsoll_tests::released::still_holds;
 use plimsoll_tests::{Run, Sandbox, fleet, wait_for};
@@ -14,7 +14,7 @@ use crate::{last_hours, shown};
 #[test]
 fn released_exit_codes_and_columns_hold() {
     let sandbox = Sandbox::new();
-    let daemon = Daemon::start(&sandbox, "tcp:127.0.0.1:0");
+    let daemon = Daemon::start(&sandbox, &tcp(&sandbox));
     still_holds(&sandbox, &daemon.address, include_str!("../../frozen/controller-1.txt"));
 }
 
@@ -23,7 +23,7 @@ fn tcp_gives_the_answers_computed_in_process_and_sets_the_pin_files() {
     let sandbox = fleet::sandbox();
     sandbox.write("alert", "");
     sandbox.write("valid", "");
-    let daemon = Daemon::start(&sandbox, "tcp:127.0.0.1:0 --alert alert --valid valid");
+    let daemon = Daemon::start(&sandbox, &format!("{} --alert alert --valid valid", tcp(&sandbox)));
     assert_eq!(
         (sandbox.read("valid"), shown(&daemon.address, "answer")),
         ("0\n".into(), "unknown: no step has been assessed".into())
@@ -89,7 +89,12 @@ fn bad_arguments_are_named() {
         ("--vms many", "--vms"),
         ("--power-button notes", "--power-good"),
         ("mctp+ipmi:/dev/ipmi0", "unix:PATH"),
-        ("--enterprise 16777216", "up to 16777215"),
+        ("--enterprise 16777216", "0 to 16777215"),
+        ("--ipmi-commands 3/0x03", "two different bytes"),
+        ("--pldm-sensor 0", "from 1 to 65534"),
+        ("--sensor-name CPU_Overflow_Risk", "1 to 16 ASCII"),
+        ("--vms 0", "needs --load"),
+        ("--load-sensor a.b:/c", "needs --openbmc"),
         ("--ipmi-size 5", "from 16 to 270"),
         ("--openbmc /chassis", "--features openbmc"),
         ("unix:link --state-dir notes", "cannot read notes"),

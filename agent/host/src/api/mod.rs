@@ -8,4 +8,4 @@ mod state;
 
 pub use client::Client;
 pub use record::{Accepted, HostModels, VmRecord, Wake};
-pub use state::{Ahead, ControllerState, FitState, HostState, Risk, StoreState, Tally, VmState, Warnings};
+pub use state::{Ahead, ControllerState, FitState, HostState, Risk, StoreState, Tally, VmState, Warnings, WatchState};

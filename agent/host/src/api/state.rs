@@ -133,10 +133,23 @@ pub struct Tally {
 pub struct ControllerState {
     /// None if no controller is configured.
     pub address: Option<String>,
-    /// Whether the controller computed the last answer. If not, the agent did.
+    /// Whether the controller took the last step. If not, the agent computed the answer.
     pub answering: bool,
     /// What happened on the link since the agent started, by kind.
     pub events: BTreeMap<String, u64>,
+    /// None unless the controller's board measures the host.
+    #[serde(default)]
+    pub watch: Option<WatchState>,
+}
+
+/// What the controller would say without this agent, as of the step before the last.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WatchState {
+    /// How busy the board found the host's CPUs, in percent.
+    pub utilization: Option<f32>,
+    pub risk: Option<Probability>,
+    /// Why the risk is unknown.
+    pub risk_unknown: Option<String>,
 }
 
 /// Fits since the agent started.

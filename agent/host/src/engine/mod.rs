@@ -31,7 +31,7 @@ use crate::api::{HostState, Warnings};
 use crate::clock::Clock;
 use crate::collect::Survey;
 use crate::config::Config;
-use crate::link::{Host, Link, LinkError, Settings, Source, Step};
+use crate::link::{Host, Link, LinkError, Machine, Settings, Step, Twin};
 use crate::refit::{self, Job};
 use crate::routes::{Published, SILENT_STEPS};
 use crate::scorecard::Scorecard;
@@ -41,6 +41,7 @@ pub(crate) enum Event {
     Survey(Slot, Survey),
     FitEnded(String, Attempt),
     Cohorts(Vec<(String, Cohort)>),
+    WholeHostFitted(Attempt, Option<Box<Twin>>),
     /// The store has been handed a VM's record.
     Arrived(String),
     Wake(Option<Duration>, oneshot::Sender<Result<(), LinkError>>),
@@ -146,6 +147,15 @@ impl Engine {
                         }
                     }
                 }
+                Event::WholeHostFitted(attempt, twin) => {
+                    self.schedule.whole_host_ended(&attempt, self.now, &self.config);
+                    if let Attempt::Failed(cause) = attempt {
+                        tracing::warn!(cause, "a fit of the whole host failed, so the board keeps its model");
+                    }
+                    if let Some(twin) = twin {
+                        self.link.host_mut().set_twin(*twin);
+                    }
+                }
                 Event::Arrived(id) => {
                     self.roster.change(&id, |vm| vm.fitted = or_warn(self.journal.model(&id), &vm.guest));
                     self.schedule.forget(|other| other == id);
@@ -195,13 +205,18 @@ impl Engine {
         self.roster.seat(host, slot, survey, &self.journal, &self.config);
         host.configure(settings(&self.config, measured.capacity));
         host.set_predictor(self.learner.predictor());
+        if survey.cpus > 0 {
+            let cpus = Cores::saturating(survey.cpus as f32);
+            host.set_machine(Machine { cpus, own_load: measured.own_load.unwrap_or_default() });
+        }
         let step = self.assess(survey, &measured, to_controller).await;
 
         self.report(survey, &measured, &predicted, &step.outlook);
         self.scorecard.observe(slot, measured.demand.map(|demand| demand > measured.capacity), self.state.risk);
         self.problems.blind_spots.clone_from(&survey.blind_spots);
         if to_controller {
-            self.state.controller.answering = step.source == Source::Controller;
+            self.state.controller.answering = self.config.controller.is_some() && step.fault.is_none();
+            self.state.controller.watch = self.link.watch().map(report::watch);
             self.problems.controller = step.fault.map(|fault| format!("{fault}; the agent computes the risk itself"));
         }
         self.stepped_at = self.clock.steady();
@@ -222,7 +237,7 @@ impl Engine {
             self.link.step(moment, &samples).await
         } else {
             let outlook = self.link.host_mut().step(moment, &samples);
-            outlook.map(|outlook| Step { outlook, source: Source::InProcess, fault: None })
+            outlook.map(|outlook| Step { outlook, fault: None })
         };
         step.expect("the host is replaced when time goes back")
     }
@@ -307,7 +322,12 @@ impl Engine {
 
     /// Starts the fits that are due, and publishes.
     fn settle(&mut self) {
-        for job in self.schedule.jobs(self.now, &self.roster, &self.config) {
+        let mut jobs = self.schedule.jobs(self.now, &self.roster, &self.config);
+        // Only a board that measures the host has any use for a model of it.
+        if let Some(pace) = self.link.watch().and_then(|_| self.link.host().pace(self.config.moment(self.now))) {
+            jobs.extend(self.schedule.whole_host_job(&self.roster, pace));
+        }
+        for job in jobs {
             self.fitter.send(job).expect("the fitter outlives a failed job");
         }
         self.publish();

@@ -12,10 +12,10 @@ use plimsoll_model::vector;
 use super::Engine;
 use super::capacity::Measured;
 use super::roster::Resident;
-use crate::api::{Ahead, ControllerState, HostState, Risk, StoreState, VmState};
+use crate::api::{Ahead, ControllerState, HostState, Risk, StoreState, VmState, WatchState};
 use crate::collect::Survey;
 use crate::config::Config;
-use crate::link::{Answer, Counters, Outlook, Reason};
+use crate::link::{Answer, Counters, Outlook, Reason, WatchStatus};
 use crate::routes::Published;
 
 const SEED: u32 = 1;
@@ -62,6 +62,15 @@ pub(super) fn vm(resident: &Resident, sample: Option<Sample>) -> VmState {
         fitted: None,
         forecast: Vec::new(),
     }
+}
+
+pub(super) fn watch(status: WatchStatus) -> WatchState {
+    let (risk, risk_unknown) = match status.answer {
+        Answer::Known(risk) => (Some(risk.corrected()), None),
+        Answer::Unknown(reason) => (None, Some(reason.to_string())),
+        _ => (None, Some("it is still sampling".to_owned())),
+    };
+    WatchState { risk, risk_unknown, utilization: status.utilization.map(|utilization| utilization.percent()) }
 }
 
 impl Engine {

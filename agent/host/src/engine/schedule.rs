@@ -1,7 +1,9 @@
-//! Decides when each VM is fitted, and when the host's cohorts are found again. It does no fitting itself.
+//! Decides when each VM is fitted, and when the host's cohorts and its own model are found again.
+//! It does no fitting itself.
 
 use std::collections::BTreeMap;
 
+use plimsoll_core::link::Pace;
 use plimsoll_core::units::Slot;
 use plimsoll_store::refit::Attempt;
 
@@ -10,7 +12,7 @@ use crate::api::FitState;
 use crate::config::Config;
 use crate::refit::Job;
 
-/// The least between two searches for cohorts: an hour at the default step.
+/// The least between two searches for cohorts, or two fits of the whole host for a change of its VMs: an hour at the default step.
 const PAUSE_STEPS: u32 = 12;
 
 #[derive(Default)]
@@ -21,6 +23,15 @@ pub(super) struct Schedule {
     cohorts_outdated: bool,
     cohorts_under_way: bool,
     cohorts_found: Option<Slot>,
+    whole_host: Option<WholeHostFit>,
+}
+
+/// The last fit of the whole host.
+struct WholeHostFit {
+    ids: Vec<String>,
+    started: Slot,
+    /// When the next is due. None while this one is under way.
+    due: Option<Slot>,
 }
 
 impl Schedule {
@@ -29,7 +40,9 @@ impl Schedule {
     }
 
     pub(super) fn is_busy(&self) -> bool {
-        self.state.waiting > 0 || self.cohorts_under_way
+        self.state.waiting > 0
+            || self.cohorts_under_way
+            || self.whole_host.as_ref().is_some_and(|fit| fit.due.is_none())
     }
 
     /// The jobs to start at `now`.
@@ -62,6 +75,27 @@ impl Schedule {
             }
         }
         jobs
+    }
+
+    /// A fit of the whole host up to the step of `pace`, if one is due.
+    pub(super) fn whole_host_job(&mut self, roster: &Roster, pace: Pace) -> Option<Job> {
+        let now = pace.moment.slot();
+        let ids: Vec<_> = roster.iter().map(|vm| vm.guest.id.clone()).collect();
+        if let Some(last) = &self.whole_host {
+            let has_changed = last.ids != ids && now.0.abs_diff(last.started.0) >= PAUSE_STEPS;
+            let was_turned_back = now < last.started;
+            if now < last.due? && !has_changed && !was_turned_back {
+                return None;
+            }
+        }
+        self.whole_host = Some(WholeHostFit { ids: ids.clone(), started: now, due: None });
+        Some(Job::WholeHost { ids, vcpus: roster.iter().map(|vm| vm.guest.vcpus).sum(), pace })
+    }
+
+    pub(super) fn whole_host_ended(&mut self, attempt: &Attempt, now: Slot, config: &Config) {
+        if let Some(fit) = &mut self.whole_host {
+            fit.due = Some(config.refit.due_after(attempt, now));
+        }
     }
 
     pub(super) fn fit_ended(&mut self, id: &str, attempt: &Attempt, now: Slot, config: &Config) {

@@ -3,10 +3,11 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use plimsoll_core::link::{Answer, Header, MAX_MESSAGE, Reply, Request, Status, VERSION};
+use plimsoll_core::link::{Answer, Header, MAX_MESSAGE, Refusal, Reply, Request, Status, VERSION, WatchStatus};
 
 use crate::link::LinkError;
 use crate::link::courier::{Arrival, Courier};
+use crate::link::greeter::Greeter;
 use crate::link::stream::{RETRY_AFTER, Wire};
 
 /// The health of a link, since this process started.
@@ -16,7 +17,7 @@ pub struct Counters {
     pub retries: u64,
     /// Requests given up on.
     pub timeouts: u64,
-    /// Frames that were damaged, or were not replies.
+    /// Frames that were damaged or wrongly sealed, or were not replies.
     pub bad_frames: u64,
     /// Connections made.
     pub connects: u64,
@@ -35,6 +36,8 @@ pub(crate) struct Client<W> {
     /// How long a request is retried for.
     pub(crate) patience: Duration,
     courier: Courier,
+    /// None on a link without a key.
+    greeter: Option<Greeter>,
     /// The header of the session's last request.
     session: Header,
     /// That of the last query outside it.
@@ -46,6 +49,7 @@ impl<W: Wire> Client<W> {
         let random = RandomState::new().hash_one(std::process::id());
         Self {
             courier: Courier::new(wire.carrier()),
+            greeter: None,
             wire,
             counters: Counters::default(),
             patience: Duration::from_secs(3),
@@ -92,15 +96,37 @@ impl<W: Wire> Client<W> {
 
     /// Asks from outside the session, and so disturbs nobody's.
     pub(crate) async fn status(&mut self) -> Result<Status, LinkError> {
-        self.visit.sequence = self.visit.sequence.wrapping_add(1);
-        match self.exchange(self.visit, &Request::Status).await? {
+        match self.visit(&Request::Status).await? {
             Reply::Status(status) => Ok(status),
             _ => Err(LinkError::Unexpected),
         }
     }
 
+    /// Likewise. None if the controller has no watch.
+    pub(crate) async fn watch(&mut self) -> Result<Option<WatchStatus>, LinkError> {
+        match self.visit(&Request::Watch).await {
+            Ok(Reply::Watch(status)) => Ok(Some(status)),
+            Err(LinkError::Refused(Refusal::NoMeter | Refusal::UnknownRequest)) => Ok(None),
+            other => other.and(Err(LinkError::Unexpected)),
+        }
+    }
+
+    async fn visit(&mut self, query: &Request) -> Result<Reply, LinkError> {
+        self.visit.sequence = self.visit.sequence.wrapping_add(1);
+        self.exchange(self.visit, query).await
+    }
+
+    async fn connect(&mut self) -> std::io::Result<()> {
+        if self.wire.open().await? {
+            self.counters.connects += 1;
+            // Read for each connection, so that a new key needs no restart.
+            self.greeter = self.wire.key().inspect_err(|_| self.wire.close())?.map(Greeter::new);
+        }
+        Ok(())
+    }
+
     async fn exchange(&mut self, header: Header, request: &Request) -> Result<Reply, LinkError> {
-        self.counters.connects += u64::from(self.wire.open().await.map_err(LinkError::Connect)?);
+        self.connect().await.map_err(LinkError::Connect)?;
         match self.send_until_answered(header, request).await {
             Ok(Reply::WrongVersion { oldest, newest }) => Err(LinkError::Version { oldest, newest }),
             Ok(Reply::Refused(refusal)) => Err(LinkError::Refused(refusal)),
@@ -116,10 +142,18 @@ impl<W: Wire> Client<W> {
         let message = request.encode(header, &mut [0; MAX_MESSAGE]).to_vec();
         for attempt in 0..self.patience.as_millis().div_ceil(RETRY_AFTER.as_millis()).max(1) {
             self.counters.retries += u64::from(attempt > 0);
-            self.courier.send(&mut self.wire, &message).await?;
+            let outgoing = match &mut self.greeter {
+                Some(greeter) => greeter.seal(&message, &mut self.courier, &mut self.wire).await?,
+                None => Some(message.clone()),
+            };
+            let Some(outgoing) = outgoing else { continue };
+            self.courier.send(&mut self.wire, &outgoing).await?;
             if let Some(reply) = self.reply_to(header).await? {
                 return Ok(reply);
             }
+        }
+        if self.greeter.as_ref().is_some_and(|greeter| greeter.is_spurned) {
+            return Err(LinkError::WrongKey);
         }
         self.counters.timeouts += 1;
         Err(self.courier.silence())
@@ -127,12 +161,21 @@ impl<W: Wire> Client<W> {
 
     async fn reply_to(&mut self, asked: Header) -> Result<Option<Reply>, LinkError> {
         loop {
-            let message = match self.courier.receive(&mut self.wire).await? {
-                Arrival::Message(message) => Some(message),
-                Arrival::Damaged => None,
+            let arrived = match self.courier.receive(&mut self.wire).await? {
+                Arrival::Message(message) => message,
+                Arrival::Damaged => Vec::new(),
                 Arrival::Nothing => return Ok(None),
             };
-            match message.as_deref().and_then(Header::of_reply) {
+            let message = match &mut self.greeter {
+                Some(greeter) if arrived == Reply::Refused(Refusal::BadSeal).encode(asked, &mut [0; MAX_MESSAGE]) => {
+                    // Anyone could have sent this, so it costs an attempt and no more.
+                    greeter.start_over();
+                    return Ok(None);
+                }
+                Some(greeter) => greeter.open(&arrived),
+                None => Some(&arrived[..]),
+            };
+            match message.and_then(Header::of_reply) {
                 None => self.counters.bad_frames += 1,
                 Some((header, body)) if (header.epoch, header.sequence) == (asked.epoch, asked.sequence) => {
                     let readable = |reply: &_| header.version == VERSION || matches!(reply, Reply::WrongVersion { .. });

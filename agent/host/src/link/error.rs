@@ -16,6 +16,10 @@ pub enum LinkError {
     Lost(io::Error),
     #[error("the controller does not answer")]
     Silent,
+    #[error("the controller has another key")]
+    WrongKey,
+    #[error("the controller uses no key: update it, and give it the same one")]
+    Keyless,
     #[error("the BMC answers with completion code {0:#04x}{cause}", cause = likely_cause(*.0))]
     Ipmi(u8),
     #[error("the controller does not finish its sampling")]
@@ -32,7 +36,9 @@ pub enum LinkError {
 
 fn likely_cause(code: u8) -> &'static str {
     match code {
-        completion::INVALID_COMMAND => ": it has no controller, or has one under another `enterprise=` number",
+        completion::INVALID_COMMAND => {
+            ": it has no controller, or has one under another `enterprise=` number or `commands=`"
+        }
         completion::INVALID_LENGTH | completion::TOO_LONG => ": try a smaller `chunk=`",
         _ => "",
     }

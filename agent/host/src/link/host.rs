@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 use plimsoll_core::contention::{Predictor, Ready};
 use plimsoll_core::correction::Correction;
 use plimsoll_core::filter::Filter;
-use plimsoll_core::link::{Answer, Controller, Entry, Measurement, Page, Reply, Request, Resident, Settings};
+use plimsoll_core::link::{Answer, Controller, Entry, Measurement, Pace, Page, Reply, Request, Resident, Settings};
 use plimsoll_core::model::Model;
 use plimsoll_core::sampler::{Cohort, Overflow, vm_key};
 use plimsoll_core::units::{Cores, Moment, Slot};
 use plimsoll_model::vector;
 
-use crate::link::{Full, OldSlot};
+use crate::link::{Full, OldSlot, Twin};
 
 /// A VM to install, or as it now stands.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -32,6 +32,15 @@ pub struct Sample<'a> {
     pub ready: Option<Ready>,
 }
 
+/// The host as its board sees it.
+#[derive(Clone, Copy, Debug)]
+pub struct Machine {
+    /// The cores that are busy at a utilization of 100 %.
+    pub cpus: Cores,
+    /// What the host uses for itself.
+    pub own_load: Cores,
+}
+
 /// What a controller says after a step.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Outlook {
@@ -48,6 +57,8 @@ pub(crate) struct Batch {
     /// With those that are not installed.
     vms: usize,
     pub(crate) assess: bool,
+    /// What a watch is told of this step.
+    pub(crate) pace: Option<Pace>,
 }
 
 impl Batch {
@@ -60,6 +71,12 @@ impl Batch {
         });
         pages.chain([Request::Commit { moment, vms: self.vms.try_into().unwrap_or(u32::MAX), assess: self.assess }])
     }
+
+    /// The summed demand, if every VM was measured.
+    fn demand(&self) -> Option<Cores> {
+        let sum: Option<f32> = self.measurements.iter().map(|sample| Some(sample.demand?.get())).sum();
+        sum.filter(|_| self.measurements.len() == self.vms).map(Cores::saturating)
+    }
 }
 
 /// One host's controller, in process.
@@ -71,8 +88,8 @@ pub struct Host {
     pub(crate) settings: Settings,
     pub(crate) predictor: Option<Predictor>,
     pub(crate) committed: Option<Slot>,
-    /// Whether every model is installed without its response.
-    pub(crate) is_plain: bool,
+    machine: Option<Machine>,
+    pub(crate) twin: Option<Twin>,
 }
 
 impl Host {
@@ -83,7 +100,8 @@ impl Host {
     pub fn new(settings: Settings) -> Self {
         let controller = Controller::new(vec![Entry::VACANT; Self::MAX_VMS.into()], Box::new(vector::sampler()));
         let (ids, indices) = Default::default();
-        let mut host = Self { controller, ids, indices, settings, predictor: None, committed: None, is_plain: false };
+        let mut host =
+            Self { controller, ids, indices, settings, predictor: None, committed: None, machine: None, twin: None };
         host.configure(settings);
         host
     }
@@ -102,6 +120,21 @@ impl Host {
     pub fn set_predictor(&mut self, predictor: Option<Predictor>) {
         self.predictor = predictor;
         self.apply(&Request::Predictor(predictor));
+    }
+
+    /// From the next step on, a controller's watch is told the time and these facts.
+    pub fn set_machine(&mut self, machine: Machine) {
+        self.machine = Some(machine);
+    }
+
+    /// What a watch is told as the step at `moment` ends. None until the machine is known.
+    pub fn pace(&self, moment: Moment) -> Option<Pace> {
+        self.machine.map(|Machine { cpus, own_load }| Pace { moment, settings: self.settings, cpus, own_load })
+    }
+
+    /// Replaces the model of the whole host. A controller's watch gets it with the next step.
+    pub fn set_twin(&mut self, twin: Twin) {
+        self.twin = Some(twin);
     }
 
     /// The host's correction, to be stored across restarts.
@@ -126,16 +159,8 @@ impl Host {
         let recent = self.controller.vm(index.into()).map(|vm| vm.recent).unwrap_or_default();
         let Vm { model, filter, cohort, vcpus } = vm;
         let vm = Resident { key: vm_key(id), vcpus, cohort, model, filter, recent };
-        self.apply(&Request::Install { index, vm: if self.is_plain { vm.plain() } else { vm } });
+        self.apply(&Request::Install { index, vm });
         Ok(())
-    }
-
-    /// Uses plain models from now on, so that a controller that knows no others gives the same answers as this host.
-    pub(crate) fn keep_to_plain_models(&mut self) {
-        self.is_plain = true;
-        for (index, vm) in (0..).zip(self.residents().map(Resident::plain).collect::<Vec<_>>()) {
-            self.apply(&Request::Install { index, vm });
-        }
     }
 
     /// Removes a VM that has stopped or left, if it is there.
@@ -188,7 +213,7 @@ impl Host {
         };
         let measurements: Vec<_> = samples.iter().filter_map(measure).collect();
         let vms = self.ids.len() + samples.len() - measurements.len();
-        Ok(Batch { moment, measurements, vms, assess })
+        Ok(Batch { moment, measurements, vms, assess, pace: self.pace(moment) })
     }
 
     pub(crate) fn take(&mut self, batch: &Batch) -> Outlook {
@@ -196,6 +221,9 @@ impl Host {
             self.apply(&request);
         }
         self.committed = Some(batch.moment.slot());
+        if let (Some(twin), Some(pace)) = (&mut self.twin, batch.pace) {
+            twin.step(pace, batch.demand());
+        }
         vector::finish(&mut self.controller);
         let mut pages = ReadyPages::new(self, self.controller.answer(), batch);
         while let Some(request) = pages.next_request() {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use plimsoll_core::link::Status;
+use plimsoll_core::link::{Status, WatchStatus};
 use plimsoll_core::units::Moment;
 
 use crate::link::client::Client;
@@ -10,19 +10,11 @@ use crate::link::remote::Remote;
 use crate::link::stream::Stream;
 use crate::link::{Address, Counters, Host, LinkError, OldSlot, Outlook, Sample};
 
-/// Where an outlook was computed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    Controller,
-    InProcess,
-}
-
 /// What came of a step.
 #[derive(Debug)]
 pub struct Step {
     pub outlook: Outlook,
-    pub source: Source,
-    /// Why an attached controller did not give the outlook.
+    /// Why an attached controller did not take the step, so that the outlook was computed in process.
     pub fault: Option<LinkError>,
 }
 
@@ -69,11 +61,11 @@ impl Link {
     async fn take(&mut self, moment: Moment, samples: &[Sample<'_>], assess: bool) -> Result<Step, OldSlot> {
         let batch = self.host.batch(moment, samples, assess)?;
         let Some(remote) = &mut self.remote else {
-            return Ok(Step { outlook: self.host.take(&batch), source: Source::InProcess, fault: None });
+            return Ok(Step { outlook: self.host.take(&batch), fault: None });
         };
         Ok(match remote.step(&mut self.host, &batch).await {
-            (_, Ok(outlook)) => Step { outlook, source: Source::Controller, fault: None },
-            (outlook, Err(fault)) => Step { outlook, source: Source::InProcess, fault: Some(fault) },
+            (_, Ok(outlook)) => Step { outlook, fault: None },
+            (outlook, Err(fault)) => Step { outlook, fault: Some(fault) },
         })
     }
 
@@ -89,15 +81,20 @@ impl Link {
         self.remote.as_mut().ok_or(LinkError::NoController)?.client.status().await
     }
 
+    /// The controller's watch, as it stood before the last step. None if it has none, or did not take that step.
+    pub fn watch(&self) -> Option<WatchStatus> {
+        self.remote.as_ref()?.watch
+    }
+
     /// All zero without a controller.
     pub fn counters(&self) -> Counters {
         self.remote.as_ref().map(|remote| remote.client.counters).unwrap_or_default()
     }
 }
 
-/// The state of any controller. Its session goes on undisturbed.
-pub async fn status(address: Address, patience: Duration) -> Result<Status, LinkError> {
+/// The state of any controller, and of its watch if it has one. Its session goes on undisturbed.
+pub async fn status(address: Address, patience: Duration) -> Result<(Status, Option<WatchStatus>), LinkError> {
     let mut client = Client::new(Stream::new(address));
     client.patience = patience;
-    client.status().await
+    Ok((client.status().await?, client.watch().await?))
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use plimsoll_bmc::seal::Key;
 use plimsoll_core::link::MAX_FRAME;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpStream, UnixStream};
@@ -15,6 +16,8 @@ use crate::link::ipmi_driver::Driver;
 /// What the client needs of a byte stream. Tests supply a faulty one, on which no time passes.
 pub(crate) trait Wire {
     fn carrier(&self) -> Carrier;
+    /// The key that messages are sealed with, if they are.
+    fn key(&self) -> io::Result<Option<Key>>;
     /// Connects, unless it is connected. Says whether it did.
     async fn open(&mut self) -> io::Result<bool>;
     fn close(&mut self);
@@ -84,8 +87,8 @@ impl Stream {
 async fn connect(port: &Port) -> io::Result<Connection> {
     Ok(Connection::Bytes(match port {
         Port::Unix(path) => Box::new(UnixStream::connect(path).await?),
-        Port::Tcp(address) => {
-            let stream = TcpStream::connect(address).await?;
+        Port::Tcp { socket, .. } => {
+            let stream = TcpStream::connect(socket).await?;
             stream.set_nodelay(true)?;
             Box::new(stream)
         }
@@ -97,6 +100,10 @@ async fn connect(port: &Port) -> io::Result<Connection> {
 impl Wire for Stream {
     fn carrier(&self) -> Carrier {
         self.address.carrier
+    }
+
+    fn key(&self) -> io::Result<Option<Key>> {
+        self.address.key()
     }
 
     async fn open(&mut self) -> io::Result<bool> {

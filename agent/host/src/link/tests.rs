@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 use std::io;
 use std::time::Duration;
 
+use plimsoll_bmc::ipmi::chunk::Commands;
+use plimsoll_bmc::seal::{Gate, Key};
 use plimsoll_bmc::{Backend, EXAMPLE_ENTERPRISE, Frames, Protocol, ipmi, mctp};
 use plimsoll_core::contention::{Predictor, Ready, Regressor};
 use plimsoll_core::filter::Filter;
@@ -11,6 +13,7 @@ use plimsoll_core::link::{Controller, Entry, Header, MAX_MESSAGE, Power, Reading
 use plimsoll_core::model::{Model, Reaction, Response, Span};
 use plimsoll_core::sampler::{Cohort, Overflow};
 use plimsoll_core::units::{Cores, Moment, Slot};
+use plimsoll_model::{History, vector};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
@@ -19,7 +22,8 @@ use crate::link::remote::Remote;
 use crate::link::stream::Wire;
 use crate::link::*;
 
-const IPMI: Carrier = Carrier::Ipmi { enterprise: EXAMPLE_ENTERPRISE, chunk: 56, is_terminal: true };
+const IPMI: Carrier =
+    Carrier::Ipmi { enterprise: EXAMPLE_ENTERPRISE, chunk: 56, commands: Commands::DEFAULT, is_terminal: true };
 const MCTP: Carrier = Carrier::Mctp { enterprise: EXAMPLE_ENTERPRISE, eid: 0 };
 
 fn protocol_for(carrier: Carrier) -> Box<dyn Protocol> {
@@ -39,23 +43,6 @@ impl Backend for Impostor {
         let bytes = self.0(Header::of_request(message)?.0);
         reply[..bytes.len()].copy_from_slice(&bytes);
         Some(&reply[..bytes.len()])
-    }
-
-    fn reading(&mut self) -> Reading {
-        Reading::default()
-    }
-
-    fn count_bad_frame(&mut self) {}
-}
-
-/// A controller that knows only requests 0 to 11.
-struct FirstRelease<'a>(&'a mut Controller<Vec<Entry>, Box<Overflow>>);
-
-impl Backend for FirstRelease<'_> {
-    fn handle<'a>(&mut self, message: &[u8], reply: &'a mut [u8; MAX_MESSAGE]) -> Option<&'a [u8]> {
-        let mut message = message.to_vec();
-        message.iter_mut().skip(9).take(1).for_each(|kind| *kind = (*kind).min(12));
-        Controller::handle(self.0, &message, reply)
     }
 
     fn reading(&mut self) -> Reading {
@@ -85,8 +72,9 @@ struct BadWire {
     reset_at: Option<usize>,
     impostor: Option<Impostor>,
     stuck: bool,
-    /// Whether the controller is a [`FirstRelease`].
-    is_first_release: bool,
+    /// The host's key, and the gate before the controller.
+    seal: Option<(Key, Gate)>,
+    is_open: bool,
 }
 
 impl BadWire {
@@ -111,7 +99,8 @@ impl BadWire {
             reset_at: None,
             impostor: None,
             stuck: false,
-            is_first_release: false,
+            seal: None,
+            is_open: false,
         }
     }
 
@@ -167,7 +156,9 @@ impl BadWire {
             }
             match &mut self.impostor {
                 Some(impostor) => self.protocol.push(byte, impostor),
-                None if self.is_first_release => self.protocol.push(byte, &mut FirstRelease(&mut self.controller)),
+                None if let Some((_, gate)) = &mut self.seal => {
+                    self.protocol.push(byte, &mut gate.before(&mut self.controller))
+                }
                 None => self.protocol.push(byte, &mut self.controller),
             };
             let mut reply = Vec::new();
@@ -195,11 +186,17 @@ impl Wire for BadWire {
         self.carrier
     }
 
-    async fn open(&mut self) -> io::Result<bool> {
-        Ok(false)
+    fn key(&self) -> io::Result<Option<Key>> {
+        Ok(self.seal.as_ref().map(|(key, _)| key.clone()))
     }
 
-    fn close(&mut self) {}
+    async fn open(&mut self) -> io::Result<bool> {
+        Ok(!std::mem::replace(&mut self.is_open, true))
+    }
+
+    fn close(&mut self) {
+        self.is_open = false;
+    }
 
     async fn send(&mut self, frame: &[u8]) -> io::Result<()> {
         self.sent.push(frame.to_vec());
@@ -336,8 +333,72 @@ async fn lost_repeated_and_reordered_chunks_and_packets_end_in_an_error_or_the_r
 }
 
 #[tokio::test]
+async fn a_sealed_link_comes_through_noise_replays_and_lost_sessions_on_every_carrier() {
+    for (seed, carrier) in (0..9).zip([Carrier::Frames, IPMI, MCTP].into_iter().cycle()) {
+        let seal = |seed: u8| Some((Key::new([7; 32]), Gate::new(Key::new([7; 32]), [seed; 16])));
+        let random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let mut rig = Rig::new(3, BadWire { random, noise: 0.0001, replays: 0.05, ..BadWire::carrying(carrier, 3) });
+        rig.host.install("b", responding_vm()).unwrap();
+        let mut answered = 0;
+        for step in 0..20 {
+            if step % 5 == 0 {
+                rig.wire().seal = seal(step);
+            }
+            answered += usize::from(rig.step().await.is_ok());
+        }
+        assert!(answered >= 16, "{carrier:?}: {answered} of 20");
+        (rig.wire().noise, rig.wire().replays) = (0.0, 0.0);
+        rig.step().await.unwrap();
+    }
+}
+
+/// A host of 3 VMs whose board measures it, and has room for `capacity` of them.
+fn watched(capacity: usize) -> Rig {
+    let mut rig = Rig::new(3, BadWire::clean(capacity));
+    rig.wire().controller =
+        Controller::watching(vec![Entry::VACANT; capacity], Box::default(), Box::leak(Box::default()));
+    rig.host.set_machine(Machine { cpus: Cores::saturating(6.0), own_load: Cores::saturating(1.5) });
+    let history = History { samples: &[], moments: &[], vcpus: None };
+    rig.host.set_twin(Twin::new(responding_vm().model, &history, rig.host.pace(at(0)).unwrap()));
+    rig
+}
+
+#[tokio::test]
+async fn a_watch_gets_each_model_once_and_the_smallest_controller_gets_no_vms() {
+    let mut rig = watched(0);
+    let mut long_messages = Vec::new();
+    for slot in 1..=4 {
+        if slot == 3 {
+            let history = History { samples: &[], moments: &[], vcpus: None };
+            rig.host.set_twin(Twin::new(vm(4).model, &history, rig.host.pace(at(2)).unwrap()));
+        }
+        rig.wire().sent.clear();
+        rig.wire().controller.watch_mut().unwrap().measure(100.0.try_into().unwrap());
+        let batch = rig.host.batch(at(slot), &["a", "b", "c"].map(|id| sample(id, slot)), true).unwrap();
+        rig.remote.step(&mut rig.host, &batch).await.1.unwrap();
+        long_messages.push(rig.wire().sent.iter().filter(|frame| frame.len() > 200).count());
+        vector::finish(&mut rig.wire().controller);
+        assert_eq!(rig.wire().controller.reading().load, Some(Cores::saturating(4.56)));
+    }
+    assert_eq!((long_messages, rig.remote.client.counters.resyncs), (vec![2, 0, 1, 0], 1));
+}
+
+#[tokio::test]
+async fn a_controller_without_a_meter_is_asked_once_in_a_session() {
+    let mut rig = watched(3);
+    rig.step().await.unwrap();
+    assert!(rig.remote.watch.is_some());
+    rig.wire().reset();
+    for _ in 0..3 {
+        rig.step().await.unwrap();
+    }
+    // It was asked in the lost session, which was then refused, and in the new one.
+    assert_eq!((rig.remote.watch, rig.remote.client.status().await.unwrap().counters.refusals), (None, 3));
+}
+
+#[tokio::test]
 async fn a_bmc_without_the_controller_is_named() {
-    let stranger = Carrier::Ipmi { enterprise: 1, chunk: 56, is_terminal: true };
+    let stranger = Carrier::Ipmi { enterprise: 1, chunk: 56, commands: Commands::DEFAULT, is_terminal: true };
     let error = Rig::new(1, BadWire::carrying(stranger, 2)).step().await.unwrap_err().to_string();
     assert!(error.contains("0xc1: it has no controller"), "{error}");
 }
@@ -394,17 +455,6 @@ async fn a_response_reaches_the_controller_and_is_restored_after_a_reset() {
         rig.step().await.unwrap();
     }
     assert_eq!(rig.wire().controller.vm(1).unwrap().model, responding_vm().model);
-}
-
-#[tokio::test]
-async fn a_controller_of_the_first_release_gets_plain_models_and_still_agrees() {
-    let mut rig = Rig::new(2, BadWire { is_first_release: true, ..BadWire::clean(2) });
-    for id in ["b", "a"] {
-        rig.host.install(id, responding_vm()).unwrap();
-        rig.step().await.unwrap();
-        assert_eq!(rig.host.vm(id).unwrap().model, vm(4).model);
-    }
-    assert_eq!((rig.remote.client.counters.resyncs, rig.remote.client.counters.disagreements), (2, 0));
 }
 
 #[tokio::test]
@@ -483,6 +533,6 @@ async fn without_its_controller_a_link_answers_in_process() {
     let folder = tempfile::tempdir().unwrap();
     let mut link = Link::new(host_of(1), format!("unix:{}/absent", folder.path().display()).parse().ok());
     let step = tokio::spawn(async move { link.step(at(1), &[sample("a", 1)]).await }).await.unwrap().unwrap();
-    assert_eq!((step.source, step.outlook), (Source::InProcess, host_of(1).step(at(1), &[sample("a", 1)]).unwrap()));
+    assert_eq!(step.outlook, host_of(1).step(at(1), &[sample("a", 1)]).unwrap());
     assert!(matches!(step.fault, Some(LinkError::Connect(_))));
 }

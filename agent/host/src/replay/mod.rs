@@ -1,6 +1,7 @@
 //! Streams one host's history through a controller, as its agent would have. The warm-up always runs in process, and a real controller then
 //! starts from its snapshot, so both give the same rows.
 
+mod board;
 mod record;
 mod tenancy;
 
@@ -16,6 +17,7 @@ use plimsoll_model::contention::{Learner, Selection, reading};
 use plimsoll_model::{History, Models, Tracker};
 use tokio::runtime::Runtime;
 
+pub use self::board::BoardReplay;
 pub use self::record::PlacedHistory;
 pub use self::tenancy::{Tenancy, tenancies};
 use crate::link::{Address, Answer, Host, Link, Outlook, Reason, Risk, Sample, Settings, Vm};

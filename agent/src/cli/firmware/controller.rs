@@ -1,7 +1,8 @@
 //! `plimsoll controller`: shows any controller's state and counters, without disturbing its session.
 
 use anyhow::{Context, Result};
-use plimsoll_core::link::{Answer, Power, Status};
+use jiff::Timestamp;
+use plimsoll_core::link::{Answer, Power, Status, Terms, WatchStatus};
 use plimsoll_host::link::Address;
 use plimsoll_host::replay::describe;
 
@@ -10,8 +11,8 @@ use crate::cli::output::{Cell, FormatArg, Rows};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// ipmi:/dev/ipmi0, unix:PATH, tcp:HOST:PORT or `serial:DEVICE[@BAUD]`; the last three may follow mctp+ or ipmi+
-    #[arg(value_name = "ADDRESS", default_value = "tcp:127.0.0.1:7430")]
+    /// ipmi:/dev/ipmi0, unix:PATH, tcp:HOST:PORT,key=FILE or `serial:DEVICE[@BAUD]`; the last three may follow mctp+ or ipmi+
+    #[arg(value_name = "ADDRESS", default_value = "unix:/run/plimsoll-linux/link")]
     address: Address,
     #[command(flatten)]
     timeout: TimeoutArg,
@@ -21,12 +22,27 @@ pub(crate) struct Args {
 
 pub(super) fn run(args: &Args) -> Result<()> {
     let asked = plimsoll_host::link::status(args.address.clone(), args.timeout.timeout.duration());
-    let status = runtime()?.block_on(asked).with_context(|| args.address.to_string())?;
+    let (status, watch) = runtime()?.block_on(asked).with_context(|| args.address.to_string())?;
     let mut rows = Rows::stdout(args.format.format, &["name", "value"])?;
-    for (name, value) in facts(&status) {
+    for (name, value) in facts(&status).into_iter().chain(watch.iter().flat_map(watch_facts)) {
         rows.push(&[name.into(), value])?;
     }
     Ok(rows.finish()?)
+}
+
+fn watch_facts(watch: &WatchStatus) -> [(&'static str, Cell<'static>); 6] {
+    let risk = if let Answer::Known(risk) = watch.answer { Some(risk) } else { None };
+    let expires = |terms: Terms| {
+        Timestamp::from_second(i64::from(terms.expires.0).saturating_mul(terms.step_seconds.into())).ok()
+    };
+    [
+        ("sensor_source", if watch.is_shown { "board" } else { "host" }.into()),
+        ("board_answer", describe(watch.answer).into()),
+        ("board_risk", risk.map(|risk| Cell::number(risk.corrected().get(), 5)).into()),
+        ("board_utilization", watch.utilization.map(|busy| Cell::number(busy.percent(), 1)).into()),
+        ("board_measurements", watch.measurements.into()),
+        ("board_model_expires", watch.terms.and_then(expires).map_or("none".into(), Cell::from)),
+    ]
 }
 
 fn facts(status: &Status) -> Vec<(&'static str, Cell<'static>)> {

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use plimsoll_core::sampler::Event;
 use plimsoll_core::units::Probability;
-use plimsoll_data::{Cluster, Occupancy, Trace, nearest, printable};
+use plimsoll_data::{Cluster, Grid, Occupancy, Trace, nearest, printable};
 use plimsoll_host::link::{Address, Settings};
-use plimsoll_host::replay::{Attached, HostRisk, RiskReplay, Tenancy, tenancies};
+use plimsoll_host::replay::{Attached, BoardReplay, HostRisk, RiskReplay, Tenancy, tenancies};
 use plimsoll_model::cohorts;
 use rayon::prelude::*;
 
@@ -21,8 +21,11 @@ use crate::cli::schedule::{Schedule, ScheduleArgs};
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The models that `fit` wrote
-    #[arg(long, value_name = "FILE")]
-    models: PathBuf,
+    #[arg(long, value_name = "FILE", required_unless_present = "board")]
+    models: Option<PathBuf>,
+    /// The risk that a controller would give if the host fell silent at --from, from its board's measurement alone
+    #[arg(long, conflicts_with_all = ["models", "controller", "paper_risk"])]
+    board: bool,
     #[command(flatten)]
     cluster: ClusterArg,
     #[command(flatten)]
@@ -59,19 +62,17 @@ fn probability(text: &str) -> Result<Probability, &'static str> {
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    let (cluster, file) = (args.cluster.load()?, ModelsFile::open(&args.models)?);
+    let cluster = args.cluster.load()?;
+    let file = args.models.as_deref().map(ModelsFile::open).transpose()?;
     let (trace, zone) = (args.trace.load_fine(Some(&cluster))?, args.trace.zone(Some(&cluster)));
     let (grid, measured) = (trace.grid(), trace.has_ready().then(|| trace.clone()));
     let demand = trace.into_demand(&cluster);
-    file.check(grid.step_seconds(), &zone)?;
+    if let Some(file) = &file {
+        file.check(grid.step_seconds(), &zone)?;
+    }
     let Schedule { from, every, horizon, stale: stale_steps } = args.schedule.on(grid, &zone)?;
     let occupancy = Occupancy::stale_after(&demand, Some(&cluster), stale_steps as usize);
     let tenancies = chosen_tenancies(args, &demand, &cluster, &occupancy)?;
-    for &vm in tenancies.iter().flat_map(|tenancy| &tenancy.vms) {
-        file.model(&demand.vms()[vm].id)?;
-    }
-
-    file.warn_if_seen(grid.time(from));
     let settings = |cores| {
         Settings::new(cores)
             .with_limit(args.limit)
@@ -81,12 +82,26 @@ pub(super) fn run(args: &Args) -> Result<()> {
             .with_seed(args.seed.seed as u32)
             .with_stale_steps(stale_steps)
     };
+    let moments = grid.moments(&zone);
+    let table = Table { format: args.format.format, grid, from, every, has_ready: measured.is_some() && !args.board };
+    let Some(file) = file else {
+        let replay =
+            BoardReplay { demand: &demand, moments: &moments, settings: &settings, seed: args.seed.seed, from, every };
+        let bar = progress("risk", tenancies.len());
+        let rows: Vec<_> = tenancies.par_iter().map(|tenancy| replay.run(tenancy)).inspect(|_| bar.inc(1)).collect();
+        bar.finish_and_clear();
+        return table.print(&tenancies, &rows);
+    };
+    for &vm in tenancies.iter().flat_map(|tenancy| &tenancy.vms) {
+        file.model(&demand.vms()[vm].id)?;
+    }
+    file.warn_if_seen(grid.time(from));
     let history: Vec<_> = demand.vms().iter().map(|vm| &vm.usage[..from]).collect();
     let bar = progress("risk", 0);
     let replay = RiskReplay {
         demand: &demand,
         measured: measured.as_ref(),
-        moments: &grid.moments(&zone),
+        moments: &moments,
         models: &file.models,
         cohorts: &cohorts(&history),
         regressors: &args.regressors.selection,
@@ -105,7 +120,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
         }
     };
     bar.finish_and_clear();
-    print(args.format.format, &replay, &tenancies, &rows?)
+    table.print(&tenancies, &rows?)
 }
 
 fn chosen_tenancies<'a>(
@@ -136,30 +151,46 @@ fn chosen_tenancies<'a>(
     Ok(tenancies)
 }
 
-fn print(format: Format, replay: &RiskReplay<'_>, tenancies: &[Tenancy<'_>], rows: &[Vec<HostRisk>]) -> Result<()> {
-    let mut headers = vec!["time", "host", "risk", "raw_risk", "standard_error", "alert", "load", "cores", "vms"];
-    headers.extend(replay.measured.map(|_| "ready"));
-    headers.push("note");
-    let mut out = Rows::stdout(format, &headers)?;
-    for (at, index) in replay.rows().enumerate() {
-        for (Tenancy { host, .. }, rows) in tenancies.iter().zip(rows) {
-            let (row, number) = (&rows[at], |probability: Probability| Cell::number(probability.get(), 5));
-            let risk = row.risk.as_ref().ok();
-            let mut cells = vec![
-                replay.demand.grid().time(index).into(),
-                (&host.name).into(),
-                risk.map(|risk| number(risk.corrected())).into(),
-                risk.map(|risk| number(risk.raw())).into(),
-                risk.map(|risk| number(risk.standard_error())).into(),
-                risk.map(|risk| if risk.alert() { "yes" } else { "no" }).into(),
-                row.load.map(|load| Cell::number(load, 2)).into(),
-                Cell::number(host.cores, 2),
-                row.vms.into(),
-            ];
-            cells.extend(replay.measured.map(|_| ready_cell(row.ready, format)));
-            cells.push(row.risk.as_ref().err().map_or("", String::as_str).into());
-            out.push(&cells)?;
+/// The shape of the output: a row for each host at the index `from`, and then `every` so many steps.
+struct Table {
+    format: Format,
+    grid: Grid,
+    from: usize,
+    every: usize,
+    has_ready: bool,
+}
+
+impl Table {
+    fn print(self, tenancies: &[Tenancy<'_>], rows: &[Vec<HostRisk>]) -> Result<()> {
+        let Self { format, grid, from, every, has_ready } = self;
+        let mut headers = vec!["time", "host", "risk", "raw_risk", "standard_error", "alert", "load", "cores", "vms"];
+        if has_ready {
+            headers.push("ready");
         }
+        headers.push("note");
+        let mut out = Rows::stdout(format, &headers)?;
+        for (at, index) in (from..grid.len()).step_by(every).enumerate() {
+            for (Tenancy { host, .. }, rows) in tenancies.iter().zip(rows) {
+                let (row, number) = (&rows[at], |probability: Probability| Cell::number(probability.get(), 5));
+                let risk = row.risk.as_ref().ok();
+                let mut cells = vec![
+                    grid.time(index).into(),
+                    (&host.name).into(),
+                    risk.map(|risk| number(risk.corrected())).into(),
+                    risk.map(|risk| number(risk.raw())).into(),
+                    risk.map(|risk| number(risk.standard_error())).into(),
+                    risk.map(|risk| if risk.alert() { "yes" } else { "no" }).into(),
+                    row.load.map(|load| Cell::number(load, 2)).into(),
+                    Cell::number(host.cores, 2),
+                    row.vms.into(),
+                ];
+                if has_ready {
+                    cells.push(ready_cell(row.ready, format));
+                }
+                cells.push(row.risk.as_ref().err().map_or("", String::as_str).into());
+                out.push(&cells)?;
+            }
+        }
+        Ok(out.finish()?)
     }
-    Ok(out.finish()?)
 }

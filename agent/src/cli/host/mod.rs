@@ -18,7 +18,7 @@ pub(crate) enum Command {
     Agent {
         #[command(flatten)]
         config: ConfigArg,
-        /// Only check the configuration, the token and the certificate
+        /// Only check the configuration, the token, the certificate and the controller's key
         #[arg(long)]
         check: bool,
     },
@@ -45,7 +45,7 @@ impl Command {
         match self {
             Self::Agent { config, check: false } => Agent::start(config.load()?, Clock::system())?.run(),
             Self::Agent { config, check: true } => {
-                config.load()?.access()?.check()?;
+                config.load()?.check()?;
                 eprintln!("The configuration is valid.");
                 Ok(())
             }

@@ -126,6 +126,15 @@ fn summary(state: &HostState) -> Vec<(&'static str, String)> {
         Some(address) => format!("{address} is away; computing in process"),
     };
     lines.push(("Controller", controller));
+    if let Some(watch) = &state.controller.watch {
+        let board = match (watch.risk, watch.utilization, &watch.risk_unknown) {
+            (Some(risk), Some(busy), _) => format!("risk {:.1} %, with the CPUs {busy:.0} % busy", 100.0 * risk.get()),
+            (.., reason) => {
+                format!("would not know the risk alone: {}", reason.as_deref().unwrap_or("no reason given"))
+            }
+        };
+        lines.push(("Board", board));
+    }
     lines.extend(state.problems.iter().map(|problem| ("PROBLEM", problem.clone())));
     lines
 }

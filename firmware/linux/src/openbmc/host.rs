@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use plimsoll_core::link::Power;
 use zbus::{Connection, OwnedVariant, Variant};
 
-use super::Shared;
+use super::{PROPERTIES, Shared};
 use crate::wake::{Wake, WakeFile, now};
 
 /// An interface, which is also its service's name, and its object.
@@ -18,7 +18,6 @@ const HOST: Service = Service("xyz.openbmc_project.State.Host", "/xyz/openbmc_pr
 const SCHEDULE: Service =
     Service("xyz.openbmc_project.State.ScheduledHostTransition", "/xyz/openbmc_project/scheduled/host0");
 
-const PROPERTIES: &str = "org.freedesktop.DBus.Properties";
 const OFF: &str = "xyz.openbmc_project.State.Host.HostState.Off";
 const TURN_ON: &str = "xyz.openbmc_project.State.Host.Transition.On";
 
@@ -32,24 +31,15 @@ pub(super) struct Host {
     presses: u32,
     /// When the controller pressed its button, until the host has been dealt with.
     due_since: Option<Instant>,
-    last_warning: Option<String>,
 }
 
 impl Host {
     pub(super) fn new(bus: Connection, ours: WakeFile) -> Self {
-        Self { bus, ours, presses: 0, due_since: None, last_warning: None }
+        Self { bus, ours, presses: 0, due_since: None }
     }
 
     /// Reads the host's power, and brings the schedule in line. What fails is tried again at the next call.
-    pub(super) async fn attend(&mut self, shared: &Shared) {
-        let warning = self.try_attend(shared).await.err().map(|error| format!("{error:#}"));
-        if let Some(warning) = warning.as_ref().filter(|_| warning != self.last_warning) {
-            eprintln!("warning: {warning}");
-        }
-        self.last_warning = warning;
-    }
-
-    async fn try_attend(&mut self, shared: &Shared) -> Result<()> {
+    pub(super) async fn attend(&mut self, shared: &Shared) -> Result<()> {
         let is_off = self.get::<String>(HOST, "CurrentHostState").await? == OFF;
         shared.lock().power = if is_off { Power::Off } else { Power::On };
         let facts = *shared.lock();

@@ -1,11 +1,12 @@
-//! OpenBMC: the reading as a D-Bus sensor, and the host's power through its state manager.
+//! OpenBMC: the reading as D-Bus sensors, the host's power through its state manager, and its load from a sensor.
 //! Each has a thread of its own, so that a slow bus never holds up the link.
 
 mod host;
+mod load;
 mod properties;
 mod sensor;
 
-use std::path::Path;
+use std::sync::mpsc::SyncSender;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -13,11 +14,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use plimsoll_core::link::{Power, Reading};
 use zbus::connection::Builder;
-use zbus::{OwnedObjectPath, block_on};
+use zbus::{Connection, OwnedObjectPath, block_on};
 
 use self::host::Host;
-use self::sensor::Sensor;
+use self::load::LoadSensor;
+use self::sensor::Sensors;
+use crate::listen::Arrival;
+use crate::load::MEASURE_EVERY;
+use crate::options::Options;
 use crate::wake::WakeFile;
+use crate::warning::Warner;
+
+const PROPERTIES: &str = "org.freedesktop.DBus.Properties";
 
 const SHOW_EVERY: Duration = Duration::from_millis(250);
 const ASK_EVERY: Duration = Duration::from_secs(1);
@@ -48,16 +56,22 @@ pub(crate) struct OpenBmc {
     threads: [JoinHandle<()>; 2],
 }
 
-/// Puts the sensor of `chassis` on the system bus.
-pub(crate) fn start(chassis: &str, state_dir: &Path) -> Result<OpenBmc> {
-    let chassis = OwnedObjectPath::try_from(chassis).ok().with_context(|| {
+/// Puts the sensors on the system bus, if the options name a chassis.
+pub(crate) fn start(options: &Options, arrivals: &SyncSender<Arrival>) -> Result<Option<OpenBmc>> {
+    let (Some(chassis), Some(state_dir)) = (&options.chassis, &options.state_dir) else { return Ok(None) };
+    let load_sensor =
+        options.load_sensor.as_deref().map(|name| LoadSensor::named(name, options.load_scale)).transpose()?;
+    let chassis = OwnedObjectPath::try_from(chassis.as_str()).ok().with_context(|| {
         format!("`{chassis}` is not an inventory path such as /xyz/openbmc_project/inventory/system/chassis")
     })?;
     let connecting = Builder::system().method_timeout(Duration::from_secs(10)).build();
     let bus = block_on(connecting).context("cannot connect to the system bus")?;
     let mut sensor =
-        block_on(Sensor::serve(bus.clone(), chassis)).context("cannot put the sensor on the system bus")?;
+        block_on(Sensors::serve(bus.clone(), &chassis, options)).context("cannot put the sensor on the system bus")?;
     let mut host = Host::new(bus.clone(), WakeFile::open(state_dir, "schedule")?);
+    if let Some(load_sensor) = load_sensor {
+        measure(load_sensor, bus.clone(), arrivals.clone());
+    }
 
     let facts =
         Facts { reading: Reading::default(), power: Power::Unwired, wake_time: None, is_pressed: false, presses: 0 };
@@ -73,12 +87,27 @@ pub(crate) fn start(chassis: &str, state_dir: &Path) -> Result<OpenBmc> {
         }
     });
     let asking = thread::spawn(move || {
+        let mut warner = Warner::default();
         loop {
-            block_on(host.attend(&for_host));
+            warner.note(block_on(host.attend(&for_host)));
             thread::sleep(ASK_EVERY);
         }
     });
-    Ok(OpenBmc { shared, threads: [showing, asking] })
+    Ok(Some(OpenBmc { shared, threads: [showing, asking] }))
+}
+
+fn measure(sensor: LoadSensor, bus: Connection, arrivals: SyncSender<Arrival>) {
+    thread::spawn(move || {
+        let mut warner = Warner::default();
+        loop {
+            let read = block_on(sensor.read(&bus)).context("the host's load is unknown");
+            if let Ok(Some(utilization)) = read {
+                let _ = arrivals.send(Arrival::Measured(utilization));
+            }
+            warner.note(read.map(drop));
+            thread::sleep(MEASURE_EVERY);
+        }
+    });
 }
 
 impl OpenBmc {

@@ -9,12 +9,13 @@ use super::sensor;
 
 pub(super) type ByName = HashMap<String, OwnedVariant>;
 
-pub(super) struct Properties;
+/// Those of the sensor at this path.
+pub(super) struct Properties(pub(super) String);
 
 #[interface(name = "org.freedesktop.DBus.Properties")]
 impl Properties {
     async fn get_all(&self, interface_name: &str, #[zbus(connection)] bus: &Connection) -> fdo::Result<ByName> {
-        let mut interfaces = sensor::properties(bus).await?;
+        let mut interfaces = sensor::properties(bus, &self.0).await?;
         interfaces.retain(|(name, _)| interface_name.is_empty() || name.as_str() == interface_name);
         if interfaces.is_empty() {
             return Err(fdo::Error::UnknownInterface(format!("the sensor has no interface {interface_name}")));

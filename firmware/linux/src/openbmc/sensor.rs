@@ -1,9 +1,10 @@
-//! The sensor object that bmcweb turns into Redfish, with the interfaces of phosphor-dbus-interfaces.
+//! The sensor objects that bmcweb turns into Redfish, with the interfaces of phosphor-dbus-interfaces.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use plimsoll_core::link::{Reading, State};
+use plimsoll_bmc::Name;
+use plimsoll_core::link::{Reading, Source, State};
 use plimsoll_core::units::Probability;
 use zbus::fdo::{self, ObjectManager, RequestNameFlags};
 use zbus::names::InterfaceName;
@@ -11,10 +12,16 @@ use zbus::object_server::{Interface, SignalEmitter};
 use zbus::{Connection, OwnedObjectPath, OwnedVariant, interface};
 
 use super::properties::{ByName, Properties};
+use crate::options::Options;
 
-const SERVICE: &str = "xyz.openbmc_project.Plimsoll";
 const SENSORS: &str = "/xyz/openbmc_project/sensors";
-const PATH: &str = "/xyz/openbmc_project/sensors/utilization/CPU_Overflow_Risk";
+
+/// A name as part of a path or of a service's name, which allow few characters, and no digit first.
+fn word(name: Option<Name>) -> Option<String> {
+    let allowed = |&byte: &u8| if byte.is_ascii_alphanumeric() { char::from(byte) } else { '_' };
+    let word: String = name?.bytes().iter().map(allowed).collect();
+    Some(if word.starts_with(|first: char| first.is_ascii_digit()) { format!("_{word}") } else { word })
+}
 
 /// To a thousandth, which is all that `plimsoll risk` prints. More digits would be the noise of `f32`.
 fn percent(probability: Probability) -> f64 {
@@ -29,18 +36,25 @@ impl Shown {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn percent(&self) -> f64 {
+    fn risk(&self) -> f64 {
         self.get().risk.map_or(f64::NAN, percent)
+    }
+
+    fn load(&self) -> f64 {
+        self.get().utilization.map_or(f64::NAN, |load| (f64::from(load.percent()) * 10.0).round() / 10.0)
     }
 }
 
-struct Value(Shown);
+/// What a sensor shows, in percent. NaN is unknown.
+type Quantity = fn(&Shown) -> f64;
+
+struct Value(Shown, Quantity);
 
 #[interface(name = "xyz.openbmc_project.Sensor.Value")]
 impl Value {
     #[zbus(property)]
     fn value(&self) -> f64 {
-        self.0.percent()
+        self.1(&self.0)
     }
 
     #[zbus(property)]
@@ -90,13 +104,28 @@ impl Warning {
     async fn warning_high_alarm_deasserted(emitter: &SignalEmitter<'_>, sensor_value: f64) -> zbus::Result<()>;
 }
 
-struct Availability(Shown);
+struct Availability(Shown, Quantity);
 
 #[interface(name = "xyz.openbmc_project.State.Decorator.Availability")]
 impl Availability {
     #[zbus(property)]
     fn available(&self) -> bool {
-        self.0.get().risk.is_some()
+        !self.1(&self.0).is_nan()
+    }
+}
+
+struct Basis(Shown);
+
+#[interface(name = "xyz.openbmc_project.Plimsoll.Reading")]
+impl Basis {
+    /// What the risk rests on.
+    #[zbus(property)]
+    fn source(&self) -> &str {
+        match self.0.get().source {
+            Some(Source::Host) => "Host",
+            Some(Source::Board) => "Board",
+            _ => "None",
+        }
     }
 }
 
@@ -121,53 +150,93 @@ impl Associations {
     }
 }
 
-/// Every property of the sensor, by interface.
-pub(super) async fn properties(bus: &Connection) -> fdo::Result<Vec<(InterfaceName<'static>, ByName)>> {
-    async fn of<I: Interface>(bus: &Connection) -> fdo::Result<(InterfaceName<'static>, ByName)> {
-        let interface = bus.object_server().interface::<_, I>(PATH).await?;
-        let all = interface.get().await.get_all(bus.object_server(), bus, None, interface.signal_emitter()).await?;
-        Ok((I::name(), all))
+type ByInterface = Vec<(InterfaceName<'static>, ByName)>;
+
+/// Every property of the sensor at `path`, by interface.
+pub(super) async fn properties(bus: &Connection, path: &str) -> fdo::Result<ByInterface> {
+    async fn add<I: Interface>(all: &mut ByInterface, bus: &Connection, path: &str) -> fdo::Result<()> {
+        if let Ok(interface) = bus.object_server().interface::<_, I>(path).await {
+            let emitter = interface.signal_emitter();
+            all.push((I::name(), interface.get().await.get_all(bus.object_server(), bus, None, emitter).await?));
+        }
+        Ok(())
     }
-    Ok(vec![
-        of::<Value>(bus).await?,
-        of::<Warning>(bus).await?,
-        of::<Availability>(bus).await?,
-        of::<OperationalStatus>(bus).await?,
-        of::<Associations>(bus).await?,
-    ])
+    let mut all = Vec::new();
+    add::<Value>(&mut all, bus, path).await?;
+    add::<Warning>(&mut all, bus, path).await?;
+    add::<Basis>(&mut all, bus, path).await?;
+    add::<Availability>(&mut all, bus, path).await?;
+    add::<OperationalStatus>(&mut all, bus, path).await?;
+    add::<Associations>(&mut all, bus, path).await?;
+    Ok(all)
 }
 
-pub(super) struct Sensor {
+/// The risk and, on a board that measures it, the host's load.
+pub(super) struct Sensors {
     bus: Connection,
     shown: Shown,
+    risk_path: String,
+    load_path: Option<String>,
 }
 
-impl Sensor {
-    pub(super) async fn serve(bus: Connection, chassis: OwnedObjectPath) -> zbus::Result<Self> {
-        let (server, shown) = (bus.object_server(), Shown::default());
-        server.at(PATH, Value(shown.clone())).await?;
-        server.at(PATH, Warning(shown.clone())).await?;
-        server.at(PATH, Availability(shown.clone())).await?;
-        server.at(PATH, OperationalStatus).await?;
-        server.at(PATH, Associations(chassis)).await?;
-        server.remove::<fdo::Properties, _>(PATH).await?;
-        server.at(PATH, Properties).await?;
+impl Sensors {
+    pub(super) async fn serve(bus: Connection, chassis: &OwnedObjectPath, options: &Options) -> zbus::Result<Self> {
+        let [risk_path, load_path] = match word(options.standards.sensor_name) {
+            Some(name) => [name.clone(), name + "_Load"],
+            None => ["CPU_Overflow_Risk".into(), "CPU_Board_Load".into()],
+        }
+        .map(|name| format!("{SENSORS}/utilization/{name}"));
+        let sensors =
+            Self { bus, shown: Shown::default(), risk_path, load_path: options.has_meter().then_some(load_path) };
+
+        let server = sensors.bus.object_server();
+        server.at(&*sensors.risk_path, Warning(sensors.shown.clone())).await?;
+        server.at(&*sensors.risk_path, Basis(sensors.shown.clone())).await?;
+        for (path, quantity) in sensors.paths().zip([Shown::risk, Shown::load]) {
+            server.at(path, Value(sensors.shown.clone(), quantity)).await?;
+            server.at(path, Availability(sensors.shown.clone(), quantity)).await?;
+            server.at(path, OperationalStatus).await?;
+            server.at(path, Associations(chassis.clone())).await?;
+            server.remove::<fdo::Properties, _>(path).await?;
+            server.at(path, Properties(path.into())).await?;
+        }
         server.at(SENSORS, ObjectManager).await?;
         // Last, because OpenBMC's mapper looks at a service's objects when its name appears.
-        bus.request_name_with_flags(SERVICE, RequestNameFlags::DO_NOT_QUEUE).await?;
-        Ok(Self { bus, shown })
+        let service = format!("xyz.openbmc_project.{}", word(options.standards.name).as_deref().unwrap_or("Plimsoll"));
+        sensors.bus.request_name_with_flags(service, RequestNameFlags::DO_NOT_QUEUE).await?;
+        Ok(sensors)
+    }
+
+    fn paths(&self) -> impl Iterator<Item = &str> {
+        [&self.risk_path].into_iter().chain(&self.load_path).map(String::as_str)
     }
 
     /// Replaces the reading, and announces what has changed.
     pub(super) async fn show(&mut self, reading: &Reading) -> zbus::Result<()> {
         let last = self.shown.get();
-        if (last.state, last.risk, last.limit) == (reading.state, reading.risk, reading.limit) {
+        let on_the_bus = |it: &Reading| (it.state, it.risk, it.source, it.limit, it.utilization);
+        if on_the_bus(&last) == on_the_bus(reading) {
             return Ok(());
         }
-        let before = properties(&self.bus).await?;
+        let mut before = Vec::new();
+        for path in self.paths() {
+            before.push(properties(&self.bus, path).await?);
+        }
         *self.shown.0.lock().unwrap_or_else(PoisonError::into_inner) = *reading;
-        let emitter = SignalEmitter::new(&self.bus, PATH)?;
-        for ((interface, after), (_, before)) in properties(&self.bus).await?.into_iter().zip(before) {
+        for (path, before) in self.paths().zip(before) {
+            self.announce(path, before).await?;
+        }
+        let emitter = SignalEmitter::new(&self.bus, &*self.risk_path)?;
+        match (last.state == State::Alert, reading.state == State::Alert) {
+            (false, true) => Warning::warning_high_alarm_asserted(&emitter, self.shown.risk()).await,
+            (true, false) => Warning::warning_high_alarm_deasserted(&emitter, self.shown.risk()).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn announce(&self, path: &str, before: ByInterface) -> zbus::Result<()> {
+        let emitter = SignalEmitter::new(&self.bus, path)?;
+        for ((interface, after), (_, before)) in properties(&self.bus, path).await?.into_iter().zip(before) {
             // As text, because NaN is not equal to itself.
             let text = |value: &OwnedVariant| value.to_string();
             let is_changed =
@@ -178,10 +247,6 @@ impl Sensor {
                 emitter.emit(Properties::name(), "PropertiesChanged", &body).await?;
             }
         }
-        match (last.state == State::Alert, reading.state == State::Alert) {
-            (false, true) => Warning::warning_high_alarm_asserted(&emitter, self.shown.percent()).await,
-            (true, false) => Warning::warning_high_alarm_deasserted(&emitter, self.shown.percent()).await,
-            _ => Ok(()),
-        }
+        Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! The link in chunks of IPMI's OEM commands. Any fault ends the attempt, and the next starts the message again.
 
 use plimsoll_bmc::checksum;
-use plimsoll_bmc::ipmi::chunk::{self, Place};
+use plimsoll_bmc::ipmi::chunk::{self, Commands, Place};
 use plimsoll_bmc::ipmi::completion;
 use plimsoll_bmc::ipmi::terminal::{self, LineReader};
 use plimsoll_core::link::MAX_MESSAGE;
@@ -13,6 +13,7 @@ use crate::link::stream::{RETRY_AFTER, Wire};
 pub(super) struct Ipmi {
     enterprise: [u8; 3],
     chunk: usize,
+    commands: Commands,
     /// None on the kernel's driver, which takes and gives whole messages.
     lines: Option<LineReader>,
     sequence: u8,
@@ -31,9 +32,9 @@ enum Fault {
 }
 
 impl Ipmi {
-    pub(super) fn new(enterprise: u32, chunk: usize, is_terminal: bool) -> Self {
+    pub(super) fn new(enterprise: u32, chunk: usize, commands: Commands, is_terminal: bool) -> Self {
         let (enterprise, lines) = (chunk::enterprise_bytes(enterprise), is_terminal.then(LineReader::new));
-        Self { enterprise, chunk, lines, sequence: 0, outcome: None, completion_code: None }
+        Self { enterprise, chunk, commands, lines, sequence: 0, outcome: None, completion_code: None }
     }
 
     pub(super) async fn exchange(
@@ -65,7 +66,7 @@ impl Ipmi {
         let (checked, mut response) = ([message, &checksum::of(message)].concat(), Vec::new());
         for (offset, bytes) in (0..).step_by(self.chunk).zip(checked.chunks(self.chunk)) {
             let place = Place { offset, last: offset + bytes.len() == checked.len() };
-            response = self.command(wire, unread, chunk::WRITE, place, bytes).await?;
+            response = self.command(wire, unread, self.commands.write(), place, bytes).await?;
         }
         let mut reply = Vec::new();
         loop {
@@ -77,7 +78,9 @@ impl Ipmi {
             if place.last {
                 return Ok(reply);
             }
-            response = self.command(wire, unread, chunk::READ, Place { offset: reply.len(), last: false }, &[]).await?;
+            response = self
+                .command(wire, unread, self.commands.read(), Place { offset: reply.len(), last: false }, &[])
+                .await?;
         }
     }
 

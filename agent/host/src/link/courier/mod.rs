@@ -36,8 +36,8 @@ impl Courier {
     pub(crate) fn new(carrier: Carrier) -> Self {
         let way = match carrier {
             Carrier::Frames => Way::Frames(Box::default()),
-            Carrier::Ipmi { enterprise, chunk, is_terminal } => {
-                Way::Ipmi(Ipmi::new(enterprise, chunk, is_terminal).into())
+            Carrier::Ipmi { enterprise, chunk, commands, is_terminal } => {
+                Way::Ipmi(Ipmi::new(enterprise, chunk, commands, is_terminal).into())
             }
             Carrier::Mctp { enterprise, eid } => Way::Mctp(Mctp::new(enterprise, eid).into()),
         };
