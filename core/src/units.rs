@@ -170,10 +170,15 @@ impl Moment {
     /// Seconds since local Monday 00:00.
     const fn second_of_week(self) -> u32 {
         const WEEK: u32 = 7 * DAY;
-        // The product of slot and step, in two parts that fit 32 bits: a small processor divides 64 in software.
-        let slot = self.slot.0 % WEEK;
-        let high = slot.wrapping_mul(self.step_seconds >> 8) % WEEK;
-        let utc = ((high << 8) + slot * (self.step_seconds & 0xFF)) % WEEK;
+        let utc = match self.slot.0.checked_mul(self.step_seconds) {
+            Some(seconds) => seconds,
+            // After the year 2106. In two parts that fit 32 bits, because a small processor divides 64 in software.
+            None => {
+                let slot = self.slot.0 % WEEK;
+                let high = slot.wrapping_mul(self.step_seconds >> 8) % WEEK;
+                (high << 8) + slot * (self.step_seconds & 0xFF)
+            }
+        } % WEEK;
         // The epoch fell on a Thursday.
         (utc + 3 * DAY).wrapping_add_signed(self.utc_offset_seconds) % WEEK
     }

@@ -81,9 +81,9 @@ impl Board {
         Self::boot(image, flat, &[])
     }
 
-    /// Boots a board whose clock advances one nanosecond with each instruction.
+    /// Boots a board whose clock advances eight nanoseconds with each instruction.
     pub fn counting_instructions(image: Image) -> Self {
-        Self::boot(image, image.path(), &["-icount", "shift=0"])
+        Self::boot(image, image.path(), &["-icount", "shift=3"])
     }
 
     fn boot(image: Image, file: &Path, options: &[&str]) -> Self {

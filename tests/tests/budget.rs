@@ -1,5 +1,5 @@
 //! The firmware's budgets, measured on each image. `cargo xtask budget` shows the figures.
-//! QEMU runs one instruction in each nanosecond of the board's clock, so the image's own timings count instructions.
+//! QEMU runs one instruction in each 8 ns of the board's clock, so the image's own timings count instructions.
 
 use std::io::Write;
 use std::path::Path;
@@ -17,7 +17,7 @@ const KIB: u64 = 1024;
 const VMS: u16 = 256;
 const FULL_IMAGES: [Image; 3] = [Image::Frames, Image::Mctp, Image::Riscv];
 const STACK: u64 = 4 * KIB;
-const INSTRUCTIONS_PER_MICROSECOND: u64 = 1000;
+const INSTRUCTIONS_PER_MICROSECOND: u64 = 125;
 
 /// Prints every figure, and then fails if one is over its budget.
 fn enforce(of: &str, figures: &[(&str, u64, u64)]) {

@@ -60,7 +60,10 @@ struct Told {
 }
 
 impl Told {
-    const NOTHING: Self = Self { ledger: Ledger::BLANK, predictor: None, committed: None, unchanged: false };
+    #[inline(never)]
+    fn nothing() -> Self {
+        Self { ledger: Ledger::new(), predictor: None, committed: None, unchanged: false }
+    }
 }
 
 /// One host's controller. `T` holds its table of VMs, `S` the sampler's working memory of `ROWS` rows, and `W` the
@@ -122,7 +125,7 @@ where
             sampler,
             watch,
             session: Session::NONE,
-            told: Told::NOTHING,
+            told: Told::nothing(),
             wake: Wake::new(),
             uptime_seconds: 0,
             uptime_ms: 0,
@@ -250,7 +253,7 @@ where
             Request::Samples { moment, ref samples } => table::measure(table, moment, samples.items())?,
             Request::Hello => {
                 table::truncate(table, 0);
-                *told = Told::NOTHING;
+                *told = Told::nothing();
                 count(&mut self.counters.sessions);
             }
             Request::Configure(settings) => told.ledger.settings = Some(settings),

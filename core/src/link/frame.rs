@@ -40,7 +40,7 @@ pub fn frame<'a>(message: &[u8], buffer: &'a mut [u8; MAX_FRAME]) -> Result<&'a 
     *first = 0;
     let mut encoder = CobsEncoder::new(rest);
     encoder.push(message).map_err(|_| FrameError::TooLong)?;
-    encoder.push(&checksum(message)).map_err(|_| FrameError::TooLong)?;
+    encoder.push(&CHECKSUM.checksum(message).to_le_bytes()).map_err(|_| FrameError::TooLong)?;
     let length = encoder.finalize() + 2;
     let frame = buffer.get_mut(..length).ok_or(FrameError::TooLong)?;
     if let Some(last) = frame.last_mut() {
@@ -94,15 +94,9 @@ impl Deframer {
     }
 }
 
-#[inline(never)]
-pub(super) fn checksum(bytes: &[u8]) -> [u8; 4] {
-    CHECKSUM.checksum(bytes).to_le_bytes()
-}
-
-/// The bytes before the checksum, if it matches.
-pub(super) fn verify(checked: &[u8]) -> Result<&[u8], FrameError> {
-    let (message, stated) = checked.split_last_chunk().ok_or(FrameError::Truncated)?;
-    if checksum(message) == *stated { Ok(message) } else { Err(FrameError::Checksum) }
+fn verify(checked: &[u8]) -> Result<&[u8], FrameError> {
+    let (message, checksum) = checked.split_last_chunk().ok_or(FrameError::Truncated)?;
+    if CHECKSUM.checksum(message) == u32::from_le_bytes(*checksum) { Ok(message) } else { Err(FrameError::Checksum) }
 }
 
 #[cfg(test)]

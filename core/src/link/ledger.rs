@@ -21,14 +21,18 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    pub(super) const BLANK: Self = Self {
-        settings: None,
-        correction: Correction::new(),
-        assessment: None,
-        verdict: Answer::Unknown(Reason::NoStep),
-        verdict_age_ms: None,
-        circumstances: None,
-    };
+    // As a constant it would be copied whole out of flash.
+    #[inline(always)]
+    pub(super) const fn new() -> Self {
+        Self {
+            settings: None,
+            correction: Correction::new(),
+            assessment: None,
+            verdict: Answer::Unknown(Reason::NoStep),
+            verdict_age_ms: None,
+            circumstances: None,
+        }
+    }
 
     fn reach(&mut self, verdict: Answer) {
         self.verdict = verdict;

@@ -6,6 +6,7 @@
 //! With a [`Watch`], a controller also computes the risk from what its board measures, and so needs no word from the host.
 
 mod assessment;
+pub mod checksum;
 mod controller;
 mod envelope;
 mod extension;

@@ -17,7 +17,6 @@
 extern crate std;
 
 mod bytes;
-pub mod checksum;
 mod frames;
 pub mod ipmi;
 pub mod mctp;
@@ -27,6 +26,7 @@ pub mod seal;
 
 use core::borrow::BorrowMut;
 
+pub use plimsoll_core::link::checksum;
 use plimsoll_core::link::{Controller, Entry, MAX_MESSAGE, Reading, Watch};
 use plimsoll_core::sampler::Overflow;
 

@@ -101,7 +101,7 @@ impl Watch {
     pub const fn new() -> Self {
         Self {
             whole: [Entry::vacant()],
-            ledger: Ledger::BLANK,
+            ledger: Ledger::new(),
             terms: None,
             pace: None,
             into_step_ms: 0,

@@ -5,8 +5,7 @@ use serde::Serialize;
 use super::{Pace, Terms, Watch};
 use crate::correction::Correction;
 use crate::link::envelope::take;
-use crate::link::frame::{checksum, verify};
-use crate::link::{Refusal, table};
+use crate::link::{Refusal, checksum, table};
 use crate::units::Slot;
 
 const VERSION: u8 = 1;
@@ -54,10 +53,7 @@ impl Watch {
         if let Some(response) = &vm.model.response {
             end = put(buffer, end, &(response, &vm.filter.trail))?;
         }
-        let saved = buffer.get_mut(..end.checked_add(size_of::<u32>())?)?;
-        let (body, check) = saved.split_last_chunk_mut()?;
-        *check = checksum(body);
-        Some(saved)
+        checksum::append(buffer, end)
     }
 
     /// Takes up what [`Watch::save`] wrote, `unix_seconds` after the Unix epoch. The time between is a gap, and the risk
@@ -67,9 +63,9 @@ impl Watch {
     /// If the bytes are damaged, or the time does not suit them. Try [`RestoreError::Early`] again once the clock is set.
     #[inline(never)]
     pub fn restore(&mut self, saved: &[u8], unix_seconds: u32) -> Result<(), RestoreError> {
-        let body = match verify(saved) {
-            Ok([VERSION, body @ ..]) => body,
-            Ok(&[version, ..]) => return Err(RestoreError::Version(version)),
+        let body = match checksum::verified(saved) {
+            Some([VERSION, body @ ..]) => body,
+            Some(&[version, ..]) => return Err(RestoreError::Version(version)),
             _ => return Err(RestoreError::Damaged),
         };
         let (pace, body) = take::<Pace>(body)?;

@@ -256,6 +256,6 @@ fn a_saved_watch_that_is_old_early_or_spoilt_is_refused() {
         spoilt[at] ^= 1;
         assert_eq!([restore(&spoilt, 1000), restore(&saved[..at], 1000)], [Err(RestoreError::Damaged); 2]);
     }
-    let later: Vec<_> = iter::once(2).chain(crate::link::frame::checksum(&[2])).collect();
+    let later: Vec<_> = iter::once(2).chain(crate::link::checksum::of(&[2])).collect();
     assert_eq!(restore(&later, 1000), Err(RestoreError::Version(2)));
 }

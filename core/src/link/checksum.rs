@@ -1,5 +1,5 @@
-//! The CRC-32C that follows a message which travels in parts. Offsets and sequence numbers alone would miss four lost
-//! MCTP packets in a row, or the chunks of two IPMI clients that happen to fit together.
+//! The CRC-32C that follows a saved watch, or a message which travels in parts. Offsets and sequence numbers alone would
+//! miss four lost MCTP packets in a row, or the chunks of two IPMI clients that happen to fit together.
 
 use crc::{CRC_32_ISCSI, Crc, NoTable};
 
@@ -23,7 +23,7 @@ pub fn verified(checked: &[u8]) -> Option<&[u8]> {
 }
 
 /// Writes the checksum of the buffer's first `length` bytes after them, and returns both.
-pub(crate) fn append(buffer: &mut [u8], length: usize) -> Option<&[u8]> {
+pub fn append(buffer: &mut [u8], length: usize) -> Option<&[u8]> {
     let checked = buffer.get_mut(..length.checked_add(LENGTH)?)?;
     let (bytes, checksum) = checked.split_last_chunk_mut()?;
     *checksum = of(bytes);
