@@ -455,8 +455,9 @@ PlimsollStatus plimsoll_stream_push(struct PlimsollStream *stream, struct Plimso
 // `stream` must have been set up, `bytes` must be `size` writable bytes, and `length` must be writable.
 PlimsollStatus plimsoll_stream_pull(struct PlimsollStream *stream, uint8_t *bytes, size_t size, size_t *length);
 
-// Takes one measurement of how busy all of the host's CPUs are, from 0 to 100 percent. Measure at an even pace, and at
-// least once in each step. If a measurement fails, pass nothing: 0 would say that the host is idle.
+// Takes one measurement of how busy all of the host's CPUs are, from 0 to 100 percent: scale it so that it is 100
+// when none is idle. Measure at an even pace, and at least once in each step.
+// If a measurement fails, pass nothing: 0 would say that the host is idle.
 //
 // # Safety
 // `controller` must come from `plimsoll_init`.

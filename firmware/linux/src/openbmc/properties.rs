@@ -10,12 +10,19 @@ use super::sensor;
 pub(super) type ByName = HashMap<String, OwnedVariant>;
 
 /// Those of the sensor at this path.
-pub(super) struct Properties(pub(super) String);
+pub(super) struct Properties(pub(super) String, pub(super) sensor::Shown);
 
 #[interface(name = "org.freedesktop.DBus.Properties")]
 impl Properties {
     async fn get_all(&self, interface_name: &str, #[zbus(connection)] bus: &Connection) -> fdo::Result<ByName> {
-        let mut interfaces = sensor::properties(bus, &self.0).await?;
+        // All of one reading, or a value could stand beside the word that there is none.
+        let mut interfaces = loop {
+            let reading = self.1.get();
+            let interfaces = sensor::properties(bus, &self.0).await?;
+            if self.1.get() == reading {
+                break interfaces;
+            }
+        };
         interfaces.retain(|(name, _)| interface_name.is_empty() || name.as_str() == interface_name);
         if interfaces.is_empty() {
             return Err(fdo::Error::UnknownInterface(format!("the sensor has no interface {interface_name}")));

@@ -29,10 +29,10 @@ fn percent(probability: Probability) -> f64 {
 }
 
 #[derive(Clone, Default)]
-struct Shown(Arc<Mutex<Reading>>);
+pub(super) struct Shown(Arc<Mutex<Reading>>);
 
 impl Shown {
-    fn get(&self) -> Reading {
+    pub(super) fn get(&self) -> Reading {
         *self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -198,7 +198,7 @@ impl Sensors {
             server.at(path, OperationalStatus).await?;
             server.at(path, Associations(chassis.clone())).await?;
             server.remove::<fdo::Properties, _>(path).await?;
-            server.at(path, Properties(path.into())).await?;
+            server.at(path, Properties(path.into(), sensors.shown.clone())).await?;
         }
         server.at(SENSORS, ObjectManager).await?;
         // Last, because OpenBMC's mapper looks at a service's objects when its name appears.
