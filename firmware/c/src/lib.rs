@@ -90,7 +90,7 @@ const TABLE_AT: usize = (WATCH_AT + size_of::<Watch>()).next_multiple_of(PLIMSOL
 const _: () = {
     assert!(PLIMSOLL_MAX_MESSAGE == MAX_MESSAGE && PLIMSOLL_LINK_VERSION == VERSION);
     assert!(TABLE_AT <= PLIMSOLL_BASE_BYTES && size_of::<Entry>() <= PLIMSOLL_BYTES_PER_VM);
-    assert!(MOST_VMS > 0 || TABLE_AT <= PLIMSOLL_SMALL_BYTES);
+    assert!(cfg!(not(feature = "small")) || TABLE_AT <= PLIMSOLL_SMALL_BYTES);
     assert!(align_of::<(Plimsoll, Overflow, Watch, Entry)>() <= PLIMSOLL_ALIGNMENT);
 };
 
