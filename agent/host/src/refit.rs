@@ -85,7 +85,7 @@ fn whole_host(
     let loads = ids.iter().map(|id| refit.demand(store, id, now)).collect::<Result<Vec<_>, _>>()?;
     let Some(&(grid, _)) = loads.first() else { return Ok((Attempt::TooLittle { missing: refit.after_steps }, None)) };
     let demand = summed(grid.len(), loads.into_iter().map(|(_, samples)| samples.into_iter().map(Some)));
-    let attempt = refit.fit_to(grid, demand.clone(), WHOLE_HOST_ID, vcpus, refit.after_steps);
+    let attempt = refit.fit_to(grid, demand.clone(), WHOLE_HOST_ID, vcpus, refit.after_steps, None);
     let Attempt::Fitted(fitted) = &attempt else { return Ok((attempt, None)) };
     let history = History { samples: &demand, moments: &grid.moments(&refit.zone), vcpus: Some(vcpus) };
     let twin = Twin::new(fitted.model, &history, pace);

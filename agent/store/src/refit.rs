@@ -76,14 +76,24 @@ impl Refit {
 
     /// Fits a VM if the window that ends at `now` has at `least` so many samples of it.
     pub fn fit(&self, store: &Store, id: &str, vcpus: u32, now: Slot, least: u32) -> Attempt {
+        // A stored model that cannot be read must not keep a new one from replacing it.
+        let last = store.model(id).ok().flatten().filter(|last| last.converged && !self.starts_afresh(id, now));
         match self.demand(store, id, now) {
-            Ok((grid, demand)) => self.fit_to(grid, demand, id, vcpus, least),
+            Ok((grid, demand)) => self.fit_to(grid, demand, id, vcpus, least, last.as_ref()),
             Err(cause) => Attempt::Failed(cause),
         }
     }
 
-    /// The same for any `demand` on `grid`.
-    pub fn fit_to(&self, grid: Grid, demand: Vec<f32>, id: &str, vcpus: u32, least: u32) -> Attempt {
+    /// The same for any `demand` on `grid`, starting from the `last` model if there is one.
+    pub fn fit_to(
+        &self,
+        grid: Grid,
+        demand: Vec<f32>,
+        id: &str,
+        vcpus: u32,
+        least: u32,
+        last: Option<&Fitted>,
+    ) -> Attempt {
         let fit = || {
             let vm = Vm { vcpus: Some(vcpus), ..Vm::new(id, demand) };
             let samples = vm.samples() as u32;
@@ -91,9 +101,7 @@ impl Refit {
                 return Ok(Attempt::TooLittle { missing: least - samples });
             };
             let moments = grid.moments(&self.zone);
-            // A stored model that cannot be read must not keep a new one from replacing it.
-            let last = store.model(id).ok().flatten().filter(|last| last.converged && !self.starts_afresh(id, now));
-            let last = last.as_ref().map(|last| LastFit { model: &last.model, samples: last.samples as usize });
+            let last = last.map(|last| LastFit { model: &last.model, samples: last.samples as usize });
             let fit = refit_vm(id, &History::of(&vm, &moments, lifetime), Kind::Default, SEED, last).fitted;
             let converged = match fit.outcome {
                 Outcome::Converged | Outcome::Constant => true,
