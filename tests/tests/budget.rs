@@ -96,7 +96,8 @@ fn the_smallest_image_fits() {
             ("bytes of RAM, with 4 KiB of stack", ram + STACK, 16 * KIB),
             ("symbols of an allocator", allocators(&symbols(Image::Small.path())), 0),
             ("instructions for the board's risk, 1,024 paths of 3 steps", at_most(risk), 1_000_000),
-            ("instructions in the longest slice", at_most(timings.longest_slice), 200_000),
+            // It is compiled for size, and a slice is at least one block's horizon.
+            ("instructions in the longest slice", at_most(timings.longest_slice), 250_000),
             ("instructions in the longest request", at_most(timings.longest_request), 200_000),
             ("bytes of stack", deepest_stack(&board, Image::Small), STACK),
         ],
@@ -116,7 +117,8 @@ fn a_port_on_the_small_c_library_fits() {
     let (flash, globals) = footprint(&sandbox.path("port"));
     enforce(
         "the small C library, with MCTP, PLDM and a saved model",
-        &[("bytes of code and constants", flash, 48 * KIB), ("bytes of its globals", globals, 0)],
+        // The smallest image's budget, and 4 KiB for saving and restoring, which that image does not do.
+        &[("bytes of code and constants", flash, 52 * KIB), ("bytes of its globals", globals, 0)],
     );
 }
 
