@@ -38,7 +38,7 @@ impl Site {
         let switched = self.switched_by_hypervisor(names());
         let mut findings = match &self.unreachable {
             Some(why) => vec![Finding::new("the hypervisor", Some(why.clone()), "mend its keys in the cluster file")],
-            None => self.hypervisor.check(Intent { hosts: &hosts, moves: true, switched: &switched }),
+            None => self.hypervisor.check(Intent { hosts: &hosts, moves: true, switched: &switched, only_asks: true }),
         };
         let mut needs = Vec::new();
         for host in &self.cluster.hosts {
@@ -65,7 +65,12 @@ impl Site {
         let moves = changes().any(|step| matches!(step, Step::Move { .. }));
         let mut findings = self.try_needs(&self.needs(steps, survey, state), survey);
         if !hosts.is_empty() {
-            findings.extend(self.hypervisor.check(Intent { hosts: &hosts, moves, switched: &switched }));
+            findings.extend(self.hypervisor.check(Intent {
+                hosts: &hosts,
+                moves,
+                switched: &switched,
+                only_asks: false,
+            }));
         }
         findings.retain(Finding::is_fatal);
         findings

@@ -3,6 +3,7 @@
 //! From the top down:
 //!
 //! - `pilot` runs `advice` and `apply` in a cycle.
+//! - `maintenance` uses both to empty a host and refill it, or to take all hosts in turn.
 //! - `advice` asks the planner about the live cluster, and words its answer as a [`Plan`].
 //! - `apply` carries a plan out, and survives being killed. `state` is what it remembers, and `ledger` where.
 //!   `orders` are what a person asked for, and `status` shows all three.
@@ -15,6 +16,7 @@ mod apply;
 mod check;
 mod ledger;
 mod look;
+mod maintenance;
 mod orders;
 mod pilot;
 mod plan;
@@ -27,8 +29,12 @@ mod status;
 mod stored;
 
 pub use advice::{PlanError, Recorded, Request};
-pub use apply::{ApplyError, DrainError, Session, WakeRequest, Woken};
+pub use apply::{ApplyError, Session, WakeRequest, Woken};
 pub use look::{Look, LookError, Newcomer, PlaceError, Source};
+pub use maintenance::{
+    Course, Failure, Homecoming, Job, MaintenanceError, Rehearsal, Roll, Roller, Stage, Turn, Vacancy, Wave, Window,
+    Word,
+};
 pub use pilot::{PILOT, Pilot, PilotError, Record};
 pub use plan::{Change, Files, HostView, Plan, Resident, Sampling, Step, Wait, percent};
 pub use problem::Problem;

@@ -135,7 +135,7 @@ pub enum Step {
         /// Why.
         reason: String,
     },
-    /// Migrate a VM, live.
+    /// Migrate a VM live, or a container by a restart.
     Move {
         /// The VM and its two hosts.
         #[serde(flatten)]
@@ -177,8 +177,9 @@ impl Plan {
     #[must_use]
     pub fn empties(&self, host: &HostView) -> bool {
         let leaves = |step: &Step| matches!(step, Step::Move { route, .. } if route.from == host.name);
-        // The planner starts on a host only if all its guests can leave, though `max_moves` may put some off.
-        host.state != PowerState::Unknown && (host.vms.is_empty() || self.steps.iter().any(leaves))
+        // `max_moves` may put off some guests that can leave.
+        let all_can_leave = host.vms.iter().all(|vm| vm.stays.is_none()) && self.steps.iter().any(leaves);
+        host.state != PowerState::Unknown && (host.vms.is_empty() || all_can_leave)
     }
 
     /// Writes a plan file, atomically. It replaces an earlier plan, but no file that holds anything else.

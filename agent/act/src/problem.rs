@@ -29,6 +29,16 @@ pub enum Problem {
     /// A switch or an agent does not work.
     #[error("{0}")]
     Unusable(Finding),
+    /// Guests cannot leave a host for want of memory.
+    #[error(
+        "to empty {host}, shut down the {gib:.0} GiB of guests that find no room, or as much on another host; or allow `memory_overcommit` in [rules]"
+    )]
+    NoRoom {
+        /// The host in maintenance.
+        host: String,
+        /// Their memory.
+        gib: f64,
+    },
     /// `--keep` is not reached.
     #[error("this plan leaves {left} hosts in use, not {kept}; the notes say why")]
     MoreHosts {

@@ -111,13 +111,17 @@ pub(crate) fn build(builder: ClientBuilder) -> Result<Client, SetupError> {
     builder.build().map_err(|error| SetupError(format!("cannot set up TLS: {}", cause(&error))))
 }
 
+/// The address of a server, parsed.
+pub fn address(url: &str) -> Result<Url, SetupError> {
+    match Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https")) {
+        Some(url) if url.username().is_empty() && url.password().is_none() => Ok(url),
+        _ if url.contains('@') => Err(SetupError("a URL may not hold a user or password".into())),
+        _ => Err(SetupError(format!("{url:?} is not an http:// or https:// URL"))),
+    }
+}
+
 pub(crate) fn prepare(url: &str, timeout: Duration) -> Result<(ClientBuilder, Url), SetupError> {
-    let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = match parsed {
-        Some(url) if url.username().is_empty() && url.password().is_none() => url,
-        _ if url.contains('@') => return Err(SetupError("a URL may not hold a user or password".into())),
-        _ => return Err(SetupError(format!("{url:?} is not an http:// or https:// URL"))),
-    };
+    let url = address(url)?;
     // This fails only if a provider is installed already.
     #[allow(deprecated, reason = "ring has no post-quantum key exchange, but builds in a fraction of the time")]
     let _ = rustls::crypto::ring::default_provider().install_default();

@@ -8,7 +8,7 @@ mod metrics;
 mod pinning;
 mod server;
 
-pub use client::{Secret, SetupError, Trust, cause, client, client_with, is_untrusted, require_private};
+pub use client::{Secret, SetupError, Trust, address, cause, client, client_with, is_untrusted, require_private};
 pub use guard::{Guard, Refusal};
 pub use json::{ClientError, JsonClient};
 pub use metrics::Metrics;

@@ -94,7 +94,10 @@ impl Action {
             ),
             Self::Resume => either(site.resume(by)?, "The pilot goes on.", "The pilot was not paused."),
             Self::EnterMaintenance(host) => either(
-                site.enter_maintenance(host, by)?,
+                {
+                    site.may_enter_maintenance(host)?;
+                    site.enter_maintenance(host, by)?
+                },
                 &format!("{host} is in maintenance. Every plan from now on empties it."),
                 &format!("{host} was in maintenance already."),
             ),

@@ -22,6 +22,7 @@ mod learning;
 mod log;
 mod metrics;
 mod proposal;
+mod rolling;
 mod sampling;
 mod service;
 pub mod status;

@@ -54,7 +54,7 @@ impl Forecasts {
 }
 
 /// Reads [`Forecasts`] afresh for each plan.
-pub type Loader = Box<dyn Fn() -> Result<Option<Forecasts>> + Send>;
+pub type Loader = Box<dyn Fn() -> Result<Option<Forecasts>> + Send + Sync>;
 
 /// How to plan.
 pub struct Options {
@@ -148,6 +148,8 @@ impl Service {
         start("sampling", Box::new(move || sampler.tick().div_f64(speed)))?;
         start("learning", Box::new(move || learner.tick()))?;
         start("agents", Box::new(move || agents.tick(&for_agents)))?;
+        let rolling = steering.rolling();
+        start("rolling", Box::new(move || rolling.tick()))?;
         start("steering", Box::new(move || steering.tick()))?;
         start("webhook", Box::new(move || Webhook::tick(webhook.as_mut(), &for_webhook)))?;
         // A pilot with a dead part must not look alive. Its supervisor starts it again.

@@ -12,6 +12,7 @@ use plimsoll_site::Event;
 
 use crate::board::{Course, Outlook, Shared, lock};
 use crate::proposal::{self, Proposal, Verdict};
+use crate::rolling::Rolling;
 use crate::status::Stage;
 use crate::words::{count, list};
 use crate::{Forecasts, Mode, Options};
@@ -27,7 +28,7 @@ const HORIZON: std::ops::RangeInclusive<u32> = 15..=60;
 pub(crate) struct Steering {
     shared: Arc<Shared>,
     pilot: Pilot,
-    options: Options,
+    options: Arc<Options>,
     due: Timestamp,
     awaits_learning: bool,
     /// For each urgent host that has had a plan: when it gets the next, and the wait before that.
@@ -37,11 +38,11 @@ pub(crate) struct Steering {
 }
 
 impl Options {
-    fn load(&self) -> Result<Option<Forecasts>> {
+    pub(crate) fn load(&self) -> Result<Option<Forecasts>> {
         self.forecasts.as_ref().map_or(Ok(None), |load| load())
     }
 
-    fn request<'a>(&'a self, forecasts: Option<&'a Forecasts>) -> Request<'a> {
+    pub(crate) fn request<'a>(&'a self, forecasts: Option<&'a Forecasts>) -> Request<'a> {
         Request {
             risk: self.risk,
             seed: self.seed,
@@ -67,7 +68,13 @@ impl Steering {
         shared.board().record = pilot.record();
         let awaits_learning = options.needs_history(&shared.cluster());
         let due = if awaits_learning { now + head_start(&shared) } else { now };
+        let options = Arc::new(options);
         Ok(Self { shared, pilot, options, due, awaits_learning, retries: BTreeMap::new(), busy_until: now })
+    }
+
+    /// What takes over a roll, under the same options.
+    pub(crate) fn rolling(&self) -> Rolling {
+        Rolling { shared: Arc::clone(&self.shared), options: Arc::clone(&self.options) }
     }
 
     /// Does what is due, if anything is.

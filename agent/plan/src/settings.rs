@@ -6,11 +6,6 @@ use plimsoll_data::cluster::rules::Rules;
 
 use crate::policy::{Policy, Risk};
 
-/// A move takes this long to set up and to finish, whatever its size.
-const MOVE_SECONDS: f64 = 5.0;
-/// Pages that change during a move are sent again, and no link runs at its nominal speed.
-const MOVE_OVERHEAD: f64 = 1.25;
-
 /// How to plan.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -67,8 +62,7 @@ impl Settings {
 
     /// How long it takes to move so many GiB.
     pub fn minutes_to_move(&self, gib: f64, rules: &Rules) -> f64 {
-        let gigabits = gib * 8.0 * 1.073_741_824;
-        self.move_minutes.unwrap_or((MOVE_SECONDS + MOVE_OVERHEAD * gigabits / rules.migration_gbit) / 60.0)
+        self.move_minutes.unwrap_or(rules.seconds_to_move(gib) / 60.0)
     }
 }
 

@@ -17,6 +17,8 @@ pub struct Plan {
     pub unmet: Vec<Violation>,
     /// What holds the guests that break them.
     pub obstacles: Vec<Violation>,
+    /// The guests that cannot leave a host in maintenance, or return to their home, each with the reason.
+    pub left_behind: Vec<(GuestId, Violation)>,
     /// The hosts that stay above the limit, each with what holds its busiest guest.
     pub overloaded: Vec<(HostId, Violation)>,
     /// The hosts that the plan leaves on, though nothing needs them.
@@ -28,13 +30,14 @@ pub struct Plan {
 impl Plan {
     /// Adds the plan for another cluster, whose hosts are those that it `has`.
     pub(crate) fn join(&mut self, other: Self, has: impl Fn(HostId) -> bool) {
-        let Self { steps, risks, blockers, unmet, obstacles, overloaded, idle, exempt } = other;
+        let Self { steps, risks, blockers, unmet, obstacles, left_behind, overloaded, idle, exempt } = other;
         self.steps.extend(steps);
         self.steps.sort_by_key(|step| (!matches!(step, Step::Wake { .. }), matches!(step, Step::Sleep { .. })));
         risks.entries().filter(|(host, _)| has(*host)).for_each(|(host, risk)| self.risks[host] = *risk);
         self.blockers.extend(blockers);
         self.unmet.extend(unmet);
         self.obstacles.extend(obstacles);
+        self.left_behind.extend(left_behind);
         self.overloaded.extend(overloaded);
         self.idle.extend(idle);
         self.exempt.extend(exempt);
@@ -123,6 +126,8 @@ pub enum Reason {
     Frugality,
     /// A host is in maintenance.
     Maintenance,
+    /// A VM goes back to the host that it left for maintenance.
+    Return,
     /// A VM needs its first host.
     Placement,
     /// The step makes room for another guest.
@@ -141,6 +146,7 @@ impl fmt::Display for Reason {
             Self::Frugality => f.write_str("to take over from a host that draws more"),
             Self::Room => f.write_str("to make room for another VM"),
             Self::Maintenance => f.write_str("to empty a host for maintenance"),
+            Self::Return => f.write_str("to bring it back after maintenance"),
             Self::Placement => f.write_str("to place a new VM"),
             Self::Rule(rule) => write!(f, "to meet a rule: {rule}"),
         }

@@ -13,6 +13,8 @@ pub struct Intent<'a> {
     pub moves: bool,
     /// The hosts that will be switched through the hypervisor.
     pub switched: &'a [&'a str],
+    /// No step is at hand: a person wants to know what works. Credentials that can only watch are then no fault.
+    pub only_asks: bool,
 }
 
 /// One thing that was tried.

@@ -117,8 +117,8 @@ impl Standing {
                 }
             }
         };
-        // A hypervisor may hold any host that shuts down in maintenance. One of ours must still be woken.
-        let is_held = seen.is_held && !self.sleepers.contains_key(&host.name);
+        // A hypervisor may hold a host in maintenance just because it is on its way down or up.
+        let is_held = seen.is_held && self.sleepers.get(&host.name).is_none_or(|it| it.phase == Phase::Asleep);
         HostState { condition, maintenance: self.maintenance(host).or(is_held.then_some(Maintenance::Hypervisor)) }
     }
 

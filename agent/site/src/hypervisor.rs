@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Culprit, DriverError, Finding, Hardware, Intent, Survey};
+use crate::{Ailment, Culprit, DriverError, Finding, Hardware, Hazard, Intent, Survey};
 
 /// What a kind of hypervisor can do, as far as that is known without asking one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,6 +48,31 @@ pub trait Hypervisor {
     /// Whose fault it is that a move failed with these words.
     fn culprit(&self, _route: &Route, _reason: &str) -> Culprit {
         Culprit::Unknown
+    }
+
+    /// What the cluster's own storage would lose if `leaving` went down, while `others` may be down too.
+    fn hazards(&self, _leaving: &[String], _others: &[String]) -> Result<Vec<Hazard>, DriverError> {
+        Ok(Vec::new())
+    }
+
+    /// What is amiss with the storage, the failover and the replicas of these hosts, which answer.
+    fn ailments(&self, _hosts: &[String]) -> Result<Vec<Ailment>, DriverError> {
+        Ok(Vec::new())
+    }
+
+    /// Whether the cluster would copy this host's data elsewhere during a reboot, and we may tell it not to.
+    fn may_hold_recovery(&self, _host: &str) -> Result<bool, DriverError> {
+        Ok(false)
+    }
+
+    /// Tells it not to, or ends that.
+    fn hold_recovery(&self, _is_held: bool) -> Result<(), DriverError> {
+        Ok(())
+    }
+
+    /// The seconds since a host booted, if the hypervisor tells.
+    fn uptime(&self, _host: &str) -> Option<u64> {
+        None
     }
 
     /// Tries every address, host and right that `intent` needs. It changes nothing.

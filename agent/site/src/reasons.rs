@@ -11,7 +11,7 @@ use crate::{DriverError, Facility, Hold};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, Error)]
 #[serde(rename_all = "snake_case")]
 pub enum Obstacle {
-    #[error("it is a container, which cannot move without a restart")]
+    #[error("it is a container, which cannot move without a restart; [[may_restart]] allows that for maintenance")]
     Container,
     #[error("it is migrating")]
     Migrating,
@@ -67,8 +67,6 @@ pub enum Obstacle {
     Snapshot { kind: String, name: String },
     #[error("it has a local disk, {0}; `move_local_disks = true` would let it move")]
     LocalDisk(String),
-    #[error("it has a replicated local disk, {0}; `move_local_disks = true` would let it move")]
-    ReplicatedDisk(String),
     /// `key` is the cluster file's list of shared storage.
     #[error("it has a local disk, {path}, which is not under {key}")]
     Unshared { path: String, key: String },
@@ -206,6 +204,8 @@ pub enum Duty {
     Fenced(String),
     #[error("the stopped guest {0} would start when it is woken")]
     StartsGuest(String),
+    #[error("HA is disarmed, so nothing would be restarted after a failure")]
+    Disarmed,
     #[error("it holds {0}, which the token may not see")]
     HiddenGuest(String),
     #[error("it may hold {0}, which the token may not see")]
@@ -247,7 +247,10 @@ pub enum Duty {
 impl Duty {
     /// Whether the cluster would miss the host if it were removed for good, and not only while it slept.
     pub fn is_lasting(&self) -> bool {
-        !matches!(self, Self::Backup | Self::Task(_) | Self::Fenced(_) | Self::StartsGuest(_))
+        use Duty::*;
+        let is_busy = matches!(self, Backup | Task(_) | Migration(_) | UnsettledMove { .. });
+        let is_held = matches!(self, AllKeptOn(_) | KeptOn(_) | OtherUnknown(_) | Disarmed);
+        !(is_busy || is_held || matches!(self, Fenced(_) | StartsGuest(_)))
     }
 }
 

@@ -33,9 +33,19 @@ pub struct Standing {
     pub recent_moves: Vec<Timestamp>,
     /// The host that packing last began to empty.
     pub emptying: Option<Emptying>,
+    /// By id, the guests that maintenance has taken off their hosts.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub homes: BTreeMap<String, Home>,
     /// As last read from their own file.
     #[serde(skip)]
     pub orders: Orders,
+}
+
+/// The host that a guest left for maintenance.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Home {
+    pub host: String,
+    pub left: Timestamp,
 }
 
 /// A host that packing empties.
@@ -118,6 +128,7 @@ impl Standing {
         self.handovers.retain(|_, handover| now < handover.until);
         self.moved.retain(|_, moved| now < *moved + limits.cooldown);
         self.barred_targets.retain(|_, hold| now < hold.until);
+        self.homes.retain(|_, home| now < home.left + SignedDuration::from_hours(90 * 24));
         self.failed_moves.retain(|failed| now < failed.until);
         self.recent_moves.retain(|&begun| now < begun + SignedDuration::from_hours(1));
     }
@@ -164,6 +175,17 @@ impl Standing {
         self.sleepers.remove(host);
         self.emptying.take_if(|last| last.host == host);
         self.keep_on(host, now + limits.cooldown, "it has just woken");
+    }
+
+    /// Notes that a guest leaves a host in maintenance, and forgets who left it in an earlier one. A guest that is
+    /// only passing through, since its own host is still in maintenance, keeps that as its home.
+    pub fn evacuate(&mut self, route: &Route, now: Timestamp) {
+        let orders = &self.orders.maintenance;
+        let is_current = |home: &Home| orders.get(&home.host).map(|order| home.left >= order.since);
+        self.homes.retain(|_, home| home.host != route.from || is_current(home) != Some(false));
+        if self.homes.get(&route.vm).and_then(is_current) != Some(true) {
+            self.homes.insert(route.vm.clone(), Home { host: route.from.clone(), left: now });
+        }
     }
 
     /// Never shortens a hold.

@@ -24,7 +24,7 @@ pub struct Survey {
     pub stopped: Vec<Guest>,
     /// The hosts that the hypervisor itself holds in maintenance.
     pub maintenance: BTreeSet<String>,
-    /// The memory in use on each host, its guests, its own and ZFS's cache together.
+    /// The memory in use on each host, its own included, and a cache unless that is known to shrink.
     pub memory_used_gib: BTreeMap<String, f64>,
     /// The ids of guests that the hypervisor's own rules keep on one host.
     pub together: Vec<Vec<String>>,

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::thread;
 
+use jiff::Timestamp;
 use plimsoll_data::Cluster;
 use plimsoll_tests::Run;
 use serde_json::{Value, json};
@@ -10,16 +11,16 @@ use serde_json::{Value, json};
 use crate::mock::{FILES, Pve, SECRET, Site, Vm, says};
 
 /// An idle VM `vmN` on each node `pveN`.
-fn quiet(nodes: usize) -> Pve {
+pub(crate) fn quiet(nodes: usize) -> Pve {
     let names: Vec<_> = (1..=nodes).map(|n| (format!("vm{n}"), format!("pve{n}"))).collect();
     Pve::new(nodes, &Vec::from_iter(names.iter().map(|(vm, node)| (&**vm, &**node, 0.1))))
 }
 
-fn stopped(name: &str, node: &str, gib: u64) -> Vm {
+pub(crate) fn stopped(name: &str, node: &str, gib: u64) -> Vm {
     Vm { name: name.into(), node: node.into(), gib, listed: json!({"status": "stopped"}), ..Vm::default() }
 }
 
-fn with_rules(site: Site, rules: &str) -> Site {
+pub(crate) fn with_rules(site: Site, rules: &str) -> Site {
     site.sandbox.write("cluster.toml", site.sandbox.read("cluster.toml") + rules);
     site
 }
@@ -169,7 +170,7 @@ fn size_moves_nothing_to_a_host_in_maintenance_whoever_asked_for_that() {
     let mut pve = quiet(4);
     pve.ha_maintenance = Some("pve2".into());
     let site = Site::new(pve);
-    site.sandbox.run("maintenance enter pve1 --no-wait --cluster cluster.toml").succeeds();
+    site.sandbox.run("maintenance enter pve1 --force --no-wait --cluster cluster.toml").succeeds();
     let sized = size(&site, "");
     assert!(sized.written.vms.iter().all(|vm| ["pve3", "pve4"].contains(&vm.host.as_deref().unwrap())));
     assert_eq!(sized.kept(), ["pve1", "pve3", "pve4"]);
@@ -200,8 +201,11 @@ fn rightsize_takes_no_memory_from_a_vm_whose_use_the_host_cannot_see() {
     let mut pve = quiet(2);
     pve.vm("vm1").config = json!({"hugepages": "1024"});
     let site = Site::new(pve);
-    let trace =
-        site.sandbox.read("trace.csv").replace(",8\n", ",8,0.15\n").replace("vcpus\n", "vcpus,memory_used_gib\n");
+    let (mut trace, last) = ("time,vm,cores,vcpus,memory_used_gib\n".to_owned(), Timestamp::now().as_second() / 300);
+    for slot in last - 40 * 288..=last {
+        let time = Timestamp::from_second(slot * 300).unwrap();
+        trace += &format!("{time},vm1,0.1,8,0.15\n{time},vm2,0.1,8,0.15\n");
+    }
     site.sandbox.write("trace.csv", trace);
     let rows = site.sandbox.run("rightsize trace.csv --cluster cluster.toml --format csv").succeeds();
     says(&rows, &["vm1,8,1,4.00,4.00,", "vm2,8,1,4.00,2.00,"]);

@@ -38,7 +38,7 @@ fn conforms(driver: &dyn Hypervisor, cluster: &Cluster, pass_time: impl Fn(), si
     let part = look(Examine::Only(&hosts[..1]));
     assert!(part.on(from).any(|guest| guest.id == db.id) && (part.partial || part.hosts.len() == hosts.len()));
     assert_eq!((driver.occupants(from), driver.occupants(to)), (Ok(vec!["db".into()]), Ok(vec![])));
-    let findings = driver.check(Intent { hosts: &hosts, moves: true, switched: &[] });
+    let findings = driver.check(Intent { hosts: &hosts, moves: true, switched: &[], only_asks: true });
     assert!(findings.iter().all(|finding| !finding.is_fatal()), "{findings:?}");
 
     // A move that was never asked for is not under way, and one that was lands.

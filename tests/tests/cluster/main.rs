@@ -4,6 +4,7 @@
 mod advice;
 mod conformance;
 mod live;
+mod maintenance;
 mod mock;
 mod power;
 mod proxmox;

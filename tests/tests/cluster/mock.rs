@@ -1,5 +1,6 @@
 //! A mock of the Proxmox VE API, in the shapes of replies recorded from its own code, with a cluster file, a trace and models to match.
-//! Like the real one it refuses unknown parameters. Its time passes by requests, so a busy machine changes nothing.
+//! Like the real one it refuses unknown parameters, and what the token may not do.
+//! Its time passes by requests, so a busy machine changes nothing.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -69,6 +70,19 @@ pub(crate) struct Pve {
     pub(crate) nodes: BTreeMap<String, bool>,
     pub(crate) vms: BTreeMap<u32, Vm>,
     pub(crate) ha_maintenance: Option<String>,
+    /// Under `shutdown_policy=migrate`, a node that is off is in HA maintenance too.
+    pub(crate) migrates_at_shutdown: bool,
+    /// The token's rights, if they are not those of the documented token that acts.
+    pub(crate) granted: Option<Vec<String>>,
+    /// For so many looks at the cluster's list, the storage of a woken node is unknown.
+    pub(crate) storage_lag: u32,
+    /// The looks that are left of that.
+    pub(crate) lagging: BTreeMap<String, u32>,
+    /// The nodes that each have an OSD and a monitor, for a pool of three copies that needs two.
+    pub(crate) ceph: Vec<&'static str>,
+    pub(crate) noout: bool,
+    /// Of every node.
+    pub(crate) uptime: u32,
     /// Answers that replace the mock's own, by path.
     pub(crate) canned: BTreeMap<String, Value>,
     /// The questions that fail, by path, each with its status and message.
@@ -152,8 +166,11 @@ impl Pve {
 
     fn resources(&self) -> Value {
         let node = |(name, &online): (&String, &bool)| {
-            let ha = if self.ha_maintenance.as_ref() == Some(name) { "maintenance" } else { "online" };
-            let [status, state] = if online { ["online", "available"] } else { ["offline", "unknown"] };
+            let is_held = self.ha_maintenance.as_ref() == Some(name) || !online && self.migrates_at_shutdown;
+            let ha = if is_held { "maintenance" } else { "online" };
+            let status = if online { "online" } else { "offline" };
+            let state =
+                if online && self.lagging.get(name).is_none_or(|&left| left == 0) { "available" } else { "unknown" };
             let node =
                 json!({"id": format!("node/{name}"), "type": "node", "node": name, "status": status, "hastate": ha});
             let size = json!({"maxcpu": 16, "maxmem": 64 * GIB, "mem": 8 * GIB});
@@ -166,20 +183,51 @@ impl Pve {
         self.visible().map(|id| self.entry(id)).chain(self.nodes.iter().flat_map(node)).collect()
     }
 
-    /// Each node that is online, and then its guests.
-    fn export(&self) -> Value {
+    /// The rows of the nodes that are online, by time. Each node reports at its own, and its guests a little later.
+    fn export(&self, only: Option<&String>) -> Value {
         let row =
             |id: Value, metric, value: Value| json!({"id": id, "metric": metric, "type": "gauge", "value": value});
         let mut rows = Vec::new();
-        for (node, _) in self.nodes.iter().filter(|(_, online)| **online) {
-            rows.push(row(json!(format!("node/{node}")), "uptime", json!(900_000)));
+        for (node, time) in
+            self.nodes.keys().zip(0..).filter(|(node, _)| self.nodes[*node] && only.is_none_or(|it| it == *node))
+        {
+            let at = |row, time: u32| overlaid(row, &json!({"timestamp": time}));
+            rows.push(at(row(json!(format!("node/{node}")), "uptime", json!(900_000)), 2 * time));
             for entry in self.vms.keys().map(|&id| self.entry(id)).filter(|entry| entry["node"] == *node) {
                 let metrics =
                     [("uptime", "uptime"), ("cpu_current", "cpu"), ("cpu_max", "maxcpu"), ("mem_total", "maxmem")];
-                rows.extend(metrics.map(|(metric, key)| row(entry["id"].clone(), metric, entry[key].clone())));
+                rows.extend(
+                    metrics.map(|(metric, key)| at(row(entry["id"].clone(), metric, entry[key].clone()), 2 * time + 3)),
+                );
             }
         }
+        rows.sort_by_key(|row| row["timestamp"].as_u64());
         json!({ "data": rows })
+    }
+
+    fn rights(&self) -> Vec<String> {
+        self.granted.clone().unwrap_or_else(|| RIGHTS.map(String::from).into())
+    }
+
+    fn ceph(&self, kind: &str) -> Value {
+        let each = |entry: &dyn Fn(&str, bool) -> Value| {
+            Value::from_iter(self.ceph.iter().map(|&node| entry(node, self.nodes[node])))
+        };
+        let osd = |node: &str, is_up| {
+            let osd = json!({"type": "osd", "host": node, "in": 1, "status": if is_up { "up" } else { "down" }});
+            json!({"type": "host", "name": node, "children": [osd]})
+        };
+        match kind {
+            "osd" => json!({"root": {"children": [{"type": "root", "children": each(&osd)}]}}),
+            "mon" => each(&|node, is_up| json!({"name": node, "host": node, "quorum": is_up})),
+            "pool" => json!([{"pool_name": "vms", "size": 3, "min_size": 2}]),
+            "status" if self.ceph.iter().any(|&node| !self.nodes[node]) => {
+                json!({"health": {"status": "HEALTH_WARN", "checks": {"OSD_DOWN": {}, "PG_DEGRADED": {}}}})
+            }
+            "status" if self.noout => json!({"health": {"status": "HEALTH_WARN", "checks": {"OSDMAP_FLAGS": {}}}}),
+            "status" => json!({"health": {"status": "HEALTH_OK", "checks": {}}}),
+            _ => json!([]),
+        }
     }
 
     fn ha_resources(&self) -> Value {
@@ -243,13 +291,38 @@ impl Pve {
                 return Err((500, "Configuration file does not exist"));
             }
         }
+        let right = match (&*call.method, path) {
+            (_, [.., "migrate"]) => Some("VM.Migrate"),
+            ("POST", _) => Some("Sys.PowerMgmt"),
+            ("PUT", _) => Some("Sys.Modify"),
+            _ => None,
+        };
+        if right.is_some_and(|right| !self.rights().contains(&right.into())) {
+            return Err((403, "Permission check failed"));
+        }
         let id = || path[3].parse::<u32>().unwrap();
         Ok(match (&*call.method, path, &*given) {
             ("GET", ["access", "permissions"], [_]) => {
-                json!({ &call.parameters["path"]: BTreeMap::from(RIGHTS.map(|right| (right, 1))) })
+                json!({ &call.parameters["path"]: BTreeMap::from_iter(self.rights().into_iter().map(|right| (right, 1))) })
             }
             ("GET", ["cluster", "status"], []) => self.status(door),
-            ("GET", ["cluster", "metrics", "export"], []) => self.export(),
+            ("GET", ["cluster", "metrics", "export"], []) => self.export(None),
+            ("GET", ["cluster", "metrics", "export"], [_]) if !self.is_old("pve1") => {
+                self.export(call.parameters.get("node-list"))
+            }
+            ("GET", ["cluster", "ha", "status", "current"], []) => json!([{"id": "fencing", "armed-state": "armed"}]),
+            ("GET", ["cluster", "ha", "status", "manager_status"], []) => {
+                let asked = self.ha_maintenance.iter().map(|node| (node, json!({"maintenance": 1})));
+                json!({"manager_status": {"node_request": BTreeMap::from_iter(asked)}})
+            }
+            ("GET", ["cluster", "ceph", "flags", "noout"], []) => json!(self.noout),
+            ("PUT", ["cluster", "ceph", "flags", "noout"], [value @ ("value=0" | "value=1")]) => {
+                self.noout = *value == "value=1";
+                self.changes.push(format!("noout {}", self.noout));
+                Value::Null
+            }
+            ("GET", ["nodes", node, "ceph", kind], []) if self.ceph.contains(node) => self.ceph(kind),
+            ("GET", ["nodes", _, "replication"], []) => json!([]),
             ("GET", ["cluster", "config", "qdevice"], []) => json!({}),
             ("GET", ["cluster", "replication" | "backup"] | ["cluster", "sdn", "zones"], []) => json!([]),
             ("GET", ["cluster", "ha", "resources"], []) => self.ha_resources(),
@@ -279,13 +352,16 @@ impl Pve {
                 json!({"has-dbus-vmstate": true})
             }
             ("GET", ["cluster", "options"], []) => json!({"keyboard": "en-us", "crs": {"ha": "basic"}}),
-            ("GET", ["cluster", "resources"], []) => self.resources(),
+            ("GET", ["cluster", "resources"], []) => {
+                self.lagging.values_mut().for_each(|left| *left = left.saturating_sub(1));
+                self.resources()
+            }
             ("GET", ["cluster", "config", "nodes"], []) => {
                 self.nodes.keys().map(|name| json!({"node": name, "name": name, "quorum_votes": "1"})).collect()
             }
             ("GET", ["nodes", _, "status"], []) => json!({
                 "cpuinfo": {"cpus": 16, "cores": 8, "sockets": 1, "model": "AMD EPYC 7232P", "flags": FLAGS},
-                "memory": {"total": 64 * GIB, "used": 8 * GIB, "free": 56 * GIB},
+                "memory": {"total": 64 * GIB, "used": 8 * GIB, "free": 56 * GIB}, "uptime": self.uptime,
             }),
             ("GET", ["nodes", _, "config"], []) => json!({"wakeonlan": "02:00:00:00:00:01"}),
             ("GET", ["nodes", _, "disks", "list"], ["include-partitions=1", "skipsmart=1"]) => {
@@ -296,7 +372,7 @@ impl Pve {
                 let here = self.visible().filter(|&id| self.vms[&id].node == *node && self.entry(id)["type"] == *kind);
                 here.map(|id| self.own_status(id)).collect()
             }
-            ("GET", ["nodes", node, "qemu", _, "status", "current"], []) => {
+            ("GET", ["nodes", node, "qemu" | "lxc", _, "status", "current"], []) => {
                 let machine = if self.is_old(node) { "pc-i440fx-9.2+pve0" } else { "pc-i440fx-10.1+pve0" };
                 let state = &self.entry(id())["hastate"];
                 let ha = if state.is_null() { json!({"managed": 0}) } else { json!({"managed": 1, "state": state}) };
@@ -341,6 +417,7 @@ impl Pve {
                     .collect()
             }
             ("POST", ["nodes", node, "qemu", _, "migrate"], ["online=1", target, flags @ ..])
+            | ("POST", ["nodes", node, "lxc", _, "migrate"], ["restart=1", target, flags @ ..])
                 if target.starts_with("target=")
                     && flags.iter().all(|&flag| {
                         flag == "with-local-disks=1" || flag == "with-conntrack-state=1" && !self.is_old(node)
@@ -363,6 +440,7 @@ impl Pve {
 
     fn switch(&mut self, node: &str, on: bool, answer: Value) -> Value {
         if self.nodes.insert(node.into(), on) != Some(on) {
+            self.lagging.insert(node.into(), self.storage_lag);
             self.changes.push(format!("{} {node}", if on { "wake" } else { "shut down" }));
         }
         answer

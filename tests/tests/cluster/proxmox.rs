@@ -395,6 +395,11 @@ fn nothing_is_planned_blind_or_against_proxmoxs_own_balancer() {
     let site = Site::new(overloaded());
     says(&site.sandbox.run("plan --cluster cluster.toml").succeeds(), &["there is no history yet"]);
     site.pve().canned.insert("cluster/options".into(), json!({"crs": {"ha": "dynamic", "ha-auto-rebalance": 1}}));
+    says(&site.plan("").succeeds(), &["move "]);
+    let managed = |more| json!([{"sid": "vm:100", "auto-rebalance": 0}, more]);
+    site.pve().canned.insert("cluster/ha/resources".into(), managed(json!({"sid": "vm:101", "state": "stopped"})));
+    says(&site.plan("").succeeds(), &["move "]);
+    site.pve().canned.insert("cluster/ha/resources".into(), managed(json!({"sid": "vm:101"})));
     says(&site.plan("").succeeds(), &["Nothing to do", "ha-auto-rebalance is on"]);
     site.pve().canned.insert("access/permissions".into(), json!({"/vms": {}}));
     site.plan("").fails_with("may not see every guest");

@@ -68,6 +68,22 @@ fn a_real_migration_that_fails_or_drags_leaves_the_vm_running_where_it_was() {
     assert_eq!(lab.hosts[0].virsh(&["domstate", &id]).trim(), "running");
 }
 
+#[test]
+fn a_roll_over_two_real_daemons_puts_each_vm_back() {
+    let (sandbox, lab) = (Sandbox::new(), Lab::start(2));
+    for (host, name) in lab.hosts.iter().zip(["a", "b"]) {
+        host.start_guest(name, 1, Load::Idle);
+    }
+    record_history(&sandbox, [("a", 0.1), ("b", 0.1)]);
+    let keys = "acting = { runs_on = 'h1', settle_seconds = 2 }\nlibvirt = { shared_storage = ['/tmp'], migrate_flags = ['--unsafe'] }";
+    sandbox.write("cluster.toml", format!("{keys}\n{}", describe(&lab)));
+    let uris = format!("h1='{}'; h2='{}'", lab.hosts[0].uri(), lab.hosts[1].uri());
+    sandbox.write("work", format!("{uris}; eval uri=\\$$1; echo $1 has $(virsh -c \"$uri\" list --name) >> seen"));
+    let printed = sandbox.run(&format!("maintenance roll {FILES} -- sh work {{host}}")).succeeds();
+    assert_eq!((&*sandbox.read("seen"), printed.matches(": move ").count()), ("h2 has\nh1 has\n", 4), "{printed}");
+    assert_eq!([lab.hosts[0].guests(), lab.hosts[1].guests()], [["a"], ["b"]]);
+}
+
 /// Plans to empty `host`. The keys go before the hosts.
 fn drain(sandbox: &Sandbox, keys: &str, hosts: &str, host: &str) -> Run {
     let _ = fs::remove_dir_all(sandbox.path("cluster.state"));
@@ -196,6 +212,6 @@ fn a_missing_bridge_and_a_snapshot_are_foreseen_and_a_local_disk_is_copied_but_o
     let everywhere = moving.replace("shared_storage = [", &format!("shared_storage = ['{local}', "));
     says(
         &drain(&sandbox, &everywhere, &hosts, "h3").stdout,
-        &["it has a snapshot, before-upgrade, which libvirt cannot move"],
+        &["it has a snapshot, before-upgrade, which cannot move with it"],
     );
 }

@@ -9,6 +9,7 @@ use crate::rig::{ACTING, Pilot, crowded, rrddata};
 #[test]
 fn the_readmes_lines_lead_from_one_address_to_an_approved_move() {
     let site = crowded();
+    site.pve().nodes.insert("pve4".into(), true);
     let sandbox = &site.sandbox;
     let url =
         sandbox.read("cluster.toml").parse::<Cluster>().unwrap().drivers["proxmox"].text("url").unwrap().to_owned();
@@ -25,19 +26,27 @@ fn the_readmes_lines_lead_from_one_address_to_an_approved_move() {
     let lines: Vec<&str> = lines.filter(|line| line.contains("live.toml")).collect();
     let [init, import, size, watch, approve] = lines[..] else { panic!("the README has other steps: {lines:?}") };
 
+    // The token has just the rights that `init` tells the reader to grant.
+    let grant = |printed: &str| {
+        let rights = printed.split_once("--privs ").unwrap().1.lines().next().unwrap();
+        site.pve().granted.get_or_insert_default().extend(rights.split(',').map(String::from));
+    };
+    grant(&sandbox.run(&format!("init {url}")).stdout);
     remember(2.0, 1800, 14 * 48);
-    says(&sandbox.run(init).succeeds(), &["Hosts: 3"]);
+    let introduced = sandbox.run(init).succeeds();
+    says(&introduced, &["Hosts: 4", "it can only watch"]);
     sandbox.run(import).succeeds();
-    says(&sandbox.run(size).succeeds(), &["The 3 VMs need 2 hosts", "quorum will still count its vote"]);
+    says(&sandbox.run(size).succeeds(), &["The 3 VMs need 3 hosts", "quorum"]);
     let commented = sandbox.read("live.toml");
     let (file, prices) = commented.split_once("# [costs]").unwrap();
     sandbox.write("live.toml", format!("{file}[costs]{}", prices.replace("# ", "")));
     says(&sandbox.run(size).succeeds(), &["EUR a year"]);
-    says(&sandbox.read("size.html"), &["The 3 VMs need 2 hosts"]);
+    says(&sandbox.read("size.html"), &["The 3 VMs need 3 hosts"]);
 
     remember(7.8, 60, 420);
     let start = |line: &str| Pilot::run(sandbox, &format!("{line} --listen 127.0.0.1:0"));
     start(watch).plan("advice");
+    grant(&introduced);
     let pilot = start(approve);
     let id = pilot.plan("waiting");
     assert_eq!(site.changes(), [""; 0]);

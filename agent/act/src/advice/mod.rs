@@ -40,6 +40,8 @@ pub struct Request<'a> {
     pub drain: &'a [String],
     /// So many hosts to pack onto, whatever it costs. Such a plan switches nothing off.
     pub keep: Option<u32>,
+    /// Asks for maintenance alone: its hosts are emptied, and these guests, by id, return to these hosts.
+    pub homes: Option<&'a BTreeMap<String, String>>,
     /// The hosts whose power may change. `None` is every host that has a switch.
     pub power: Option<&'a [String]>,
     /// History and models to use in place of the agents' and the pilot's.
@@ -94,6 +96,7 @@ impl Default for Request<'_> {
             seed,
             drain: &[],
             keep: None,
+            homes: None,
             power: None,
             recorded: None,
             present: None,
@@ -112,9 +115,14 @@ impl Request<'_> {
         }
     }
 
-    fn goal(self) -> Goal {
+    fn goal(self, is_rolling: bool) -> Goal {
         let is_pressing = !(self.drain.is_empty() && self.urgent.is_empty());
-        self.keep.map_or(if is_pressing { Goal::Relieve } else { Goal::Pack }, Goal::Keep)
+        match (self.homes, self.keep) {
+            (Some(_), _) => Goal::Maintain,
+            (_, Some(hosts)) => Goal::Keep(hosts),
+            _ if is_pressing || is_rolling => Goal::Relieve,
+            _ => Goal::Pack,
+        }
     }
 
     fn check(self, cluster: &Cluster) -> Result<(), PlanError> {

@@ -40,7 +40,7 @@ impl<'a> View<'a> {
     }
 
     /// The picture for a plan, or for one of its steps.
-    pub(super) fn picture(
+    pub(crate) fn picture(
         self,
         gathered: Option<&Gathered>,
         request: Request,
@@ -55,7 +55,11 @@ impl<'a> View<'a> {
             ..gathered.map(Gathered::readings).unwrap_or_default()
         };
         let sources = request.recorded.map_or(self.sources(), |recorded| self.sources().or_end_of(recorded.trace));
-        Picture::new(sources, &readings, Question { goal, drain: request.drain, switching, newcomers: &[] })
+        Picture::new(
+            sources,
+            &readings,
+            Question { goal, drain: request.drain, homes: request.homes, switching, newcomers: &[] },
+        )
     }
 
     pub(crate) fn plan(self, request: Request) -> Result<Plan, PlanError> {
@@ -63,7 +67,8 @@ impl<'a> View<'a> {
         self.site.history.borrow_mut().remember(request, self.now);
         let (gathered, settings) =
             (self.gather(request.recorded.map(|it| (it.trace, Some(it.models))), |_| true)?, request.settings());
-        let picture = self.picture(Some(&gathered), request, request.goal())?;
+        let is_rolling = self.site.roll()?.is_some_and(|roll| roll.needs_room());
+        let picture = self.picture(Some(&gathered), request, request.goal(is_rolling))?;
         let outlook = Outlook::new(&gathered.history(), &picture.fleet, &picture.status, &settings)?;
         let snapshot = picture.snapshot(&outlook, &settings);
         let mut plan = wording::plan(&snapshot, &planner::plan(&snapshot), &self.site.path, request);

@@ -68,6 +68,8 @@ fn view(snapshot: &Snapshot, before: &Placement, answer: &planner::Plan, host: H
         let stays = stuck.into_iter().find(|(holds, _)| *holds);
         let stays =
             stays.map(|(_, why)| Violation { subject: Subject::Departure(guest), refusal: why.into() }.cause(snapshot));
+        let left = answer.left_behind.iter().find(|(left, _)| *left == guest);
+        let stays = stays.or_else(|| Some(one_line(&left?.1.cause(snapshot))));
         let planner::Guest { id, name, vcpus, memory_gib, .. } = fleet.guests[guest].clone();
         Resident { id, name, vcpus, memory_gib, stays }
     };
@@ -97,6 +99,14 @@ fn is_under_way(answer: &planner::Plan, host: HostId) -> bool {
         .any(|(blocked, blocker)| *blocked == host && blocker.refusal == Refusal::Pace(Pace::UnderWay))
 }
 
+/// A small cluster has no vote to spare during any maintenance. That is a problem only if the quorum itself is at stake.
+fn is_price_of_maintenance(snapshot: &Snapshot, unmet: &Violation) -> bool {
+    let hosts = &snapshot.status.hosts;
+    unmet.rule() == Rule::Quorum
+        && hosts.iter().any(|host| host.is_draining())
+        && snapshot.status.outlasts_maintenance(true).is_ok()
+}
+
 /// What was asked for or is needed, and cannot be had.
 fn problems(snapshot: &Snapshot, answer: &planner::Plan) -> Vec<Problem> {
     let (fleet, status) = (snapshot.fleet, snapshot.status);
@@ -105,19 +115,29 @@ fn problems(snapshot: &Snapshot, answer: &planner::Plan) -> Vec<Problem> {
         |host| Some(Problem::Unknown { host: name(host).clone(), why: snapshot.doubt(host)?.words(snapshot, host) });
     let mut problems: Vec<Problem> =
         fleet.hosts.ids().filter(|&host| !status.hosts[host].is_draining()).filter_map(doubted).collect();
-    let is_draining = |unmet: &Violation| {
-        unmet.rule() == Rule::Maintenance && unmet.subject.host().is_some_and(|host| is_under_way(answer, host))
+    // What a host that is down still lists need not run.
+    let is_excused = |host: HostId| is_under_way(answer, host) || status.hosts[host].power != PowerState::On;
+    let is_expected = |unmet: &Violation| match unmet.rule() {
+        Rule::Maintenance => unmet.subject.host().is_some_and(is_excused),
+        _ => is_price_of_maintenance(snapshot, unmet),
     };
-    problems.extend(answer.unmet.iter().filter(|unmet| !is_draining(unmet)).map(|unmet| unmet.words(snapshot).into()));
+    problems.extend(answer.unmet.iter().filter(|unmet| !is_expected(unmet)).map(|unmet| unmet.words(snapshot).into()));
     problems.extend(answer.obstacles.iter().map(|obstacle| obstacle.words(snapshot).into()));
     let has_reserves = !answer.idle.is_empty() || status.hosts.iter().any(|host| host.power == PowerState::Asleep);
     let cause = if has_reserves { "" } else { "short of capacity: " };
     for (host, why) in &answer.overloaded {
         problems.push(format!("{cause}{} stays above the risk limit, as {}", name(*host), why.words(snapshot)).into());
     }
-    let undrained =
-        answer.blockers.iter().filter(|(host, _)| status.hosts[*host].is_draining() && !is_under_way(answer, *host));
-    problems.extend(undrained.map(|(host, blocker)| not_emptied(snapshot, *host, blocker).into()));
+    let undrained = answer.blockers.iter().filter(|(host, _)| status.hosts[*host].is_draining() && !is_excused(*host));
+    for &(host, ref blocker) in undrained {
+        problems.push(not_emptied(snapshot, host, blocker).into());
+        let lacks_memory = |(guest, why): &&(GuestId, Violation)| {
+            why.rule() == Rule::Memory && status.guests[*guest].location.host() == Some(host)
+        };
+        let gib: f64 =
+            answer.left_behind.iter().filter(lacks_memory).map(|(guest, _)| fleet.guests[*guest].memory_gib).sum();
+        problems.extend((gib > 0.0).then(|| Problem::NoRoom { host: name(host).clone(), gib: gib.ceil() }));
+    }
     if let Goal::Keep(kept) = status.goal {
         let in_service =
             status.hosts.iter().filter(|host| host.power == PowerState::On && host.maintenance.is_none()).count();
@@ -134,6 +154,9 @@ fn notes(snapshot: &Snapshot, answer: &planner::Plan, request: Request) -> Vec<S
         |ids: &mut dyn Iterator<Item = GuestId>| plimsoll_data::some_of(ids.map(|guest| &*fleet.guests[guest].name));
     let is_drained = |host| is_under_way(answer, host) || answer.blockers.iter().all(|(blocked, _)| *blocked != host);
     let mut notes = Vec::new();
+    if answer.unmet.iter().any(|unmet| is_price_of_maintenance(snapshot, unmet)) {
+        notes.push("the quorum holds during this maintenance, with no vote to spare".into());
+    }
     if let (Goal::Keep(_), false) = (status.goal, answer.idle.is_empty()) {
         let names: Vec<&str> = answer.idle.iter().map(|&host| &*fleet.hosts[host].name).collect();
         notes.push(format!("empty afterwards, and free to be switched off by hand: {}; `plimsoll maintenance enter` keeps a host empty", names.join(", ")));
@@ -176,8 +199,9 @@ fn notes(snapshot: &Snapshot, answer: &planner::Plan, request: Request) -> Vec<S
         // It goes without saying why a host stays on in a drain, or is not emptied by a plan that fills it.
         let is_obvious =
             answer.moves().any(|moved| moved.to == host) || blocker.refusal == Refusal::Pace(Pace::NotAsked);
-        let is_packing =
-            status.goal != Goal::Relieve && status.hosts[host].maintenance.is_none() && snapshot.doubt(host).is_none();
+        let is_packing = !matches!(status.goal, Goal::Relieve | Goal::Maintain)
+            && status.hosts[host].maintenance.is_none()
+            && snapshot.doubt(host).is_none();
         notes.extend(
             (is_under_way(answer, host) || is_packing && !is_obvious).then(|| not_emptied(snapshot, host, blocker)),
         );

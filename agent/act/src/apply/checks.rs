@@ -53,7 +53,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Waits for a host that the plan has woken, and for its agent, which starts a little after the hypervisor.
+    /// Waits for a host that the plan has woken, and for its agent and its storage, which come up a little later.
     fn await_target(&mut self, route: &Route, plan: &Plan) -> Result<(), ApplyError> {
         let (site, host) = (self.site, &route.to);
         self.await_boot(host)?;
@@ -63,6 +63,12 @@ impl Session<'_> {
             .any(|view| view.name == *host && matches!(view.state, PowerState::Asleep | PowerState::Booting))
         {
             site.poll(site.limits.settle, |_| site.agents.read(host, &[], site.now()).transpose().ok());
+            site.poll(site.limits.settle, |_| {
+                let survey = self.survey(Examine::Move(route)).ok()?;
+                let is_barred =
+                    survey.on(&route.from).any(|guest| guest.id == route.vm && guest.barred.contains_key(host));
+                (!is_barred && !survey.maintenance.contains(host)).then_some(())
+            });
             // It was off when the plan's needs were tried.
             if site.cluster.host(&route.from).is_some_and(|source| source.agent.is_some()) {
                 site.agents.accepts_changes(host)?;

@@ -5,7 +5,6 @@
 
 mod abreast;
 mod checks;
-mod drain;
 mod moving;
 mod release;
 mod rescue;
@@ -24,7 +23,6 @@ use crate::plan::{Plan, Step};
 use crate::site::Site;
 use crate::state::{Journal, Progress};
 
-pub use self::drain::DrainError;
 pub use self::rescue::{WakeRequest, Woken};
 
 /// Why a plan was not carried out to its end.

@@ -17,6 +17,9 @@ impl Session<'_> {
             let handover = Handover { route: route.clone(), until: now + site.limits.moving + site.limits.quarantine };
             self.ledger.state.handovers.insert(route.vm.clone(), handover);
             self.ledger.state.recent_moves.push(now);
+            if site.in_maintenance(&route.from, self.state()) {
+                self.ledger.state.evacuate(route, now);
+            }
             if let Some(packing) = self.ledger.state.emptying.as_mut().filter(|last| last.host == route.from) {
                 packing.since = now;
             }
@@ -98,9 +101,15 @@ impl Session<'_> {
 
     pub(super) fn record_move(&mut self, route: &Route, outcome: &Outcome) {
         let (now, vm) = (self.now(), route.vm.clone());
+        let is_forced = self.site.in_maintenance(&route.from, self.state());
         let state = &mut self.ledger.state;
         match outcome {
-            Outcome::Done => drop(state.moved.insert(vm, now)),
+            // Where maintenance has put a VM is no choice to stand by.
+            Outcome::Done if is_forced => drop(state.moved.remove(&vm)),
+            Outcome::Done => {
+                state.homes.retain(|id, home| *id != vm || home.host != route.to);
+                state.moved.insert(vm, now);
+            }
             Outcome::NotStarted => drop(state.handovers.remove(&vm)),
             // The hand-over stays entered, in case the VM lands late.
             Outcome::Failed(reason) => self.blame(route, reason),

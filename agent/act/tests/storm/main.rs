@@ -2,6 +2,7 @@
 
 mod checker;
 mod operations;
+mod rolls;
 mod runs;
 mod weather;
 

@@ -22,7 +22,7 @@ const CALM_CYCLES: usize = 36;
 const QUIET_CYCLES: usize = 8;
 
 /// Six hosts of 8 cores and 64 GiB, and seven VMs. The seed picks a quorum or none, and how many moves run at once.
-fn cluster_file(seed: u64, bug: Option<Bug>) -> (String, Checker) {
+pub(crate) fn cluster_file(seed: u64, bug: Option<Bug>) -> (String, Checker) {
     let at_once = if seed.is_multiple_of(2) { (1, 1) } else { (3, 2) };
     let mut file = format!(
         "rules = {{ quorum = {}, cooldown_minutes = 10 }}\n\
@@ -150,7 +150,7 @@ impl Run {
     }
 }
 
-fn unless_killed<T>(work: impl FnOnce() -> T) -> Option<T> {
+pub(crate) fn unless_killed<T>(work: impl FnOnce() -> T) -> Option<T> {
     let outcome = panic::catch_unwind(AssertUnwindSafe(work));
     outcome
         .map_err(|cause| {

@@ -113,8 +113,19 @@ impl Keys {
 }
 
 /// The keys of the file, and of a host, that are Plimsoll's own and could be written as a table.
-pub(super) const OWN_TABLES: [&str; 10] =
-    ["rules", "schedule", "costs", "acting", "host", "host_defaults", "vm", "affinity", "anti_affinity", "host_rule"];
+pub(super) const OWN_TABLES: [&str; 11] = [
+    "rules",
+    "schedule",
+    "costs",
+    "acting",
+    "host",
+    "host_defaults",
+    "vm",
+    "affinity",
+    "anti_affinity",
+    "host_rule",
+    "may_restart",
+];
 pub(super) const OWN_HOST_TABLES: [&str; 3] = ["watts", "agent", "power"];
 
 /// Whether a table of this name is a driver's. One that is nearly one of `own` is a typing error.

@@ -1,4 +1,4 @@
-//! The rules about sets of VMs: `[[affinity]]`, `[[anti_affinity]]` and `[[host_rule]]`, and how they select their VMs.
+//! The rules about sets of VMs, such as `[[affinity]]` and `[[host_rule]]`, and how they select their VMs.
 
 use serde::{Deserialize, Serialize};
 
@@ -117,25 +117,26 @@ fn fits(pattern: &str, name: &[char]) -> bool {
 impl Cluster {
     /// Every rule about some VMs.
     pub fn groups(&self) -> impl Iterator<Item = &Group> {
-        self.affinity.iter().chain(&self.anti_affinity).chain(&self.host_rules)
+        self.affinity.iter().chain(&self.anti_affinity).chain(&self.host_rules).chain(&self.may_restart)
     }
 
     /// The same, to change.
     pub fn groups_mut(&mut self) -> impl Iterator<Item = &mut Group> {
-        self.affinity.iter_mut().chain(&mut self.anti_affinity).chain(&mut self.host_rules)
+        self.affinity.iter_mut().chain(&mut self.anti_affinity).chain(&mut self.host_rules).chain(&mut self.may_restart)
     }
 }
 
 /// Checks that each rule has only the keys of its kind, and names hosts and VMs that exist.
 pub(super) fn check(cluster: &Cluster) -> Result<(), String> {
     let names_hosts = |group: &Group| !(group.only_on.is_empty() && group.not_on.is_empty());
-    if cluster.affinity.iter().chain(&cluster.anti_affinity).any(names_hosts) {
+    if cluster.affinity.iter().chain(&cluster.anti_affinity).chain(&cluster.may_restart).any(names_hosts) {
         return Err("`only_on` and `not_on` belong in a [[host_rule]]".into());
     }
     if !cluster.host_rules.iter().all(names_hosts) {
         return Err("a [[host_rule]] needs `only_on` or `not_on`".into());
     }
-    if cluster.affinity.iter().chain(&cluster.host_rules).any(|group| group.soft || group.by != Domain::Host) {
+    let mut others = cluster.affinity.iter().chain(&cluster.host_rules).chain(&cluster.may_restart);
+    if others.any(|group| group.soft || group.by != Domain::Host) {
         return Err("`soft` and `by` belong in an [[anti_affinity]]".into());
     }
     let mut hosts = cluster.host_rules.iter().flat_map(|rule| rule.only_on.iter().chain(&rule.not_on));

@@ -63,6 +63,9 @@ pub struct Cluster {
     /// `[[host_rule]]`: VMs that stay on some hosts, or off them.
     #[serde(rename = "host_rule", skip_serializing_if = "Vec::is_empty")]
     pub host_rules: Vec<Group>,
+    /// `[[may_restart]]`: containers that maintenance may move by restarting them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub may_restart: Vec<Group>,
 }
 
 impl Default for Cluster {
@@ -81,6 +84,7 @@ impl Default for Cluster {
             affinity: Vec::new(),
             anti_affinity: Vec::new(),
             host_rules: Vec::new(),
+            may_restart: Vec::new(),
         }
     }
 }

@@ -7,6 +7,10 @@ use super::{Cluster, is_default};
 
 /// Running out of memory kills guests, so overcommit has a ceiling.
 const MOST_OVERCOMMIT: f64 = 4.0;
+/// A move takes this long to set up and to finish, whatever its size.
+const MOVE_SECONDS: f64 = 5.0;
+/// Pages that change during a move are sent again, and no link runs at its nominal speed.
+const MOVE_OVERHEAD: f64 = 1.25;
 
 /// `[rules]`: limits on every plan.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,6 +69,14 @@ impl Default for Rules {
             ready_limit: None,
             watts: None,
         }
+    }
+}
+
+impl Rules {
+    /// How long it takes to move so many GiB.
+    pub fn seconds_to_move(&self, gib: f64) -> f64 {
+        let gigabits = gib * 8.0 * 1.073_741_824;
+        MOVE_SECONDS + MOVE_OVERHEAD * gigabits / self.migration_gbit
     }
 }
 

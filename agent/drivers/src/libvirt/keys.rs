@@ -117,12 +117,13 @@ impl Platform for Daemons {
 
 #[cfg(test)]
 mod tests {
-use super::*;
+    use super::*;
 
     #[test]
     fn a_host_behind_a_local_uri_is_our_own() {
         let is_local = |uri: &str| {
-            let cluster: Cluster = format!("host = [{{ name = 'h', cores = 1, libvirt.uri = '{uri}' }}]").parse().unwrap();
+            let cluster: Cluster =
+                format!("host = [{{ name = 'h', cores = 1, libvirt.uri = '{uri}' }}]").parse().unwrap();
             crate::platform(&cluster).unwrap().is_local(&cluster.hosts[0])
         };
         assert_eq!(["qemu:///system", "qemu+ssh://h4.invalid/system"].map(is_local), [true, false]);

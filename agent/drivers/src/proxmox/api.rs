@@ -82,6 +82,12 @@ impl ProxmoxApi {
         data(rest::send(request.form(form), &what)?, &what)
     }
 
+    /// The same for a setting.
+    pub(super) fn put(&self, path: &[&str], form: Pairs) -> Result<(), DriverError> {
+        let (request, what) = self.request(&self.addresses[self.choose()], Method::PUT, path);
+        data::<Value>(rest::send(request.form(form), &what)?, &what).map(drop)
+    }
+
     pub(super) fn addresses(&self) -> &[Address] {
         &self.addresses
     }
@@ -112,6 +118,11 @@ impl ProxmoxApi {
         chosen
     }
 
+    /// Chooses again, and tells whether that is another address.
+    pub(super) fn finds_better(&self) -> bool {
+        self.current.load(Ordering::Relaxed) != self.choose()
+    }
+
     fn ask(&self, path: &[&str], query: Pairs) -> Result<(Response, String), DriverError> {
         let through = |index: usize| {
             let (request, what) = self.request(&self.addresses[index], Method::GET, path);
@@ -129,12 +140,24 @@ impl ProxmoxApi {
 
     /// A request, and its name in messages.
     fn request(&self, address: &Address, method: Method, path: &[&str]) -> (RequestBuilder, String) {
-        let mut url = address.url.clone();
-        url.set_path("/api2/json");
-        url.path_segments_mut().expect("an HTTP address has a path").extend(path);
+        let mut url = root(&address.url);
+        url.path_segments_mut()
+            .expect("an HTTP address has a path")
+            .pop_if_empty()
+            .extend(["api2", "json"])
+            .extend(path);
         let what = format!("Proxmox, {method} /{}", path.join("/"));
         (address.client.request(method, url).header(AUTHORIZATION, self.authorization.clone()), what)
     }
+}
+
+/// An address without the page that a browser had open, or the API's own path. A proxy's path is kept.
+pub(super) fn root(url: &Url) -> Url {
+    let mut root = url.clone();
+    root.set_path(url.path().split("/api2").next().unwrap_or_default().trim_end_matches('/'));
+    root.set_query(None);
+    root.set_fragment(None);
+    root
 }
 
 fn data<T: DeserializeOwned>(response: Response, what: &str) -> Result<T, DriverError> {

@@ -1,5 +1,7 @@
 //! Moves that would cost a VM its backup. A job fixes each node's list of guests when it starts.
 
+use std::ops::Range;
+
 use plimsoll_site::{Bar, Facility, Guest, Hardware, Obstacle};
 use serde::Deserialize;
 use serde_json::Value;
@@ -7,7 +9,7 @@ use serde_json::Value;
 use super::api::Number;
 use super::replies::{NodeTask, Resource, items, spelled};
 
-/// A VM that is still migrating when its turn comes is locked, and its backup fails.
+/// A move must end this long before a job starts. A VM that is still migrating is locked, and its backup fails.
 const LEAD_SECONDS: f64 = 120.0;
 
 /// An entry of `/cluster/backup`.
@@ -35,14 +37,15 @@ impl Job {
     }
 }
 
-/// Why the VM must not leave its node just now. `now` is in seconds since 1970.
-pub(super) fn hold(vm: &Resource, jobs: &[Job], running: &[NodeTask], now: f64) -> Option<Obstacle> {
+/// Why the VM must not leave its node just now. Its move would take the seconds of `moving`, counted from 1970.
+pub(super) fn hold(vm: &Resource, jobs: &[Job], running: &[NodeTask], moving: Range<f64>) -> Option<Obstacle> {
     // A backup of one guest names it.
     let includes = |task: &NodeTask| [String::new(), vm.number()].contains(&spelled(&task.id));
     if running.iter().any(|task| task.kind == "vzdump" && includes(task)) {
         return Some(Obstacle::BackupRuns { host: vm.node.clone() });
     }
-    let is_due = |job: &&Job| job.covers(vm, &vm.node) && (0.0..LEAD_SECONDS).contains(&(job.next_run.0 - now));
+    let is_due =
+        |job: &&Job| job.covers(vm, &vm.node) && (moving.start..moving.end + LEAD_SECONDS).contains(&job.next_run.0);
     jobs.iter().find(is_due).map(|job| Obstacle::BackupDue { job: job.id.clone() })
 }
 
@@ -72,11 +75,12 @@ mod tests {
     #[test]
     fn a_vm_stays_for_a_job_that_runs_or_is_due_and_never_leaves_its_jobs_reach() {
         let vm: Resource = from_value(json!({"vmid": 100, "node": "a", "pool": "shop"})).unwrap();
-        let running = |id| hold(&vm, &[], &[from_value(json!({"type": "vzdump", "id": id})).unwrap()], 0.0).is_some();
+        let running =
+            |id| hold(&vm, &[], &[from_value(json!({"type": "vzdump", "id": id})).unwrap()], 0.0..0.0).is_some();
         assert_eq!(["", "100", "101"].map(running), [true, true, false]);
         let jobs = |jobs| from_value::<Vec<Job>>(jobs).unwrap();
-        let due = |now| hold(&vm, &jobs(json!([{"vmid": 100, "next-run": 1000}])), &[], now).is_some();
-        assert_eq!([800.0, 950.0, 1100.0].map(due), [false, true, false]);
+        let due = |now| hold(&vm, &jobs(json!([{"vmid": 100, "next-run": 1000}])), &[], now..now + 100.0).is_some();
+        assert_eq!([700.0, 800.0, 950.0, 1100.0].map(due), [false, true, true, false]);
 
         let is_barred = |list| {
             let (mut guest, hardware) = (Guest::default(), Hardware::default());

@@ -27,7 +27,7 @@ impl Proxmox {
     }
 
     /// The value says whether the right is passed down.
-    fn right(&self, path: &str, right: &str) -> Result<Option<Number>, DriverError> {
+    pub(super) fn right(&self, path: &str, right: &str) -> Result<Option<Number>, DriverError> {
         let rights: BTreeMap<String, BTreeMap<String, Number>> =
             self.api.get(&["access", "permissions"], &[("path", path)])?;
         Ok(rights.get(path).and_then(|rights| rights.get(right)).copied())
@@ -36,11 +36,13 @@ impl Proxmox {
     pub(super) fn findings(&self, intent: Intent) -> Vec<Finding> {
         let mut findings = self.addresses(intent);
         let Ok(members) = self.members() else { return findings };
-        let moving = intent.moves.then_some(("/vms", "VM.Migrate", "no VM can be moved"));
+        let moving = intent.moves.then_some(("/vms", "VM.Migrate", "it can only watch: no VM can be moved"));
         for (path, right, loss) in READING.into_iter().chain(moving) {
             let problem = problem(self.has_right(path, right), &format!("the token lacks it, so {loss}"));
             let finding = Finding::new(format!("the right {right} on {path}"), problem, grant(path, right));
-            let is_spare = right == "Datastore.Audit" || right == "Pool.Audit" && !self.needs_pools;
+            let is_spare = right == "Datastore.Audit"
+                || right == "Pool.Audit" && !self.needs_pools
+                || right == "VM.Migrate" && intent.only_asks;
             findings.push(if is_spare { finding.tolerable() } else { finding });
         }
         let has_quorum = members.iter().all(|member| member.kind != "cluster" || member.quorate.is_set());
@@ -69,6 +71,9 @@ impl Proxmox {
                 let remedy = format!("on {host}, run `pvenode config set --wakeonlan MAC`");
                 findings.push(Finding::new(format!("Wake-on-LAN for {host}"), unset, remedy));
             }
+        }
+        if intent.only_asks {
+            findings.extend(self.renewals(intent.hosts));
         }
         findings.extend(self.sight().into_iter().map(Finding::tolerable));
         findings

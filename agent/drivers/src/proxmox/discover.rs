@@ -19,6 +19,7 @@ struct Entry {
     maxmem: Number,
     ip: Option<String>,
     local: Number,
+    online: Number,
     pve_fp: Option<String>,
 }
 
@@ -35,13 +36,15 @@ struct Time {
 /// A cluster as its API describes it.
 pub(super) struct Found {
     pub(super) nodes: Vec<Node>,
+    /// The name of the node that was asked.
+    pub(super) local: String,
     pub(super) guests: usize,
     pub(super) timezone: Option<String>,
 }
 
 pub(super) struct Node {
     pub(super) machine: Machine,
-    /// The IP address of a node other than the one that was asked.
+    /// The IP address of a node that is online, other than the one that was asked.
     pub(super) address: Option<String>,
     /// The SHA-256 of its certificate.
     pub(super) fingerprint: Option<String>,
@@ -67,7 +70,7 @@ pub(super) fn discover(api: &ProxmoxApi) -> Result<Found, DriverError> {
     for member in members.iter().filter(|member| member.kind == "node") {
         nodes.push(Node {
             machine: Machine { name: one_line(&member.name), size: size(member), keys: Vec::new() },
-            address: member.ip.clone().filter(|_| !member.local.is_set()),
+            address: member.ip.clone().filter(|_| member.online.is_set() && !member.local.is_set()),
             fingerprint: join.nodelist.iter().find(|node| node.name == member.name).and_then(|n| n.pve_fp.clone()),
         });
     }
@@ -75,5 +78,6 @@ pub(super) fn discover(api: &ProxmoxApi) -> Result<Found, DriverError> {
     let local = members.iter().find(|member| member.local.is_set());
     let time = local.and_then(|node| api.get::<Time>(&["nodes", &node.name, "time"], &[]).ok());
     let runs = |entry: &&Entry| matches!(&*entry.kind, "qemu" | "lxc") && entry.status == "running";
-    Ok(Found { nodes, guests: resources.iter().filter(runs).count(), timezone: time.map(|time| time.timezone) })
+    let local = local.map(|node| node.name.clone()).unwrap_or_default();
+    Ok(Found { nodes, local, guests: resources.iter().filter(runs).count(), timezone: time.map(|time| time.timezone) })
 }

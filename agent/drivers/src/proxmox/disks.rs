@@ -27,7 +27,12 @@ pub(super) struct Volumes(BTreeMap<String, Volume>);
 
 /// Proxmox makes this drive itself, and moves it unasked.
 pub(super) fn is_cloud_init(id: &str) -> bool {
-    id.contains("vm-") && id.contains("-cloudinit")
+    names(id).any(|name| name.starts_with("vm-") && name.contains("-cloudinit"))
+}
+
+/// The parts of a volume's name, without that of its storage. A linked clone's begins with its base image's.
+fn names(id: &str) -> impl Iterator<Item = &str> {
+    id.split_once(':').into_iter().flat_map(|(_, name)| name.split('/'))
 }
 
 fn storage(id: &str) -> Option<&str> {
@@ -99,13 +104,12 @@ impl Volumes {
                 guest.hold(Obstacle::LocalCd(id.clone()));
             } else if storage(id).is_none() {
                 guest.hold(Obstacle::HostDisk(id.clone()));
-            } else if id.contains("base-") {
+            } else if names(id).any(|name| name.starts_with("base-") || name.starts_with("basevol-")) {
                 guest.hold(Obstacle::LinkedClone(id.clone()));
             } else if volume.has_snapshot && !is_replicated {
                 guest.hold(Obstacle::DiskSnapshot(id.clone()));
-            } else if !may_copy {
-                let kind = if is_replicated { Obstacle::ReplicatedDisk } else { Obstacle::LocalDisk };
-                guest.hold(kind(id.clone()));
+            } else if !may_copy && !is_replicated {
+                guest.hold(Obstacle::LocalDisk(id.clone()));
             }
         }
         for host in hosts {

@@ -5,9 +5,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::api::{Number, ProxmoxApi};
+use super::ceph;
 use super::facts::Facts;
 use super::guests::Export;
-use super::replies::{Config, Interface, Member, Resource, items, spelled};
+use super::replies::{Config, Interface, Member, Resource, items};
 
 /// Tasks that only show a guest's screen. They end with the guest's stay on the node.
 const CONSOLES: [&str; 2] = ["vncproxy", "spiceproxy"];
@@ -143,7 +144,7 @@ impl<'a> Duties<'a> {
     fn ha_guest(&self, node: &str) -> Answer {
         let ha = self.facts.ha.as_ref().map_err(Clone::clone)?;
         let guest = self.stopped_on(node).find(|guest| ha.fences_for(&guest.id));
-        Ok(guest.map(|guest| Duty::Fenced(guest.label())))
+        Ok(guest.map(|guest| Duty::Fenced(guest.label())).or(ha.is_disarmed.then_some(Duty::Disarmed)))
     }
 
     fn task(&self, node: &str) -> Answer {
@@ -198,39 +199,16 @@ impl<'a> Duties<'a> {
         let query = [("include-partitions", "1"), ("skipsmart", "1")];
         let disks: Vec<Value> = self.api.get(&["nodes", node, "disks", "list"], &query)?;
         let is_osd = |disk: &Value| !disk["osdid"].is_null() && Number::from(disk["osdid"].clone()).0 >= 0.0;
-        let holds = disks.iter().any(is_osd) || has_osd(&self.ceph::<Value>(node, "osd")?["root"], node);
+        let holds = disks.iter().any(is_osd) || ceph::has_disks(self.api, node)?;
         Ok(holds.then_some(Duty::CephDisks))
     }
 
     fn ceph_service(&self, node: &str) -> Answer {
         for (kind, title) in [("mon", "monitor"), ("mgr", "manager"), ("mds", "metadata server")] {
-            let is_here = |service: &Value| {
-                let host = if service["host"].is_string() { &service["host"] } else { &service["name"] };
-                is_same_machine(&spelled(host), node)
-            };
-            if self.ceph::<Vec<Value>>(node, kind)?.iter().any(is_here) {
+            if ceph::ask::<Vec<Value>>(self.api, node, kind)?.iter().any(|service| ceph::runs_on(service, node)) {
                 return Ok(Some(Duty::CephService(title.into())));
             }
         }
         Ok(None)
     }
-
-    /// Only two of Proxmox's errors mean that there is no Ceph.
-    fn ceph<T: Default + serde::de::DeserializeOwned>(&self, node: &str, kind: &str) -> Result<T, DriverError> {
-        let means_none =
-            |error: &DriverError| error.was_told("binary not installed") || error.was_told("not initialized");
-        match self.api.get(&["nodes", node, "ceph", kind], &[]) {
-            Err(error) if means_none(&error) => Ok(T::default()),
-            answer => answer,
-        }
-    }
-}
-
-/// Whether a branch of Ceph's tree has an OSD on the node.
-fn has_osd(branch: &Value, node: &str) -> bool {
-    let children = branch["children"].as_array().map_or(&[][..], Vec::as_slice);
-    let names_it = |key| is_same_machine(&spelled(&branch[key]), node);
-    names_it("host")
-        || branch["type"] == "host" && names_it("name") && !children.is_empty()
-        || children.iter().any(|child| has_osd(child, node))
 }

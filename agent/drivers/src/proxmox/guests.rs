@@ -58,9 +58,7 @@ impl Resource {
 
     /// The guest, with the obstacles that the cluster's list shows.
     pub(super) fn guest(&self) -> Guest {
-        let stuck = if self.kind == "lxc" {
-            Some(Obstacle::Container)
-        } else if self.is_migrating() {
+        let stuck = if self.is_migrating() {
             Some(Obstacle::Migrating)
         } else if let Some(lock) = &self.lock {
             Some(Obstacle::Locked(one_line(lock)))
@@ -124,18 +122,35 @@ struct Metric {
     id: String,
     metric: String,
     #[serde(default)]
+    timestamp: Number,
+    #[serde(default)]
     value: Number,
 }
 
 impl Export {
     pub(super) fn read(api: &ProxmoxApi, resources: &[Resource]) -> Result<Self, DriverError> {
-        Ok(Self::of(&api.get::<Metrics>(&["cluster", "metrics", "export"], &[])?.data, resources))
+        let ask = |query: &[(&str, &str)]| {
+            api.get::<Metrics>(&["cluster", "metrics", "export"], query).map(|all| Self::of(&all.data, resources))
+        };
+        let mut export = ask(&[])?;
+        // Before 9.0.8 no single node can be asked for, and the guest may then be on any.
+        for node in &export.nodes {
+            if export.hidden.iter().all(|guest| !guest.host.is_empty()) {
+                break;
+            }
+            let Some(own) = ask(&[("node-list", node)]).ok().filter(|own| own.nodes.iter().eq([node])) else { break };
+            for guest in export.hidden.iter_mut().filter(|guest| own.hidden.iter().any(|it| it.id == guest.id)) {
+                guest.host.clone_from(node);
+            }
+        }
+        Ok(export)
     }
 
-    /// A row names no node, but each node's own rows come just before those of its guests.
+    /// A row names no node. Among rows of one time, each node's own come just before those of its guests.
     fn of(rows: &[Metric], resources: &[Resource]) -> Self {
         let listed: BTreeMap<&str, &str> = resources.iter().map(|entry| (&*entry.id, &*entry.node)).collect();
-        let (mut nodes, mut node, mut in_order) = (BTreeSet::new(), "", true);
+        let (mut nodes, mut node) = (BTreeSet::new(), "");
+        let mut in_order = rows.iter().all(|row| row.timestamp.0 == rows[0].timestamp.0);
         let mut hidden = BTreeMap::<&str, (&str, BTreeMap<&str, f64>)>::new();
         for row in rows {
             match (row.id.split_once('/'), listed.get(&*row.id)) {
@@ -194,11 +209,18 @@ mod tests {
     #[test]
     fn a_hidden_guests_node_is_told_from_the_order_only_while_the_other_guests_bear_that_out() {
         let resources = [Resource { id: "qemu/1".into(), node: "a".into(), ..Resource::default() }];
-        let host = |ids: [&str; 4]| {
-            let rows = ids.map(|id| Metric { id: id.into(), metric: "uptime".into(), value: Number(9.0) });
+        let host = |ids: [&str; 4], late: &str| {
+            let timestamp = |id| Number(f64::from(u8::from(id == late)));
+            let rows = ids.map(|id| Metric {
+                id: id.into(),
+                metric: "uptime".into(),
+                timestamp: timestamp(id),
+                value: Number(9.0),
+            });
             Export::of(&rows, &resources).hidden.remove(0).host
         };
-        assert_eq!(host(["node/a", "qemu/1", "node/b", "qemu/2"]), "b");
-        assert_eq!(host(["node/a", "node/b", "qemu/1", "qemu/2"]), "");
+        assert_eq!(host(["node/a", "qemu/1", "node/b", "qemu/2"], ""), "b");
+        assert_eq!(host(["node/a", "qemu/1", "node/b", "qemu/2"], "qemu/2"), "");
+        assert_eq!(host(["node/a", "node/b", "qemu/1", "qemu/2"], ""), "");
     }
 }

@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_site::{Bar, DriverError, Guest, Obstacle};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::api::{Number, ProxmoxApi};
-use super::replies::items;
+use super::replies::{items, option, spelled};
 
 #[derive(Debug, Default)]
 pub(super) struct Ha {
@@ -15,6 +16,8 @@ pub(super) struct Ha {
     services: BTreeMap<String, Service>,
     pub(super) together: Vec<Vec<String>>,
     pub(super) apart: Vec<Vec<String>>,
+    /// An operator has switched off fencing and recovery.
+    pub(super) is_disarmed: bool,
 }
 
 #[derive(Debug, Deserialize)]
@@ -23,6 +26,8 @@ struct Service {
     state: Option<String>,
     group: Option<String>,
     failback: Option<Number>,
+    #[serde(rename = "auto-rebalance")]
+    auto_rebalance: Option<Number>,
     #[serde(skip)]
     placements: Vec<Placement>,
 }
@@ -63,6 +68,30 @@ fn guest_id(sid: &str) -> String {
     sid.replacen("vm:", "qemu/", 1).replacen("ct:", "lxc/", 1)
 }
 
+/// Whether Proxmox's own balancer may move any guest. It needs a scheduler that weighs load, and moves only HA guests.
+pub(super) fn rebalances(api: &ProxmoxApi) -> Result<bool, DriverError> {
+    let scheduler = &api.get::<Value>(&["cluster", "options"], &[])?["crs"];
+    let setting = |key| match scheduler.as_str() {
+        Some(text) => Value::from(option(text, key)),
+        None => scheduler[key].clone(),
+    };
+    if !Number::from(setting("ha-auto-rebalance")).is_set()
+        || !["static", "dynamic"].contains(&&*spelled(&setting("ha")))
+    {
+        return Ok(false);
+    }
+    let services: Vec<Service> = api.get(&["cluster", "ha", "resources"], &[])?;
+    let runs = |service: &&Service| matches!(service.state.as_deref(), None | Some("started" | "enabled"));
+    Ok(services.iter().filter(runs).any(|service| service.auto_rebalance.is_none_or(Number::is_set)))
+}
+
+/// Whether a person has asked for a node's maintenance. Under `shutdown_policy=migrate`, any node that is off is shown
+/// as in maintenance. Without an answer it is taken not to be, so that a node that is needed can be woken.
+pub(super) fn was_asked_to_rest(api: &ProxmoxApi, node: &str) -> bool {
+    let status = api.get::<Value>(&["cluster", "ha", "status", "manager_status"], &[]).unwrap_or_default();
+    Number::from(status["manager_status"]["node_request"][node]["maintenance"].clone()).is_set()
+}
+
 impl Ha {
     pub(super) fn read(api: &ProxmoxApi) -> Result<Self, DriverError> {
         let services: Vec<Service> = api.get(&["cluster", "ha", "resources"], &[])?;
@@ -73,7 +102,10 @@ impl Ha {
         };
         let groups = if services.iter().any(|service| service.group.is_some()) { ask("groups")? } else { Vec::new() };
         let rules = if services.is_empty() { Vec::new() } else { ask("rules")? };
-        Ok(Self::of(services, &groups, &rules))
+        let status: Vec<Value> =
+            if services.is_empty() { Vec::new() } else { api.get(&["cluster", "ha", "status", "current"], &[])? };
+        let is_disarmed = status.iter().any(|entry| spelled(&entry["armed-state"]).starts_with("disarm"));
+        Ok(Self { is_disarmed, ..Self::of(services, &groups, &rules) })
     }
 
     fn of(services: Vec<Service>, groups: &[Placement], rules: &[Placement]) -> Self {

@@ -1,14 +1,15 @@
 //! The first contact with a Proxmox cluster: its token, whom to trust, and the `[proxmox]` table that results.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::path::Path;
 
-use plimsoll_http::Fingerprint;
 use plimsoll_site::DriverError;
 use reqwest::Url;
 
 use super::discover::{Node, discover};
 use super::keys::Keys;
+use super::{api, trust};
+use crate::in_parallel;
 use crate::init::{Approach, Introduction, PATIENCE, quoted};
 use crate::rest::unusable;
 
@@ -29,6 +30,7 @@ pveum acl modify / --tokens 'plimsoll@pve!act' --roles PlimsollRead,PlimsollAct"
 
 /// Other nodes to reach the API through. Each costs a request in every `check`.
 const FALLBACKS: usize = 4;
+const PORT: u16 = 8006;
 
 pub(super) fn introduce(approach: &Approach) -> Result<Introduction, DriverError> {
     let keys = keys(approach)?;
@@ -38,7 +40,7 @@ pub(super) fn introduce(approach: &Approach) -> Result<Introduction, DriverError
     }
     let advice = "If this token may not move VMs, these commands make one that may, for `token_file`:";
     Ok(Introduction {
-        table: table(&keys, &found.nodes, approach.folder),
+        table: table(&with_fallbacks(trust::lasting(keys, &found.local, approach), &found.nodes), approach.folder),
         hosts: found.nodes.into_iter().map(|node| node.machine).collect(),
         guests: found.guests,
         timezone: found.timezone,
@@ -55,12 +57,11 @@ fn keys(approach: &Approach) -> Result<Keys, DriverError> {
     };
     let has_scheme = address.contains("://");
     let whole = if has_scheme { address.clone() } else { format!("https://{address}") };
-    let (_, mut url) = plimsoll_http::client(&whole, None, PATIENCE).map_err(unusable)?;
+    let mut url = api::root(&plimsoll_http::address(&whole).map_err(unusable)?);
     if !has_scheme && url.port().is_none() && !address.ends_with(":443") {
-        url.set_port(Some(8006)).ok();
+        url.set_port(Some(PORT)).ok();
     }
-    let is_encrypted = url.scheme() == "https";
-    let url = url.origin().ascii_serialization();
+    let url = url.as_str().trim_end_matches('/').to_owned();
     if approach.token_file.is_none() {
         approach.person.tell(&format!(
             "As root on any node, make a token that can only read:\n\n{READING_TOKEN}\n\n\
@@ -68,10 +69,7 @@ fn keys(approach: &Approach) -> Result<Keys, DriverError> {
         ));
         return Err(DriverError::refused("no token was given; run this again with --token-file FILE"));
     }
-    let pin = match approach.fingerprint {
-        None if is_encrypted && approach.ca_file.is_none() => confirmed(&url, approach)?,
-        given => given,
-    };
+    let pin = trust::first_pin(&url, approach)?;
     Ok(Keys {
         url,
         fallback_urls: Vec::new(),
@@ -82,44 +80,50 @@ fn keys(approach: &Approach) -> Result<Keys, DriverError> {
     })
 }
 
-/// Asks a person about the server's certificate. One that the system's CAs vouch for is not pinned, as it is renewed.
-fn confirmed(url: &str, approach: &Approach) -> Result<Option<Fingerprint>, DriverError> {
-    let fingerprint = plimsoll_http::presented(url, PATIENCE).map_err(unusable)?;
-    let facts = format!(
-        "{url} shows a certificate with this SHA-256 fingerprint:\n\n{fingerprint}\n\n\
-         On that node, `pvenode cert info` should show the same."
-    );
-    if !approach.person.confirms(&facts, "Is it the same?") {
-        let advice = "the token was not sent; if the fingerprint is right, give it with --fingerprint, or name the CA \
-                      with --ca-file";
-        return Err(DriverError::refused(advice));
+/// Adds the addresses of other nodes, as far as they have been seen to work.
+fn with_fallbacks(mut keys: Keys, nodes: &[Node]) -> Keys {
+    let working = |node: &&Node| {
+        // A node can be trusted by the fingerprint that the trusted one gave for it.
+        let pin = node.fingerprint.clone().filter(|_| !keys.fingerprints.is_empty());
+        let fingerprints: Vec<String> = keys.fingerprints.iter().cloned().chain(pin).collect();
+        let trials = guesses(&keys.url, node).into_iter().map(|url| Keys {
+            url,
+            fingerprints: fingerprints.clone(),
+            ..keys.clone()
+        });
+        trials.into_iter().find(|trial| trial.local_node().as_ref() == Some(&node.machine.name))
+    };
+    let others: Vec<&Node> = nodes.iter().filter(|node| node.address.is_some()).take(2 * FALLBACKS).collect();
+    for mut other in in_parallel(&others, others.len(), working).into_iter().flatten().take(FALLBACKS) {
+        keys.fallback_urls.push(other.url);
+        keys.fingerprints.extend(other.fingerprints.pop().filter(|pin| !keys.fingerprints.contains(pin)));
     }
-    let client = plimsoll_http::client(url, None, PATIENCE);
-    let is_vouched_for = client.is_ok_and(|(client, url)| client.head(url).send().is_ok());
-    Ok((!is_vouched_for).then_some(fingerprint))
+    keys
 }
 
-fn table(keys: &Keys, nodes: &[Node], folder: &Path) -> Vec<String> {
+/// Where a node may answer. Behind a proxy its port is not that of `url`, and a public certificate holds only its name.
+fn guesses(url: &str, node: &Node) -> Vec<String> {
+    let Some(url) = Url::parse(url).ok().filter(|url| url.scheme() == "https") else { return Vec::new() };
+    let address = node.address.iter().filter_map(|address| address.parse::<IpAddr>().ok());
+    let address = address.map(|address| if address.is_ipv6() { format!("[{address}]") } else { address.to_string() });
+    let name =
+        url.domain().and_then(|own| own.split_once('.')).map(|(_, domain)| format!("{}.{domain}", node.machine.name));
+    let mut ports = vec![url.port_or_known_default().unwrap_or(PORT), PORT];
+    ports.dedup();
+    address.chain(name).flat_map(|host| ports.iter().map(move |port| format!("https://{host}:{port}"))).collect()
+}
+
+fn table(keys: &Keys, folder: &Path) -> Vec<String> {
     let path = |path: &Path| quoted(&path.strip_prefix(folder).unwrap_or(path).to_string_lossy());
     let mut lines = vec!["[proxmox]".into(), format!("url = {}", quoted(&keys.url))];
     lines.extend(keys.token_file.as_deref().map(|file| format!("token_file = {}", path(file))));
     lines.extend(keys.ca_file.as_deref().map(|file| format!("ca_file = {}", path(file))));
-    // Another node can be trusted by the cluster's own CA, or by the fingerprint that the trusted node gave for it.
-    let is_pinned = !keys.fingerprints.is_empty();
-    let other = |node: &Node| {
-        let address: IpAddr = node.address.as_ref()?.parse().ok()?;
-        let port = Url::parse(&keys.url).ok()?.port_or_known_default()?;
-        let pin = node.fingerprint.clone().filter(|_| is_pinned);
-        (pin.is_some() || keys.ca_file.is_some()).then(|| (format!("https://{}", SocketAddr::new(address, port)), pin))
-    };
-    let others: Vec<_> = nodes.iter().filter_map(other).take(FALLBACKS).collect();
-    if !others.is_empty() {
-        let urls: Vec<_> = others.iter().map(|(url, _)| quoted(url)).collect();
+    if !keys.fallback_urls.is_empty() {
+        let urls: Vec<_> = keys.fallback_urls.iter().map(|url| quoted(url)).collect();
         lines.push(format!("fallback_urls = [{}]   # for when that node is down", urls.join(", ")));
     }
-    if is_pinned {
-        let pins = keys.fingerprints.iter().chain(others.iter().filter_map(|(_, pin)| pin.as_ref()));
-        let pins: String = pins.map(|pin| format!("    {},\n", quoted(pin))).collect();
+    if !keys.fingerprints.is_empty() {
+        let pins: String = keys.fingerprints.iter().map(|pin| format!("    {},\n", quoted(pin))).collect();
         lines.push(format!("fingerprints = [   # a renewed certificate needs a new one\n{pins}]"));
     }
     lines
@@ -133,18 +137,21 @@ mod tests {
     use crate::init::Machine;
 
     #[test]
-    fn a_few_other_nodes_are_written_with_their_fingerprints() {
-        let text = format!(
-            "url = 'https://a.invalid:8006'\ntoken_file = '/etc/p/token'\nfingerprints = ['{}']",
-            "ab".repeat(32)
-        );
-        let node =
-            |_| Node { machine: Machine::default(), address: Some("::1".into()), fingerprint: Some("cd".repeat(32)) };
-        let nodes: Vec<Node> = (0..30).map(node).collect();
-        let written: Cluster =
-            table(&toml::from_str(&text).unwrap(), &nodes, "/etc/p".as_ref()).join("\n").parse().unwrap();
-        let keys: Keys = written.drivers["proxmox"].read().unwrap();
-        assert_eq!((keys.token_file, keys.fingerprints.len()), (Some("token".into()), 1 + FALLBACKS));
-        assert_eq!(keys.fallback_urls[0], "https://[::1]:8006");
+    fn another_node_is_sought_by_address_and_by_name_on_both_ports() {
+        let machine = Machine { name: "b".into(), ..Machine::default() };
+        let node = Node { machine, address: Some("::1".into()), fingerprint: None };
+        assert_eq!(guesses("https://a:8006", &node), ["https://[::1]:8006"]);
+        let all =
+            ["https://[::1]:443", "https://[::1]:8006", "https://b.lab.invalid:443", "https://b.lab.invalid:8006"];
+        assert_eq!(guesses("https://proxy.lab.invalid/pve", &node), all);
+    }
+
+    #[test]
+    fn the_table_reads_back_with_its_paths_relative() {
+        let text =
+            "url = 'https://a.invalid/pve'\ntoken_file = '/etc/p/token'\nfallback_urls = ['x']\nfingerprints = ['y']";
+        let keys: Keys = toml::from_str(text).unwrap();
+        let written: Cluster = table(&keys, "/etc/p".as_ref()).join("\n").parse().unwrap();
+        assert_eq!(written.drivers["proxmox"].read(), Ok(Keys { token_file: Some("token".into()), ..keys }));
     }
 }

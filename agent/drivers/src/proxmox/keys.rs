@@ -10,7 +10,7 @@ use plimsoll_site::meter::Meter;
 use plimsoll_site::{Abilities, DriverError, Hypervisor};
 use serde::Deserialize;
 
-use super::api::ProxmoxApi;
+use super::api::{PATIENCE, ProxmoxApi};
 use super::load::ProxmoxMeter;
 use super::{Proxmox, init, power};
 use crate::init::{Approach, Introduction};
@@ -65,6 +65,13 @@ impl Keys {
         }
         Ok(api)
     }
+
+    /// The node that answers at `url`, if one does.
+    pub(super) fn local_node(&self) -> Option<String> {
+        let api = self.api(PATIENCE).ok()?;
+        let members = api.members_at(&api.addresses()[0]).ok()?;
+        members.into_iter().find(|member| member.local.is_set()).map(|member| member.name)
+    }
 }
 
 pub(super) fn api(cluster: &Cluster, timeout: Duration) -> Result<ProxmoxApi, DriverError> {
@@ -116,7 +123,8 @@ impl Platform for ProxmoxVe {
     fn open(&self, cluster: &Cluster) -> Result<Box<dyn Hypervisor + Send>, DriverError> {
         let mut driver = Proxmox::new(api(cluster, cluster.acting.request_timeout())?, nodes(cluster));
         driver.needs_pools = cluster.groups().any(|rule| !rule.pools.is_empty());
-        driver.may_copy_disks = cluster.rules.move_local_disks;
+        driver.rules = cluster.rules.clone();
+        driver.pins = rest::pins(Keys::of(cluster).iter().flatten().flat_map(|keys| &keys.fingerprints))?;
         Ok(Box::new(driver))
     }
 

@@ -33,11 +33,13 @@ struct Pulse {
 pub(crate) struct ProxmoxMeter {
     api: ProxmoxApi,
     nodes: BTreeMap<String, Pulse>,
+    /// By guest, how many readings in a row have said that it uses no CPU at all.
+    zeros: BTreeMap<String, u32>,
 }
 
 impl ProxmoxMeter {
     pub(crate) fn new(api: ProxmoxApi, nodes: Vec<String>) -> Self {
-        Self { api, nodes: nodes.into_iter().map(|name| (name, Pulse::default())).collect() }
+        Self { api, nodes: nodes.into_iter().map(|name| (name, Pulse::default())).collect(), zeros: BTreeMap::new() }
     }
 
     fn rows(&self, guest: &GuestLoad, timeframe: &str) -> Result<Past, DriverError> {
@@ -59,8 +61,16 @@ impl Meter for ProxmoxMeter {
     }
 
     fn read(&mut self, _: &BTreeSet<String>) -> Result<Loads, DriverError> {
-        let resources: Vec<Resource> = self.api.get(&["cluster", "resources"], &[])?;
-        Ok(loads(&resources, &mut self.nodes))
+        let ask = || self.api.get::<Vec<Resource>>(&["cluster", "resources"], &[]);
+        let mut resources = ask()?;
+        // A node that is cut off still answers, and lists all others as offline.
+        let is_offline = |entry: &Resource| entry.kind == "node" && entry.status != "online";
+        if resources.iter().any(is_offline) && self.api.finds_better() {
+            resources = ask()?;
+        }
+        let mut loads = loads(&resources, &mut self.nodes);
+        doubt_first_zeros(&mut loads.guests, &mut self.zeros);
+        Ok(loads)
     }
 
     fn past(&self, guest: &GuestLoad, span: Duration) -> Result<Past, DriverError> {
@@ -95,6 +105,20 @@ fn loads(resources: &[Resource], nodes: &mut BTreeMap<String, Pulse>) -> Loads {
         used_gib: entry.used_gib(&entry.id).map(|gib| gib as f32),
     };
     Loads { guests: resources.iter().filter(runs).map(guest).collect(), hosts }
+}
+
+/// The first figure after a migration, or after a restart of pvestatd, is 0 whatever the load. It may be read twice.
+fn doubt_first_zeros(guests: &mut [GuestLoad], zeros: &mut BTreeMap<String, u32>) {
+    let before = std::mem::take(zeros);
+    for guest in guests {
+        let run = if guest.cores == Some(0.0) {
+            before.get(&guest.id).map_or(u32::MAX, |run| run.saturating_add(1))
+        } else {
+            0
+        };
+        guest.cores.take_if(|_| (1..=2).contains(&run));
+        zeros.insert(guest.id.clone(), run);
+    }
 }
 
 fn host(entry: Option<&Resource>, pulse: &mut Pulse) -> Result<HostLoad, String> {
@@ -141,6 +165,18 @@ mod tests {
         let guests = read(&mut [("a".into(), Pulse::default())].into(), 1).guests;
         let figures: Vec<_> = guests.iter().map(|guest| (guest.cores, guest.used_gib)).collect();
         assert_eq!(figures, [(Some(1.0), None), (Some(0.0), Some(1.0)), (None, None), (None, None)]);
+    }
+
+    #[test]
+    fn a_zero_counts_only_once_it_has_lasted() {
+        let (guest, mut zeros) =
+            (read(&mut [("a".into(), Pulse::default())].into(), 1).guests.remove(0), BTreeMap::new());
+        let believed = [1.0, 0.0, 1.0, 0.0, 0.0, 0.0].map(|cores| {
+            let mut guests = [GuestLoad { cores: Some(cores), ..guest.clone() }];
+            doubt_first_zeros(&mut guests, &mut zeros);
+            guests[0].cores
+        });
+        assert_eq!(believed, [Some(1.0), None, Some(1.0), None, None, Some(0.0)]);
     }
 
     #[test]

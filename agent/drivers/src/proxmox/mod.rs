@@ -1,10 +1,11 @@
 //! The Proxmox VE driver: the cluster's survey, its quorum and live migration, through the API of any of its nodes.
 //!
 //! `survey` lists `nodes`, `guests` and the `quorum`. On a close look it adds each guest's `obstacles`, from its `cpu`,
-//! `disks`, `ha` and `backups`, and each node's `duties`.
+//! `disks`, `ha` and `backups`, and each node's `duties`. `health` and `ceph` answer for maintenance.
 
 mod api;
 mod backups;
+mod ceph;
 mod checks;
 mod cpu;
 mod discover;
@@ -13,6 +14,7 @@ mod duties;
 mod facts;
 mod guests;
 mod ha;
+mod health;
 mod init;
 mod keys;
 mod load;
@@ -25,11 +27,15 @@ mod quorum;
 mod recorded;
 mod replies;
 mod survey;
+mod trust;
 
 use std::collections::BTreeMap;
 
+use plimsoll_data::cluster::rules::Rules;
+use plimsoll_http::Fingerprint;
 use plimsoll_site::{
-    Culprit, DriverError, Examine, Finding, Hardware, Hypervisor, Intent, Route, Survey, Task, Whereabouts,
+    Ailment, Culprit, DriverError, Examine, Finding, Hardware, Hazard, Hypervisor, Intent, Route, Survey, Task,
+    Whereabouts,
 };
 
 use self::api::ProxmoxApi;
@@ -45,15 +51,17 @@ pub(crate) struct Proxmox {
     api: ProxmoxApi,
     /// The nodes that the cluster file lists.
     hosts: Vec<String>,
-    /// Whether VMs with local disks may move.
-    pub(crate) may_copy_disks: bool,
+    /// Whether VMs with local disks may move, and how fast.
+    rules: Rules,
+    /// The certificates that are trusted alone.
+    pins: Vec<Fingerprint>,
     /// Whether a rule of the cluster file selects VMs by their pool.
     pub(crate) needs_pools: bool,
 }
 
 impl Proxmox {
     pub(crate) fn new(api: ProxmoxApi, hosts: Vec<String>) -> Self {
-        Self { api, hosts, may_copy_disks: false, needs_pools: false }
+        Self { api, hosts, rules: Rules::default(), pins: Vec::new(), needs_pools: false }
     }
 
     /// Proxmox leaves out what a token may not see, so a full host would look empty, and a rule would select nothing.
@@ -107,8 +115,8 @@ impl Hypervisor for Proxmox {
         if listed.is_migrating() {
             return Ok(Whereabouts::Moving);
         }
-        let now: Resource =
-            self.api.get(&["nodes", &listed.node, "qemu", vmid(&route.vm)?, "status", "current"], &[])?;
+        let (kind, number) = kind_and_number(&route.vm)?;
+        let now: Resource = self.api.get(&["nodes", &listed.node, kind, number, "status", "current"], &[])?;
         Ok(match now.status.as_str() {
             _ if now.is_migrating() => Whereabouts::Moving,
             // The next step is checked against the cluster's list, so that must have caught up.
@@ -125,12 +133,34 @@ impl Hypervisor for Proxmox {
         self.blame(route, reason)
     }
 
+    fn hazards(&self, leaving: &[String], others: &[String]) -> Result<Vec<Hazard>, DriverError> {
+        ceph::hazards(&self.api, leaving, others)
+    }
+
+    fn ailments(&self, hosts: &[String]) -> Result<Vec<Ailment>, DriverError> {
+        health::ailments(&self.api, &self.resources()?, hosts)
+    }
+
+    fn may_hold_recovery(&self, host: &str) -> Result<bool, DriverError> {
+        Ok(ceph::has_disks(&self.api, host)? && self.right("/", "Sys.Modify")?.is_some() && !ceph::is_noout(&self.api)?)
+    }
+
+    fn hold_recovery(&self, is_held: bool) -> Result<(), DriverError> {
+        ceph::set_noout(&self.api, is_held)
+    }
+
+    fn uptime(&self, host: &str) -> Option<u64> {
+        let status: Resource = self.api.get(&["nodes", host, "status"], &[]).ok()?;
+        Some(status.uptime?.0 as u64)
+    }
+
     fn check(&self, intent: Intent) -> Vec<Finding> {
         self.findings(intent)
     }
 }
 
-fn vmid(id: &str) -> Result<&str, DriverError> {
-    let number = id.strip_prefix("qemu/").filter(|number| number.parse::<u32>().is_ok());
-    number.ok_or_else(|| DriverError::refused(format!("{id:?} is not the id of a Proxmox VM")))
+fn kind_and_number(id: &str) -> Result<(&str, &str), DriverError> {
+    let parts =
+        id.split_once('/').filter(|(kind, number)| ["qemu", "lxc"].contains(kind) && number.parse::<u32>().is_ok());
+    parts.ok_or_else(|| DriverError::refused(format!("{id:?} is not the id of a Proxmox guest")))
 }

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::api::Number;
 use super::disks::is_cloud_init;
-use super::replies::{NodeTask, Preconditions};
-use super::{Proxmox, vmid};
+use super::replies::{NodeTask, Preconditions, Replication};
+use super::{Proxmox, kind_and_number};
 
 /// Proxmox's words for a target that cannot be reached, or cannot start the VM or store its disks.
 const TARGET: [&str; 9] = [
@@ -41,10 +41,15 @@ struct LogLine {
 
 impl Proxmox {
     pub(super) fn migrate(&self, route: &Route) -> Result<String, DriverError> {
-        let path = ["nodes", &route.from, "qemu", vmid(&route.vm)?, "migrate"];
+        let (kind, number) = kind_and_number(&route.vm)?;
+        let path = ["nodes", &route.from, kind, number, "migrate"];
+        if kind == "lxc" {
+            return self.api.post(&path, &[("target", &route.to), ("restart", "1")]);
+        }
         let mut form = vec![("target", &*route.to), ("online", "1")];
         let found: Preconditions = self.api.get(&path, &[]).map_err(DriverError::beforehand)?;
-        if self.may_copy_disks && found.local_disks.iter().any(|disk| !is_cloud_init(&disk.volid)) {
+        let has_disks = found.local_disks.iter().any(|disk| !is_cloud_init(&disk.volid));
+        if has_disks && (self.rules.move_local_disks || self.is_replicated(number).map_err(DriverError::beforehand)?) {
             form.push(("with-local-disks", "1"));
         }
         // Without the firewall's record of them, the VM's open connections may be dropped. Release 8 refuses the flag.
@@ -52,6 +57,11 @@ impl Proxmox {
             form.push(("with-conntrack-state", "1"));
         }
         self.api.post(&path, &form)
+    }
+
+    fn is_replicated(&self, number: &str) -> Result<bool, DriverError> {
+        let jobs: Vec<Replication> = self.api.get(&["cluster", "replication"], &[])?;
+        Ok(jobs.iter().any(|job| job.guest.0.to_string() == number))
     }
 
     fn takes_connections(&self, node: &str) -> Result<bool, DriverError> {
@@ -87,8 +97,9 @@ impl Proxmox {
         // An HA guest's own task only queues the move. The one that failed is in its node's list.
         let of_ha = || {
             let since = (Timestamp::now().as_second() - HA_TASK_SECONDS).to_string();
-            let query =
-                [("vmid", vmid(&route.vm).ok()?), ("typefilter", "qmigrate"), ("since", &since), ("limit", "1")];
+            let (kind, number) = kind_and_number(&route.vm).ok()?;
+            let task = if kind == "lxc" { "vzmigrate" } else { "qmigrate" };
+            let query = [("vmid", number), ("typefilter", task), ("since", &since), ("limit", "1")];
             let tasks: Vec<NodeTask> = self.api.get(&["nodes", &route.from, "tasks"], &query).ok()?;
             Some(self.complaints(route, &tasks.first()?.upid).join("; "))
         };

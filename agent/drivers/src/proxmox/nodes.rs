@@ -55,6 +55,20 @@ pub(super) fn sketch(resources: &[Resource], name: &str) -> Option<Hardware> {
     Some(Hardware { hostname: name.to_owned(), cpus, memory_gib, ..Hardware::default() })
 }
 
+/// The bytes of ZFS's cache that a node counts as used, and would give up. It is none if that is not known, as under
+/// release 8, and is not asked for while half the node's memory is free anyway.
+pub(super) fn spare_cache(api: &ProxmoxApi, node: &Resource) -> f64 {
+    if 2.0 * node.mem.0 <= node.maxmem.0 {
+        return 0.0;
+    }
+    let rows: Vec<Resource> =
+        api.get(&["nodes", &node.node, "rrddata"], &[("timeframe", "hour"), ("cf", "AVERAGE")]).unwrap_or_default();
+    // The row is a minute or two old. What the node has freed since may have been cache.
+    let spare = |row: &Resource| Some(row.arcsize?.0.min(node.mem.0 - (row.memused.0 - row.arcsize?.0)));
+    // ZFS keeps a thirty-second of the memory.
+    rows.iter().rev().take(3).find_map(spare).map_or(0.0, |bytes| (bytes - node.maxmem.0 / 32.0).max(0.0))
+}
+
 pub(super) fn hardware(api: &ProxmoxApi, name: &str) -> Result<Hardware, DriverError> {
     let status: Status = api.get(&["nodes", name, "status"], &[])?;
     Ok(Hardware {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use plimsoll_data::cluster::rules::Rules;
 use plimsoll_site::{Bar, Doubts, DriverError, Facility, Guest, Hardware, Need, Obstacle, one_line};
 use reqwest::StatusCode;
 use serde_json::Value;
@@ -27,7 +28,7 @@ impl Details {
         let path = |tail: &[&'static str]| [&["nodes", &listed.node, &listed.kind, &number], tail].concat();
         // Without `current`, changes that wait for the next start would be reported as made.
         let config: Config = api.get(&path(&["config"]), &[("current", "1")])?;
-        if listed.guest().stuck.is_some() || config.get("lock").is_some() {
+        if listed.kind == "lxc" || listed.guest().stuck.is_some() || config.get("lock").is_some() {
             return Ok(Self { config, status: None, found: None });
         }
         let status = Some(api.get(&path(&["status", "current"]), &[])?);
@@ -47,7 +48,7 @@ pub(super) struct Court<'a> {
     /// The nodes that HA could send it to, now or once they have been woken.
     pub(super) usable: BTreeSet<&'a str>,
     pub(super) shared: Shared<'a>,
-    pub(super) may_copy: bool,
+    pub(super) rules: &'a Rules,
     /// In seconds since 1970.
     pub(super) now: f64,
 }
@@ -73,8 +74,12 @@ impl Court<'_> {
         }
         let replication = self.facts.replication.as_ref().map_err(Clone::clone)?;
         let jobs: Vec<_> = replication.iter().filter(|job| job.guest.0 == listed.vmid.0).collect();
-        let mut needs =
-            Volumes::of(config, found.as_ref(), &self.shared).judge(guest, &jobs, self.may_copy, self.hosts.keys());
+        let mut needs = Volumes::of(config, found.as_ref(), &self.shared).judge(
+            guest,
+            &jobs,
+            self.rules.move_local_disks,
+            self.hosts.keys(),
+        );
         // Storage that its own node does not show is out of the token's sight, and left to the preconditions.
         needs.retain(|need| source.offers.has(Facility::Storage, &need.name));
         match &self.facts.ha {
@@ -134,7 +139,8 @@ impl Court<'_> {
     fn backups(&self, guest: &mut Guest, listed: &Resource) {
         match (&self.facts.backups, &self.facts.tasks[&listed.node]) {
             (Ok(jobs), Ok(running)) => {
-                if let Some(reason) = backups::hold(listed, jobs, running, self.now) {
+                let seconds = self.rules.seconds_to_move(guest.memory_gib + guest.local_disk_gib);
+                if let Some(reason) = backups::hold(listed, jobs, running, self.now..self.now + seconds) {
                     guest.hold(reason);
                 }
                 for (host, target) in self.hosts {

@@ -127,25 +127,23 @@ fn every_guest_and_node_has_its_verdict() {
         // On 8 a group takes web1 back to pve1. On 9 a rule keeps it from web2, and another prefers pve2 for dns.
         let [web1, web2] = if release == 8 { ["2345", ""] } else { ["2", "1"] };
         let dns = if release == 8 { "15" } else { "1345" };
-        let (allow, container) =
-            ("`move_local_disks = true` would let it move", "it is a container, which cannot move without a restart");
+        let allow = "`move_local_disks = true` would let it move";
         let expected = [
             format!("web1 on pve1: free | {web1} | "),
             format!("web2 on pve2: a backup job runs on pve2, and would miss it if it left | {web2} | "),
             "db on pve2: it is locked (backup) | 345 | 345".into(),
-            format!("mail on pve3: it has a replicated local disk, tank:vm-103-disk-0; {allow} | 125 | 125"),
+            "mail on pve3: free | 125 | 125".into(),
             format!("build on pve3: it has a local disk, local-lvm:vm-104-disk-0; {allow} |  | 1245"),
             "cache on pve1: free |  | ".into(),
             "ci-local on pve4: free |  | ".into(),
-            format!("dns on pve2: {container} | {dns} | 1345"),
-            format!("proxy on pve3: {container} | 15 | 1245"),
+            format!("dns on pve2: it has a local disk, tank:subvol-200-disk-0; {allow} | {dns} | 1345"),
+            format!("proxy on pve3: it has a local disk, tank:subvol-201-disk-0; {allow} | 15 | 1245"),
             "qemu/110 on pve4: the token may not see it |  | ".into(),
         ];
         assert_eq!(verdicts(&survey), expected, "release {release}");
         // What lasts is named before a backup, a stopped guest or the API.
         let qdevice = "the QDevice has 4 votes, so the quorum needs every node if that fails";
-        let duties =
-            [qdevice, "it holds the replica of db", qdevice, "it holds qemu/110, which the token may not see", qdevice];
+        let duties = [qdevice, qdevice, qdevice, "it holds qemu/110, which the token may not see", qdevice];
         assert_eq!(survey.duties.values().map(ToString::to_string).collect::<Vec<_>>(), duties);
         assert_eq!((digits(&survey.maintenance), &survey.standstill), ("5".into(), &None));
         assert_eq!(survey.apart, if release == 8 { vec![] } else { vec![["qemu/100", "qemu/101"]] });
@@ -211,7 +209,7 @@ fn each_duty_of_a_node_holds_it_alone() {
 fn local_disks_move_when_allowed_and_a_replicated_one_only_to_its_replica() {
     for release in [8, 9] {
         let Some(mut replay) = Replay::of(release) else { return };
-        replay.driver.may_copy_disks = true;
+        replay.driver.rules.move_local_disks = true;
         let survey = replay.survey();
         assert_eq!(verdicts(&survey)[3..5], ["mail on pve3: free | 125 | 125", "build on pve3: free |  | 1245"]);
         assert_eq!(["mail", "build", "ci-local"].map(|name| guest(&survey, name).local_disk_gib), [0.0, 32.0, 0.0]);
@@ -337,7 +335,8 @@ fn the_documented_token_passes_the_check_but_for_its_hidden_guest() {
     let path = "/sdn/zones/localnetwork";
     replay.set(&format!("access/permissions?path={path}"), reply(json!({ path: rights })));
     let faults = |switched| {
-        let findings = replay.driver.check(Intent { hosts: &["pve1", "pve5"], moves: true, switched });
+        let findings =
+            replay.driver.check(Intent { hosts: &["pve1", "pve5"], moves: true, switched, only_asks: false });
         let faults = findings.into_iter().filter_map(|finding| Some((finding.subject, finding.fault?.tolerable)));
         faults.map(|(subject, tolerable)| format!("{subject}{}", if tolerable { "?" } else { "!" })).collect::<Vec<_>>()
     };

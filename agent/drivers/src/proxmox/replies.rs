@@ -29,6 +29,9 @@ pub(super) struct Resource {
     pub(super) maxmem: Number,
     pub(super) mem: Number,
     pub(super) memhost: Number,
+    /// Of a node's `rrddata`.
+    pub(super) memused: Number,
+    pub(super) arcsize: Option<Number>,
     pub(super) uptime: Option<Number>,
     pub(super) tags: Option<String>,
     pub(super) pool: Option<String>,

@@ -7,15 +7,13 @@ use plimsoll_site::{
     Doubts, DriverError, Duty, Examine, Guest, Hardware, Host, Obstacle, Omission, Standstill, Survey, candidates, gib,
     one_line,
 };
-use serde_json::Value;
 
-use super::api::Number;
 use super::duties::Duties;
 use super::facts::Facts;
 use super::guests::{self, Export};
 use super::obstacles::{Court, Details};
-use super::replies::{Member, Resource, option};
-use super::{Proxmox, THREADS, nodes, quorum};
+use super::replies::{Member, Resource};
+use super::{Proxmox, THREADS, ha, nodes, quorum};
 use crate::in_parallel;
 
 pub(super) struct Look<'a> {
@@ -71,11 +69,15 @@ impl<'a> Look<'a> {
         let guests = self.guests().map(Resource::guest).collect();
         let mut survey = Survey { hosts: hosts.into_iter().collect(), guests, ..Survey::default() };
         for entry in names.iter().filter_map(|name| nodes::entry(&self.resources, name)) {
-            if entry.hastate.as_deref() == Some("maintenance") {
+            let is_meant =
+                || nodes::absence(&self.members, &entry.node).is_none() || ha::was_asked_to_rest(api, &entry.node);
+            if entry.hastate.as_deref() == Some("maintenance") && is_meant() {
                 survey.maintenance.insert(entry.node.clone());
             }
             if entry.mem.is_set() && survey.up(&entry.node).is_some() {
-                survey.memory_used_gib.insert(entry.node.clone(), gib(entry.mem.0));
+                let matters = self.examine.lists(&entry.node) && !matches!(self.examine, Examine::None);
+                let cache = if matters { nodes::spare_cache(api, entry) } else { 0.0 };
+                survey.memory_used_gib.insert(entry.node.clone(), gib(entry.mem.0 - cache));
             }
         }
         if let Some(cluster) = self.members.iter().find(|member| member.kind == "cluster") {
@@ -83,7 +85,7 @@ impl<'a> Look<'a> {
             (survey.votes, self.objection) = (Some(votes), objection);
             if !cluster.quorate.is_set() {
                 survey.standstill = Some(Standstill::NoQuorum("Proxmox".into()));
-            } else if rebalances(&api.get(&["cluster", "options"], &[])?) {
+            } else if ha::rebalances(api)? {
                 survey.standstill = Some(Standstill::OwnBalancer("Proxmox's ha-auto-rebalance".into()));
             }
         }
@@ -132,9 +134,7 @@ impl<'a> Look<'a> {
             survey.omissions.push(Omission::Preconditions { right: "VM.Migrate".into() });
         }
 
-        let in_maintenance = |name: &str| {
-            nodes::entry(&self.resources, name).is_some_and(|entry| entry.hastate.as_deref() == Some("maintenance"))
-        };
+        let in_maintenance = |name: &str| survey.maintenance.contains(name);
         let present =
             self.members.iter().filter(|member| member.online.is_set() || sleeping.contains_key(&member.name));
         let storage = self.resources.iter().filter(|entry| entry.kind == "storage");
@@ -143,7 +143,7 @@ impl<'a> Look<'a> {
             hosts: &hosts,
             usable: present.map(|member| &*member.name).filter(|name| !in_maintenance(name)).collect(),
             shared: storage.map(|entry| (&*entry.storage, entry.shared.is_set())).collect(),
-            may_copy: self.driver.may_copy_disks,
+            rules: &self.driver.rules,
             now: Timestamp::now().as_second() as f64,
         };
         let (mut doubts, mut objection) = (Doubts::new(), None);
@@ -211,10 +211,4 @@ impl<'a> Look<'a> {
         };
         survey.duties = in_parallel(&nodes, THREADS, duty).into_iter().flatten().collect();
     }
-}
-
-fn rebalances(options: &Value) -> bool {
-    let scheduler = &options["crs"];
-    let as_text = scheduler.as_str().is_some_and(|text| option(text, "ha-auto-rebalance") == Some("1"));
-    as_text || Number::from(scheduler["ha-auto-rebalance"].clone()).is_set()
 }

@@ -9,7 +9,8 @@ pub struct Cooldown;
 
 fn is_over(at: &Placement<'_>, since: Option<jiff::Timestamp>) -> bool {
     let status = at.snapshot.status;
-    !status.is_within(since, at.fleet.rules.cooldown_minutes) || matches!(status.goal, Goal::Keep(_) | Goal::Confirm)
+    !status.is_within(since, at.fleet.rules.cooldown_minutes)
+        || matches!(status.goal, Goal::Keep(_) | Goal::Maintain | Goal::Confirm)
 }
 
 impl Constraint for Cooldown {

@@ -33,7 +33,8 @@ impl Pace {
 
     /// Whether so many guests could ever leave a host together.
     pub(crate) fn may_move_at_once(snapshot: &Snapshot<'_>, host: HostId, guests: usize) -> Result<(), Self> {
-        let is_asked = snapshot.status.hosts[host].is_draining() || matches!(snapshot.status.goal, Goal::Keep(_));
+        let is_asked =
+            snapshot.status.hosts[host].is_draining() || matches!(snapshot.status.goal, Goal::Keep(_) | Goal::Maintain);
         let rules = &snapshot.fleet.rules;
         let mut limits = rules.max_moves.into_iter().chain(rules.max_moves_per_hour.filter(|_| !is_asked));
         require(guests == 1 || limits.all(|most| guests <= most as usize), Self::GroupTooLarge)

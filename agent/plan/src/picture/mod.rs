@@ -74,6 +74,8 @@ pub struct Question<'a> {
     pub goal: Goal,
     /// Hosts to empty.
     pub drain: &'a [String],
+    /// By id, the hosts that guests are to return to.
+    pub homes: Option<&'a BTreeMap<String, String>>,
     /// What it takes to switch a host. None if a person or a simulation will, so that only the cluster's needs count.
     pub switching: Option<Switching<'a>>,
     /// Guests that do not exist yet. They come last, and one that has a `host` has its room there.
@@ -142,6 +144,7 @@ impl Picture {
         entries.extend(question.newcomers.iter().map(|spec| (spec.clone(), GuestStatus::default())));
         for (spec, guest) in &mut entries {
             guest.moved = standing.moved.get(spec.id()).copied();
+            guest.home = question.homes.and_then(|homes| position(file, homes.get(spec.id())?));
         }
         let (vms, guests): (Vec<VmSpec>, Vec<GuestStatus>) = entries.into_iter().unzip();
         let (mut cluster, strangers) = rules::adopt(sources, vms);
@@ -161,6 +164,9 @@ impl Picture {
             standstill: sources.survey().and_then(|survey| survey.standstill.clone()),
         };
         let mut picture = Self { strangers, ..Self::of(cluster, status) };
+        if sources.survey().is_some() {
+            rules::hold_containers(&mut picture);
+        }
         for (guest, spec) in question.newcomers.iter().enumerate() {
             let host = spec.host.as_deref().and_then(|host| position(file, host));
             host.into_iter().for_each(|host| picture.expect(GuestId(existing + guest), host));

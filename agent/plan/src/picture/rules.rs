@@ -1,11 +1,11 @@
 //! The cluster file's rules and the hypervisor's, brought to bear on the guests that there are.
 
-use plimsoll_data::cluster::{Group, VmSpec};
+use plimsoll_data::cluster::{Group, GuestKind, VmSpec};
 use plimsoll_data::{Cluster, Directory};
 use plimsoll_site::{Bar, Obstacle};
 
 use super::{Picture, Sources};
-use crate::{GuestId, HostId};
+use crate::{Goal, GuestId, HostId};
 
 /// The cluster file with `vms` in place of its own. They take over the pins, tags and pools that it lists, and a rule
 /// that knows one by another name gains its id. Also returns the names in rules that stand for no guest.
@@ -42,6 +42,22 @@ pub(super) fn adopt(sources: Sources<'_>, mut vms: Vec<VmSpec>) -> (Cluster, Vec
         cluster.anti_affinity.extend(survey.apart.iter().map(group));
     }
     (Cluster { vms, ..cluster }, strangers)
+}
+
+/// A running container moves only by a restart, which only maintenance may cause, and only where a rule allows it.
+pub(super) fn hold_containers(picture: &mut Picture) {
+    let Picture { cluster, status, .. } = picture;
+    let directory = Directory::new(cluster.vms.iter().map(VmSpec::key));
+    let allowed: Vec<usize> =
+        cluster.may_restart.iter().flat_map(|rule| rule.select(&cluster.vms, &directory, &[])).collect();
+    for (id, _) in cluster.vms.iter().enumerate().filter(|(_, spec)| spec.kind == GuestKind::Container) {
+        let guest = &mut status.guests[GuestId(id)];
+        let Some(host) = guest.location.host().filter(|_| guest.stuck != Some(Obstacle::Hidden)) else { continue };
+        let is_due = status.hosts[host].is_draining() || guest.home.is_some_and(|home| home != host);
+        if !(allowed.contains(&id) && (is_due || status.goal == Goal::Confirm)) {
+            guest.stuck = Some(Obstacle::Container);
+        }
+    }
 }
 
 /// Without the hypervisor, a rule by tag or pool may hold for any of the `existing` guests that the file does not list.

@@ -2,10 +2,10 @@
 
 use plimsoll_data::cluster::Activity;
 
+use super::Search;
 use super::bundle::{BundleId, split_groups};
-use super::{Budget, Search};
 use crate::constraint::{Memory, Pace, Ready, require};
-use crate::{HostId, PowerState, Reason, Refusal, Rule, Subject};
+use crate::{HostId, PowerState, Reason, Refusal, Rule};
 
 impl Search<'_> {
     /// Takes guests off each host that has too little memory.
@@ -89,20 +89,6 @@ impl Search<'_> {
             }
         }
         Ok(())
-    }
-
-    /// Empties each host in maintenance, if all its guests can leave.
-    pub(super) fn empty_hosts_in_maintenance(&mut self) {
-        for (host, _) in self.snapshot.status.hosts.entries().filter(|(_, status)| status.is_draining()) {
-            let emptied = self.attempt_in_parts(Budget::Asked, |search| {
-                let bundles = search.draft.by_size(search.leavers(host)?);
-                bundles.into_iter().try_for_each(|bundle| search.rehouse(bundle, Reason::Maintenance))
-            });
-            self.blockers[host] = match emptied {
-                Ok(is_whole) => (!is_whole).then_some(Refusal::from(Pace::UnderWay).of(Subject::Shutdown(host))),
-                Err(blocker) => Some(blocker),
-            };
-        }
     }
 
     /// Takes the busiest guests off each host whose predicted Ready is above the limit, if that is enough.

@@ -6,6 +6,7 @@ mod bundle;
 mod classic;
 mod confirm;
 mod draft;
+mod maintain;
 mod mend;
 mod pack;
 mod place;
@@ -23,7 +24,7 @@ use self::draft::{Draft, Entry, Mark};
 use crate::constraint::Pace;
 use crate::objective::Objective;
 use crate::policy::Algorithm;
-use crate::{Goal, HostId, PerHost, Plan, PowerState, Snapshot, Violation};
+use crate::{Goal, GuestId, HostId, PerHost, Plan, PowerState, Snapshot, Violation};
 
 /// What to do now. The same snapshot gives the same plan, and nothing is remembered between two.
 pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
@@ -37,6 +38,12 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
 fn plan_cluster(snapshot: &Snapshot<'_>) -> Plan {
     let (mut search, algorithm) = (Search::new(snapshot), snapshot.settings.policy.algorithm());
     let may_move = algorithm != Algorithm::PlaceOnly;
+    if snapshot.status.goal == Goal::Maintain {
+        search.empty_hosts_in_maintenance();
+        search.bring_guests_home();
+        search.open_required_hosts();
+        return search.into_plan();
+    }
     search.close_empty_hosts();
     if search.may_relieve {
         search.relieve_memory();
@@ -60,12 +67,13 @@ fn plan_cluster(snapshot: &Snapshot<'_>) -> Plan {
         (_, goal) => {
             search.relieve();
             match goal {
-                Goal::Relieve | Goal::Confirm => {}
+                Goal::Relieve | Goal::Maintain | Goal::Confirm => {}
                 Goal::Keep(hosts) => search.pack_onto(hosts as usize),
                 Goal::Pack => {
                     search.pack();
                     search.part_soft_rivals();
                     search.fill_the_spare();
+                    search.even_out_memory();
                 }
             }
         }
@@ -94,6 +102,8 @@ struct Search<'a> {
     homeless: Vec<Violation>,
     /// What kept a guest that breaks a rule from moving.
     obstacles: Vec<Violation>,
+    /// The guests that maintenance would move, and cannot.
+    left_behind: Vec<(GuestId, Violation)>,
 }
 
 impl<'a> Search<'a> {
@@ -112,6 +122,7 @@ impl<'a> Search<'a> {
             blockers: hosts.map(|_| None),
             homeless: Vec::new(),
             obstacles: Vec::new(),
+            left_behind: Vec::new(),
         }
     }
 

@@ -1,5 +1,5 @@
-//! Moves that only make the cluster sounder: parting guests that should stay apart, and giving a spare host its share.
-//! They need the packing window, wake no host, and keep N+1.
+//! Moves that only make the cluster sounder: parting guests that should stay apart, giving a spare host its share, and
+//! evening out memory. They need the packing window, wake no host, and keep N+1.
 
 use super::Search;
 use super::bundle::BundleId;
@@ -15,6 +15,12 @@ const NEARLY_EMPTY: f32 = 0.25;
 const FILLED: f32 = 0.6;
 /// A host that is less full than this has nothing to gain from sharing.
 const WORTH_SHARING: f32 = 1.0 / 3.0;
+/// Two hosts are far apart if their shares of memory in use differ by this much,
+const FAR_APART: f32 = 0.4;
+/// or by the first of these while the fuller is above the second.
+const APART_AND_FULL: (f32, f32) = (0.25, 0.8);
+/// They are brought this close, so that it takes much to part them again.
+const CLOSE: f32 = 0.2;
 
 impl Search<'_> {
     /// The shares of a host's cores and of its memory that these guests take now.
@@ -90,6 +96,46 @@ impl Search<'_> {
             if !donors.into_iter().any(|donor| self.even_out(donor, spare, None)) {
                 return;
             }
+        }
+    }
+
+    /// Evens out memory once two hosts are far apart. Only a host that packing would never empty is given guests, and
+    /// only while relief would find nothing to take back.
+    pub(super) fn even_out_memory(&mut self) {
+        let (hosts, status) = (self.serving(), self.snapshot.status);
+        let stays_on = |&host: &HostId| {
+            let has_duty = status.hosts[host].duty.as_ref().is_some_and(|duty| duty.is_lasting());
+            (has_duty || self.snapshot.fleet.hosts[host].always_on) && !status.is_being_emptied(host)
+        };
+        let mut takers: Vec<HostId> = hosts.iter().copied().filter(stays_on).collect();
+        takers.retain(|&host| self.snapshot.offers[host].peak < UNLIMITED);
+        if self.draft.moves > 0 || !self.may_choose {
+            return;
+        }
+        let (mut donors, mut has_begun) = (hosts, false);
+        loop {
+            let memory = |host: HostId| self.shares(&self.draft.placement.guests[host], host)[1];
+            let fullest = donors.iter().copied().max_by_key(|&host| memory(host).to_bits());
+            let Some((from, most)) = fullest.map(|host| (host, memory(host))) else { return };
+            let is_apart = |gap: f32| match has_begun {
+                true => gap > CLOSE,
+                false => gap > FAR_APART || gap > APART_AND_FULL.0 && most > APART_AND_FULL.1,
+            };
+            let mut emptier: Vec<HostId> =
+                takers.iter().copied().filter(|&host| is_apart(most - memory(host))).collect();
+            emptier.sort_by_key(|&host| memory(host).to_bits());
+            let is_evened = emptier.into_iter().any(|to| {
+                let (before, price) = (self.draft.scores[to].cost(), self.snapshot.settings.prices.moving);
+                let moved = self.attempt(|search| {
+                    require(
+                        search.even_out(from, to, Some(1)) && search.draft.scores[to].cost() - before < price / 4.0,
+                        (),
+                    )
+                });
+                moved.is_ok()
+            });
+            has_begun |= is_evened;
+            donors.retain(|&host| is_evened || host != from);
         }
     }
 

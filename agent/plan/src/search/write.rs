@@ -65,6 +65,7 @@ impl Search<'_> {
                 .into_iter()
                 .filter(|why| why.subject.guest().is_some_and(|guest| placement.misplaced(guest).is_some()))
                 .collect(),
+            left_behind: self.left_behind,
             overloaded,
             idle,
             exempt: exempt(placement),

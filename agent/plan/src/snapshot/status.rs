@@ -26,7 +26,7 @@ pub struct Status {
     pub standstill: Option<Standstill>,
 }
 
-/// What a plan is for. Every plan mends broken rules and relieves overloads.
+/// What a plan is for. Unless it is for maintenance alone, it mends broken rules and relieves overloads.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Goal {
     /// Also to empty the hosts that are not worth their power, and to switch them off.
@@ -36,6 +36,8 @@ pub enum Goal {
     Relieve,
     /// Also to pack onto so many hosts now, whatever it costs. None is switched off.
     Keep(u32),
+    /// Only to empty the hosts in maintenance, and to bring guests back to their `home`.
+    Maintain,
     /// No plan, but a last look at one step. Whether its guest should leave at all has been weighed.
     Confirm,
 }
@@ -136,6 +138,8 @@ pub struct GuestStatus {
     pub cannot_restart: Vec<HostId>,
     /// When it last moved. It stays put for the cool-down.
     pub moved: Option<Timestamp>,
+    /// The host that it is to return to after maintenance.
+    pub home: Option<HostId>,
     /// How long it has run.
     pub uptime_seconds: Option<u64>,
     /// What is known of its load apart from its history.

@@ -9,6 +9,7 @@ mod pilot;
 mod plan;
 mod release;
 mod request;
+mod roll;
 pub(super) mod status;
 pub(super) mod steer;
 mod wake;
@@ -37,8 +38,8 @@ pub(crate) enum Command {
     Resume(steer::OrderArgs),
     /// Show what was done to a cluster, why, and for whom
     Log(steer::LogArgs),
-    /// Empty a host and keep it empty, or give it back
-    Maintenance(maintenance::Args),
+    /// Empty a host and keep it empty, give it back, or take all hosts in turn
+    Maintenance(Box<maintenance::Args>),
     /// Switch on every host that Plimsoll switched off
     Wake(wake::Args),
     /// End the quarantine that a failed move or shutdown has left on a VM or host
