@@ -11,7 +11,7 @@ use plimsoll_data::{Cluster, ClusterError};
 use plimsoll_drivers::agents::{Agents, LiveAgents};
 use plimsoll_drivers::{hypervisor, switch};
 use plimsoll_site::{
-    Clock, DriverError, Examine, Hypervisor, Limits, Power, Standing, Survey, is_same_machine, minutes,
+    Boot, Clock, DriverError, Examine, Hypervisor, Limits, Power, Standing, Survey, is_same_machine, minutes,
 };
 
 use crate::advice::Memory;
@@ -67,6 +67,12 @@ impl Clock for SystemClock {
 
     fn sleep(&self, duration: Duration) {
         thread::sleep(duration);
+    }
+
+    fn boot(&self) -> Option<Boot> {
+        let seconds = fs::read_to_string("/proc/uptime").ok()?.split_once('.')?.0.parse().ok()?;
+        let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim().to_owned();
+        Some(Boot { id, time: self.now() - SignedDuration::from_secs(seconds) })
     }
 }
 
@@ -133,6 +139,7 @@ impl Site {
     /// Looks at the cluster, and brings `state` up to date with it.
     pub(crate) fn survey(&self, examine: Examine, state: &mut Standing) -> Result<Survey, DriverError> {
         let mut survey = self.hypervisor.survey(examine, &state.sleeping_hardware())?;
+        state.follow_clock(self.clock.boot());
         state.catch_up(&survey, &self.limits, self.clock.now());
         state.amend(&mut survey);
         Ok(survey)

@@ -49,6 +49,7 @@ impl Site {
     /// The state as last saved.
     pub fn status(&self) -> Result<Status, FileError> {
         let StateFile { mut standing, journal } = self.folder.state_file()?.unwrap_or_default();
+        standing.follow_clock(self.clock.boot());
         standing.expire(&self.limits, self.now());
         let (plan, progress) = journal.map(|journal| (journal.plan, journal.steps)).unzip();
         Ok(Status { standing: standing.under(self.folder.orders()?), plan, progress: progress.unwrap_or_default() })

@@ -92,9 +92,12 @@ impl<'a> Placement<'a> {
     }
 
     /// The MiB that a guest takes on a host: what was measured where it runs, and its peak anywhere else, since
-    /// balloons regrow and merged pages arrive unmerged.
+    /// balloons regrow and merged pages arrive unmerged. Huge pages count as used even while they are free.
     pub(crate) fn memory_taken(&self, guest: GuestId, host: HostId) -> i64 {
         let status = &self.snapshot.status.guests[guest];
+        if status.takes.iter().any(|need| need.facility == plimsoll_site::Facility::HugePages) {
+            return 0;
+        }
         status
             .memory_used_gib
             .filter(|_| status.location.host() == Some(host))

@@ -28,7 +28,7 @@ pub use health::{Ailment, Hazard};
 pub use host_state::{Condition, HostState, Maintenance, PowerState, Sighting};
 pub use hypervisor::{Abilities, Examine, Hypervisor, Route, Task, Whereabouts, candidates, is_same_machine};
 pub use limits::{Limits, minutes};
-pub use machine::{Clock, Lock, Volume};
+pub use machine::{Boot, Clock, Lock, Volume};
 pub use needs::{Doubts, Facility, Need, Offers};
 pub use orders::{Order, Orders, Reservation};
 pub use power::{Current, LastCheck, Power, Reading};

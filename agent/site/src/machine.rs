@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 /// The time.
 pub trait Clock {
@@ -14,6 +15,15 @@ pub trait Clock {
     /// The time since some fixed moment. Waits go by this, since it does not jump when the clock is set.
     fn steady(&self) -> Duration;
     fn sleep(&self, duration: Duration);
+    /// The machine's last boot, if the system tells.
+    fn boot(&self) -> Option<Boot>;
+}
+
+/// One boot of a machine, and when that was by its clock as it is set now. That changes only if the clock jumps.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Boot {
+    pub id: String,
+    pub time: Timestamp,
 }
 
 /// Held until it is dropped or the process ends.

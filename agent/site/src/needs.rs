@@ -70,6 +70,11 @@ impl Offers {
         self.names(facility).any(|offered| offered == name)
     }
 
+    /// The GiB that are free of what a guest needs, if that is known.
+    pub fn room_for(&self, need: &Need) -> Option<f64> {
+        self.0.get(&need.facility)?.as_ref().ok()?.get(&need.name).copied()
+    }
+
     /// For a sleeping host, which cannot be asked again. What is not remembered is looked at once it has been woken.
     pub fn forget_failures(&mut self) {
         self.0.retain(|_, listing| listing.is_ok());
@@ -81,7 +86,7 @@ impl Offers {
 }
 
 /// Something that a guest needs of a host.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Need {
     pub facility: Facility,
     pub name: String,
@@ -130,6 +135,7 @@ impl Guest {
     /// Keeps it from the hosts that lack something.
     pub fn require(&mut self, needs: &[Need], hosts: &BTreeMap<String, Hardware>, doubts: &mut Doubts) {
         let own = self.host.clone();
+        self.takes.extend(needs.iter().filter(|need| need.gib > 0.0).cloned());
         for (host, hardware) in hosts.iter().filter(|(host, _)| **host != own) {
             for &Need { facility, ref name, gib, to_start } in needs {
                 let bar =

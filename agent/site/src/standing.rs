@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{Bar, Hardware, Limits, Obstacle, Orders, Route, Survey};
+use crate::{Bar, Boot, Hardware, Limits, Obstacle, Orders, Route, Survey};
+
+/// For this long after its shutdown was given up on, an empty host that goes down is taken to have obeyed it.
+const LATEST_SHUTDOWN: SignedDuration = SignedDuration::from_hours(1);
 
 /// What is remembered about a cluster, and what has been asked for.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +39,12 @@ pub struct Standing {
     /// By id, the guests that maintenance has taken off their hosts.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub homes: BTreeMap<String, Home>,
+    /// The hosts that still ran when their shutdown was given up on, and may yet go down.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub laggards: BTreeMap<String, Sleeper>,
+    /// The clock by which the holds were set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boot: Option<Boot>,
     /// As last read from their own file.
     #[serde(skip)]
     pub orders: Orders,
@@ -108,6 +117,24 @@ impl Standing {
         self.sleepers.iter().map(|(name, sleeper)| (name.clone(), sleeper.hardware.clone())).collect()
     }
 
+    /// Moves every hold along with a jump of the clock, so that it lasts as long as it was meant to.
+    pub fn follow_clock(&mut self, boot: Option<Boot>) {
+        let jump = self.boot.as_ref().zip(boot.as_ref()).filter(|(old, new)| old.id == new.id);
+        let jump = jump.map(|(old, new)| new.time.duration_since(old.time));
+        let holds = [&mut self.kept_on, &mut self.quarantine, &mut self.barred_targets];
+        let ends = holds.into_iter().flat_map(|holds| holds.values_mut()).map(|hold| &mut hold.until);
+        let mut times: Vec<&mut Timestamp> =
+            ends.chain(&mut self.all_on_until).chain(self.moved.values_mut()).collect();
+        match jump {
+            _ if times.is_empty() && self.boot.is_none() => {}
+            Some(jump) if jump.abs() < SignedDuration::from_mins(1) => {}
+            _ => {
+                times.iter_mut().for_each(|time| **time = time.checked_add(jump.unwrap_or_default()).unwrap_or(**time));
+                self.boot = boot;
+            }
+        }
+    }
+
     /// What was stamped while the clock was ahead must not hold until the clock gets there again.
     fn come_back_to(&mut self, limits: &Limits, now: Timestamp) {
         let pasts = self.sleepers.values_mut().map(|sleeper| &mut sleeper.since).chain(self.moved.values_mut());
@@ -137,11 +164,22 @@ impl Standing {
     pub fn catch_up(&mut self, survey: &Survey, limits: &Limits, now: Timestamp) {
         self.come_back_to(limits, now);
         self.expire(limits, now);
+        // One that runs a guest again, or is in maintenance, goes down for reasons of its own.
+        let is_open = |host: &String, since: Timestamp| {
+            let is_used = survey.up(host).is_some() && survey.on(host).next().is_some();
+            !is_used && !self.orders.maintenance.contains_key(host) && now.duration_since(since).abs() < LATEST_SHUTDOWN
+        };
+        self.laggards.retain(|host, laggard| is_open(host, laggard.since));
+        let is_down = |host: &String, _: &mut Sleeper| survey.hosts.contains_key(host) && survey.up(host).is_none();
+        for (host, laggard) in self.laggards.extract_if(.., is_down) {
+            self.sleepers.entry(host).or_insert(Sleeper { since: now, ..laggard });
+        }
         for (host, sleeper) in self.sleepers.clone() {
             let overdue = now >= sleeper.since + limits.power;
             match (sleeper.phase, survey.up(&host).is_some()) {
                 (Phase::Stopping, true) if overdue => {
                     self.sleepers.remove(&host);
+                    self.laggards.insert(host.clone(), Sleeper { since: now, ..sleeper });
                     self.keep_on(&host, now + limits.quarantine, "it ignored a shutdown");
                 }
                 (Phase::Stopping, false) if overdue && !survey.partial => self.enter(&host, Phase::Asleep, now),
@@ -199,5 +237,48 @@ impl Standing {
 impl std::fmt::Display for Hold {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(f, "until {:.0}: {}", self.until, self.reason)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{DriverError, Host};
+
+    fn at(minutes: i64) -> Timestamp {
+        Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minutes)
+    }
+
+    #[test]
+    fn a_hold_follows_a_jump_of_the_clock_and_not_a_reboot() {
+        let (mut state, boot) =
+            (Standing::default(), |id: &str, minutes| Some(Boot { id: id.into(), time: at(minutes) }));
+        state.keep_on("h", at(100), "it failed");
+        for (id, booted, until) in [("a", 0, 100), ("a", 500, 600), ("b", 550, 600), ("b", 540, 590)] {
+            state.follow_clock(boot(id, booted));
+            assert_eq!(state.kept_on["h"].until, at(until));
+        }
+    }
+
+    #[test]
+    fn a_host_that_goes_down_late_is_still_ours_to_wake_but_not_hours_later() {
+        let limits = Limits::of(&plimsoll_data::Cluster::default());
+        let seeing = |host| Survey { hosts: [("h".into(), host)].into(), ..Survey::default() };
+        for (down, phase) in [(50, Some(Phase::Asleep)), (200, None)] {
+            let sleeper = Sleeper {
+                phase: Phase::Stopping,
+                since: at(0),
+                wake_at: None,
+                fault: None,
+                hardware: Hardware::default(),
+            };
+            let mut state = Standing { sleepers: [("h".into(), sleeper)].into(), ..Standing::default() };
+            state.catch_up(&seeing(Host::Up(Hardware::default())), &limits, at(30));
+            assert!(state.sleepers.is_empty());
+            for minutes in [down, down + 30] {
+                state.catch_up(&seeing(Host::Silent(DriverError::unconfirmed("off"))), &limits, at(minutes));
+            }
+            assert_eq!(state.sleepers.get("h").map(|sleeper| sleeper.phase), phase);
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use plimsoll_data::cluster::GuestKind;
 use serde::{Deserialize, Serialize};
 
-use crate::{Bar, DriverError, Duty, Obstacle, Offers, Omission, Standstill};
+use crate::{Bar, DriverError, Duty, Need, Obstacle, Offers, Omission, Standstill};
 
 /// All that a hypervisor knows of its cluster at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -105,6 +105,9 @@ pub struct Guest {
     pub hides_memory: bool,
     /// The size of the local disks that a move would copy.
     pub local_disk_gib: f64,
+    /// The huge pages and disk space that a move uses up on its target.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub takes: Vec<Need>,
 }
 
 /// The votes of every member, including those that the cluster file leaves out.

@@ -21,6 +21,12 @@ pub use self::journal::{Journal, Unsaved};
 pub use self::open::{Lock, OpenError};
 pub use self::transfer::Seeded;
 
+/// The name of the setting in which a pilot keeps its own record.
+pub const TALLY: &str = "pilot";
+
+/// By id, each guest's hosts, each with the first step there.
+pub type Stays = std::collections::BTreeMap<String, Vec<(Slot, String)>>;
+
 const BLOCK_SLOTS: u32 = 32;
 
 #[derive(Debug, thiserror::Error)]
@@ -84,6 +90,15 @@ impl Store {
 
     pub fn model(&self, id: &str) -> Result<Option<Fitted>> {
         self.json("SELECT fitted FROM model JOIN vm ON key = vm WHERE id = ?1", id)
+    }
+
+    /// Where each guest has run, as far as a pilot has seen.
+    pub fn stays(&self) -> Result<Stays> {
+        #[derive(serde::Deserialize)]
+        struct Tally {
+            stays: Stays,
+        }
+        Ok(self.setting::<Tally>(TALLY)?.map(|tally| tally.stays).unwrap_or_default())
     }
 
     pub fn setting<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>> {

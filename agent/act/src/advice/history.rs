@@ -16,7 +16,7 @@ use plimsoll_model::contention::Placements;
 use plimsoll_model::{Fitted, Kind, Models, Outcome};
 use plimsoll_plan::History;
 use plimsoll_site::{Guest, Survey, one_line};
-use plimsoll_store::Store;
+use plimsoll_store::{Stays, Store};
 
 use super::{PlanError, Request, View};
 use crate::site::Site;
@@ -110,6 +110,11 @@ impl<'a> View<'a> {
         let guests = hosts.iter().flat_map(|host| survey.on(host)).filter(|guest| seen.insert(&guest.id));
         let (with_agent, without): (Vec<&Guest>, Vec<&Guest>) =
             guests.partition(|guest| agents.contains_key(&guest.host));
+        if site.history_folder().exists() {
+            // Without them, each VM is taken to have been where it is.
+            let store = Store::open(&site.history_folder(), DEFAULT_STEP_SECONDS);
+            series.stays = store.ok().and_then(|store| store.stays().ok()).unwrap_or_default();
+        }
         for guest in with_agent {
             if let Some((_, record)) = memory.records.get(&guest.id).filter(|(_, record)| record.step_seconds == step) {
                 series.add(guest, &record.samples, record.fitted.as_ref());
@@ -223,6 +228,8 @@ fn regridded(samples: Vec<Sample>, from: u32, to: u32) -> Vec<Sample> {
 struct Series {
     grid: Grid,
     with_memory: bool,
+    /// Ready is learned from the load of the host that a VM was on at the time.
+    stays: Stays,
     /// For risk. The agents' own figure is the best, since they saw who shared the host.
     demand: Vec<Vm>,
     /// For learning Ready, which demand already contains.
@@ -239,6 +246,7 @@ impl Series {
         Ok(Self {
             grid,
             with_memory,
+            stays: Stays::new(),
             demand: Vec::new(),
             usage: Vec::new(),
             models: Models::new(Kind::Default, step, zone),
@@ -246,10 +254,16 @@ impl Series {
     }
 
     fn add(&mut self, guest: &Guest, samples: &[Sample], fitted: Option<&data::Fitted>) {
+        let stays = self.stays.get(&guest.id).map_or(&[][..], Vec::as_slice);
+        let mut hosts = Timeline::constant(stays.first().map_or(&guest.host, |(_, host)| host).clone());
+        for (first, host) in stays {
+            let begun = Timestamp::from_second((i64::from(first.0) - 1) * i64::from(DEFAULT_STEP_SECONDS) + 1);
+            hosts.set(self.grid.count_before(begun.unwrap_or_default()), host.clone());
+        }
         let vm = |load: fn(&Sample) -> Option<f32>| Vm {
             id: guest.id.clone(),
             vcpus: Some(guest.vcpus),
-            host: Timeline::constant(guest.host.clone()),
+            host: hosts.clone(),
             ..Vm::new(&guest.name, data::series(self.grid, samples, load))
         };
         let used = data::optional_series(self.grid, samples, |sample| sample.memory_gib.filter(|_| self.with_memory));

@@ -63,6 +63,7 @@ impl Look {
             return Err(FileError::Content { path, problem: "it lists no [[host]]".into() }.into());
         }
         let (mut standing, mut now) = (site.folder.state()?, site.now());
+        standing.follow_clock(site.clock.boot());
         standing.expire(&site.limits, now);
         let survey = match source {
             Source::Files => None,

@@ -47,6 +47,7 @@ impl Look {
     /// The text of a survey file; none if the look was at the files alone.
     pub fn saved(&self) -> Option<io::Result<String>> {
         let (survey, mut standing) = (self.survey.clone()?, self.standing.clone());
+        standing.boot = None;
         // These may quote a power command, and so its secret.
         let faults = standing.sleepers.values_mut().filter_map(|sleeper| sleeper.fault.as_mut());
         let reasons = standing.kept_on.values_mut().map(|hold| &mut hold.reason);

@@ -169,7 +169,7 @@ fn a_pilot_that_cannot_plan_for_an_hour_wakes_its_sleepers() {
 fn a_running_pilot_restores_a_deleted_state_folder() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state");
-    let (lab, mut pilot) = Lab::asleep(|simulated| Site::simulated(&simulated, &path));
+    let (lab, mut pilot) = Lab::asleep(|simulated| Site::simulated(simulated, &path));
     Site::simulated(&lab.simulated, &path).enter_maintenance("h4", "ada").unwrap();
     lab.cycle(&mut pilot).unwrap();
     fs::remove_dir_all(&path).unwrap();

@@ -67,7 +67,7 @@ impl Run {
     /// One cycle, with a new pilot if the last was killed. `None` if this one was killed too.
     fn cycle(&mut self) -> Option<Result<(), String>> {
         let (simulated, request) = (&self.simulated, request(&self.power));
-        let pilot = self.pilot.get_or_insert_with(|| Pilot::on(Site::in_memory(&simulated), true, request).unwrap());
+        let pilot = self.pilot.get_or_insert_with(|| Pilot::on(Site::in_memory(simulated), true, request).unwrap());
         let outcome = unless_killed(|| pilot.cycle(Ok(request)).map_err(|error| error.to_string()));
         if outcome.is_none() {
             self.pilot = None;

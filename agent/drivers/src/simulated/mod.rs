@@ -12,7 +12,7 @@ use std::{panic, thread};
 
 use jiff::Timestamp;
 use plimsoll_data::Cluster;
-use plimsoll_site::{Clock, DriverError, Power, Route};
+use plimsoll_site::{Boot, Clock, DriverError, Power, Route};
 
 use self::disk::Files;
 
@@ -220,5 +220,9 @@ impl Clock for Simulated {
 
     fn sleep(&self, duration: Duration) {
         Self::sleep(self, duration);
+    }
+
+    fn boot(&self) -> Option<Boot> {
+        Some(Boot { id: "simulated".into(), time: self.with_world(|world| timestamp(world.skew)) })
     }
 }

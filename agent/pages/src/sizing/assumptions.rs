@@ -6,7 +6,7 @@ use plimsoll_plan::ASSUMED_WATTS;
 use plimsoll_plan::sizing::Doubt;
 
 use super::SizeReport;
-use crate::wording::{lasting, listed, rough};
+use crate::wording::{listed, rough};
 
 const NAMED: usize = 5;
 
@@ -19,14 +19,7 @@ pub const UNASKED: &str = "the hypervisor was not asked, so each VM is taken to 
 #[must_use]
 pub fn doubt(doubt: &Doubt) -> String {
     match doubt {
-        Doubt::Short(days) => format!(
-            "the history has only {}; two weeks show weekly jobs, and only a month shows monthly ones",
-            lasting(days * 86_400.0)
-        ),
-        Doubt::Coarse(seconds) => format!(
-            "each sample is a mean over {}, which hides bursts: real peaks are higher, and so is unmet demand",
-            lasting((*seconds).into())
-        ),
+        Doubt::History(doubt) => crate::evidence::doubt(doubt, &jiff::tz::TimeZone::UTC),
         Doubt::Unmeasured(vms) => {
             format!("with no history, these VMs count as busy for each vCPU as the others: {}", listed(vms, NAMED))
         }

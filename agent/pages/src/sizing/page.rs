@@ -1,6 +1,7 @@
 //! The page of `size`. Its first sheet has the answer, the savings and the history; the evidence and the moves follow.
 
 use maud::{Markup, html};
+use plimsoll_data::evidence::Doubt::{Coarse, Gaps, Old, Saturated};
 use plimsoll_plan::sizing::{Answer, Doubt, Outcome, Sizing, YearOfHosts};
 
 use super::{Scenario, SizeReport, doubt, prices, total};
@@ -42,8 +43,14 @@ pub fn page(reports: &[SizeReport]) -> String {
 impl SizeReport<'_> {
     fn body(&self) -> Markup {
         let paragraphs = |sentences: Vec<String>| html! { @for sentence in sentences { p { (sentence) } } };
-        let coarse =
-            self.case.doubts.iter().filter(|found| matches!(found, Doubt::Coarse(_) | Doubt::Unasked | Doubt::Untied));
+        let coarse = self.case.doubts.iter().filter(|found| {
+            matches!(
+                found,
+                Doubt::History(Old { .. } | Gaps { .. } | Coarse { .. } | Saturated(_))
+                    | Doubt::Unasked
+                    | Doubt::Untied
+            )
+        });
         let coarse = coarse.map(|found| format!("Take care: {}.", doubt(found)));
         html! {
             (answer(&self.answer().into_iter().chain(coarse).map(|it| it.replace('`', "")).collect::<Vec<_>>()))

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_core::units::Slot;
 use plimsoll_site::{Phase, Standing};
-use plimsoll_store::Store;
+use plimsoll_store::{Stays, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::board::{Guest, STEP, slot_at};
@@ -22,7 +22,7 @@ pub(crate) struct Tally {
     /// For each host, when each recent sleep began and when it was last seen to go on.
     sleeps: BTreeMap<String, Vec<(Timestamp, Timestamp)>>,
     /// For each guest, its hosts, each with the first step there.
-    stays: BTreeMap<String, Vec<(Slot, String)>>,
+    stays: Stays,
     /// The last step in which each guest that has gone was seen.
     gone: BTreeMap<String, Slot>,
 }
@@ -36,7 +36,7 @@ impl Default for Tally {
 
 impl Tally {
     /// Its name among the store's settings.
-    pub(crate) const NAME: &str = "pilot";
+    pub(crate) const NAME: &str = plimsoll_store::TALLY;
 
     pub(crate) fn load(store: &Store) -> Result<Self> {
         let Some(stored) = store.setting::<serde_json::Value>(Self::NAME)? else { return Ok(Self::default()) };

@@ -122,7 +122,11 @@ fn restart(
     let group = |guest: &GuestId| (at.fleet.guests[*guest].together.ok_or(*guest), at.host_of[*guest]);
     lost.sort_by_key(group);
     let mut bundles: Vec<&[GuestId]> = lost.chunk_by(|a, b| group(a) == group(b)).collect();
-    bundles.sort_by_key(|guests| Reverse((guests.iter().any(|&guest| is_choosy(at, guest)), at.need(guests).peak)));
+    // Ties go by name, which a guest has before it has an id, so that `place` foresees the same order.
+    bundles.sort_by_cached_key(|guests| {
+        let name = guests.iter().map(|&guest| &at.fleet.guests[guest].name).min();
+        (Reverse((guests.iter().any(|&guest| is_choosy(at, guest)), at.need(guests).peak)), name)
+    });
     lost.iter().rev().for_each(|&guest| trial.put(guest, None));
     let mut stranded = Vec::new();
     for guests in bundles {

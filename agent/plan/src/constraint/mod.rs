@@ -166,6 +166,7 @@ constraints! {
     stuck::Stuck,
     width::Width,
     compatibility::Compatibility,
+    stock::Stock,
     host_rule::HostRule,
     anti_affinity::AntiAffinity,
     affinity::Affinity,

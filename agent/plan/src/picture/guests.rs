@@ -46,6 +46,7 @@ fn entry(sources: Sources<'_>, guest: &Guest) -> Entry {
         uptime_seconds: guest.uptime_seconds,
         memory_used_gib: guest.memory_used_gib,
         local_disk_gib: guest.local_disk_gib,
+        takes: guest.takes.clone(),
         hides_memory: guest.hides_memory,
         ..GuestStatus::default()
     };

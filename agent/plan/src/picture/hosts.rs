@@ -44,6 +44,7 @@ pub(super) fn statuses(
         state
     };
     let states: Vec<HostState> = cluster.hosts.iter().enumerate().map(state).collect();
+    let has_takers = guests.iter().any(|guest| !guest.takes.is_empty());
     let status = |(spec, state): (&HostSpec, &HostState)| {
         let (name, agent) = (&spec.name, readings.agents.get(&spec.name));
         let said = agent.and_then(|agent| agent.as_ref().ok());
@@ -70,6 +71,7 @@ pub(super) fn statuses(
             cpus: hardware(sources, name).map(|hardware| hardware.cpus),
             capacity: said.and_then(|said| said.capacity),
             memory_free_gib: memory.map(|(installed, used)| MOST_MEMORY_USED * installed - used),
+            offers: hardware(sources, name).filter(|_| has_takers).map(|it| it.offers.clone()).unwrap_or_default(),
             risk: said.filter(is_current).and_then(|said| said.risk),
             saturated: readings.saturated.contains(name),
             unmeasured: agent.and_then(|agent| agent.as_ref().err().cloned()),

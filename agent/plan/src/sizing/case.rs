@@ -1,17 +1,18 @@
 //! What is sized: the VMs that exist at the end of a history, with their demand, and the hosts that there are.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use plimsoll_data::cluster::{HostSpec, VmSpec};
-use plimsoll_data::evidence::{Evidence, Standing};
+use plimsoll_data::evidence::{self, Evidence, Standing};
 use plimsoll_data::{Cluster, Grid, MEMORY_USED, Timeline, Trace, Vm};
 use plimsoll_site::{Omission, Survey};
 
 use super::SizingError;
 use super::growth::Rates;
-use super::loads::Loads;
+use super::loads::{Loads, highest};
 use super::today::{Note, Shelved, settle, shelved};
 use crate::constraint::fewest_voting_hosts;
 use crate::picture::require_clusters;
@@ -24,18 +25,12 @@ use crate::{
 const LEAST_SAMPLES: usize = 12;
 /// The last third of the history is kept for the check, but no more than this.
 const CHECKED_DAYS: usize = 7;
-/// A shorter history has not shown each day of the week twice.
-const ENOUGH_DAYS: f64 = 13.9;
-/// Means over longer steps hide bursts.
-const FINE_SECONDS: u32 = 600;
 
 /// Where a result rests on less than the operator may think. VMs and hosts go by their names.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Doubt {
-    /// The history has only this many days.
-    Short(f64),
-    /// Its samples are means over this many seconds.
-    Coarse(u32),
+    /// The history cannot tell something.
+    History(evidence::Doubt),
     /// These VMs have no sample, and are taken to be as busy for each vCPU as the others.
     Unmeasured(Vec<String>),
     /// These VMs have history, but no longer run, so they are left out.
@@ -73,7 +68,7 @@ pub struct Case {
     pub verifies: bool,
     /// The cluster file, with rules that hold for the same VMs when those of `cluster` are written into it.
     pub(super) file: Cluster,
-    /// The demand of each VM of the cluster, with its gaps.
+    /// The demand that hosts must provide for, for each VM of the cluster.
     pub(super) histories: Vec<Vm>,
     /// For each VM.
     pub(super) notes: Vec<Note>,
@@ -161,7 +156,8 @@ impl Case {
             spec.cluster = guest.cluster.and_then(|cluster| picture.fleet.clusters.get(cluster)).cloned();
         }
         case.retain(&exists);
-        case.doubts = case.find_doubts(gone.map(|(_, vm)| vm.name.clone()).collect());
+        case.provide_for(exists.ids().filter(|&guest| exists[guest]).map(|guest| positions[guest.0]).collect());
+        case.doubts = case.find_doubts(sources.now, gone.map(|(_, vm)| vm.name.clone()).collect());
         case.doubts.extend(doubts_of_sight(sources, picture.strangers));
         case.assume_the_unmeasured()?;
         case.note_memory_peaks()?;
@@ -207,6 +203,19 @@ impl Case {
         (self.histories, self.notes) = (kept(&self.histories, wanted), kept(&self.notes, wanted));
     }
 
+    /// Puts what hosts must provide for in place of what was measured. `positions` are the VMs' in the evidence.
+    fn provide_for(&mut self, positions: Vec<Option<usize>>) {
+        let mut clusters = BTreeMap::<&Option<String>, (Vec<usize>, Vec<usize>)>::new();
+        for (vm, position) in positions.into_iter().enumerate().filter_map(|(vm, position)| Some((vm, position?))) {
+            clusters.entry(&self.cluster.vms[vm].cluster).or_default().extend([(vm, position)]);
+        }
+        for (vms, positions) in clusters.into_values() {
+            vms.into_iter()
+                .zip(self.evidence.loads(&positions))
+                .for_each(|(vm, loads)| self.histories[vm].usage = loads);
+        }
+    }
+
     /// Whoever wants no spare, and has no quorum to spare today, is not told to buy a host for its vote.
     fn excuse_quorum(&mut self) {
         let hosts = Vec::from_iter(self.status.hosts.ids());
@@ -215,7 +224,7 @@ impl Case {
         }
     }
 
-    /// Each VM's peak of used memory, where the planner would let overcommit rest on it.
+    /// Each VM's highest used memory in all the history, where the planner would let overcommit rest on that figure.
     fn note_memory_peaks(&mut self) -> Result<(), SizingError> {
         if self.cluster.rules.memory_overcommit > 1.0 {
             let (trace, mut fleet) = (self.trace()?, Fleet::new(&self.cluster));
@@ -224,31 +233,43 @@ impl Case {
             let status = Status { now: self.grid.time(self.grid.len() - 1), ..self.status.clone() };
             let outlook = Outlook::new(&history, &fleet, &status, &Settings::under(Static));
             let outlook = outlook.map_err(|error| SizingError::Replay(error.to_string()))?;
-            self.notes
-                .iter_mut()
-                .zip(outlook.loads.iter())
-                .for_each(|(note, load)| note.memory_peak = load.memory_peak_gib);
+            let is_unfit = |name: &String| {
+                self.doubts.iter().any(|doubt| {
+                    use evidence::Doubt::{ActiveMemory, ZeroMemory};
+                    matches!(doubt, Doubt::History(ZeroMemory(vms) | ActiveMemory(vms)) if vms.contains(name))
+                })
+            };
+            for ((note, load), vm) in self.notes.iter_mut().zip(outlook.loads.iter()).zip(&self.histories) {
+                let ever = vm.memory_used().map_or(0.0, highest);
+                note.memory_peak =
+                    load.memory_peak_gib.filter(|_| !is_unfit(&vm.name)).map(|peak| peak.max(ever.into()));
+            }
         }
         Ok(())
     }
 
-    fn find_doubts(&self, gone: Vec<String>) -> Vec<Doubt> {
-        let (cluster, step) = (&self.cluster, self.grid.step_seconds());
+    fn find_doubts(&self, now: Timestamp, gone: Vec<String>) -> Vec<Doubt> {
+        let cluster = &self.cluster;
         let no_limit = cluster.hosts.iter().any(|host| host.memory_gib.is_none());
         let unsized_vms = cluster.vms.iter().filter(|vm| no_limit || vm.memory_gib.is_none());
         let unmeasured = self.histories.iter().filter(|vm| vm.lifetime().is_none());
 
         let if_any = |names: Vec<String>| (!names.is_empty()).then_some(names);
         let doubts = [
-            (self.grid.days() < ENOUGH_DAYS).then(|| Doubt::Short(self.grid.days())),
-            (step > FINE_SECONDS).then_some(Doubt::Coarse(step)),
             if_any(unsized_vms.map(|vm| vm.name.clone()).collect()).map(Doubt::NoMemory),
             if_any(unmeasured.map(|vm| vm.name.clone()).collect()).map(Doubt::Unmeasured),
             if_any(gone).map(Doubt::Gone),
             if_any(self.resting.clone()).map(Doubt::Maintenance),
             cluster.rules.ready_limit.map(|_| Doubt::ReadyLimit),
         ];
-        doubts.into_iter().flatten().collect()
+        let matters = |doubt: &evidence::Doubt| match doubt {
+            // The picture knows better who is there.
+            evidence::Doubt::Unmeasured(_) | evidence::Doubt::Gone { .. } => false,
+            evidence::Doubt::ZeroMemory(_) | evidence::Doubt::ActiveMemory(_) => cluster.rules.memory_overcommit > 1.0,
+            _ => true,
+        };
+        let of_history = self.evidence.doubts(now).into_iter().filter(matters).map(Doubt::History);
+        of_history.chain(doubts.into_iter().flatten()).collect()
     }
 
     fn assume_the_unmeasured(&mut self) -> Result<(), SizingError> {

@@ -1,7 +1,7 @@
 //! Where things stand at one moment: what a survey of a live cluster finds, or a replay keeps track of.
 
 use jiff::Timestamp;
-use plimsoll_site::{Bar, Duty, Maintenance, Obstacle, PowerState, Standstill};
+use plimsoll_site::{Bar, Duty, Maintenance, Need, Obstacle, Offers, PowerState, Standstill};
 
 use crate::{HostId, PerGuest, PerHost, Reason, Step};
 
@@ -68,6 +68,8 @@ pub struct HostStatus {
     pub capacity: Option<f64>,
     /// The memory that it can still give before it runs short. Below zero it is short.
     pub memory_free_gib: Option<f64>,
+    /// Its free huge pages and disk space, if any guest would take some.
+    pub offers: Offers,
     /// What its agent says.
     pub risk: Option<StatedRisk>,
     /// It has been saturated for the last minute.
@@ -148,6 +150,8 @@ pub struct GuestStatus {
     pub memory_used_gib: Option<f64>,
     /// The local disks that a move would copy.
     pub local_disk_gib: f64,
+    /// The huge pages and disk space that a move uses up on its target.
+    pub takes: Vec<Need>,
     /// Whether its host's figures for used memory leave much out.
     pub hides_memory: bool,
 }

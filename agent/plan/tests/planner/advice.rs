@@ -253,7 +253,11 @@ fn the_host_that_place_names_breaks_no_rule_and_costs_no_failover() {
             "{:?} after {broken:?}",
             checker.broken()
         );
-        assert!(after.iter().all(|vm| before.contains(vm) || *vm == new.name), "{after:?} against {before:?}");
+        assert!(
+            after.iter().all(|vm| before.contains(vm) || *vm == new.name),
+            "{after:?} against {before:?}: {berth:?} {new:?} {:?}",
+            world.file.anti_affinity
+        );
         assert!(after.iter().all(|vm| berth.warnings.iter().any(|warning| warning.contains(vm))), "{berth:?}");
         placed += 1;
     }

@@ -5,6 +5,7 @@ mod checker;
 mod clusters;
 mod field_cases;
 mod gentleness;
+mod maintenance;
 mod memory;
 mod policies;
 mod random;

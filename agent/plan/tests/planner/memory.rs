@@ -125,12 +125,12 @@ fn used_memory_that_stops_coming_moves_nothing_and_is_reported() {
 }
 
 #[test]
-fn a_host_in_maintenance_that_cannot_be_emptied_is_still_relieved() {
+fn a_host_in_maintenance_that_cannot_be_emptied_still_loses_all_that_can_move() {
     let mut scene = holding(2, &[&[1.0, 60.0, 60.0], &[], &[]]);
     (scene.cluster.hosts[0].maintenance, scene.cluster.vms[0].pinned) = (true, true);
     (0..2).for_each(|_| _ = scene.steady(0, 9.0));
     assert_eq!(
         scene.plan().moves().map(|moved| moved.reason).collect::<Vec<_>>(),
-        [Reason::Rule(Rule::Memory), Reason::Overload]
+        [Reason::Rule(Rule::Memory), Reason::Maintenance, Reason::Maintenance, Reason::Maintenance]
     );
 }

@@ -65,7 +65,5 @@ impl CaseArgs {
 }
 
 fn warn<'a>(doubts: impl IntoIterator<Item = &'a Doubt>) {
-    // Reading the history has warned of coarse samples.
-    let others = doubts.into_iter().filter(|doubt| !matches!(doubt, Doubt::Coarse(_)));
-    others.for_each(|doubt| tracing::warn!("{}", printable(&plimsoll_pages::sizing::doubt(doubt))));
+    doubts.into_iter().for_each(|doubt| tracing::warn!("{}", printable(&plimsoll_pages::sizing::doubt(doubt))));
 }

@@ -1,0 +1,35 @@
+//! What leaves a host in maintenance, and where it goes.
+
+use plimsoll_plan::policy::JointHistory;
+use plimsoll_plan::{Goal, GuestId, HostId, Rule};
+use plimsoll_site::{Facility, Need};
+
+use crate::scene::{Scene, moves, under};
+
+/// Three VMs of 8 GiB on the first of three hosts, which is in maintenance.
+fn draining() -> Scene {
+    let mut scene = Scene::of_days(3);
+    scene.cluster.spare_hosts = 0;
+    for host in 0..3 {
+        scene.host(16.0).maintenance = host == 0;
+        scene.steady(0, 0.5).memory_gib = Some(8.0);
+    }
+    scene
+}
+
+#[test]
+fn huge_pages_are_counted_across_a_plan_and_not_again_as_memory() {
+    let scene = draining();
+    let (mut status, pages) = (scene.status(), Need { gib: 8.0, ..Need::new(Facility::HugePages, "2048 KiB") });
+    status.goal = Goal::Maintain;
+    for id in 0..3 {
+        status.guests[GuestId(id)].takes = vec![pages.clone()];
+        status.hosts[HostId(id)].memory_free_gib = Some(2.0);
+        status.hosts[HostId(id)].offers.measure(pages.facility, Ok::<_, String>([(pages.name.clone(), 12.0)]));
+    }
+    let plan = scene.plan_for(&status, &under(JointHistory));
+    let mut targets: Vec<usize> = moves(&plan).into_iter().map(|(_, to)| to).collect();
+    targets.sort_unstable();
+    assert_eq!(targets, [1, 2]);
+    assert_eq!(Vec::from_iter(plan.left_behind.iter().map(|(_, why)| why.rule())), [Rule::Stock]);
+}
