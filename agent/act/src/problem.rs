@@ -31,7 +31,7 @@ pub enum Problem {
     Unusable(Finding),
     /// Guests cannot leave a host for want of memory.
     #[error(
-        "to empty {host}, shut down the {gib:.0} GiB of guests that find no room, or as much on another host; or allow `memory_overcommit` in [rules]"
+        "to empty {host}, shut down the {gib:.0} GiB of guests that find no room, or as much on another host; `memory_overcommit` in [rules] makes room too, once a pilot has measured their use for three days"
     )]
     NoRoom {
         /// The host in maintenance.

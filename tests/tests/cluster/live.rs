@@ -165,7 +165,10 @@ fn an_idle_host_sleeps_until_rising_risk_wakes_it_to_relieve_the_other() {
     ids.iter().for_each(|guest| lab.hosts[0].set_load(guest, Load::Spinning));
     says(&plan_until(&sandbox, "from h1 to h2: h1's risk falls"), &["1. wake h2"]);
     let pilot = "pilot --once --cluster cluster.toml --moves --power h2";
-    let woken = bmc.during(pilot, "On", || lab.hosts[1].start_daemon());
+    // The pilot plans afresh, and a risk that has only just passed the limit may be under it again.
+    let woken = wait_for("the wake", || {
+        Some(bmc.during(pilot, "On", || lab.hosts[1].start_daemon())).filter(|run| run.code != Some(0) || bmc.is("On"))
+    });
     assert_eq!(woken.code, Some(0), "{}", woken.stderr);
     assert_eq!([0, 1].map(|host| lab.hosts[host].guests().len()), [1, 1], "{}", woken.stderr);
     let moved = usize::from(lab.hosts[1].guests() == [names[1]]);

@@ -68,6 +68,22 @@ fn a_container_restarts_elsewhere_only_where_a_rule_allows_it_and_comes_back() {
 }
 
 #[test]
+fn a_vm_that_made_room_returns_too_and_a_token_that_only_watches_marks_no_host() {
+    let mut pve = dealt(3, 3, 32);
+    pve.vm("vm2").gib = 4;
+    pve.vm("vm0").preconditions = json!({"not_allowed_nodes": {"pve3": {"unavailable_storages": ["zfs"]}}});
+    let site = Site::new(pve);
+    let before = places(&site);
+    site.pve().granted = Some("Sys.Audit VM.Audit SDN.Audit Datastore.Audit".split(' ').map(String::from).collect());
+    run(&site, "enter pve1").fails_with("pve1 was not put in maintenance");
+    site.pve().granted = None;
+    run(&site, "enter pve1").succeeds();
+    assert_eq!(site.changes(), ["move vm1 to pve3", "move vm0 to pve2"]);
+    run(&site, "exit pve1 --return").succeeds();
+    assert_eq!(places(&site), before);
+}
+
+#[test]
 fn a_replicated_vm_goes_to_its_replica_unasked() {
     let mut pve = quiet(3);
     pve.vm("vm2").preconditions = json!({"local_disks": [{"volid": "database:vm-101-disk-0", "replicate": 1}]});

@@ -31,7 +31,7 @@ fn the_readmes_lines_lead_from_one_address_to_an_approved_move() {
         let rights = printed.split_once("--privs ").unwrap().1.lines().next().unwrap();
         site.pve().granted.get_or_insert_default().extend(rights.split(',').map(String::from));
     };
-    grant(&sandbox.run(&format!("init {url}")).stdout);
+    grant(&sandbox.run(&format!("init {url} -o live.toml")).stdout);
     remember(2.0, 1800, 14 * 48);
     let introduced = sandbox.run(init).succeeds();
     says(&introduced, &["Hosts: 4", "it can only watch"]);

@@ -44,6 +44,9 @@ fn money_and_co2_agree_with_the_sum() {
     ] {
         assert!((found.as_f64().unwrap() - expected).abs() < 1e-6, "{found} is not {expected}");
     }
+    let bought = |price| fixed(&sandbox, &format!("--buy cores=8,memory_gib=64{price}"))["saving"].clone();
+    assert_eq!(bought(",price=15000")["ownership"], ownership - 3.0 * (15_000.0 / 5.0 - 2000.0));
+    assert!(bought("")["money"].is_null() && bought("")["ownership"].is_null());
     let page = sandbox.read("page.html");
     assert!(page.find("saves 10,226 EUR a year").unwrap() < page.find("<svg").unwrap());
     assert!(page.contains("1.6 t of CO2") && page.contains("0.25 EUR") && page.contains("100 W idle"));
@@ -188,6 +191,7 @@ fn slips_are_refused_with_their_cause() {
         ("--grow 0.2", "with its % sign"),
         ("--add vm11=2", "did you mean \"vm1\""),
         ("--lose node", "there is no host"),
+        ("--buy cores=64,memory_gib=256,price=-1", "not negative"),
         ("--buy cores=64", "both cores and memory_gib"),
         ("--buy cores=2,memory_gib=64", "no host can take vm"),
         ("--until 2026-03-02T02:00:00Z", "only 4 samples"),

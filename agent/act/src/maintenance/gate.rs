@@ -3,7 +3,7 @@
 use std::slice;
 
 use plimsoll_plan::Goal;
-use plimsoll_site::{Ailment, Duty, Examine, Hazard, Host, Order, Standing, Survey};
+use plimsoll_site::{Ailment, Duty, Examine, Hazard, Host, Intent, Order, Standing, Survey};
 
 use super::{MaintenanceError, joined};
 use crate::advice::View;
@@ -22,8 +22,26 @@ impl Site {
         let Some(survey) = survey.ok().filter(|survey| survey.up(host).is_some()) else { return Ok(()) };
         match &self.hazards(&survey, &state, slice::from_ref(host), true)?[..] {
             [] => Ok(()),
-            hazards => Err(MaintenanceError::Refused(format!("{host} must not go down now: {}", joined(hazards)))),
+            hazards => Err(MaintenanceError::Refused(format!(
+                "{host} must not go down now{}: {}",
+                self.those_held(&state),
+                joined(hazards)
+            ))),
         }
+    }
+
+    /// Refuses if no VM could be moved at all, as with credentials that only watch.
+    pub fn may_move(&self) -> Result<(), MaintenanceError> {
+        let findings = self.hypervisor.check(Intent { moves: true, ..Intent::default() });
+        let faults = joined(findings.iter().filter(|finding| finding.is_fatal()));
+        if faults.is_empty() { Ok(()) } else { Err(MaintenanceError::Refused(faults)) }
+    }
+
+    /// A clause that names the hosts in maintenance, if there are any.
+    pub(super) fn those_held(&self, state: &Standing) -> String {
+        let held = self.cluster.hosts.iter().filter(|host| state.maintenance(host).is_some());
+        let names = plimsoll_data::some_of(held.map(|host| &*host.name));
+        names.map(|names| format!(", with {names} in maintenance already")).unwrap_or_default()
     }
 
     /// The state as it would be with these hosts in maintenance.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::slice;
 
-use plimsoll_site::{Examine, Hazard, PowerState, Route};
+use plimsoll_site::{Examine, Hazard, Home, PowerState, Route};
 use serde::Serialize;
 
 use super::{MaintenanceError, joined};
@@ -87,6 +87,14 @@ impl Site {
     /// Empties a host in maintenance as far as it can be.
     pub fn vacate(&self, session: &mut Session, host: &String, request: Request) -> Result<Vacancy, MaintenanceError> {
         let (moved, plan) = self.maintain(session, &BTreeMap::new(), request)?;
+        // Guests that made room for this host's are to return with them.
+        for route in moved.iter().filter(|route| route.from != *host) {
+            let home = Home { host: route.from.clone(), left: self.now() };
+            if !self.in_maintenance(&route.from, session.state()) {
+                session.ledger.state.homes.insert(route.vm.clone(), home);
+            }
+        }
+        session.ledger.save_if_possible();
         Ok(Vacancy { moved, ..self.vacancy(host, &plan)? })
     }
 
@@ -137,9 +145,13 @@ impl Site {
         Ok(Vacancy { safe_to_reboot: vacancy.staying.is_empty() && hazards.is_empty(), ..vacancy })
     }
 
-    /// Brings back the guests that left a host for its maintenance.
+    /// Brings back the guests that left a host for its maintenance, and those that made room for them.
     pub fn refill(&self, session: &mut Session, host: &str, request: Request) -> Result<Homecoming, MaintenanceError> {
-        let homes = session.state().homes.iter().filter(|(_, home)| home.host == host);
+        let state = session.state();
+        let begun = state.homes.values().filter(|home| home.host == host).map(|home| home.left).min();
+        let is_due =
+            |home: &Home| begun.is_some_and(|begun| home.left >= begun) && !self.in_maintenance(&home.host, state);
+        let homes = state.homes.iter().filter(|(_, home)| is_due(home));
         let homes = homes.map(|(id, home)| (id.clone(), home.host.clone())).collect();
         self.bring_home(session, &homes, request)
     }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use plimsoll_site::{Examine, Route, Standing, Survey};
+use plimsoll_data::cluster::GuestKind;
+use plimsoll_site::{Examine, Guest, Route, Standing, Survey};
 use serde::Serialize;
 
 use super::{Job, MaintenanceError, Window, window};
@@ -33,6 +34,8 @@ pub struct Wave {
     pub hosts: Vec<String>,
     /// The moves that empty them. As many bring the guests back.
     pub moves: Vec<Route>,
+    /// The containers among those, which restart both ways.
+    pub restarts: Vec<String>,
     /// The guests that cannot leave.
     pub staying: Vec<Resident>,
     /// For the moves both ways, ten minutes of work, and the boot.
@@ -55,6 +58,7 @@ impl Site {
         let exists =
             |word: &&String| survey.guests.iter().chain(&survey.stopped).any(|it| it.id == **word || it.name == **word);
         blockers.extend(job.leave.iter().filter(|word| !exists(word)).map(|word| format!("no guest goes by {word:?}")));
+        blockers.extend(self.may_move().err().map(|error| error.to_string()));
         while !waiting.is_empty() {
             let (wave, more) = self.next_wave(&survey, &state, &waiting, job, request)?;
             waiting.drain(..wave.hosts.len());
@@ -125,7 +129,11 @@ impl Site {
         }
         if hosts.iter().all(|host| survey.up(host).is_some()) {
             let hazards = self.hazards(survey, state, hosts, true)?;
-            blockers.extend(hazards.iter().map(|hazard| format!("without {}, {hazard}", hosts.join(" and "))));
+            blockers.extend(
+                hazards
+                    .iter()
+                    .map(|hazard| format!("if {} went down{}, {hazard}", hosts.join(" and "), self.those_held(state))),
+            );
         }
         let (mut moves, mut seconds) = (Vec::new(), self.limits.settle.as_secs_f64());
         for step in &plan.steps {
@@ -138,6 +146,9 @@ impl Site {
         let boot =
             hosts.iter().filter_map(|host| self.cluster.host(host)).map(|it| it.boot_minutes()).fold(0.0, f64::max);
         let minutes = (seconds / 60.0 + WORK_MINUTES + boot).ceil();
-        Ok((Wave { hosts: hosts.to_vec(), moves, staying, minutes }, blockers, plan.problems.is_empty()))
+        let is_restarted =
+            |guest: &&Guest| guest.kind == GuestKind::Container && moves.iter().any(|route| route.vm == guest.id);
+        let restarts = survey.guests.iter().filter(is_restarted).map(|guest| guest.name.clone()).collect();
+        Ok((Wave { hosts: hosts.to_vec(), moves, restarts, staying, minutes }, blockers, plan.problems.is_empty()))
     }
 }

@@ -115,7 +115,8 @@ mod tests {
         let guest = |name: &str| Guest { id: name.into(), name: name.into(), host: name.into(), ..Guest::default() };
         let survey = Survey { guests: vec![guest("a"), guest("b")], ..Survey::default() };
         let moves = vec![Route { vm: "a".into(), name: "a".into(), from: "a".into(), to: "b".into() }];
-        let waves = [Wave { hosts: vec!["a".into()], moves, staying: Vec::new(), minutes: 120.0 }];
+        let waves =
+            [Wave { hosts: vec!["a".into()], moves, restarts: Vec::new(), staying: Vec::new(), minutes: 120.0 }];
         let window = |hours: usize| {
             // The first hour begins on a Monday at midnight.
             let grid = Grid::starting("2026-03-02T01:00:00Z".parse().unwrap(), 3600, hours).unwrap();

@@ -2,11 +2,12 @@
 
 use plimsoll_data::Cluster;
 use plimsoll_data::cluster::rules::Watts;
+use plimsoll_data::evidence::Doubt::Coarse;
 use plimsoll_plan::ASSUMED_WATTS;
 use plimsoll_plan::sizing::Doubt;
 
 use super::SizeReport;
-use crate::wording::{listed, rough};
+use crate::wording::{lasting, listed, rough};
 
 const NAMED: usize = 5;
 
@@ -19,6 +20,10 @@ pub const UNASKED: &str = "the hypervisor was not asked, so each VM is taken to 
 #[must_use]
 pub fn doubt(doubt: &Doubt) -> String {
     match doubt {
+        Doubt::History(Coarse { seconds, .. }) => format!(
+            "the history has means over {}, which hides bursts: real peaks are higher, and so is unmet demand",
+            lasting((*seconds).into())
+        ),
         Doubt::History(doubt) => crate::evidence::doubt(doubt, &jiff::tz::TimeZone::UTC),
         Doubt::Unmeasured(vms) => {
             format!("with no history, these VMs count as busy for each vCPU as the others: {}", listed(vms, NAMED))
@@ -35,6 +40,7 @@ pub fn doubt(doubt: &Doubt) -> String {
             listed(hosts, NAMED)
         ),
         Doubt::ReadyLimit => "`rules.ready_limit` plays no part in sizing; `backtest` applies it".into(),
+        Doubt::Unpriced => "the new hosts have no price, so no saving in money is stated; give --buy a `price=`".into(),
         Doubt::Unasked => UNASKED.into(),
         Doubt::Omitted(omission) => omission.to_string(),
         Doubt::Strangers(names) => format!("rules name these, but no VM goes by them: {}", listed(names, NAMED)),

@@ -25,6 +25,8 @@ use crate::{
 const LEAST_SAMPLES: usize = 12;
 /// The last third of the history is kept for the check, but no more than this.
 const CHECKED_DAYS: usize = 7;
+/// Means over longer steps hide bursts.
+const FINE_SECONDS: u32 = 300;
 
 /// Where a result rests on less than the operator may think. VMs and hosts go by their names.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +51,8 @@ pub enum Doubt {
     Strangers(Vec<String>),
     /// New hosts replace today's, so what tied VMs to those no longer counts.
     Untied,
+    /// They have no price, so nothing is known to be saved.
+    Unpriced,
 }
 
 /// A fleet, its history and its hosts.
@@ -81,6 +85,8 @@ pub struct Case {
     pub(super) silent: Vec<String>,
     /// The kind of host that is to replace all of today's.
     pub(super) replacement: Option<HostSpec>,
+    /// What one of those costs.
+    pub(super) price: Option<f64>,
     /// For each of today's clusters.
     pub(super) parts: Vec<Part>,
 }
@@ -149,6 +155,7 @@ impl Case {
             resting,
             silent,
             replacement: None,
+            price: None,
             parts: Vec::new(),
         };
         // A guest keeps its cluster when it loses its host.
@@ -210,9 +217,15 @@ impl Case {
             clusters.entry(&self.cluster.vms[vm].cluster).or_default().extend([(vm, position)]);
         }
         for (vms, positions) in clusters.into_values() {
-            vms.into_iter()
-                .zip(self.evidence.loads(&positions))
-                .for_each(|(vm, loads)| self.histories[vm].usage = loads);
+            for (vm, loads) in vms.into_iter().zip(self.evidence.loads(&positions)) {
+                let history = &mut self.histories[vm];
+                for (index, cores) in loads.into_iter().enumerate() {
+                    // A long mean stands as it was measured, and the answer warns of that.
+                    if history.usage[index].is_nan() || history.mean_seconds(index, self.grid) <= FINE_SECONDS {
+                        history.usage[index] = cores;
+                    }
+                }
+            }
         }
     }
 
@@ -241,8 +254,7 @@ impl Case {
             };
             for ((note, load), vm) in self.notes.iter_mut().zip(outlook.loads.iter()).zip(&self.histories) {
                 let ever = vm.memory_used().map_or(0.0, highest);
-                note.memory_peak =
-                    load.memory_peak_gib.filter(|_| !is_unfit(&vm.name)).map(|peak| peak.max(ever.into()));
+                note.memory_peak = load.memory_peak_gib.filter(|_| !is_unfit(&vm.name)).map(|peak| peak.max(ever));
             }
         }
         Ok(())

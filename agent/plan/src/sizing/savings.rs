@@ -1,11 +1,14 @@
 //! What a year of some hosts costs, and the difference between two sets of them.
 
 use plimsoll_data::Cluster;
-use plimsoll_data::cluster::costs::{Energy, HOURS_A_YEAR};
+use plimsoll_data::cluster::costs::{Costs, Energy, HOURS_A_YEAR};
 use serde::Serialize;
 
 use super::Case;
 use crate::Host;
+
+/// A new host's price is spread over so many years.
+const YEARS_KEPT: f64 = 5.0;
 
 /// A year of hosts that are always on.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -54,10 +57,24 @@ pub struct Saving {
 impl Saving {
     /// Of running the case's fleet, with a mean demand of `mean_cores`, on the hosts of `cluster`.
     pub(super) fn new(case: &Case, cluster: &Cluster, mean_cores: f64) -> Self {
-        let [before, after] = [&case.cluster, cluster].map(|cluster| YearOfHosts::new(cluster, mean_cores));
+        let [mut before, mut after] = [&case.cluster, cluster].map(|cluster| YearOfHosts::new(cluster, mean_cores));
+        if case.replacement.is_some() {
+            let costs =
+                case.price.map(|price| Costs { host_per_year: Some(price / YEARS_KEPT), ..cluster.costs.clone() });
+            after.ownership = cluster.hosts.iter().map(|host| costs.as_ref()?.per_year(host)).sum();
+            // Hosts that are paid for and have no price of their own cost nothing more to keep.
+            before.ownership = before.ownership.or(case.price.map(|_| 0.0));
+        }
         let energy = cluster.costs.energy((before.watts - after.watts) * HOURS_A_YEAR / 1000.0);
         let ownership = before.ownership.zip(after.ownership).map(|(before, after)| before - after);
-        Self { before, after, energy, ownership, money: ownership.into_iter().chain(energy.money).reduce(|a, b| a + b) }
+        let money = ownership.into_iter().chain(energy.money).reduce(|a, b| a + b);
+        Self {
+            before,
+            after,
+            energy,
+            ownership,
+            money: money.filter(|_| case.replacement.is_none() || case.price.is_some()),
+        }
     }
 }
 

@@ -22,8 +22,8 @@ pub enum WhatIf {
     Grow(f64),
     /// The host with this name is gone for good.
     Lose(String),
-    /// Hosts of this kind replace all of today's.
-    Buy(Box<HostSpec>),
+    /// Hosts of this kind replace all of today's, each at this price.
+    Buy(Box<HostSpec>, Option<f64>),
 }
 
 impl fmt::Display for WhatIf {
@@ -33,9 +33,10 @@ impl fmt::Display for WhatIf {
             Self::Add(vm, count) => write!(f, "{count} more like {vm}"),
             Self::Grow(share) => write!(f, "{} % growth", (share * 1e4).round() / 100.0),
             Self::Lose(host) => write!(f, "{host} lost"),
-            Self::Buy(host) => {
+            Self::Buy(host, price) => {
                 write!(f, "new hosts of {} cores", host.cores)?;
-                host.memory_gib.map_or(Ok(()), |gib| write!(f, " and {gib} GiB"))
+                host.memory_gib.map_or(Ok(()), |gib| write!(f, " and {gib} GiB"))?;
+                price.map_or(Ok(()), |price| write!(f, " at {price} each"))
             }
         }
     }
@@ -54,7 +55,11 @@ impl Case {
                 WhatIf::Add(name, count) => case.copy(std::iter::repeat_n(case.find(name)?, *count).collect())?,
                 WhatIf::Grow(share) => case.copy(case.cross_section(*share))?,
                 WhatIf::Lose(name) => case.lose(name)?,
-                WhatIf::Buy(host) => case.replace_hosts(host),
+                WhatIf::Buy(host, price) => {
+                    case.replace_hosts(host);
+                    case.price = *price;
+                    case.doubts.extend(price.is_none().then_some(Doubt::Unpriced));
+                }
             }
         }
         Ok(case)
@@ -68,9 +73,11 @@ impl Case {
         }
     }
 
-    /// Nothing that ties a VM to some of today's hosts says anything of the new ones.
+    /// Nothing that ties a VM to some of today's hosts says anything of the new ones. They keep as much memory
+    /// for themselves as any of today's.
     fn replace_hosts(&mut self, kind: &HostSpec) {
-        self.replacement = Some(kind.clone());
+        let memory_reserve_gib = self.cluster.hosts.iter().filter_map(|host| host.memory_reserve_gib).reduce(f64::max);
+        self.replacement = Some(HostSpec { memory_reserve_gib, ..kind.clone() });
         let mut was_tied = !self.cluster.host_rules.is_empty() || self.status.hosts.iter().any(|it| it.duty.is_some());
         for ((vm, guest), note) in self.cluster.vms.iter_mut().zip(self.status.guests.iter_mut()).zip(&mut self.notes) {
             was_tied |= note.stays || !guest.cannot_restart.is_empty();

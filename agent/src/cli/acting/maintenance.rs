@@ -104,6 +104,10 @@ fn enter(host: &String, no_wait: bool, force: bool, args: &RequestArgs, voice: V
         voice.conclude(&json!({"host": host, "safe_to_reboot": false, "hazards": [refusal.to_string()]}));
         return Err(refusal.into());
     }
+    if !no_wait {
+        site.cluster().require_host(host).map_err(anyhow::Error::msg)?;
+        site.may_move().with_context(|| format!("{host} was not put in maintenance"))?;
+    }
     site.enter_maintenance(host, &who())?;
     voice.say(&format!("{host} is in maintenance until `plimsoll maintenance exit {host}`."));
     if no_wait {

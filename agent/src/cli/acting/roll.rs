@@ -106,12 +106,18 @@ fn foretell(rehearsal: &Rehearsal, voice: Voice) -> Result<()> {
         "{verdict}. It takes {moves} moves and about {minutes} minutes, with 10 for the work in each turn."
     ));
     voice.say(&match window {
-        None => "To name the quietest time takes over a week of history, from the pilot or from --trace.".into(),
-        Some(it) => format!(
-            "The quietest start is {}: in {:.0} days of history, {:.1} core-hours would have gone unmet, with the busiest \
-             host at {:.0} %. From {}, the worst, it would have been {:.1}.",
-            it.start, it.days, it.unmet_core_hours, 100.0 * it.busiest_share, it.worst_start, it.worst_unmet_core_hours
-        ),
+        None => "To name the quietest time takes over a week of history, from the pilot, or from `plimsoll import` by --trace.".into(),
+        Some(it) => {
+            let worst = match it.worst_unmet_core_hours {
+                unmet if unmet < 0.05 => "No start would have left any unmet.".into(),
+                unmet => format!("From {}, the worst start, it would have been {unmet:.1}.", it.worst_start),
+            };
+            format!(
+                "The quietest start is {}: in {:.0} days of history, {:.1} core-hours would have gone unmet, with the \
+                 busiest host at {:.0} %. {worst}",
+                it.start, it.days, it.unmet_core_hours, 100.0 * it.busiest_share
+            )
+        }
     });
     if let Some(unknown) = window.as_ref().map(|it| it.unknown_guests).filter(|&unknown| unknown > 0) {
         voice.say(&format!("That leaves out the guests that have no history: {unknown}."));
@@ -120,6 +126,7 @@ fn foretell(rehearsal: &Rehearsal, voice: Voice) -> Result<()> {
         voice.say("");
         voice.say(&format!("{number}. {}, about {} minutes", wave.hosts.join(", "), wave.minutes));
         wave.moves.iter().for_each(|route| voice.say(&format!("   {} to {}, and back", route.name, route.to)));
+        wave.restarts.iter().for_each(|name| voice.say(&format!("   {name} restarts both ways")));
         wave.staying.iter().for_each(|guest| voice.say(&format!("   {} stays", guest.name)));
     }
     voice.say("");

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use plimsoll_act::{Newcomer, PlaceError, Source};
 use plimsoll_data::cluster::VmSpec;
+use plimsoll_data::evidence::{Doubt, Evidence};
 use plimsoll_data::{Cluster, limits, printable};
 use plimsoll_import::ReadOptions;
 use plimsoll_pages::sizing::UNASKED;
@@ -62,6 +63,11 @@ impl Args {
         let options = ReadOptions { cluster: Some(look.cluster()), ..ReadOptions::default() };
         let reading = self.trace.as_deref().map(|path| plimsoll_import::read(path, &options)).transpose()?;
         reading.iter().for_each(|reading| warn(&reading.summary));
+        if let Some(reading) = &reading {
+            let doubts = Evidence::new(reading.trace.clone(), look.cluster()).doubts(jiff::Timestamp::now());
+            let old = doubts.iter().find(|doubt| matches!(doubt, Doubt::Old { .. }));
+            old.inspect(|old| tracing::warn!("{}", plimsoll_pages::evidence::doubt(old, &look.cluster().zone())));
+        }
         let answer = look.place(Newcomer {
             spec: &VmSpec { cluster: self.within, ..vm },
             is_named: self.name.is_some(),

@@ -22,20 +22,20 @@ pub(super) struct WhatIfArgs {
     /// Every VM is shrunk as `rightsize` advises
     #[arg(long)]
     rightsized: bool,
-    /// New hosts replace today's, such as cores=64,memory_gib=1024; also idle_watts, full_watts, sockets
+    /// New hosts replace today's, such as cores=64,memory_gib=1024; also price, idle_watts, full_watts, sockets
     #[arg(long, value_name = "KIND", value_parser = host_kind)]
-    buy: Vec<HostSpec>,
+    buy: Vec<WhatIf>,
 }
 
 impl WhatIfArgs {
     /// The changes of each case: none, each alone, and then all together.
     pub(super) fn cases(&self) -> Vec<Vec<WhatIf>> {
-        let each = |grow: &[f64], buy: &[HostSpec]| -> Vec<WhatIf> {
+        let each = |grow: &[f64], buy: &[WhatIf]| -> Vec<WhatIf> {
             (self.rightsized.then_some(WhatIf::Rightsized).into_iter())
                 .chain(grow.iter().map(|percent| WhatIf::Grow(percent / 100.0)))
                 .chain(self.add.iter().map(|(vm, count)| WhatIf::Add(vm.clone(), *count)))
                 .chain(self.lose.iter().cloned().map(WhatIf::Lose))
-                .chain(buy.iter().cloned().map(Box::new).map(WhatIf::Buy))
+                .chain(buy.iter().cloned())
                 .collect()
         };
         let together = each(last(&self.grow), last(&self.buy));
@@ -63,8 +63,8 @@ fn copies(text: &str) -> Result<(String, usize), &'static str> {
         .ok_or("expected a VM and from 1 to 10000 copies, such as web-1=20")
 }
 
-fn host_kind(text: &str) -> Result<HostSpec, String> {
-    const KEYS: [&str; 5] = ["cores", "memory_gib", "idle_watts", "full_watts", "sockets"];
+fn host_kind(text: &str) -> Result<WhatIf, String> {
+    const KEYS: [&str; 6] = ["cores", "memory_gib", "idle_watts", "full_watts", "sockets", "price"];
     let mut values = [None; KEYS.len()];
     for pair in text.split(',') {
         let parsed = pair.split_once('=').and_then(|(key, value)| {
@@ -75,15 +75,18 @@ fn host_kind(text: &str) -> Result<HostSpec, String> {
             parsed.ok_or_else(|| format!("expected KEY=NUMBER, with these keys: {}", KEYS.join(", ")))?;
         values[key] = Some(value);
     }
-    let [Some(cores), memory_gib @ Some(_), idle, full, sockets] = values else {
+    let [Some(cores), memory_gib @ Some(_), idle, full, sockets, price] = values else {
         return Err("expected both cores and memory_gib, such as cores=64,memory_gib=1024".into());
     };
     if idle.is_some() != full.is_some() {
         return Err("idle_watts and full_watts go together".into());
     }
+    if price.is_some_and(|price| !(0.0..=1e12).contains(&price)) {
+        return Err("a price is a number that is not negative".into());
+    }
     let watts = idle.zip(full).map(|(idle, full)| Watts { idle, full, off: 0.0 });
     let host =
         HostSpec { memory_gib, watts, sockets: sockets.map(|count| count as u32), ..HostSpec::new("new", cores) };
     Cluster { hosts: vec![host.clone()], ..Cluster::default() }.check()?;
-    Ok(host)
+    Ok(WhatIf::Buy(Box::new(host), price))
 }
