@@ -36,9 +36,6 @@ const DRIFT_WITHOUT_WEIGHTS: f32 = 0.7;
 /// Weights must raise the log likelihood by this much for each kind of transition. Those that only fit noise give less.
 const LEAST_GAIN: f64 = 7.0;
 
-/// The tables are learned anew in one sweep of so many. Learned in each, they go on expecting a burst that has stopped.
-const TABLES_EVERY: usize = 8;
-
 /// The searches for weights after which chains that still disagree are given up on.
 const ATTEMPTS: usize = 3;
 
@@ -118,9 +115,7 @@ fn learn(
         weights.update(design, point, sweep);
         if point.states > 1 {
             weights.apply_to_odds(design, point, sweep);
-            if done % TABLES_EVERY == 0 {
-                tables.update(record.cells(), sweep, point);
-            }
+            tables.update(record.cells(), sweep, point);
             tables.apply(record, point, sweep);
         }
         weights.apply(design, point, sweep);
