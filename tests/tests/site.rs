@@ -102,5 +102,6 @@ fn the_planner_keeps_its_targets_on_the_site() {
 
     // The replay starts at 02:00 local time, so the third night ends two days and four hours later.
     let week = Week::of(&sandbox, "cpu", "max_moves_per_hour = 10\n[schedule]\npacking = ['22:00-06:00']");
-    assert!(week.hosts_at("2013-08-26T04:00:00Z").len() <= 13);
+    let hosts = week.hosts_at("2013-08-26T04:00:00Z").len();
+    assert!(hosts <= 13, "{hosts} hosts: {}", week.scores);
 }

@@ -96,8 +96,8 @@ fn with_weights(
     Some((sampled, response))
 }
 
-/// Takes `mode` and `weights` on together. The tables go along, since signals tell some of the same things, which would
-/// otherwise count twice.
+/// Takes `mode` and `weights` on together. The tables stay as they are: learned along with the weights, they go on
+/// expecting a burst that has stopped.
 fn learn(
     record: &Record,
     design: &Design,
@@ -107,30 +107,21 @@ fn learn(
     random: &mut Random,
 ) {
     let Mode { point, sweep, log_likelihood, factors, .. } = mode;
-    let mut tables = Tables::of(*factors);
-    let mut all_tables = Vec::new();
+    Tables::of(*factors).apply(record, point, sweep);
     let mut all_weights = Vec::new();
     let mut heights = Vec::new();
     for done in 0..effort.finding + effort.averaged {
         weights.update(design, point, sweep);
-        if point.states > 1 {
-            weights.apply_to_odds(design, point, sweep);
-            tables.update(record.cells(), sweep, point);
-            tables.apply(record, point, sweep);
-        }
         weights.apply(design, point, sweep);
         point.update_emissions(&sweep.tallies(point), 0.0, random);
         let height = sweep.draw(point, random);
         if done >= effort.finding {
             heights.push(height);
             all_weights.push(*weights);
-            all_tables.push(tables.clone());
         }
     }
     *log_likelihood = mean(&heights);
     *weights = Weights::mean(&all_weights);
-    *factors = Tables::mean(&all_tables);
-    Tables::of(*factors).apply(record, point, sweep);
     weights.apply(design, point, sweep);
     point.update_emissions(&sweep.tallies(point), 0.0, random);
     point.anchor_odds();

@@ -189,11 +189,6 @@ impl Weights {
     /// Makes `sweep` follow these weights.
     pub(super) fn apply(&self, design: &Design, point: &Point, sweep: &mut Sweep) {
         point.pairs().for_each(|(from, to)| shift(&self.centres[from][to], design, from, to, sweep));
-        self.apply_to_odds(design, point, sweep);
-    }
-
-    /// The same for those on the odds alone.
-    pub(super) fn apply_to_odds(&self, design: &Design, point: &Point, sweep: &mut Sweep) {
         for (from, to) in point.pairs().filter(|(from, to)| from != to) {
             lean(&self.odds[from][to], design, from, to, sweep);
         }
