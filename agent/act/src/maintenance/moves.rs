@@ -147,7 +147,7 @@ impl Site {
 
     /// Brings back the guests that left a host for its maintenance, and those that made room for them.
     pub fn refill(&self, session: &mut Session, host: &str, request: Request) -> Result<Homecoming, MaintenanceError> {
-        let state = session.state();
+        let state = &self.folder.state()?;
         let begun = state.homes.values().filter(|home| home.host == host).map(|home| home.left).min();
         let is_due =
             |home: &Home| begun.is_some_and(|begun| home.left >= begun) && !self.in_maintenance(&home.host, state);

@@ -3,7 +3,7 @@
 use super::{Budget, Search};
 use crate::constraint::{Spare, all_suffice};
 use crate::policy::Algorithm;
-use crate::{HostId, PowerState, Reason, Refusal, Rule, Subject};
+use crate::{Goal, HostId, PowerState, Reason, Refusal, Rule, Subject};
 
 impl Search<'_> {
     /// Closes each empty host that the rules can do without, so that using it again has to pay like any wake.
@@ -23,7 +23,7 @@ impl Search<'_> {
     }
 
     /// Opens the hosts that are always on, then others until the rules have enough. Where only a gap is lacking for
-    /// N+1, a few moves come before another host.
+    /// N+1, a few moves come before another host, except in maintenance, which would only take them back.
     pub(super) fn open_required_hosts(&mut self) {
         for host in self.draft.closed().into_iter().filter(|&host| self.snapshot.fleet.hosts[host].always_on) {
             self.draft.switch(host, PowerState::On, Reason::Rule(Rule::Duty));
@@ -35,6 +35,7 @@ impl Search<'_> {
             let lacks_a_gap = matches!(refusals[..], [Refusal::Spare(Spare::Room { .. })])
                 && crate::constraint::could_suffice(placement, &hosts, self.draft.load).is_ok();
             if lacks_a_gap
+                && self.snapshot.status.goal != Goal::Maintain
                 && self.attempt_in_parts(Budget::Needed, |search| search.make_room_for_spares().map(drop).ok_or(()))
                     == Ok(true)
             {
