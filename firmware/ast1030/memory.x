@@ -1,8 +1,9 @@
-/* The AST1030 has 768 KiB of SRAM at address 0, and runs its image from there. */
+/* The AST1030 has 768 KiB of SRAM at address 0, and runs its image from there. The room for code is that of the largest
+   program, `no-panic`, which links every responder at once. */
 MEMORY
 {
-  FLASH : ORIGIN = 0x00000000, LENGTH = 128K
-  RAM   : ORIGIN = 0x00020000, LENGTH = 448K
+  FLASH : ORIGIN = 0x00000000, LENGTH = 192K
+  RAM   : ORIGIN = 0x00030000, LENGTH = 448K
 }
 
 /* The boot ROM reads eight words after the vectors, and copies as many bytes from SPI flash as the third says.
