@@ -80,9 +80,10 @@ fn it_says_what_there_is_to_save_then_compares_every_policy_on_one_page() {
     assert!(rows[2]["moves_per_day"] == 0.0 && rows[9]["unmet_percent"] == 0.0);
     let page = sandbox.read("page.html");
     assert!(
-        page.find("The pilot would have kept").unwrap() < page.find("<svg").unwrap() && page.contains("kWh a year")
+        page.find("The pilot would have kept").unwrap() < page.find("<svg").unwrap()
+            && page.contains("figure takes a whole week")
     );
-    assert_eq!(page.matches("<svg").count(), 4);
+    assert_eq!(page.matches("<figure").count(), 4);
     assert!(page.contains("threshold 0.4") && !page.contains("<script") && !page.contains("src="));
 }
 

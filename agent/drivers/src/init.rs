@@ -64,8 +64,8 @@ pub struct Introduction {
 #[derive(Default)]
 pub(crate) struct Machine {
     pub(crate) name: String,
-    /// Its logical CPUs and its memory in GiB. Unknown for a host that is off.
-    pub(crate) size: Option<(u32, f64)>,
+    /// Unknown for a host that is off.
+    pub(crate) size: Option<Size>,
     /// The driver's lines for it.
     pub(crate) keys: Vec<String>,
 }
@@ -82,21 +82,28 @@ pub fn introduce(approach: &Approach) -> Result<Introduction, DriverError> {
     platform.ok_or_else(mixed)?.introduce(approach)
 }
 
-/// The keys that a host's size gives.
+/// What a host is built of.
 #[derive(Clone, Copy, PartialEq)]
-struct Size([f64; 3]);
+pub(crate) struct Size {
+    /// Logical CPUs.
+    pub(crate) cpus: u32,
+    /// Physical cores, if the hypervisor says.
+    pub(crate) cores: Option<u32>,
+    pub(crate) memory_gib: f64,
+}
 
 impl Size {
-    /// A host keeps a sixteenth of its CPUs for itself. Memory is cut to what hosts of one kind have in common.
-    fn of((cpus, memory_gib): (u32, f64)) -> Self {
+    /// A host keeps a sixteenth of its cores for itself. Memory is cut to what hosts of one kind have in common.
+    fn lines(self) -> [String; 4] {
         let cut = |value: f64| if value < 8.0 { (value * 10.0).floor() / 10.0 } else { value.floor() };
-        let reserve = (usual_reserve_gib(cut(memory_gib)) * 10.0).ceil() / 10.0;
-        Self([cut(f64::from(cpus) * 15.0 / 16.0), cut(memory_gib), reserve])
-    }
-
-    fn lines(self) -> [String; 3] {
-        let keys = ["cores", "memory_gib", "memory_reserve_gib"];
-        [0, 1, 2].map(|at| format!("{} = {}", keys[at], self.0[at]))
+        let cores = self.cores.unwrap_or(self.cpus).clamp(1, self.cpus.max(1));
+        let reserve = (usual_reserve_gib(cut(self.memory_gib)) * 10.0).ceil() / 10.0;
+        [
+            format!("cores = {}", cut(f64::from(cores) * 15.0 / 16.0)),
+            format!("threads_per_core = {}", (self.cpus / cores).clamp(1, 8)),
+            format!("memory_gib = {}", cut(self.memory_gib)),
+            format!("memory_reserve_gib = {reserve}"),
+        ]
     }
 }
 
@@ -124,25 +131,25 @@ fn text(found: &Introduction) -> String {
     ];
     lines.extend_from_slice(&found.table);
 
-    let sizes: Vec<Option<Size>> = found.hosts.iter().map(|host| host.size.map(Size::of)).collect();
-    let usual = sizes.iter().flatten().max_by_key(|size| sizes.iter().filter(|other| **other == Some(**size)).count());
-    let usual = usual.copied().unwrap_or(Size([1.0, 1.0, 0.0]));
-    let [cores, memory, reserve] = usual.lines();
+    let sizes: Vec<Option<[String; 4]>> = found.hosts.iter().map(|host| host.size.map(Size::lines)).collect();
+    let alike = |size: &&[String; 4]| sizes.iter().flatten().filter(|other| other == size).count();
+    let usual = sizes.iter().flatten().max_by_key(alike).cloned();
+    let usual = usual.unwrap_or_else(|| Size { cpus: 1, cores: None, memory_gib: 1.0 }.lines());
+    let [cores, threads, memory, reserve] = &usual;
     let switch = found.switch;
     lines.extend([
         "\n# Every host has these keys unless it says otherwise. {name} stands for its name.\n[host_defaults]".into(),
-        format!("{cores}   # what VMs may use; a sixteenth is left to the host\n{memory}\n{reserve}"),
+        format!("{cores}   # what VMs may use; a sixteenth is left to the host"),
+        format!("{threads}   # a second thread counts as a quarter of a core\n{memory}\n{reserve}"),
         "# watts = { idle = 150, full = 400 }   # measure your own, to see the energy saved".into(),
         format!("# No host is ever switched off without a switch, nor without `pilot --power`:\n# power = {switch}"),
     ]);
     for ((host, name), size) in found.hosts.iter().zip(names(&found.hosts)).zip(sizes) {
         let mut block = format!("\n[[host]]\nname = {}", quoted(&name));
         match size {
-            Some(size) => {
-                size.lines().iter().zip(usual.lines()).filter(|(own, usual)| *own != usual).for_each(|(own, _)| {
-                    write!(block, "\n{own}").expect("a String takes any text");
-                })
-            }
+            Some(size) => size.iter().zip(&usual).filter(|(own, usual)| own != usual).for_each(|(own, _)| {
+                write!(block, "\n{own}").expect("a String takes any text");
+            }),
             None => block += "   # it did not answer, so check that the defaults are its size",
         }
         lines.push(block);
@@ -173,16 +180,21 @@ mod tests {
     use super::*;
 
     fn machine(name: &str, cpus: Option<u32>) -> Machine {
-        Machine { name: name.into(), size: cpus.map(|cpus| (cpus, 251.6)), keys: Vec::new() }
+        Machine {
+            name: name.into(),
+            size: cpus.map(|cpus| Size { cpus, cores: None, memory_gib: 251.6 }),
+            keys: Vec::new(),
+        }
     }
 
     #[test]
     fn only_an_odd_host_has_keys_of_its_own_and_none_has_a_switch() {
         let mut hosts: Vec<_> = (0..30).map(|at| machine(&format!("h{at}"), Some(64))).collect();
-        hosts[7].size = Some((32, 251.6));
+        hosts[7].size = Some(Size { cpus: 64, cores: Some(32), memory_gib: 251.6 });
         hosts[8].size = None;
         let (written, cluster) = Introduction { hosts, ..Introduction::default() }.file().unwrap();
         assert_eq!([6, 7, 8].map(|at| cluster.hosts[at].cores), [60.0, 30.0, 60.0]);
+        assert_eq!(cluster.hosts[7].capacity(), 37.5);
         assert_eq!((written.matches("\ncores").count(), written.matches("\nmemory_gib = 251\n").count()), (2, 1));
         assert!(cluster.hosts.iter().all(|host| host.power.is_none()));
     }

@@ -208,7 +208,7 @@ impl Render for Chart {
         let mut svg = String::new();
         let drawn = self.draw(&mut svg);
         html! {
-            figure {
+            figure.broad[self.size.0 > 2000] {
                 figcaption { (self.caption) }
                 ul.legend {
                     @for layer in self.layers.iter().filter(|layer| !layer.name.is_empty()) {

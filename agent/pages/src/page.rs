@@ -13,7 +13,7 @@ pub fn page(title: &str, subtitle: &str, body: &Markup) -> String {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
                 title { (title) " · Plimsoll" }
-                style { (PreEscaped(include_str!("page.css"))) }
+                style { (PreEscaped(crate::Trend::STYLE)) (PreEscaped(include_str!("page.css"))) }
             }
             body {
                 header { p.brand { "Plimsoll" } h1 { (title) } p.note { (subtitle) } }

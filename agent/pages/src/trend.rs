@@ -4,15 +4,19 @@
 use std::fmt::Write;
 use std::ops::Range;
 
+use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use maud::{Markup, Render, html};
 use plotters::coord::ranged1d::{Ranged, ValueFormatter};
 
-use crate::Axis;
 use crate::axis::Scale;
+use crate::{Axis, wording};
 
 /// The side of the square in which curves are drawn before they are stretched.
 const SIDE: i32 = 2000;
+
+/// A chart is cut into so many columns, each of which tells its values to a pointer.
+const PROBES: usize = 96;
 
 type Point = (f64, f64);
 
@@ -35,6 +39,9 @@ pub struct Trend {
 }
 
 impl Trend {
+    /// The rules that a page with such charts needs. It must give the colours that they name.
+    pub const STYLE: &str = include_str!("trend.css");
+
     /// An empty chart of this span of time.
     pub fn new(caption: &str, zone: &TimeZone, span: Range<f64>) -> Self {
         Self { caption: caption.into(), zone: zone.clone(), span, least_top: 0.0, layers: Vec::new() }
@@ -50,6 +57,15 @@ impl Trend {
         let runs = points.split(|(_, y)| !y.is_finite()).map(<[Point]>::to_vec).collect();
         self.layers.push(Layer { name: name.into(), class, is_filled: false, runs });
         self
+    }
+
+    /// Adds a line that holds each value until the next point.
+    pub fn steps(self, name: &str, class: &'static str, points: &[Point]) -> Self {
+        let mut held = f64::NAN;
+        let corners = points.iter().flat_map(|&(x, y)| [(x, std::mem::replace(&mut held, y)), (x, y)]);
+        let mut corners: Vec<Point> = corners.collect();
+        corners.dedup();
+        self.line(name, class, &corners)
     }
 
     /// Shades between two curves, given as `(x, low, high)`.
@@ -79,6 +95,22 @@ impl Trend {
         let heights = self.layers.iter().flat_map(|layer| layer.runs.iter().flatten()).map(|point| point.1);
         let y = Axis::linear("").starting_at(0.0).spanning(heights.chain([self.least_top]), 0.08);
         (x.spanning(std::iter::empty(), 0.0), y)
+    }
+
+    /// The time of a column, and the highest value that each line has in it.
+    fn probe(&self, column: usize) -> Option<String> {
+        let edge = |column: usize| self.span.start + (self.span.end - self.span.start) * column as f64 / PROBES as f64;
+        let span = edge(column)..edge(column + 1);
+        let mut time = None;
+        let mut values = String::new();
+        for layer in self.layers.iter().filter(|layer| !layer.is_filled) {
+            let within = layer.runs.iter().flatten().filter(|point| span.contains(&point.0));
+            let Some(&(x, y)) = within.max_by(|a, b| a.1.total_cmp(&b.1)) else { continue };
+            let name = if layer.name.is_empty() { &self.caption } else { &layer.name };
+            write!(values, "\n{name}: {}", (100.0 * y).round() / 100.0).expect("a String takes any text");
+            time.get_or_insert(x);
+        }
+        Some(wording::moment(Timestamp::from_second(time? as i64).ok()?, &self.zone) + &values)
     }
 
     fn curves(&self, x: &Scale, y: &Scale) -> Markup {
@@ -128,10 +160,14 @@ impl Render for Trend {
                             line.rule x1="0" x2="100%" y1=(down) y2=(down) {}
                             text.y x="-8" y=(down) dy="4" { (y.format_ext(&tick)) }
                         }
-                        @for tick in x.key_points(9) {
-                            text.x x=(percent(x.map(&tick, (0, SIDE)))) y="100%" dy="18" { (x.format_ext(&tick)) }
+                        @for (at, tick) in x.key_points(9).into_iter().enumerate() {
+                            text.x.second[at % 2 == 0].fourth[at % 4 == 3] x=(percent(x.map(&tick, (0, SIDE)))) y="100%" dy="18" { (x.format_ext(&tick)) }
                         }
                         (self.curves(&x, &y))
+                        @for (column, values) in (0..PROBES).filter_map(|column| Some((column, self.probe(column)?))) {
+                            @let share = |columns: usize| format!("{:.2}%", 100.0 * columns as f64 / PROBES as f64);
+                            rect.probe x=(share(column)) width=(share(1)) height="100%" { title { (values) } }
+                        }
                     }
                 }
             }
@@ -148,6 +184,6 @@ mod tests {
         let points = [(0.0, 0.0), (25.0, 0.0), (50.0, f64::NAN), (100.0, 0.0)];
         let chart = Trend::new("<b>", &TimeZone::UTC, 0.0..100.0).line("<b>", "load", &points).render().into_string();
         assert!(chart.contains(r#"d="M0 2000 500 2000 M2000 2000 2000 2000 ""#), "{chart}");
-        assert!(!chart.contains("<b>"));
+        assert!(!chart.contains("<b>") && chart.contains("1970 at 00:00\n&lt;b&gt;: 0</title>"), "{chart}");
     }
 }

@@ -20,6 +20,9 @@ pub struct Survey {
     pub votes: Option<Votes>,
     /// The hosts that the cluster needs even when they are empty, each with the reason.
     pub duties: BTreeMap<String, Duty>,
+    /// The hosts that cannot even reboot without harm to guests elsewhere, whatever other duties they have.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub lifelines: BTreeMap<String, Duty>,
     /// The guests that are stopped, on each host whose duties were examined.
     pub stopped: Vec<Guest>,
     /// The hosts that the hypervisor itself holds in maintenance.
@@ -55,6 +58,9 @@ pub struct Hardware {
     pub uuid: Option<String>,
     /// Logical CPUs.
     pub cpus: u32,
+    /// Physical cores, where the hypervisor says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cores: Option<u32>,
     /// Installed memory.
     pub memory_gib: f64,
     /// The CPU's vendor and model.
@@ -105,6 +111,12 @@ pub struct Guest {
     pub hides_memory: bool,
     /// The size of the local disks that a move would copy.
     pub local_disk_gib: f64,
+    /// All its disks, where the hypervisor says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disk_gib: Option<f64>,
+    /// What they take on their storage so far.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disk_used_gib: Option<f64>,
     /// The huge pages and disk space that a move uses up on its target.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub takes: Vec<Need>,

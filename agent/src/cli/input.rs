@@ -12,6 +12,9 @@ use plimsoll_data::{Cluster, Grid, Trace, limits};
 use plimsoll_import::ReadOptions;
 use plimsoll_import::read::{DateOrder, DecimalMark, Summary, Unit};
 
+/// The file that marks a folder as the demo's.
+pub(crate) const SIMULATED: &str = "SIMULATED.txt";
+
 /// `TRACE` and the flags that say how to read it.
 #[derive(clap::Args)]
 pub(crate) struct TraceArgs {
@@ -28,7 +31,14 @@ impl TraceArgs {
         self.read.load(&self.trace, cluster)
     }
 
-    /// The same without means over more than the step, for commands that learn from each sample.
+    /// What a report calls the history.
+    pub(crate) fn title(&self) -> String {
+        let name = self.trace.file_name().unwrap_or(self.trace.as_os_str()).display();
+        let is_demo = self.trace.with_file_name(SIMULATED).exists();
+        format!("{name}{}", if is_demo { " (simulated, at made-up prices)" } else { "" })
+    }
+
+    /// The trace without means over more than the step, for commands that learn from each sample.
     pub(crate) fn load_fine(&self, cluster: Option<&Cluster>) -> Result<Trace> {
         self.load(cluster).map(fine_part)
     }

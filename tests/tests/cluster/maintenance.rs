@@ -113,6 +113,20 @@ fn a_second_host_is_refused_while_the_quorum_or_ceph_needs_it() {
 }
 
 #[test]
+fn a_host_that_serves_storage_is_refused_whatever_else_it_does() {
+    let mut pve = quiet(3);
+    let guest = *pve.vms.iter().find(|(_, vm)| vm.node != "pve2").unwrap().0;
+    let job = json!({"id": format!("{guest}-0"), "guest": guest, "target": "pve2", "type": "local"});
+    pve.canned.insert("cluster/replication".into(), json!([job]));
+    pve.canned.insert("storage".into(), json!([{"storage": "nfs", "type": "nfs", "shared": 1, "server": "pve2"}]));
+    let site = Site::new(pve);
+    run(&site, "enter pve2").fails_with("it serves the storage nfs");
+    site.pve().canned.remove("storage");
+    site.pve().refused.insert("storage".into(), (500, "got timeout"));
+    run(&site, "enter pve2").fails_with("it may serve storage");
+}
+
+#[test]
 fn the_plan_after_a_night_of_patching_evens_out_the_memory_and_then_rests() {
     let site = Site::new(dealt(4, 16, 9));
     for node in ["pve1", "pve2", "pve3", "pve4"] {

@@ -44,7 +44,10 @@ fn three_commands_lead_from_a_token_to_a_plan() {
 
     let written = sandbox.read("cluster.toml");
     let cluster: Cluster = written.parse().unwrap();
-    assert!(cluster.hosts.iter().all(|host| host.cores == 15.0 && host.power.is_none()) && !written.contains(SECRET));
+    assert!(
+        cluster.hosts.iter().all(|host| (host.cores, host.threads_per_core) == (7.5, Some(2)) && host.power.is_none())
+            && !written.contains(SECRET)
+    );
     assert_eq!(site.changes(), [""; 0]);
     sandbox.run(&format!("init {url} --token-file token")).fails_with("may hold your edits");
     pilot.until("the status in the state folder", |_| {

@@ -3,6 +3,7 @@
 mod clusters;
 mod failover;
 mod place;
+mod purchase;
 mod rightsize;
 mod site;
 mod size;
@@ -27,12 +28,14 @@ struct Fleet {
     vms: usize,
     vm_gib: f64,
     days: usize,
+    /// Each load stands in six samples of five minutes, so that nothing is hidden.
+    is_fine: bool,
     /// The top of the cluster file.
     rules: &'static str,
 }
 
 /// Hosts have 8 cores and 64 GiB, and VMs 4 vCPUs.
-const FLEET: Fleet = Fleet { hosts: 6, vms: 8, vm_gib: 4.0, days: 6, rules: "" };
+const FLEET: Fleet = Fleet { hosts: 6, vms: 8, vm_gib: 4.0, days: 6, is_fine: false, rules: "" };
 
 impl Fleet {
     /// `load` is given a VM and a step. NaN is no sample.
@@ -45,7 +48,10 @@ impl Fleet {
             let (gib, host) = (self.vm_gib, vm % self.hosts);
             writeln!(cluster, "[[vm]]\nname = 'vm{vm}'\nvcpus = 4\nmemory_gib = {gib}\nhost = 'h{host}'").unwrap();
             for step in (0..self.days * DAY).filter(|&step| !load(vm, step).is_nan()) {
-                writeln!(trace, "{},vm{vm},{}", stamp(step), load(vm, step)).unwrap();
+                for minutes in (0..30).step_by(if self.is_fine { 5 } else { 30 }) {
+                    writeln!(trace, "{},vm{vm},{}", stamp(step) + SignedDuration::from_mins(minutes), load(vm, step))
+                        .unwrap();
+                }
             }
         }
         let sandbox = Sandbox::new();

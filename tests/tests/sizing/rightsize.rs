@@ -3,11 +3,12 @@
 use std::fmt::Write;
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_data::evidence::Evidence;
-use plimsoll_data::{Cluster, Trace, Vm};
+use plimsoll_data::Cluster;
 use plimsoll_import::ReadOptions;
 use plimsoll_tests::{Sandbox, shared};
 use serde_json::Value;
+
+use super::site::averaged;
 
 const DAY: usize = 288;
 const RIGHTSIZE: &str = "rightsize trace.csv --cluster cluster.toml";
@@ -130,21 +131,6 @@ fn the_answer_counts_the_vms_that_earlier_advice_would_have_touched() {
     assert!(said.contains(trial), "{said}");
 }
 
-/// The same VMs in means over so many steps.
-fn averaged(trace: &Trace, steps: usize) -> Trace {
-    let means = |series: &[f32]| -> Vec<f32> {
-        let known = |chunk: &[f32]| chunk.iter().copied().filter(|value| !value.is_nan()).collect::<Vec<_>>();
-        series.chunks_exact(steps).map(known).map(|known| known.iter().sum::<f32>() / known.len() as f32).collect()
-    };
-    let vm = |vm: &Vm| Vm {
-        extra: vm.extra.iter().map(|(name, series)| (name.clone(), means(series))).collect(),
-        ..Vm::new(&vm.name, means(&vm.usage))
-    };
-    let grid = trace.grid();
-    let grid = plimsoll_data::Grid::starting(grid.time(steps), 300 * steps as u32, grid.len() / steps).unwrap();
-    Trace::new(grid, trace.vms().iter().map(vm).collect()).unwrap()
-}
-
 #[test]
 fn on_long_means_no_real_vm_is_shrunk_below_what_it_used() {
     let (Some(trace), Some(cluster)) = (shared("bench/site/trace.csv.gz"), shared("bench/site/cpu.toml")) else {
@@ -170,25 +156,5 @@ fn on_long_means_no_real_vm_is_shrunk_below_what_it_used() {
             freed += number("freed_vcpus").max(0.0);
         }
         assert!(freed >= least_freed * vcpus, "{freed} of {vcpus} vCPUs, in means of {steps}");
-    }
-}
-
-#[test]
-fn the_load_that_hosts_must_provide_for_covers_the_real_peak_that_long_means_hide() {
-    let Some(trace) = shared("bench/site/trace.csv.gz") else { return };
-    let Some(cluster) = shared("bench/site/cpu.toml").map(|path| Cluster::load(&path).unwrap()) else { return };
-    let truth = plimsoll_import::read(&trace, &ReadOptions::default()).unwrap().trace.slice(0..11 * DAY);
-    let peak = |loads: Vec<Vec<f32>>| {
-        (0..loads[0].len()).map(|index| loads.iter().map(|vm| vm[index].max(0.0)).sum()).fold(0.0, f32::max)
-    };
-    let measured = |trace: &Trace| peak(trace.vms().iter().map(|vm| vm.usage.clone()).collect());
-    for steps in [6, 24] {
-        let means = averaged(&truth, steps);
-        assert!(measured(&means) < measured(&truth));
-        let sized = |vm: &Vm| Vm { vcpus: Some(cluster.vm(&vm.name).unwrap().vcpus), ..vm.clone() };
-        let means = Trace::new(means.grid(), means.vms().iter().map(sized).collect()).unwrap();
-        let provided = peak(Evidence::new(means, &cluster).loads(&Vec::from_iter(0..truth.vms().len())));
-        println!("{provided} cores for {}, in means of {steps}", measured(&truth));
-        assert!((1.0..1.1).contains(&(provided / measured(&truth))), "{provided} cores, in means of {steps}");
     }
 }

@@ -1,6 +1,6 @@
 //! 500 real VMs: what is chosen on 11 days must hold in the next 7, by a count of the test's own.
 
-use plimsoll_data::{Cluster, Trace};
+use plimsoll_data::{Cluster, Trace, Vm};
 use plimsoll_import::ReadOptions;
 use plimsoll_tests::{Sandbox, shared};
 use serde_json::Value;
@@ -51,4 +51,39 @@ fn a_fixed_placement_and_new_sizes_hold_in_the_next_week() {
             .sum::<f64>();
     }
     assert!(after <= 0.7 * before && 100.0 * cut / demand <= 0.2, "{after} of {before} vCPUs, {cut} of {demand} cut");
+}
+
+/// The same VMs in means over so many steps.
+pub(super) fn averaged(trace: &Trace, steps: usize) -> Trace {
+    let means = |series: &[f32]| -> Vec<f32> {
+        let known = |chunk: &[f32]| chunk.iter().copied().filter(|value| !value.is_nan()).collect::<Vec<_>>();
+        series.chunks_exact(steps).map(known).map(|known| known.iter().sum::<f32>() / known.len() as f32).collect()
+    };
+    let vm = |vm: &Vm| Vm {
+        extra: vm.extra.iter().map(|(name, series)| (name.clone(), means(series))).collect(),
+        ..Vm::new(&vm.name, means(&vm.usage))
+    };
+    let grid = trace.grid();
+    let grid = plimsoll_data::Grid::starting(grid.time(steps), 300 * steps as u32, grid.len() / steps).unwrap();
+    Trace::new(grid, trace.vms().iter().map(vm).collect()).unwrap()
+}
+
+#[test]
+fn on_long_means_the_true_peak_fits_with_a_host_down() {
+    let (Some(trace), Some(cluster)) = (shared("bench/site/trace.csv.gz"), shared("bench/site/cpu.toml")) else {
+        return;
+    };
+    let truth = plimsoll_import::read(&trace, &ReadOptions::default()).unwrap().trace.slice(0..11 * 288);
+    let total = |index: usize| truth.vms().iter().map(|vm| f64::from(vm.usage[index].max(0.0))).sum();
+    let peak = (0..truth.grid().len()).map(total).fold(0.0, f64::max);
+    let sandbox = Sandbox::new();
+    Cluster::load(&cluster).unwrap().save(&sandbox.path("cluster.toml")).unwrap();
+    for steps in [6, 24] {
+        plimsoll_import::save(&averaged(&truth, steps), &sandbox.path("trace.csv")).unwrap();
+        let result = super::json(&sandbox, "size", "");
+        let (hosts, provided) = (result["hosts_needed"].as_f64().unwrap(), result["peak"]["cores"].as_f64().unwrap());
+        println!("{hosts} hosts and {provided} cores for {peak}, in means of {steps}");
+        assert!(hosts <= 16.0 && 32.0 * (hosts - 1.0) >= peak && (1.0..1.1).contains(&(provided / peak)));
+        assert!(result["pilot"].is_null());
+    }
 }

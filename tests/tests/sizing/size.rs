@@ -56,7 +56,7 @@ fn money_and_co2_agree_with_the_sum() {
 fn it_opens_with_the_answer_invents_no_price_and_warns_of_coarse_history() {
     let sandbox = FLEET.with(|_, _| 1.5);
     let run = sandbox.run("size trace.csv --cluster cluster.toml --policy history");
-    assert!(run.stderr.contains("hides bursts"), "{}", run.stderr);
+    assert!(run.stderr.contains("hide bursts"), "{}", run.stderr);
     let said = run.succeeds();
     assert!(
         said.starts_with("The 8 VMs need 3 hosts, 1 of them spare. You have 6, so 3 can go: h3, h4 and h5."),
@@ -86,7 +86,7 @@ fn a_burst_on_an_unseen_day_is_named_and_can_cost_a_host() {
         (false, true) => 0.0,
         _ => 0.5,
     };
-    let sandbox = Fleet { hosts: 2, rules: "spare_hosts = 0", ..FLEET }.with(load);
+    let sandbox = Fleet { hosts: 2, is_fine: true, rules: "spare_hosts = 0", ..FLEET }.with(load);
     let tolerant = fixed(&sandbox, "--unmet 10%");
     // One host: 13.5 cores on 8 for three samples, of 93 × 4 + 3 × 13.5 in the later two days.
     let later = &tolerant["fixed"]["later"];
@@ -97,6 +97,20 @@ fn a_burst_on_an_unseen_day_is_named_and_can_cost_a_host() {
     assert!(worst["cores_short"] == 5.5 && worst["vms"][0]["vm"] == "vm6", "{worst}");
     assert!(verdict(&fixed(&sandbox, "")).0 >= 2);
     assert_eq!(verdict(&fixed(&sandbox, &format!("--until {}", stamp(burst.start)))).0, 1);
+}
+
+#[test]
+fn the_pilots_figure_stands_beside_the_answer_where_it_is_lower_and_is_proposed_on_request() {
+    // 24 cores fill three hosts to the brim, which leaves a fixed placement no margin.
+    let sandbox = Fleet { vms: 24, is_fine: true, rules: "spare_hosts = 0", ..FLEET }.with(|_, _| 0.95);
+    let usual = json(&sandbox, "size", "--policy history");
+    assert_eq!([&usual["hosts_needed"], &usual["pilot"]["hosts"]], [4, 3]);
+    assert!(usual["answer"].to_string().contains("--with-pilot") && usual["sleeping"].is_null());
+    let piloted = json(&sandbox, "size", "--policy history --with-pilot");
+    assert_eq!([&piloted["hosts_needed"], &piloted["fixed"]["hosts"]], [3, 4]);
+    assert_eq!(piloted["proposed"], piloted["pilot"]["later"]);
+    // Two days say nothing of a year.
+    assert!(piloted["sleeping"]["days"].is_number() && piloted["sleeping"]["energy"].is_null());
 }
 
 #[test]
@@ -172,8 +186,16 @@ fn room_is_counted_and_steady_growth_gets_a_date() {
     assert!(steady["room"][0]["more_vms"] == 2 && steady["room"][1]["more_vms"] == 18, "{}", steady["room"]);
     assert_eq!(steady["room"][0]["trend"], "too_short");
     // From 8 cores by one a week: 12 on 30 March, and 16 four weeks later.
-    let growing = fixed(&Fleet { days: 28, ..FLEET }.with(|_, step| 1.0 + step as f64 / (56 * DAY) as f64), "");
+    let growing =
+        fixed(&Fleet { days: 28, is_fine: true, ..FLEET }.with(|_, step| 1.0 + step as f64 / (56 * DAY) as f64), "");
     assert!(growing["room"][0]["trend"]["full"].as_str().unwrap().starts_with("2026-04-2"), "{}", growing["room"]);
+    assert!(
+        growing["answer"][0].as_str().unwrap().ends_with("full around April 2026, and a year takes 10 hosts."),
+        "{}",
+        growing["answer"]
+    );
+    assert!(growing["trust_until"].as_str().unwrap().starts_with("2026-04-2"));
+    assert!(steady["trust_until"].as_str().unwrap().starts_with("2026-03-13"));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::slice;
 
 use plimsoll_plan::Goal;
-use plimsoll_site::{Ailment, Duty, Examine, Hazard, Host, Intent, Order, Standing, Survey};
+use plimsoll_site::{Ailment, Examine, Hazard, Host, Intent, Order, Standing, Survey};
 
 use super::{MaintenanceError, joined};
 use crate::advice::View;
@@ -67,10 +67,7 @@ impl Site {
         let others = Vec::from_iter(others.map(|(host, _)| host.name.clone()));
         hazards.extend(self.hypervisor.hazards(hosts, &others).unwrap_or_else(|error| vec![Hazard::Unanswered(error)]));
         for host in hosts {
-            let duty = survey
-                .duties
-                .get(host)
-                .filter(|duty| matches!(duty, Duty::Storage(_) | Duty::Disk(_) | Duty::MayHoldHiddenGuest(_)));
+            let duty = survey.lifelines.get(host);
             hazards.extend(duty.map(|duty| Hazard::Duty { host: host.clone(), duty: duty.clone() }));
         }
         Ok(hazards)

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use super::{Cluster, HostSpec, VmSpec, costs, drivers, groups, rules};
+use super::{Cluster, HostSpec, VmSpec, cores, costs, drivers, groups, rules};
 use crate::{folded, limits, suggestion};
 
 impl Cluster {
@@ -34,6 +34,7 @@ impl Cluster {
         groups::check(self)?;
         self.schedule.check()?;
         rules::check(self)?;
+        cores::check(self)?;
         costs::check(self)?;
         drivers::check(self)
     }
@@ -76,6 +77,8 @@ fn check_vm(vm: &VmSpec) -> Result<(), String> {
     check_name("name", &vm.name)?;
     check_name("id", vm.id())?;
     within("vcpus", f64::from(vm.vcpus), 1.0..=f64::from(limits::VCPUS))?;
+    within("disk_gib", vm.disk_gib, 0.0..=1e9)?;
+    within("disk_used_gib", vm.disk_used_gib, 0.0..=1e9)?;
     within("memory_gib", vm.memory_gib, 0.0..=1e6)
 }
 

@@ -9,6 +9,8 @@ use super::{Cluster, HostSpec};
 /// The hours in a year of 365 days.
 pub const HOURS_A_YEAR: f64 = 8760.0;
 
+const USUAL_YEARS: f64 = 5.0;
+
 /// `[costs]`: prices, all in one currency.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -29,6 +31,10 @@ pub struct Costs {
     pub core_per_year: Option<f64>,
     /// The sockets of a host, unless it has a figure of its own.
     pub sockets: Option<u32>,
+    /// The fewest cores that a socket is licensed for.
+    pub min_cores_per_socket: Option<u32>,
+    /// How long new hosts are kept. See [`Costs::years`].
+    pub years: Option<f64>,
 }
 
 /// Energy at the meter, and what it costs and emits.
@@ -55,16 +61,30 @@ impl Costs {
 
     /// What having a host costs a year, without its energy; none if no such price is given.
     pub fn per_year(&self, host: &HostSpec) -> Option<f64> {
-        let sockets = self.socket_per_year.zip(host.sockets.or(self.sockets)).map(|(price, n)| price * f64::from(n));
-        let cores = self.core_per_year.map(|price| price * host.licensed_cores());
-        [self.host_per_year, sockets, cores].into_iter().flatten().reduce(|sum, part| sum + part)
+        self.host_per_year.into_iter().chain(self.licences_per_year(host)).reduce(|sum, part| sum + part)
     }
-}
 
-impl HostSpec {
-    /// The cores that licences are paid for.
-    pub fn licensed_cores(&self) -> f64 {
-        self.licensed_cores.map_or(self.cores.ceil(), f64::from)
+    /// The part of that which is licences.
+    pub fn licences_per_year(&self, host: &HostSpec) -> Option<f64> {
+        let sockets = self.socket_per_year.zip(host.sockets.or(self.sockets)).map(|(price, n)| price * f64::from(n));
+        let cores = self.core_per_year.map(|price| price * self.licensed_cores(host));
+        sockets.into_iter().chain(cores).reduce(|sum, part| sum + part)
+    }
+
+    /// The cores of a host that licences are paid for.
+    pub fn licensed_cores(&self, host: &HostSpec) -> f64 {
+        let least = host.sockets.or(self.sockets).unwrap_or(0) * self.min_cores_per_socket.unwrap_or(0);
+        host.licensed_cores.map_or(host.cores.ceil(), f64::from).max(least.into())
+    }
+
+    /// The years over which a purchase is judged, and its price spread.
+    pub fn years(&self) -> f64 {
+        self.years.unwrap_or(USUAL_YEARS)
+    }
+
+    /// A key that cannot be applied to a host of unknown sockets.
+    pub fn by_socket(&self) -> Option<&'static str> {
+        self.socket_per_year.map(|_| "socket_per_year").or(self.min_cores_per_socket.map(|_| "min_cores_per_socket"))
     }
 }
 
@@ -80,12 +100,14 @@ pub(super) fn check(cluster: &Cluster) -> Result<(), String> {
     within("costs.host_per_year", costs.host_per_year, 0.0..=1e12)?;
     within("costs.socket_per_year", costs.socket_per_year, 0.0..=1e12)?;
     within("costs.core_per_year", costs.core_per_year, 0.0..=1e12)?;
+    within("costs.years", costs.years, 1.0..=20.0)?;
+    within("costs.min_cores_per_socket", costs.min_cores_per_socket.map(f64::from), 1.0..=512.0)?;
     for host in &cluster.hosts {
         let sockets = host.sockets.or(costs.sockets);
         within("sockets", sockets.map(f64::from), 1.0..=64.0)?;
         within("licensed_cores", host.licensed_cores.map(f64::from), 1.0..=4096.0)?;
-        if costs.socket_per_year.is_some() && sockets.is_none() {
-            return Err(format!("`costs.socket_per_year` needs `sockets`, in [costs] or for host {:?}", host.name));
+        if let Some(key) = costs.by_socket().filter(|_| sockets.is_none()) {
+            return Err(format!("`costs.{key}` needs `sockets`, in [costs] or for host {:?}", host.name));
         }
     }
     Ok(())

@@ -2,6 +2,7 @@
 //! [`drivers`] how hosts are reached and switched.
 
 mod check;
+mod cores;
 pub mod costs;
 mod defaults;
 pub mod drivers;
@@ -15,6 +16,7 @@ mod starter;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize, Serializer};
 
+pub use cores::worth;
 pub use file::ClusterError;
 pub use groups::{Domain, Group};
 pub use schedule::{Activity, Freeze, Schedule, Window};
@@ -162,6 +164,15 @@ pub struct HostSpec {
     /// The cores that the operator lets VMs use.
     #[serde(serialize_with = "plain")]
     pub cores: f64,
+    /// The threads of each of those. See [`HostSpec::capacity`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threads_per_core: Option<u32>,
+    /// How fast its cores are: in MHz, or as a factor.
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "plain_option")]
+    pub speed: Option<f64>,
+    /// Its speed as a factor, where loads are in cores of one speed, as in sizing. A plan takes loads as measured.
+    #[serde(skip)]
+    pub worth: Option<f64>,
     /// Installed memory. Left out, memory is no limit.
     #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "plain_option")]
     pub memory_gib: Option<f64>,
@@ -254,6 +265,12 @@ pub struct VmSpec {
     /// Allocated memory. Left out, it takes none.
     #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "plain_option")]
     pub memory_gib: Option<f64>,
+    /// The size of its disks.
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "plain_option")]
+    pub disk_gib: Option<f64>,
+    /// What they take on their storage so far.
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "plain_option")]
+    pub disk_used_gib: Option<f64>,
     /// The name of the host that it runs on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,

@@ -104,7 +104,7 @@ fn add_hosts(
         let own = clusters.get(&name).cloned();
         let has_peers = cluster.hosts.iter().any(|host| host.cluster == own);
         let alike = || cluster.hosts.iter().filter(|host| !has_peers || host.cluster == own);
-        let cores = size.cores.or_else(|| alike().map(|host| host.cores).reduce(f64::min)).unwrap_or(largest);
+        let cores = size.cores.or_else(|| alike().map(HostSpec::capacity).reduce(f64::min)).unwrap_or(largest);
         let memory_gib = size.memory_gib.or_else(|| alike().filter_map(|host| host.memory_gib).reduce(f64::min));
         HostSpec { memory_gib, cluster: own, ..HostSpec::new(name, cores) }
     };

@@ -12,10 +12,9 @@ const FLOOR_SHARE: f64 = 0.05;
 const CHORES_CORES: f32 = 0.1;
 /// Fine samples speak for the rest of a history once they cover most of a day.
 const TELLING_SECONDS: usize = 20 * 3600;
-/// VMs seldom burst together, so what they hide adds up as errors do: as the root of the sum of squares. This many
-/// times that root covered the true peak in each of 560 weeks of fleets of 20 to 350 real VMs. More is safer, and
-/// takes more hosts.
-const COINCIDENCE: f32 = 1.5;
+/// VMs seldom burst together, so what they hide above their floors adds up as errors do: as the root of the sum of
+/// squares. This many times that root covers the true peak of 99 in 100 real fleets. More is safer, and takes more hosts.
+const COINCIDENCE: f32 = 2.0;
 
 /// Whether a mean over so many seconds may hide a peak.
 pub(super) fn is_coarse(seconds: u32) -> bool {
@@ -48,7 +47,11 @@ pub(super) fn cores(vm: &Vm, grid: Grid, end: usize) -> Vec<f32> {
     let usage = &vm.usage[..end];
     let fine: Vec<f32> = (0..end).filter_map(|index| fine_sample(vm, index, grid)).collect();
     let vouched = if is_telling(fine.len(), grid) { floor(fine.into_iter()) } else { CHORES_CORES };
-    let mut bounds = bounds(vm, usage, floor(usage.iter().copied()).min(vouched), grid);
+    cores_above(vm, usage, floor(usage.iter().copied()).min(vouched), grid)
+}
+
+fn cores_above(vm: &Vm, usage: &[f32], floor: f32, grid: Grid) -> Vec<f32> {
+    let mut bounds = bounds(vm, usage, floor, grid);
     for (index, bound) in bounds.iter_mut().enumerate() {
         if let Some(vcpus) = vm.vcpus_at(index).filter(|&vcpus| *bound > vcpus as f32) {
             *bound = usage[index].max(vcpus as f32);
@@ -68,15 +71,22 @@ fn is_telling(fine_steps: usize, grid: Grid) -> bool {
 /// The VMs' loads, each raised towards its bound so that their sum is the peak that the means are likely to hide.
 pub(super) fn with_bursts(vms: &[&Vm], bounds: &[Vec<f32>], grid: Grid) -> Vec<Vec<f32>> {
     let mut loads: Vec<Vec<f32>> = vms.iter().map(|vm| vm.usage.clone()).collect();
+    if vms.iter().all(|vm| !is_coarse(vm.longest_mean_seconds(grid))) {
+        return loads;
+    }
     let measured_rise = measured_rise(vms, grid);
+    // One VM's floor may be a job in every interval. Over a fleet, floors are mostly what they seem.
+    let likely: Vec<_> =
+        vms.iter().map(|vm| cores_above(vm, &vm.usage, floor(vm.usage.iter().copied()), grid)).collect();
     for index in 0..grid.len() {
         let mut means = 0.0;
         let mut hidden = 0.0;
         let mut squares = 0.0;
-        for (loads, bounds) in loads.iter().zip(bounds).filter(|(loads, bounds)| bounds[index] > loads[index]) {
-            means += loads[index];
-            hidden += bounds[index] - loads[index];
-            squares += (bounds[index] - loads[index]).powi(2);
+        for vm in (0..vms.len()).filter(|&vm| bounds[vm][index] > loads[vm][index]) {
+            let mean = loads[vm][index];
+            means += mean;
+            hidden += bounds[vm][index] - mean;
+            squares += (likely[vm][index] - mean).powi(2);
         }
         if hidden > 0.0 {
             let share = ((COINCIDENCE * f32::sqrt(squares)).max(measured_rise * means) / hidden).min(1.0);

@@ -148,6 +148,12 @@ impl Evidence {
         loads
     }
 
+    /// Whether a VM's used memory is a measure of what it needs, and not a broken counter or its active memory.
+    pub fn shows_memory(&self, vm: usize) -> bool {
+        let grid = self.trace.grid();
+        memory::check(&self.trace.vms()[vm], grid, grid.len()).is_ok()
+    }
+
     fn is_starved(&self, vm: usize, end: usize) -> bool {
         starvation::is_lasting(self.records[vm].starved.partition_point(|&index| index < end), self.trace.grid())
     }
@@ -169,6 +175,6 @@ impl Evidence {
 }
 
 /// The highest value that is known, else 0.
-fn highest(values: &[f32]) -> f32 {
+pub fn highest(values: &[f32]) -> f32 {
     values.iter().copied().fold(0.0, f32::max)
 }

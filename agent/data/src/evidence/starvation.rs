@@ -54,7 +54,7 @@ pub(super) fn find(usage: &Trace, cluster: &Cluster, occupancy: &Occupancy) -> S
     let full: HashMap<&str, Vec<bool>> = cluster
         .hosts
         .iter()
-        .filter_map(|host| Some((&*host.name, totals.get(&*host.name)?.full_steps(host.cores as f32, grid)?)))
+        .filter_map(|host| Some((&*host.name, totals.get(&*host.name)?.full_steps(host.capacity() as f32, grid)?)))
         .collect();
     let starved = |(position, vm): (usize, &Vm)| {
         let mut is_on_full_host = vec![false; grid.len()];

@@ -103,9 +103,17 @@ fn a_fine_day_shows_that_vms_burst_together() {
     };
     let fleet =
         |fine| judged((0..40).map(|number| averaged(vm(&format!("v{number}"), 14, job), 6, fine)).collect(), "");
-    assert!((80.0..240.0).contains(&summed_peak(&fleet(0))));
+    assert!(summed_peak(&fleet(0)) < 100.0);
     assert!((summed_peak(&fleet(DAY)) - 240.0).abs() < 0.1);
     assert!(doubts(&fleet(DAY)).contains(&Doubt::Coarse { seconds: 1800, share: 13.0 / 14.0 }));
+}
+
+#[test]
+fn long_means_get_room_for_bursts_unless_they_are_steady() {
+    let fleet =
+        |load: fn(usize) -> f32| judged((0..4).map(|n| averaged(vm(&format!("v{n}"), 14, load), 6, 0)).collect(), "");
+    assert!((summed_peak(&fleet(|_| 1.5)) - 6.0).abs() < 1e-3);
+    assert!(summed_peak(&fleet(|index| if index % DAY == 3 { 6.0 } else { 0.0 })) > 23.9);
 }
 
 #[test]

@@ -161,9 +161,11 @@ impl Libvirt {
 /// From the answers to [`MACHINE`].
 fn machine(hostname: &str, size: &str, capabilities: &str) -> Option<Hardware> {
     let number = |key| field(size, key)?.split_whitespace().next()?.parse::<f64>().ok();
+    let cpus = number("CPU(s)")?;
     Some(Hardware {
         hostname: one_line(hostname),
-        cpus: number("CPU(s)")? as u32,
+        cpus: cpus as u32,
+        cores: number("Thread(s) per core").map(|threads| (cpus / threads.max(1.0)) as u32),
         memory_gib: gib(number("Memory size")? * 1024.0),
         ..xml::capabilities(capabilities)?
     })

@@ -6,7 +6,7 @@ use plimsoll_site::{DriverError, Examine, Host};
 
 use super::Libvirt;
 use super::keys::{Endpoint, Migration};
-use crate::init::{Approach, Introduction, Machine, PATIENCE, quoted};
+use crate::init::{Approach, Introduction, Machine, PATIENCE, Size, quoted};
 
 const SWITCH: &str =
     "{ driver = \"redfish\", url = \"https://{name}-bmc\", username = \"plimsoll\", password_file = \"bmc.password\" }";
@@ -28,7 +28,7 @@ pub(super) fn introduce(approach: &Approach) -> Result<Introduction, DriverError
         };
         hosts.push(Machine {
             name: name.unwrap_or(without_domain(&hardware.hostname)).to_owned(),
-            size: Some((hardware.cpus, hardware.memory_gib)),
+            size: Some(Size { cpus: hardware.cpus, cores: hardware.cores, memory_gib: hardware.memory_gib }),
             keys: vec![format!("libvirt.uri = {}", quoted(uri))],
         });
     }

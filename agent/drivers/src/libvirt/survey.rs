@@ -38,7 +38,9 @@ impl Libvirt {
         examined.iter_mut().for_each(|domain| self.judge(domain, &hosts, &holdings, &mut doubts));
         self.compare_cpus(&mut examined, &survey, &hosts, &mut doubts);
         for name in holdings.keys().filter(|name| examine.host(name)) {
-            let duty = self.duty(name, &hosts[*name], &domains, &holdings).or_else(|| doubts.remove(*name));
+            let lifeline = self.lifeline(name, &hosts[*name], &domains, &holdings);
+            let duty = own_duty(&holdings[name]).or_else(|| lifeline.clone()).or_else(|| doubts.remove(*name));
+            survey.lifelines.extend(lifeline.map(|duty| ((*name).to_owned(), duty)));
             for mut domain in holdings[name].stopped.iter().flatten().cloned() {
                 self.judge(&mut domain, &hosts, &holdings, &mut Doubts::new());
                 survey.stopped.push(domain.guest);
@@ -148,22 +150,14 @@ impl Libvirt {
         }
     }
 
-    fn duty(
+    /// What it serves to domains and pools, on whichever host.
+    fn lifeline(
         &self,
         name: &str,
         hardware: &Hardware,
         domains: &[Domain],
         holdings: &BTreeMap<&str, Holdings>,
     ) -> Option<Duty> {
-        let unanswered = |duty, error: &DriverError| Some(Duty::Unanswered { duty, error: error.clone() });
-        match holdings[name].starting.as_ref().map(|starting| starting.first()) {
-            Ok(Some(domain)) => return Some(Duty::StartsGuest(domain.clone())),
-            Ok(None) => {}
-            Err(error) => return unanswered("hold a guest that starts at boot".into(), error),
-        }
-        if let Err(error) = &holdings[name].stopped {
-            return unanswered("hold stopped guests".into(), error);
-        }
         let endpoint = &self.hosts[name];
         let addresses = endpoint.migrate_uri.iter().chain([&endpoint.uri]);
         let addresses =
@@ -178,6 +172,19 @@ impl Libvirt {
             Ok(pools) => pools.iter().find(|pool| serves(&pool.servers)).map(|pool| Duty::Storage(pool.name.clone())),
             Err(error) => unanswered(format!("serve storage to {other}"), error),
         })
+    }
+}
+
+fn unanswered(duty: String, error: &DriverError) -> Option<Duty> {
+    Some(Duty::Unanswered { duty, error: error.clone() })
+}
+
+/// What a host's stopped domains keep it on for.
+fn own_duty(holdings: &Holdings) -> Option<Duty> {
+    match holdings.starting.as_ref().map(|starting| starting.first()) {
+        Ok(Some(domain)) => Some(Duty::StartsGuest(domain.clone())),
+        Ok(None) => unanswered("hold stopped guests".into(), holdings.stopped.as_ref().err()?),
+        Err(error) => unanswered("hold a guest that starts at boot".into(), error),
     }
 }
 
@@ -228,7 +235,7 @@ mod tests {
                 pools: Ok(Vec::new()),
                 stopped: Ok(Vec::new()),
             };
-            driver().duty("c", &Hardware::default(), &[domain(&disk)], &[("c", holdings)].into())
+            driver().lifeline("c", &Hardware::default(), &[domain(&disk)], &[("c", holdings)].into())
         };
         let serves = Some(Duty::Disk("db".into()));
         assert_eq!(["C.storage.lab", "192.0.2.3", "192.0.2.30", "d"].map(duty), [serves.clone(), serves, None, None]);

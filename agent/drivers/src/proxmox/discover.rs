@@ -4,7 +4,7 @@ use plimsoll_site::{DriverError, gib, one_line};
 use serde::Deserialize;
 
 use super::api::{Number, ProxmoxApi};
-use crate::init::Machine;
+use crate::init::{Machine, Size};
 
 /// An entry of `/cluster/resources`, of `/cluster/status`, or of `nodelist` in `/cluster/config/join`.
 #[derive(Default, Deserialize)]
@@ -56,15 +56,20 @@ pub(super) fn discover(api: &ProxmoxApi) -> Result<Found, DriverError> {
     // A node that belongs to no cluster refuses this, and has no other node to be reached through.
     let join: Join = api.get(&["cluster", "config", "join"], &[]).unwrap_or_default();
     let size = |member: &Entry| {
+        let asked = || {
+            let status = api.get::<serde_json::Value>(&["nodes", &member.name, "status"], &[]).ok()?;
+            let number = |part: &str, key: &str| Some(Number::from(status[part][key].clone()).0).filter(|it| *it > 0.0);
+            let cores = number("cpuinfo", "cores").map(|cores| cores as u32);
+            Some(Size { cpus: number("cpuinfo", "cpus")? as u32, cores, memory_gib: gib(number("memory", "total")?) })
+        };
         let listed = resources.iter().find(|entry| entry.kind == "node" && entry.node == member.name);
-        match listed.filter(|entry| entry.maxcpu.is_set() && entry.maxmem.is_set()) {
-            Some(entry) => Some((entry.maxcpu.0 as u32, gib(entry.maxmem.0))),
-            None => {
-                let status = api.get::<serde_json::Value>(&["nodes", &member.name, "status"], &[]).ok()?;
-                let [cpus, bytes] = [&status["cpuinfo"]["cpus"], &status["memory"]["total"]].map(Clone::clone);
-                Some((Number::from(cpus).0 as u32, gib(Number::from(bytes).0))).filter(|(cpus, _)| *cpus > 0)
-            }
-        }
+        let listed = listed.filter(|entry| entry.maxcpu.is_set() && entry.maxmem.is_set());
+        // The cluster's list counts threads, and nearly every server has two to a core.
+        let guessed = |entry: &Entry| {
+            let cpus = entry.maxcpu.0 as u32;
+            Size { cpus, cores: Some(cpus.div_ceil(2)), memory_gib: gib(entry.maxmem.0) }
+        };
+        member.online.is_set().then(asked).flatten().or(listed.map(guessed))
     };
     let mut nodes = Vec::new();
     for member in members.iter().filter(|member| member.kind == "node") {

@@ -91,13 +91,20 @@ impl<'a> Duties<'a> {
         Self { api, resources, facts, export, doors, storage, zones }
     }
 
-    /// The first reason why a node must stay on.
-    pub(super) fn of(&self, node: &Member) -> Option<Duty> {
+    /// Why guests on other nodes may stop while this one is down, or why it may not be as empty as it looks.
+    pub(super) fn lifeline(&self, node: &Member) -> Option<Duty> {
+        let unplaced = self.export.iter().flat_map(|export| &export.hidden).find(|guest| guest.host.is_empty());
+        first_of(&[("serve storage", &|| self.served_storage(node))])
+            .or(unplaced.map(|guest| Duty::MayHoldHiddenGuest(guest.id.clone())))
+    }
+
+    /// The first reason why a node must stay on, given its [`lifeline`](Self::lifeline).
+    pub(super) fn of(&self, node: &Member, lifeline: Option<&Duty>) -> Option<Duty> {
         let name = node.name.as_str();
         first_of(&[
             ("hold a guest that the token cannot see", &|| self.hidden_guest(name)),
             ("hold replicas", &|| self.replica(name)),
-            ("serve storage", &|| self.served_storage(node)),
+            ("serve storage", &|| Ok(lifeline.cloned())),
             ("route for SDN", &|| self.exit(name)),
             ("hold Ceph disks", &|| self.ceph_disks(name)),
             ("run a Ceph service", &|| self.ceph_service(name)),

@@ -199,16 +199,19 @@ impl<'a> Look<'a> {
             Some(Duty::ForHiddenGuest(guest.id.clone()))
         };
         let duties = Duties::read(&self.driver.api, &self.members, &self.resources, facts, export);
+        let lifeline = |node: &&Member| Some((node.name.clone(), duties.lifeline(node)?));
+        let lifelines: BTreeMap<String, Duty> = in_parallel(&nodes, THREADS, lifeline).into_iter().flatten().collect();
         let duty = |node: &&Member| {
             let general = || self.doubts.get(&node.name).or(self.objection.as_ref()).cloned();
             let for_now = duties.for_now(&node.name);
             let lasting = duties
-                .of(node)
+                .of(node, lifelines.get(&node.name))
                 .or(for_now.clone().filter(Duty::is_lasting))
                 .or_else(general)
                 .or_else(|| unseen(&node.name));
             Some((node.name.clone(), lasting.or_else(|| duties.door(&node.name)).or(for_now)?))
         };
         survey.duties = in_parallel(&nodes, THREADS, duty).into_iter().flatten().collect();
+        survey.lifelines = lifelines;
     }
 }

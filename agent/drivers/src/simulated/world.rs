@@ -122,7 +122,7 @@ impl World {
     pub(super) fn new(cluster: &Cluster, now: i64) -> Self {
         let machines = cluster.hosts.iter().map(|host| {
             let machine = Machine {
-                cpus: host.cores.ceil() as u32,
+                cpus: host.cpus(),
                 memory_gib: host.memory_gib.unwrap_or(4096.0),
                 boot_seconds: (host.boot_minutes() * 60.0) as i64,
                 has_status: true,

@@ -32,7 +32,7 @@ impl BoardReplay<'_> {
 
     /// What the host would have said at the end of a step.
     pub fn pace(&self, tenancy: &Tenancy<'_>, index: usize) -> Pace {
-        let cpus = Cores::saturating(tenancy.host.cores as f32);
+        let cpus = Cores::saturating(tenancy.host.capacity() as f32);
         Pace { moment: self.moments[index], settings: (self.settings)(cpus), cpus, own_load: Cores::ZERO }
     }
 

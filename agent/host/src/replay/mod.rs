@@ -75,7 +75,7 @@ impl RiskReplay<'_> {
 
     /// One host's rows, computed by the `attached` controller if there is one.
     pub fn run(&self, tenancy: &Tenancy<'_>, attached: Option<&Attached>) -> Result<Vec<HostRisk>> {
-        let settings = (self.settings)(Cores::saturating(tenancy.host.cores as f32));
+        let settings = (self.settings)(Cores::saturating(tenancy.host.capacity() as f32));
         let horizon = usize::from(settings.horizon());
         let mut link = Link::new(Host::new(settings), attached.map(|attached| attached.address.clone()))
             .with_patience(attached.map(|attached| attached.patience).unwrap_or_default());

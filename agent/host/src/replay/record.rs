@@ -49,7 +49,7 @@ impl<'a> PlacedHistory<'a> {
                 }
             }
             let loads = sums.into_iter().map(|(sum, measured)| if measured { sum as f32 } else { f32::NAN });
-            HostLoad { cores: tenancy.host.cores as f32, loads: loads.collect() }
+            HostLoad { cores: tenancy.host.capacity() as f32, loads: loads.collect() }
         };
         self.tenancies.par_iter().map(of_host).collect()
     }

@@ -10,8 +10,6 @@ use plimsoll_data::{Cluster, Directory, Trace, TraceError};
 #[derive(Debug, Default)]
 pub struct Inventory {
     pub(super) hosts: BTreeMap<String, HostSpec>,
-    /// The speed of each host's cores.
-    pub(super) core_mhz: HashMap<String, f64>,
     pub(super) vms: Vec<VmSpec>,
     /// The ids of templates and of VMs that do not run.
     pub(super) stopped: HashSet<String>,
@@ -103,14 +101,18 @@ impl Inventory {
 
     /// Gives each part the name and size of its listed VM, and the speed of that VM's host.
     pub(super) fn describe(&self, parts: &mut [Part]) {
-        let (slowest, fastest) =
-            self.core_mhz.values().fold((f64::MAX, 0.0), |(low, high), mhz| (mhz.min(low), mhz.max(high)));
+        let core_mhz = |host: &str| self.hosts.get(host)?.speed;
+        let (slowest, fastest) = self
+            .hosts
+            .values()
+            .filter_map(|host| host.speed)
+            .fold((f64::MAX, 0.0), |(low, high), mhz| (mhz.min(low), mhz.max(high)));
         // Hosts of one model report speeds a few MHz apart.
         let common = (fastest > 0.0 && fastest < 1.01 * slowest).then_some(slowest);
         for (spec, part) in identity::describe(parts, &self.vms).into_iter().zip(parts) {
-            part.core_mhz = spec.and_then(|spec| self.core_mhz.get(spec.host.as_ref()?).copied()).or(common);
+            part.core_mhz = spec.and_then(|spec| core_mhz(spec.host.as_ref()?)).or(common);
             for setting in &mut part.settings {
-                setting.core_mhz = setting.core_mhz.or_else(|| self.core_mhz.get(setting.host.as_deref()?).copied());
+                setting.core_mhz = setting.core_mhz.or_else(|| core_mhz(setting.host.as_deref()?));
             }
         }
     }

@@ -28,7 +28,8 @@ impl Placements {
             return Self::default();
         }
         let mut hosts = Hosts::new(trace, Some(cluster));
-        let size_of = |name: &&str| cluster.hosts.iter().find(|host| host.name == *name).map(|host| size(host.cores));
+        let size_of =
+            |name: &&str| cluster.hosts.iter().find(|host| host.name == *name).map(|host| size(host.capacity()));
         let sizes: Vec<_> = hosts.names().iter().map(size_of).collect();
         let mut evidence = BTreeMap::<i32, Evidence>::new();
         for index in 0..end.min(trace.grid().len()) {

@@ -30,7 +30,7 @@ impl<'a> Replay<'a> {
         let learners = vec![Learner::new(trace.grid().step_seconds(), selection); count];
         let capacity = |name: &&str| {
             let listed = cluster.iter().flat_map(|cluster| &cluster.hosts).find(|host| host.name == *name);
-            listed.map_or(Cores::MAX, |host| Cores::saturating(host.cores as f32))
+            listed.map_or(Cores::MAX, |host| Cores::saturating(host.capacity() as f32))
         };
         let capacities = hosts.names().iter().map(capacity).collect();
         Self { trace, hosts, learners, capacities, predicted: vec![None; trace.vms().len()], next: 0 }

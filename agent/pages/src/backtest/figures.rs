@@ -27,16 +27,16 @@ impl Column {
 
 static COLUMNS: [Column; 13] = [
     Column::new("hosts", "Hosts on", 2, |score| Some(score.hosts())),
-    Column::new("kwh", "kWh", 1, |score| Some(score.kwh)),
+    Column::new("kwh", "Hosts' own kWh", 1, |score| Some(score.kwh)),
     Column::new("saved_percent", "Energy saved, %", 1, |score| Some(score.saved_percent())),
     Column::new("unmet_percent", "Unmet demand, %", 4, |score| Some(score.unmet_percent())),
     Column::new("overflow_percent", "Overflow, %", 2, |score| Some(score.overflow_percent())),
-    Column::new("moves_per_day", "Moves a day", 1, |score| Some(score.moves_per_day())),
+    Column::new("moves_per_day", "All moves, by the day", 1, |score| Some(score.moves_per_day())),
     Column::new("active_moves_per_day", "Of active VMs", 1, |score| Some(score.active_moves_per_day())),
     Column::new("ready_percent", "Worst Ready, %", 2, Score::ready_percent),
     Column::new("ready_unavailable_percent", "Ready unavailable, %", 1, Score::ready_unavailable_percent),
     Column::new("first_packing_moves", "Moves of the first packing", 0, |score| Some(score.first_packing_moves as f64)),
-    Column::new("later_moves_per_day", "Later moves a day", 1, |score| Some(score.later_moves_per_day())),
+    Column::new("later_moves_per_day", "Moves a day after that", 1, |score| Some(score.later_moves_per_day())),
     Column::new("samples_short_of_memory", "Samples short of memory", 0, |score| {
         score.samples_short_of_memory.map(|count| count as f64)
     }),
@@ -86,7 +86,11 @@ pub fn blockers(score: &Score) -> Option<String> {
 
 /// What the energy figures are measured against, and rest on.
 pub fn energy(score: &Score, cluster: &Cluster) -> String {
-    let baseline = format!("With every host on, these {:.1} days take {:.1} kWh.", score.days(), score.kwh_all_on);
+    let baseline = format!(
+        "With every host on, the hosts themselves take {1:.1} kWh in these {0:.1} days.",
+        score.days(),
+        score.kwh_all_on
+    );
     assumed_watts(cluster).map_or(baseline.clone(), |assumed| format!("{baseline} {assumed}"))
 }
 

@@ -4,12 +4,12 @@ mod doubts;
 pub mod figures;
 mod page;
 
-use plimsoll_data::cluster::costs::{Energy, HOURS_A_YEAR};
 use plimsoll_data::{Cluster, Grid};
 use plimsoll_plan::{Replay, Score};
 
-pub use self::doubts::doubts;
 use crate::wording::{self, counted, listed, percent, rough};
+
+pub use self::doubts::doubts;
 
 /// A sentence names at most this many hosts.
 const NAMED: usize = 40;
@@ -59,14 +59,7 @@ impl BacktestReport<'_> {
         let unused = (!unused.is_empty()).then(|| {
             format!("No VM ran on {}{after}; “plimsoll size” says which hosts can be retired.", listed(&unused, NAMED))
         });
-        let saving = match self.yearly_energy() {
-            Energy { kwh: ..1.0, .. } => "That saves no energy.".into(),
-            energy => format!(
-                "That saves {:.0} % of the hosts' energy, which is {} a year.",
-                subject.saved_percent(),
-                wording::energy(energy, &self.cluster.costs)
-            ),
-        };
+        let saving = self.saving();
         let cost = format!(
             "Of all demand, {} found no core. It took {} to pack, and {} a day otherwise.",
             percent(subject.unmet_percent()),
@@ -80,9 +73,22 @@ impl BacktestReport<'_> {
         [Some(verdict), unused, Some(saving), Some(cost), steady].into_iter().flatten().collect()
     }
 
-    fn yearly_energy(&self) -> Energy {
-        let subject = &self.scores[0];
-        self.cluster.costs.energy((subject.kwh_all_on - subject.kwh) * HOURS_A_YEAR / (24.0 * subject.days()))
+    fn saving(&self) -> String {
+        let (subject, costs) = (&self.scores[0], &self.cluster.costs);
+        let kwh = subject.kwh_all_on - subject.kwh;
+        if kwh < 0.01 {
+            return "That saves no energy.".into();
+        }
+        let (kwh, span) = match subject.kwh_saved_a_year() {
+            Some(yearly) => (yearly, "a year".into()),
+            None => (
+                kwh,
+                format!("in these {}; a year's figure takes a whole week", wording::lasting(subject.days() * 86_400.0)),
+            ),
+        };
+        let meter = costs.pue.map(|pue| format!(", with a PUE of {pue},")).unwrap_or_default();
+        let energy = wording::energy(costs.energy(kwh), costs);
+        format!("That saves {:.0} % of the hosts' energy, which{meter} is {energy} {span}.", subject.saved_percent())
     }
 
     /// The hosts that had no VM in any sample from the index `from` on.

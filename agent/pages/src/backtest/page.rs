@@ -5,7 +5,8 @@ use plimsoll_plan::{Policy, Score};
 
 use super::BacktestReport;
 use super::figures::{self, label};
-use crate::{Axis, Chart, Ink, Row, Tile, answer, fold, grid, section, table, tiles};
+use crate::wording::rough;
+use crate::{Axis, Chart, Ink, Row, Tile, Trend, answer, fold, grid, section, table, tiles};
 
 /// Smaller percentages of unmet demand, and of risk, are drawn at these.
 const LEAST_UNMET: f64 = 0.001;
@@ -69,31 +70,35 @@ fn headline(rows: &[Score]) -> Markup {
         tile("Hosts on", &|score| format!("{:.1}", score.hosts())),
         tile("Energy saved against all on", &|score| format!("{:.0} %", score.saved_percent())),
         tile("Unmet demand", &|score| format!("{:.3}\u{a0}%", score.unmet_percent())),
-        tile("Moves a day", &|score| format!("{:.0}", score.moves_per_day())),
+        tile("Moves a day, once packed", &|score| rough(score.later_moves_per_day())),
     ])
 }
 
 fn over_time(report: &BacktestReport<'_>, rows: &[Score]) -> Markup {
     let replay = report.replay;
     let times = || replay.scored.clone().map(|index| report.grid.time(index).as_second() as f64);
-    let axis = || Axis::time(report.cluster.zone());
+    let span = times().next().unwrap_or_default()..times().next_back().unwrap_or_default();
+    let chart = |caption: &str| Trend::new(caption, &report.cluster.zone(), span.clone());
     let hosts = &replay.fleet.hosts;
     let host_cores = hosts.iter().map(|host| host.cores).sum::<f64>() / hosts.len() as f64;
-    let demand = times().zip(&replay.demand).map(|(time, &cores)| (time, 0.0, f64::from(cores) / host_cores));
-    let mut on = Chart::new("Hosts on", axis(), Axis::linear("hosts").starting_at(0.0)).band(
-        &format!("demand, in hosts of {host_cores:.0} cores"),
-        Ink::Grey,
-        demand,
-    );
+    let demand = times().zip(&replay.demand).map(|(time, &cores)| (time, f64::from(cores) / host_cores));
+    let mut on =
+        chart("Hosts on").area(&format!("demand, in hosts of {host_cores:.0} cores"), "past", &Vec::from_iter(demand));
     let shown = rows[1..].iter().filter(|score| matches!(score.settings.policy.name(), "history" | "static"));
     for score in shown.rev().chain(&rows[..1]) {
         let policy = &*score.settings.policy;
-        on = on.steps(&policy.to_string(), ink(policy), times().zip(score.hosts_on.iter().copied().map(f64::from)));
+        let class = match policy.name() {
+            "history" => "wait",
+            "static" => "room",
+            _ => "load",
+        };
+        let hosts = times().zip(score.hosts_on.iter().copied().map(f64::from));
+        on = on.steps(&policy.to_string(), class, &Vec::from_iter(hosts));
     }
-    let caption = format!("Demand that found no core under “{}”", rows[0].settings.policy);
+    let caption = format!("Cores of demand that found none under “{}”", rows[0].settings.policy);
     let unmet = times().zip(rows[0].unmet.iter().copied().map(f64::from));
-    let unmet = Chart::new(&caption, axis(), Axis::linear("cores").starting_at(0.0)).low().steps("", Ink::Red, unmet);
-    html! { (on) (unmet) }
+    let unmet = chart(&caption).steps("", "short", &Vec::from_iter(unmet));
+    html! { div.tall { (on) } (unmet) }
 }
 
 fn scores_table(scores: &[Score], subject: &Score) -> Markup {

@@ -1,12 +1,14 @@
 //! The page of `size`. Its first sheet has the answer, the savings and the history; the evidence and the moves follow.
 
 use maud::{Markup, html};
+use plimsoll_data::cluster::HostSpec;
 use plimsoll_data::evidence::Doubt::{Coarse, Gaps, Old, Saturated};
-use plimsoll_plan::sizing::{Answer, Doubt, Outcome, Sizing, YearOfHosts};
+use plimsoll_data::evidence::highest;
+use plimsoll_plan::sizing::{Answer, Doubt, HostUse, Outcome, Purchase, Scenario, YearOfHosts};
 
-use super::{Scenario, SizeReport, doubt, prices, total};
+use super::{SizeReport, assumed, doubt, prices, purchase, total};
 use crate::wording::{self, co2, counted, listed, money, percent, rough, whole};
-use crate::{Axis, Chart, Ink, Row, Tile, answer, section, table, tiles};
+use crate::{Row, Tile, Trend, answer, section, table, tiles};
 
 /// A chart has at most this many points, each the highest of the samples that it stands for.
 const POINTS: usize = 1000;
@@ -21,140 +23,160 @@ pub fn page(reports: &[SizeReport]) -> String {
         (0, retired) => format!("{needed} of {} hosts are enough", needed + retired),
         (bought, _) => format!("It takes {}, {bought} of them new", counted(needed, "host")),
     };
-    let SizeReport { case, source, .. } = &reports[0];
-    let [first, last] = [0, case.grid.len() - 1].map(|index| wording::day(case.grid.time(index), &case.cluster.zone()));
+    let first @ SizeReport { case, source, study, .. } = &reports[0];
+    let [from, until] = [0, case.grid.len() - 1].map(|index| wording::day(case.grid.time(index), &case.cluster.zone()));
+    let body = html! {
+        @if reports.len() > 1 {
+            (opening(total(reports), first))
+            (section("The clusters", "", &clusters(reports)))
+            (choices(reports))
+        }
+        @for report in reports {
+            @match report.case.name() {
+                Some(name) if reports.len() > 1 => { h1 { "Cluster " (name) } (answer(&plain(report.answer()))) }
+                _ => (opening(report.answer(), report)),
+            }
+            (report.body())
+        }
+        (section("What this rests on", "", &html! {
+            @for found in study.doubts() { p { "Note: " (doubt(found).replace('`', "")) "." } }
+            (paragraphs(first.method()))
+            (purchase::models(first).unwrap_or_default())
+            div.words { (table(&["Assumption", "Value"], prices(&study.case.cluster).into_iter().map(Vec::from))) }
+        }))
+    };
+    crate::page(&title, &format!("From the history in {source}, {from} to {until}"), &body)
+}
+
+fn plain(sentences: Vec<String>) -> Vec<String> {
+    sentences.into_iter().map(|sentence| sentence.replace('`', "")).collect()
+}
+
+fn paragraphs(sentences: Vec<String>) -> Markup {
+    html! { @for sentence in sentences { p { (sentence) } } }
+}
+
+/// The answer, with the doubts that nobody should miss.
+fn opening(mut sentences: Vec<String>, report: &SizeReport) -> Markup {
+    for found in report.study.doubts() {
+        let is_of_history = matches!(found, Doubt::History(Old { .. } | Gaps { .. } | Coarse { .. } | Saturated(_)));
+        if is_of_history || matches!(found, Doubt::Unasked | Doubt::Untied) {
+            sentences.push(format!("Take care: {}.", doubt(found)));
+        }
+    }
+    answer(&plain(sentences))
+}
+
+fn clusters(reports: &[SizeReport]) -> Markup {
     let row = |it: &SizeReport| {
         let counts = [it.case.cluster.vms.len(), it.case.cluster.hosts.len(), it.sizing.answer().hosts];
         Vec::from_iter(it.case.name().map(str::to_owned).into_iter().chain(counts.map(|count| whole(count as f64))))
     };
-    let body = html! {
-        @if reports.len() > 1 {
-            (answer(&[total(reports)]))
-            (table(&["Cluster", "VMs", "Hosts today", "Hosts needed"], reports.iter().map(row)))
-        }
-        @for report in reports {
-            @if let Some(name) = report.case.name() { h1 { "Cluster " (name) } }
-            (report.body())
-        }
-    };
-    crate::page(&title, &format!("From the history in {source}, {first} to {last}"), &body)
+    table(&["Cluster", "VMs", "Hosts today", "Hosts needed"], reports.iter().map(row))
+}
+
+fn choices(reports: &[SizeReport]) -> Markup {
+    let heading = format!("What each choice costs over {}", purchase::years(&reports[0].case.cluster.costs));
+    html! { @if reports[0].purchase.is_some() { (section(&heading, "", &purchase::comparison(reports))) } }
 }
 
 impl SizeReport<'_> {
     fn body(&self) -> Markup {
-        let paragraphs = |sentences: Vec<String>| html! { @for sentence in sentences { p { (sentence) } } };
-        let coarse = self.case.doubts.iter().filter(|found| {
-            matches!(
-                found,
-                Doubt::History(Old { .. } | Gaps { .. } | Coarse { .. } | Saturated(_))
-                    | Doubt::Unasked
-                    | Doubt::Untied
-            )
-        });
-        let coarse = coarse.map(|found| format!("Take care: {}.", doubt(found)));
+        let span = format!("With the proposed placement, {}.", self.span());
         html! {
-            (answer(&self.answer().into_iter().chain(coarse).map(|it| it.replace('`', "")).collect::<Vec<_>>()))
             (self.headline())
-            @if self.scenarios.len() > 1 { (section("What if", "", &self.what_ifs())) }
+            (choices(std::slice::from_ref(self)))
+            @if self.scenarios.iter().any(|it| !it.changes.is_empty()) { (section("What if", "", &self.what_ifs())) }
             (section("The history on these hosts", "", &html! { (paragraphs(self.evidence())) (self.charts()) }))
             (section("Room to grow", "", &paragraphs(self.room())))
-            (section("Savings in a year", "", &self.savings()))
-            (section("The hosts", "Under the proposed placement, over the whole history.", &self.hosts()))
-            (section("Every number that was tried", "Demand that found no core, as a share of all demand.", &self.trials()))
-            (section("What this rests on", "", &html! {
-                @for found in &self.case.doubts { p { "Note: " (doubt(found).replace('`', "")) "." } }
-                (paragraphs(self.method()))
-            }))
-            @if !self.proposal.moves.is_empty() {
+            @if self.purchase.is_none() { (section("Savings in a year", "", &self.savings())) }
+            (section("The hosts", &span, &self.hosts()))
+            (section("The blind tests", "Demand that found no core, as a share of all demand, for each number that was tried.", &self.trials()))
+            @if self.purchase.is_some() {
+                (section("Which VM goes where", "", &self.seating()))
+            } @else if !self.proposal.moves.is_empty() {
                 (section("The moves", "In this order, each finds room.", &self.move_list()))
             }
         }
     }
 
     fn headline(&self) -> Markup {
-        let (cluster, saving, answer) = (&self.case.cluster, &self.proposal.saving, self.sizing.answer());
+        let cluster = &self.case.cluster;
         let tile = |label: &str, value, note| Tile { label: label.into(), value, note };
-        let kwh = format!("{} kWh", whole(saving.energy.kwh.abs()));
-        let saved = if saving.money.unwrap_or(saving.energy.kwh) < 0.0 { "Added in a year" } else { "Saved in a year" };
-        let emitted = saving
-            .energy
-            .co2_kg
-            .map(|kg| format!("{} of CO2 {}", co2(kg.abs()), if kg < 0.0 { "more" } else { "less" }));
-        let amount = saving.money.map_or(kwh, |amount| money(amount.abs(), &cluster.costs));
-        let limit = format!("on unseen days; limit {}", percent(self.request.limit_percent).replace(' ', "\u{a0}"));
+        let limit = format!("the limit is {}", percent(self.request.limit_percent).replace(' ', "\u{a0}"));
+        let vms = format!("of {}", counted(self.case.real_vms(), "VM"));
         tiles(&[
-            tile("Hosts needed", answer.hosts.to_string(), format!("{} today", cluster.hosts.len())),
-            tile(saved, amount, emitted.unwrap_or_default()),
-            tile("Unmet demand", percent(answer.check.later.unmet_percent), limit),
-            tile(
-                "Moves to get there",
-                whole(self.proposal.moves.len() as f64),
-                format!("of {}", counted(self.case.real_vms(), "VM")),
-            ),
+            tile("Hosts needed", self.sizing.answer().hosts.to_string(), format!("{} today", cluster.hosts.len())),
+            self.money_tile(),
+            tile("Unmet demand", percent(self.proposal.outcome.unmet_percent), limit),
+            tile("Moves to get there", whole(self.proposal.moves.len() as f64), vms),
         ])
+    }
+
+    fn money_tile(&self) -> Tile {
+        let (costs, saving) = (&self.case.cluster.costs, &self.proposal.saving);
+        if let Some((model, bill)) = self.purchase.map(Purchase::choice) {
+            let value = bill.total.map_or_else(|| "unknown".into(), |total| money(total, costs));
+            return Tile { label: format!("Cost over {}", purchase::years(costs)), value, note: model.name.clone() };
+        }
+        let kwh = format!("{} kWh", whole(saving.energy.kwh.abs()));
+        let label = if saving.money.unwrap_or(saving.energy.kwh) < 0.0 { "Added in a year" } else { "Saved in a year" };
+        let emitted = |kg: f64| format!("{} of CO2 {}", co2(kg.abs()), if kg < 0.0 { "more" } else { "less" });
+        let value = saving.money.map_or(kwh, |amount| money(amount.abs(), costs));
+        Tile { label: label.into(), value, note: saving.energy.co2_kg.map(emitted).unwrap_or_default() }
     }
 
     fn what_ifs(&self) -> Markup {
         let costs = &self.case.cluster.costs;
+        let has_pilot = self.scenarios.iter().flat_map(|it| &it.result).any(|(sizing, _)| sizing.piloted.is_some());
         let row = |(at, scenario): (usize, &Scenario)| {
-            let mut cells = vec![scenario.name.clone(), whole(scenario.vms as f64)];
+            let mut cells = vec![assumed(scenario), whole(scenario.vms as f64)];
             if let Ok((sizing, saving)) = &scenario.result {
-                let Sizing { fixed, piloted, .. } = sizing;
-                cells.extend(piloted.iter().chain([fixed]).map(|answer| answer.hosts.to_string()));
+                cells.push(sizing.fixed.hosts.to_string());
+                cells.extend(has_pilot.then(|| sizing.piloted.as_ref().unwrap_or(&sizing.fixed).hosts.to_string()));
                 cells.push(percent(sizing.answer().check.later.unmet_percent));
                 cells.push(saving.money.map_or_else(|| whole(saving.energy.kwh) + " kWh", |sum| money(sum, costs)));
             }
             Row { cells, marked: at + 1 == self.scenarios.len() }
         };
-        let pilot = self.sizing.piloted.as_ref().map(|_| "Hosts, with the pilot");
+        let pilot = has_pilot.then_some("With the pilot");
         let header =
-            ["", "VMs"].into_iter().chain(pilot).chain(["Hosts, fixed", "Unmet, later days", "Saved in a year"]);
+            ["", "VMs", "Hosts"].into_iter().chain(pilot).chain(["Unmet in the blind test", "Saved in a year"]);
         html! {
             (table(&header.collect::<Vec<_>>(), self.scenarios.iter().enumerate().map(row)))
             @for scenario in self.scenarios {
-                @if let Err(error) = &scenario.result { p { "With " (scenario.name) ", " (error) "." } }
+                @if let Err(error) = &scenario.result { p { "With " (assumed(scenario)) ", " (error) "." } }
             }
         }
     }
 
     fn charts(&self) -> Markup {
-        let (grid, check, cluster) = (self.case.grid, &self.sizing.answer().check, &self.case.cluster);
+        let (grid, cluster, proposal) = (self.case.grid, &self.case.cluster, self.proposal);
         let time = |index: usize| grid.time(index).as_second() as f64;
         let stride = grid.len().div_ceil(POINTS);
-        let peaks = |first: usize, values: &[f32]| -> Vec<(f64, f64, f64)> {
-            let highest = |chunk: &[f32]| chunk.iter().copied().fold(0.0, f32::max).into();
+        let peaks = |first: usize, values: &[f32]| -> Vec<(f64, f64)> {
             values
                 .chunks(stride)
                 .enumerate()
-                .map(|(at, chunk)| (time(first + at * stride), 0.0, highest(chunk)))
+                .map(|(at, chunk)| (time(first + at * stride), highest(chunk).into()))
                 .collect()
         };
-        let level = |cores: f64| [(time(0), cores), (time(grid.len() - 1), cores)];
-        let axis = || Axis::time(cluster.zone()).starting_at(time(0)).ending_at(time(grid.len() - 1));
-        let (later, hosts) = (self.case.periods().1.start, self.proposal.hosts.len());
-        let needed: f64 = self.proposal.cluster.hosts.iter().map(|host| host.cores).sum();
-        let mut demand = Chart::new("Demand against capacity", axis(), Axis::linear("cores").starting_at(0.0))
-            .band("demand, earlier days", Ink::Grey, peaks(0, &self.proposal.demand[..=later]))
-            .band("later days", Ink::Blue, peaks(later, &self.proposal.demand[later..]))
-            .line(
-                &format!("today's {}", counted(cluster.hosts.len(), "host")),
-                Ink::Black,
-                level(cluster.hosts.iter().map(|host| host.cores).sum()),
-            )
-            .line(&counted(hosts, "host"), Ink::Green, level(needed));
+        let span = time(0)..time(grid.len() - 1);
+        let level = |cores: f64| [(span.start, cores), (span.end, cores)];
+        let chart = |caption| Trend::new(caption, &cluster.zone(), span.clone());
+        let cores = |hosts: &[HostSpec]| level(hosts.iter().map(HostSpec::capacity).sum());
+        let name = if self.case.is_coarse() { "peak demand, with room for hidden bursts" } else { "peak demand" };
+        let mut demand = chart("Demand against capacity, in cores")
+            .area(name, "load", &peaks(0, &proposal.demand))
+            .line(&format!("today's {}", counted(cluster.hosts.len(), "host")), "limit", &cores(&cluster.hosts))
+            .line(&format!("the {} proposed", proposal.hosts.len()), "room", &cores(&proposal.cluster.hosts));
         if cluster.spare_hosts > 0 {
-            let name = format!("with {} down", cluster.spare_hosts);
-            demand = demand.line(&name, Ink::Orange, level(self.proposal.cores_less_spares));
+            demand =
+                demand.line(&format!("with {} down", cluster.spare_hosts), "wait", &level(proposal.cores_less_spares));
         }
-        let mut unmet = Chart::new("Demand that found no core", axis(), Axis::linear("cores").starting_at(0.0)).low();
-        for Outcome { indices, unmet: cores, .. } in [&check.earlier, &check.later] {
-            unmet = unmet.steps(
-                "",
-                Ink::Red,
-                peaks(indices.start, cores).into_iter().map(|(time, _, cores)| (time, cores)),
-            );
-        }
-        html! { (demand) @if check.earlier.worst.is_some() || check.later.worst.is_some() { (unmet) } }
+        let Outcome { indices, unmet, worst, .. } = &proposal.outcome;
+        let unmet = chart("Cores of demand that found none").steps("", "short", &peaks(indices.start, unmet));
+        html! { div.tall { (demand) } @if worst.is_some() { (unmet) } }
     }
 
     fn savings(&self) -> Markup {
@@ -175,9 +197,11 @@ impl SizeReport<'_> {
             )
         };
         let change = if self.bought() == 0 { "Saved by retiring" } else { "Saved by the change" };
-        let sleeping = self.proposal.sleeping.map(|sleeping| {
-            row("Saved on top by sleeping".into(), sleeping.energy, saving.ownership.map(|_| 0.0), false)
-        });
+        let sleeping = self
+            .proposal
+            .sleeping
+            .and_then(|sleeping| sleeping.energy)
+            .map(|energy| row("Saved on top by sleeping".into(), energy, saving.ownership.map(|_| 0.0), false));
         let rows = [
             year("Today", saving.before),
             year("Then", saving.after),
@@ -185,27 +209,25 @@ impl SizeReport<'_> {
         ];
         html! {
             (table(&["", "kWh", "CO2", "Energy", "Hardware and licences", "Total"], rows.into_iter().chain(sleeping)))
-            p.note {
-                "Every host is on for 8,760 hours and equally busy, and its draw rises in a line from idle to full."
-                @if let Some(sleeping) = self.proposal.sleeping {
-                    " Sleeping is from a replay of the last " (wording::lasting(sleeping.days * 86_400.0))
+            @if let Some(sleeping) = self.proposal.sleeping {
+                p.note {
+                    "Sleeping is from a replay of the last " (wording::lasting(sleeping.days * 86_400.0))
                     ", with " (rough(sleeping.hosts)) " hosts on, "
                     (rough(sleeping.moves_per_day)) " moves a day and " (percent(sleeping.unmet_percent)) " unmet."
                 }
             }
-            div.words { (table(&["Assumption", "Value"], prices(&self.case.cluster).into_iter().map(Vec::from))) }
         }
     }
 
     fn hosts(&self) -> Markup {
-        let row = |(used, spec): (&plimsoll_plan::sizing::HostUse, &plimsoll_data::cluster::HostSpec)| {
+        let row = |(used, spec): (&HostUse, &HostSpec)| {
             let installed = spec.memory_gib.map(|gib| format!(" of {}", rough(gib))).unwrap_or_default();
             vec![
                 if used.is_new { format!("{} (to buy)", used.name) } else { used.name.clone() },
                 used.vms.to_string(),
                 rough(used.memory_gib) + &installed,
                 format!("{:.1}", used.mean_cores),
-                format!("{:.1} of {}", used.peak_cores, rough(spec.cores)),
+                format!("{:.1} of {}", used.peak_cores, rough(spec.capacity())),
             ]
         };
         let rows = self.proposal.hosts.iter().zip(&self.proposal.cluster.hosts).map(row);
@@ -216,8 +238,9 @@ impl SizeReport<'_> {
     }
 
     fn trials(&self) -> Markup {
-        let ways =
-            self.sizing.piloted.iter().map(|answer| ("with the pilot", answer)).chain([("fixed", &self.sizing.fixed)]);
+        let ways = [("fixed", &self.sizing.fixed)]
+            .into_iter()
+            .chain(self.sizing.piloted.iter().map(|answer| ("with the pilot", answer)));
         let (mut rows, mut refusals) = (Vec::new(), std::collections::BTreeMap::new());
         for (way, Answer { hosts, trials, .. }) in ways {
             for trial in trials {
@@ -249,6 +272,11 @@ impl SizeReport<'_> {
                 @if let Some(memory) = floor.memory { " and memory " (memory) } "."
             }
         }
+    }
+
+    fn seating(&self) -> Markup {
+        let row = |host: &HostUse| vec![host.name.clone(), host.guests.join(", ")];
+        html! { div.words { (table(&["Host", "VMs"], self.proposal.hosts.iter().map(row))) } }
     }
 
     fn move_list(&self) -> Markup {

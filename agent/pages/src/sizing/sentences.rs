@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use plimsoll_data::cluster::GuestKind;
-use plimsoll_plan::sizing::{Answer, Cause, Misfit, Resource, Room, Trend};
+use plimsoll_plan::sizing::{Answer, Cause, Misfit, Storage};
 
-use super::SizeReport;
+use super::{SizeReport, purchase};
 use crate::wording::{self, co2, counted, lasting, listed, money, percent, rough, whole};
 
 /// A sentence names at most this many hosts.
@@ -13,25 +13,62 @@ const NAMED: usize = 40;
 
 /// The answer for several clusters together.
 #[must_use]
-pub fn total(reports: &[SizeReport]) -> String {
+pub fn total(reports: &[SizeReport]) -> Vec<String> {
     let sum = |of: fn(&SizeReport) -> usize| reports.iter().map(of).sum::<usize>();
     let (needed, now) = (sum(|it| it.sizing.answer().hosts), sum(|it| it.case.cluster.hosts.len()));
     let advice = match (sum(|it| it.proposal.retire.len()), sum(|it| it.bought())) {
         (0, 0) => "none can go".into(),
         (go, 0) => format!("{go} can go"),
         (0, new) => format!("add {new}"),
+        (go, new) if go == now => format!("{new} new ones replace them"),
         (go, new) => format!("{go} can go, and {new} must be added"),
     };
     let (clusters, needed) = (reports.len(), counted(needed, "host"));
-    format!("The {clusters} clusters need {needed} in all, each with its own spare. You have {now}, so {advice}.")
+    let mut verdict =
+        format!("The {clusters} clusters need {needed} in all, each with its own spare. You have {now}, so {advice}.");
+    if reports.iter().any(|it| it.proposal.hosts_for_a_year.is_some()) {
+        let later = sum(|it| it.proposal.hosts_for_a_year.unwrap_or(it.sizing.answer().hosts));
+        verdict += &format!(" But the VMs grow, and a year takes {later}.");
+    }
+    let order =
+        |it: &SizeReport| Some(format!("{} × {} for {}", it.bought(), it.purchase?.choice().0.name, it.case.name()?));
+    let orders: Option<Vec<String>> = reports.iter().map(order).collect();
+    let orders = orders.map(|orders| format!("They are {}.", listed(&orders, usize::MAX)));
+    let storage: Vec<Storage> = reports.iter().filter_map(|it| it.proposal.storage).collect();
+    [Some(verdict), orders, purchase::cost(reports), disks(&storage)].into_iter().flatten().collect()
+}
+
+fn disks(parts: &[Storage]) -> Option<String> {
+    let size =
+        |gib: f64| if gib < 1024.0 { format!("{} GiB", rough(gib)) } else { format!("{} TiB", rough(gib / 1024.0)) };
+    let guests = counted(parts.iter().map(|part| part.guests).reduce(|a, b| a + b)?, "VM");
+    let provisioned = size(parts.iter().map(|part| part.provisioned_gib).sum());
+    let used = parts
+        .iter()
+        .map(|part| part.used_gib)
+        .sum::<Option<f64>>()
+        .map(|gib| format!(", of which {} are in use", size(gib)));
+    Some(format!(
+        "The disks of {guests} come to {provisioned}{}. Storage is in no price here.",
+        used.unwrap_or_default()
+    ))
 }
 
 impl SizeReport<'_> {
     /// How many hosts, which go, why not fewer, what it saves and what it takes.
     #[must_use]
     pub fn answer(&self) -> Vec<String> {
-        let rest = [self.pilot(), self.saving(), self.moves(), self.quorum()].into_iter().flatten();
-        [self.verdict(), self.cause()].into_iter().chain(self.ties()).chain(rest).chain(self.caveats()).collect()
+        let verdict = self.growth().into_iter().fold(self.verdict(), |verdict, growth| format!("{verdict} {growth}"));
+        let money = purchase::cost(std::slice::from_ref(self)).or_else(|| self.saving());
+        let storage = self.purchase.and_then(|_| disks(self.proposal.storage.as_slice()));
+        let rest = [self.pilot(), money, self.sleeping(), storage, self.moves(), self.quorum()].into_iter().flatten();
+        [verdict, self.cause()]
+            .into_iter()
+            .chain(self.ties())
+            .chain(rest)
+            .chain(self.caveats())
+            .chain([self.trust()])
+            .collect()
     }
 
     /// How the answer fared on the history, and what it has in reserve.
@@ -46,16 +83,21 @@ impl SizeReport<'_> {
 
     fn verdict(&self) -> String {
         let (cluster, retire) = (&self.case.cluster, &self.proposal.retire);
-        let subject = self.assuming.as_ref().map_or_else(|| "The".into(), |changes| format!("With {changes}, the"));
+        let changes = self.scenarios.last().into_iter().flat_map(|scenario| &scenario.changes);
+        let subject = match Vec::from_iter(changes.map(ToString::to_string)) {
+            changes if changes.is_empty() => "The".into(),
+            changes => format!("With {}, the", listed(&changes, usize::MAX)),
+        };
         let needs = if cluster.vms.len() == 1 { "needs" } else { "need" };
         let spares = match cluster.spare_hosts {
             0 => "with none to spare".into(),
-            spares => format!("{spares} of them spare"),
+            spares if self.proposal.stranded.is_empty() => format!("{spares} of them spare"),
+            spares => format!("{spares} of them spare, though not every VM could restart"),
         };
         let (vms, hosts) = (counted(cluster.vms.len(), "VM"), counted(self.sizing.answer().hosts, "host"));
-        let kind = self.proposal.cluster.hosts.last().map(|host| {
-            let memory = host.memory_gib.map(|gib| format!(" and {} GiB", rough(gib)));
-            format!("{} of {} cores{}", self.bought(), rough(host.cores), memory.unwrap_or_default())
+        let kind = self.proposal.cluster.hosts.last().map(|host| match self.purchase {
+            Some(purchase) => format!("{} × {}", self.bought(), purchase.choice().0.name),
+            None => format!("{} of {}", self.bought(), purchase::build(host)),
         });
         let advice = match (retire.len(), kind.filter(|_| self.bought() > 0)) {
             (0, None) => "so none can go".into(),
@@ -80,8 +122,9 @@ impl SizeReport<'_> {
             Cause::Peak => {
                 let when = wording::moment(self.case.grid.time(floor.peak_at), &self.case.cluster.zone());
                 let (peak, mean) = (rough(floor.peak), rough(floor.mean));
+                let peaked = if self.case.is_coarse() { "may have peaked" } else { "peaked" };
                 format!(
-                    "CPU sets that number: demand averages {mean} cores, peaked at {peak} on {when}{after_failure}."
+                    "CPU sets that number: demand averages {mean} cores, {peaked} at {peak} on {when}{after_failure}."
                 )
             }
             Cause::Memory => {
@@ -123,24 +166,36 @@ impl SizeReport<'_> {
     }
 
     fn pilot(&self) -> Option<String> {
+        let fixed = &self.sizing.fixed;
         let Some(piloted) = &self.sizing.piloted else {
-            return Some("That is for a placement that never changes, with no pilot.".into());
+            let rest = match self.request.pilot {
+                None => ", with no pilot",
+                Some(_) if self.case.is_coarse() && matches!(fixed.cause, Cause::Unmet(_)) => {
+                    ". Whether the pilot would save a host takes five-minute history"
+                }
+                Some(_) => ". Moving VMs daily saves no host here",
+            };
+            return Some(format!("That is for a placement that never changes{rest}."));
         };
-        let (fixed, later) = (self.sizing.fixed.hosts, &piloted.check.later);
-        Some(if piloted.hosts < fixed {
-            let moves = rough(later.moves as f64 * 86_400.0 / self.seconds(&later.indices));
+        let later = &piloted.check.later;
+        let moves = rough(later.moves as f64 * 86_400.0 / self.seconds(&later.indices));
+        Some(if self.sizing.is_piloted {
             format!(
-                "That is with the pilot, at {moves} moves a day. A placement that never changes needs {fixed} hosts."
+                "That is with the pilot, at {moves} moves a day. A placement that never changes needs {}.",
+                counted(fixed.hosts, "host")
             )
         } else {
-            format!("Moving VMs daily saves no host here: a placement that never changes needs {fixed}.")
+            format!(
+                "That is for a placement that never changes. The pilot would do with {}, at {moves} moves a day; --with-pilot proposes that.",
+                counted(piloted.hosts, "host")
+            )
         })
     }
 
     fn saving(&self) -> Option<String> {
         let (saving, costs) = (&self.proposal.saving, &self.case.cluster.costs);
         let less = |amount: f64| if amount < 0.0 { "more" } else { "less" };
-        let retiring = (!self.proposal.retire.is_empty() || self.bought() > 0).then(|| {
+        (!self.proposal.retire.is_empty() || self.bought() > 0).then(|| {
             let subject = if self.bought() == 0 { "Retiring" } else { "That change" };
             let kwh = whole(saving.energy.kwh.abs());
             let emitted = saving.energy.co2_kg.map(|kg| format!(" and {} of CO2", co2(kg.abs()))).unwrap_or_default();
@@ -158,15 +213,21 @@ impl SizeReport<'_> {
             };
             let verb = if total < 0.0 { "costs" } else { "saves" };
             format!("{subject} {verb} {} a year{parts}. It means {energy}.", money(total.abs(), costs))
-        });
-        let sleeping = self.proposal.sleeping.map(|sleeping| match sleeping.energy.kwh {
-            ..1.0 => "Switching hosts off at quiet times saves nothing on top.".into(),
-            _ => format!(
-                "Switching hosts off at quiet times saves {} a year on top.",
-                wording::energy(sleeping.energy, costs)
+        })
+    }
+
+    fn sleeping(&self) -> Option<String> {
+        let sleeping = self.proposal.sleeping?;
+        let saved = match sleeping.energy {
+            _ if sleeping.kwh < 0.01 => "nothing on top".into(),
+            Some(energy) => format!("{} a year on top", wording::energy(energy, &self.case.cluster.costs)),
+            None => format!(
+                "{} kWh on top in the last {}. A year's figure takes three weeks of history",
+                rough(sleeping.kwh),
+                lasting(sleeping.days * 86_400.0)
             ),
-        });
-        retiring.into_iter().chain(sleeping).reduce(|retiring, sleeping| format!("{retiring} {sleeping}"))
+        };
+        Some(format!("Switching hosts off at quiet times saves {saved}."))
     }
 
     fn moves(&self) -> Option<String> {
@@ -205,8 +266,8 @@ impl SizeReport<'_> {
             part => format!("in a replay of {} around their peak", lasting(self.seconds(part))),
         };
         format!(
-            "The placement was chosen on the first {}, and left {} of the demand unmet {part}. In the {} that it had \
-             not seen, it left {}. The limit is {}.",
+            "As a blind test, a placement on these hosts was chosen on the first {0} alone. It left {1} of the demand \
+             unmet {part}, and {3} in the {2} that it had not seen. The limit is {4}.",
             lasting(self.seconds(&earlier)),
             percent(check.earlier.unmet_percent),
             lasting(self.seconds(&later)),
@@ -215,11 +276,15 @@ impl SizeReport<'_> {
         )
     }
 
+    /// What the proposal's own figures are over.
+    pub(super) fn span(&self) -> &'static str {
+        if self.sizing.is_piloted { "in the later days, under the pilot" } else { "in the whole history" }
+    }
+
     fn episode(&self) -> String {
-        let check = &self.sizing.answer().check;
-        let episodes = check.earlier.worst.iter().chain(&check.later.worst);
-        let Some(worst) = episodes.max_by(|a, b| a.total.total_cmp(&b.total)) else {
-            return "In that placement, no host ever had more demand than cores.".into();
+        let (outcome, span) = (&self.proposal.outcome, self.span());
+        let Some(worst) = &outcome.worst else {
+            return format!("With the proposed placement, no host has more demand than cores {span}.");
         };
         // A stamp marks the end of its interval.
         let start = self.case.grid.time(worst.indices.start)
@@ -227,7 +292,9 @@ impl SizeReport<'_> {
         let vms: Vec<String> =
             worst.vms.iter().map(|(name, cores)| format!("{name} ({} cores)", rough(*cores))).collect();
         format!(
-            "The worst episode began on {} and lasted {}: {} was up to {} cores short, and busiest with {}.",
+            "The proposed placement leaves {} unmet {span}. Its worst episode began on {} and lasted {}: {} was up to \
+             {} cores short, and busiest with {}.",
+            percent(outcome.unmet_percent),
             wording::moment(start, &self.case.cluster.zone()),
             lasting(self.seconds(&worst.indices)),
             worst.host,
@@ -248,34 +315,6 @@ impl SizeReport<'_> {
         } else {
             ""
         };
-        Some(format!("Had the busiest host, {}, been down for all the later days, {outcome}.{advice}", failure.host))
-    }
-
-    /// How many more VMs fit, and for how long that lasts.
-    #[must_use]
-    pub fn room(&self) -> Vec<String> {
-        let rooms = &self.proposal.room;
-        let sentence = |room: &Room| {
-            let limit = if room.limit == Resource::Cpu { "CPU" } else { "memory" };
-            let fit = room.more_vms.map(|more| match more {
-                0 => format!("have next to no {limit} left"),
-                _ => format!("have the {limit} for about {}", counted(more, "more average VM")),
-            })?;
-            let lasts = match room.trend {
-                Trend::Full(time) => {
-                    let month = self.case.cluster.zone().to_datetime(time).strftime("%B %Y").to_string();
-                    format!(", and at the pace of this history are full around {month}")
-                }
-                Trend::Distant => ", and last longer than this history can tell".into(),
-                Trend::TooShort | Trend::Flat => String::new(),
-            };
-            Some(format!("{} {fit}{lasts}.", counted(room.hosts, "host")).replace("1 host have", "1 host has"))
-        };
-        let trend = match rooms[0].trend {
-            Trend::TooShort => Some("To tell when capacity runs out takes four weeks of history.".into()),
-            Trend::Flat => Some("The history shows no growth beyond its swings from week to week.".into()),
-            Trend::Distant | Trend::Full(_) => None,
-        };
-        rooms.iter().filter_map(sentence).chain(trend).collect()
+        Some(format!("Had the busiest host, {}, been down all that time, {outcome}.{advice}", failure.host))
     }
 }

@@ -31,7 +31,8 @@ const HEADERS: [(&str, &str); 5] = [
 ];
 
 /// They say nothing of the cluster, and the page that asks for a token needs them.
-const ASSETS: [(&str, &str, &str); 3] = [
+const ASSETS: [(&str, &str, &str); 4] = [
+    ("/trend.css", "text/css; charset=utf-8", plimsoll_pages::Trend::STYLE),
     ("/console.css", "text/css; charset=utf-8", include_str!("assets/console.css")),
     ("/console.js", "text/javascript; charset=utf-8", include_str!("assets/console.js")),
     ("/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),

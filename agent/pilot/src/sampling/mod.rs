@@ -166,7 +166,7 @@ impl Sampler {
         // As in a backtest, one step above the policy's alarm calls for a plan.
         let alarm = Settings::default().policy.alarm();
         let demand = |host: &HostSpec| board.day.get(&host.name)?.get(&slot).copied();
-        let is_alarmed = board.cluster.hosts.iter().any(|host| demand(host) > Some(alarm * host.cores as f32));
+        let is_alarmed = board.cluster.hosts.iter().any(|host| demand(host) > Some(alarm * host.capacity() as f32));
         board.wants_plan |= is_alarmed;
         board.day.values_mut().for_each(|day| day.retain(|old, _| old.0 + STEPS_A_DAY > slot.0));
         board.tally.prune(slot, RETENTION_STEPS);

@@ -48,7 +48,7 @@ impl Pressure {
 
         let (before, mut guests) = (std::mem::take(&mut self.saturated), Vec::new());
         let mut measure = |name: &String, machine: HostLoad| {
-            let cores = cluster.host(name).map_or(f32::INFINITY, |host| host.cores as f32);
+            let cores = cluster.host(name).map_or(f32::INFINITY, |host| host.capacity() as f32);
             let (loads, busy) = (residents.remove(name).unwrap_or_default(), machine.busy.unwrap_or(0.0));
             // A guest waits for whatever fills the machine, be it other guests or the host's own work.
             let fullness = (loads.iter().filter_map(|load| load.cores).sum::<f32>() / cores).max(busy);

@@ -51,7 +51,7 @@ impl Facts<'_> {
             is_saturated: measured.is_some_and(|measured| measured.saturated_since.is_some()),
             why,
             vms: measured.map(|measured| measured.guests).or(sleeper.map(|_| 0)),
-            cores: spec.cores,
+            cores: spec.capacity(),
             demand_cores: measured.and_then(|measured| measured.demand),
             memory_gib: spec.memory_gib.or(measured.and_then(|measured| measured.memory_gib)),
             allocated_gib: measured.map(|measured| measured.allocated_gib),

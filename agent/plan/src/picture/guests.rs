@@ -34,6 +34,8 @@ fn entry(sources: Sources<'_>, guest: &Guest) -> Entry {
         kind: guest.kind,
         memory_gib: Some(guest.memory_gib),
         host: id(&guest.host).map(|_| guest.host.clone()),
+        disk_gib: guest.disk_gib,
+        disk_used_gib: guest.disk_used_gib,
         tags: guest.tags.clone(),
         pool: guest.pool.clone(),
         ..VmSpec::new(&guest.name, guest.vcpus)

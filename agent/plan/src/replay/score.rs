@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use plimsoll_data::cluster::costs::HOURS_A_YEAR;
 use plimsoll_model::contention::Placements;
 
 use crate::policy::millicores;
@@ -15,6 +16,8 @@ const BANDS: [f32; 7] = [0.0, 0.002, 0.005, 0.01, 0.02, 0.05, 0.2];
 
 /// The first packing is over when a host is woken, or when packing has rested this long.
 const RESTING_HOURS: f64 = 24.0;
+
+const NEARLY_A_WEEK_DAYS: f64 = 6.9;
 
 /// What really happened in one step of the trace.
 pub(super) struct Sample<'a> {
@@ -126,6 +129,11 @@ impl Score {
     /// The percentage of energy saved, against the same load with no host switched off.
     pub fn saved_percent(&self) -> f64 {
         percent(self.kwh_all_on - self.kwh, self.kwh_all_on)
+    }
+
+    /// The hosts' own kWh that a year of such days saves. Less than a week does not tell: weekends differ.
+    pub fn kwh_saved_a_year(&self) -> Option<f64> {
+        (self.days() >= NEARLY_A_WEEK_DAYS).then(|| (self.kwh_all_on - self.kwh) * HOURS_A_YEAR / (24.0 * self.days()))
     }
 
     /// The percentage of all demand that found no core.

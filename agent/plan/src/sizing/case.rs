@@ -1,32 +1,29 @@
 //! What is sized: the VMs that exist at the end of a history, with their demand, and the hosts that there are.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use plimsoll_data::cluster::{HostSpec, VmSpec};
+use plimsoll_data::cluster::VmSpec;
 use plimsoll_data::evidence::{self, Evidence, Standing};
 use plimsoll_data::{Cluster, Grid, MEMORY_USED, Timeline, Trace, Vm};
 use plimsoll_site::{Omission, Survey};
 
-use super::SizingError;
 use super::growth::Rates;
-use super::loads::{Loads, highest};
 use super::today::{Note, Shelved, settle, shelved};
+use super::{Model, SizingError};
 use crate::constraint::fewest_voting_hosts;
 use crate::picture::require_clusters;
 use crate::policy::Static;
 use crate::{
-    Fleet, GuestId, History, HostId, HostStatus, Location, Outlook, Picture, PowerState, Question, Readings, Settings,
-    Sight, Sources, Status,
+    Fleet, GuestId, HostId, HostStatus, Location, Outlook, Picture, PowerState, Question, Readings, Settings, Sight,
+    Sources, Status,
 };
 
 const LEAST_SAMPLES: usize = 12;
 /// The last third of the history is kept for the check, but no more than this.
 const CHECKED_DAYS: usize = 7;
-/// Means over longer steps hide bursts.
-const FINE_SECONDS: u32 = 300;
 
 /// Where a result rests on less than the operator may think. VMs and hosts go by their names.
 #[derive(Clone, Debug, PartialEq)]
@@ -49,7 +46,7 @@ pub enum Doubt {
     Omitted(Omission),
     /// These names in rules stand for no guest.
     Strangers(Vec<String>),
-    /// New hosts replace today's, so what tied VMs to those no longer counts.
+    /// New hosts replace today's, so what tied VMs to those no longer counts, but for host rules.
     Untied,
     /// They have no price, so nothing is known to be saved.
     Unpriced,
@@ -68,6 +65,8 @@ pub struct Case {
     pub doubts: Vec<Doubt>,
     /// What the history can tell.
     pub evidence: Arc<Evidence>,
+    /// The speed of the cores that all loads are counted in, if hosts give theirs in MHz.
+    pub mhz: Option<f64>,
     /// As [`Settings::verifies`].
     pub verifies: bool,
     /// The cluster file, with rules that hold for the same VMs when those of `cluster` are written into it.
@@ -84,9 +83,7 @@ pub struct Case {
     /// Those that do not answer, and are not.
     pub(super) silent: Vec<String>,
     /// The kind of host that is to replace all of today's.
-    pub(super) replacement: Option<HostSpec>,
-    /// What one of those costs.
-    pub(super) price: Option<f64>,
+    pub(super) replacement: Option<Model>,
     /// For each of today's clusters.
     pub(super) parts: Vec<Part>,
 }
@@ -130,6 +127,7 @@ impl Case {
         let resting = hosts(&|host| host.maintenance.is_some());
         let silent = hosts(&|host| host.power == PowerState::Unknown && host.maintenance.is_none());
         settle(&mut picture, file);
+        picture.cluster.weigh_cores();
 
         let exists = picture.status.guests.map(|guest| guest.location != Location::Absent);
         require_clusters(&picture.fleet, exists.ids().filter(|&guest| exists[guest]))?;
@@ -146,6 +144,7 @@ impl Case {
             grid,
             doubts: Vec::new(),
             evidence: Arc::clone(&evidence),
+            mhz: file.usual_mhz(),
             verifies: false,
             file: without_the_hypervisors_rules(&picture.cluster, file),
             histories: exists.ids().zip(&picture.cluster.vms).map(history_of).collect(),
@@ -155,7 +154,7 @@ impl Case {
             resting,
             silent,
             replacement: None,
-            price: None,
+
             parts: Vec::new(),
         };
         // A guest keeps its cluster when it loses its host.
@@ -163,11 +162,12 @@ impl Case {
             spec.cluster = guest.cluster.and_then(|cluster| picture.fleet.clusters.get(cluster)).cloned();
         }
         case.retain(&exists);
-        case.provide_for(exists.ids().filter(|&guest| exists[guest]).map(|guest| positions[guest.0]).collect());
+        let positions = Vec::from_iter(exists.ids().filter(|&guest| exists[guest]).map(|guest| positions[guest.0]));
+        case.provide_for(&positions);
         case.doubts = case.find_doubts(sources.now, gone.map(|(_, vm)| vm.name.clone()).collect());
         case.doubts.extend(doubts_of_sight(sources, picture.strangers));
         case.assume_the_unmeasured()?;
-        case.note_memory_peaks()?;
+        case.note_memory_peaks(&positions)?;
         case.take_stock();
         let part = |(at, spreads)| Part { rates: Rates::of(trace, &case.cluster, at), spreads };
         case.parts = Self::spreads(&Fleet::new(&case.cluster)).into_iter().enumerate().map(part).collect();
@@ -210,54 +210,12 @@ impl Case {
         (self.histories, self.notes) = (kept(&self.histories, wanted), kept(&self.notes, wanted));
     }
 
-    /// Puts what hosts must provide for in place of what was measured. `positions` are the VMs' in the evidence.
-    fn provide_for(&mut self, positions: Vec<Option<usize>>) {
-        let mut clusters = BTreeMap::<&Option<String>, (Vec<usize>, Vec<usize>)>::new();
-        for (vm, position) in positions.into_iter().enumerate().filter_map(|(vm, position)| Some((vm, position?))) {
-            clusters.entry(&self.cluster.vms[vm].cluster).or_default().extend([(vm, position)]);
-        }
-        for (vms, positions) in clusters.into_values() {
-            for (vm, loads) in vms.into_iter().zip(self.evidence.loads(&positions)) {
-                let history = &mut self.histories[vm];
-                for (index, cores) in loads.into_iter().enumerate() {
-                    // A long mean stands as it was measured, and the answer warns of that.
-                    if history.usage[index].is_nan() || history.mean_seconds(index, self.grid) <= FINE_SECONDS {
-                        history.usage[index] = cores;
-                    }
-                }
-            }
-        }
-    }
-
     /// Whoever wants no spare, and has no quorum to spare today, is not told to buy a host for its vote.
     fn excuse_quorum(&mut self) {
         let hosts = Vec::from_iter(self.status.hosts.ids());
         if self.cluster.spare_hosts == 0 && fewest_voting_hosts(&self.status.voters, hosts.clone()) > hosts.len() {
             self.status.voters.clear();
         }
-    }
-
-    /// Each VM's highest used memory in all the history, where the planner would let overcommit rest on that figure.
-    fn note_memory_peaks(&mut self) -> Result<(), SizingError> {
-        if self.cluster.rules.memory_overcommit > 1.0 {
-            let (trace, mut fleet) = (self.trace()?, Fleet::new(&self.cluster));
-            fleet.rules.ready_limit = None;
-            let history = History::of_usage(&trace, &self.cluster, self.grid.len(), None);
-            let status = Status { now: self.grid.time(self.grid.len() - 1), ..self.status.clone() };
-            let outlook = Outlook::new(&history, &fleet, &status, &Settings::under(Static));
-            let outlook = outlook.map_err(|error| SizingError::Replay(error.to_string()))?;
-            let is_unfit = |name: &String| {
-                self.doubts.iter().any(|doubt| {
-                    use evidence::Doubt::{ActiveMemory, ZeroMemory};
-                    matches!(doubt, Doubt::History(ZeroMemory(vms) | ActiveMemory(vms)) if vms.contains(name))
-                })
-            };
-            for ((note, load), vm) in self.notes.iter_mut().zip(outlook.loads.iter()).zip(&self.histories) {
-                let ever = vm.memory_used().map_or(0.0, highest);
-                note.memory_peak = load.memory_peak_gib.filter(|_| !is_unfit(&vm.name)).map(|peak| peak.max(ever));
-            }
-        }
-        Ok(())
     }
 
     fn find_doubts(&self, now: Timestamp, gone: Vec<String>) -> Vec<Doubt> {
@@ -284,22 +242,16 @@ impl Case {
         of_history.chain(doubts.into_iter().flatten()).collect()
     }
 
-    fn assume_the_unmeasured(&mut self) -> Result<(), SizingError> {
-        if self.histories.iter().all(|vm| vm.lifetime().is_none()) {
-            return Err(SizingError::NoMatch);
-        }
-        let busy = Loads::new(self).per_vcpu;
-        for (vm, spec) in self.histories.iter_mut().zip(&self.cluster.vms).filter(|(vm, _)| vm.lifetime().is_none()) {
-            vm.usage = busy.iter().map(|share| share.min(1.0) * spec.vcpus as f32).collect();
-        }
-        Ok(())
-    }
-
     /// The samples that a placement is chosen on, and those that it is checked on.
     pub fn periods(&self) -> (Range<usize>, Range<usize>) {
         let (len, day) = (self.grid.len(), self.grid.steps_a_day());
         let later = if len >= 3 * day { ((len + day) / 3 / day).min(CHECKED_DAYS) * day } else { len / 3 };
         (0..len - later, len - later..len)
+    }
+
+    /// Whether some of its samples are means that hide bursts.
+    pub fn is_coarse(&self) -> bool {
+        self.doubts.iter().any(|doubt| matches!(doubt, Doubt::History(evidence::Doubt::Coarse { .. })))
     }
 
     /// The VMs that exist, as against the copies that a what-if adds.

@@ -2,7 +2,7 @@
 //! through the later ones: left alone, or looked after by the pilot.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use plimsoll_data::{Cluster, Trace};
 use plimsoll_model::Models;
@@ -26,12 +26,27 @@ pub struct Request<'a> {
     pub limit_percent: f64,
     /// A fixed placement must keep the limit with every VM this much busier: nothing will mend it when load shifts.
     pub margin: f32,
-    /// The pilot's settings, unless only a fixed placement is wanted.
-    pub pilot: Option<&'a Settings>,
-    /// The models, if the pilot's policy needs them.
-    pub models: Option<&'a Models>,
+    /// None if only a fixed placement is wanted.
+    pub pilot: Option<Piloting<'a>>,
     /// Hears of each stage as it starts, and now and then as it goes on.
     pub progress: &'a (dyn Fn(&str) + Sync),
+}
+
+/// How to find the pilot's figure.
+#[derive(Clone, Copy)]
+pub struct Piloting<'a> {
+    /// Its settings.
+    pub settings: &'a Settings,
+    /// Gives the models, if its policy needs them. Fitting is slow, so this is called only before a replay.
+    pub models: &'a (dyn Fn() -> Option<Models> + Sync),
+    /// Whether its figure is the answer. If not, it is looked for only where it could be lower.
+    pub is_proposed: bool,
+}
+
+impl Default for Request<'_> {
+    fn default() -> Self {
+        Self { limit_percent: 0.05, margin: 0.1, pilot: None, progress: &|_| () }
+    }
 }
 
 /// The fewest hosts for a case.
@@ -41,14 +56,16 @@ pub struct Sizing {
     pub floor: Floor,
     /// With a placement that never changes.
     pub fixed: Answer,
-    /// With the pilot, if that was asked for.
+    /// With the pilot, if that is proposed or takes fewer.
     pub piloted: Option<Answer>,
+    /// Whether the answer is the pilot's.
+    pub is_piloted: bool,
 }
 
 impl Sizing {
-    /// The pilot's answer if there is one, else the fixed.
+    /// The one that is proposed.
     pub fn answer(&self) -> &Answer {
-        self.piloted.as_ref().unwrap_or(&self.fixed)
+        self.piloted.as_ref().filter(|_| self.is_piloted).unwrap_or(&self.fixed)
     }
 }
 
@@ -128,30 +145,43 @@ pub fn size(case: &Case, request: Request<'_>) -> Result<Sizing, SizingError> {
     let floor = shelf.floor(&loads, request.limit_percent);
     let (earlier, later) = case.periods();
     let profiles = Profiles::new(case, &loads, earlier.clone());
+    let least = floor.hosts();
+    let most = 3 * least.max(case.cluster.hosts.len()) + 4;
     let mut counter = Counter { case, request, shelf, floor, profiles, placed: BTreeMap::new() };
 
-    let fixed = counter.fewest(|cluster, placement| {
+    let fixed = counter.fewest(least..=most, |cluster, placement| {
         let fixed = Whereabouts::fixed(cluster, placement);
         let both = |margin| [&earlier, &later].map(|indices| fixed.measure(&loads, indices.clone(), margin));
         let with_margin = both(request.margin).iter().map(|outcome| outcome.unmet_percent).reduce(f64::max);
         let [earlier, later] = both(0.0);
         Ok(Check { earlier, later, with_margin })
     })?;
-    let Some(settings) = request.pilot.filter(|_| !case.cluster.vms.is_empty()) else {
-        return Ok(Sizing { floor: counter.floor, fixed, piloted: None });
+    // Under long means load seems to stand still, so a replay would flatter the pilot.
+    let least = if case.is_coarse() || !matches!(fixed.cause, Cause::Unmet(_)) { fixed.hosts } else { least };
+    let is_wanted = |piloting: &Piloting| !case.cluster.vms.is_empty() && (piloting.is_proposed || least < fixed.hosts);
+    let Some(piloting) = request.pilot.filter(is_wanted) else {
+        return Ok(Sizing { floor: counter.floor, fixed, piloted: None, is_piloted: false });
     };
+    let counts = if piloting.is_proposed { least..=most } else { least..=fixed.hosts - 1 };
 
-    let pilot = Pilot::new(case, &loads, settings, request)?;
+    let pilot = Pilot::new(case, &loads, piloting, request)?;
     let span = (REPLAYED_DAYS * case.grid.steps_a_day()).min(earlier.len() / 2);
     let start = loads.busiest(earlier.clone()).saturating_sub(span / 2).clamp(span.div_ceil(2), earlier.end - span);
-    let piloted = counter.fewest(|cluster, placement| {
+    let piloted = counter.fewest(counts, |cluster, placement| {
         let mut cluster = seated(cluster, placement);
         cluster.hosts.iter_mut().for_each(|host| host.always_on = true);
         let replay = |indices| pilot.replay(&cluster, placement, indices).map(|(outcome, _)| outcome);
         let (earlier, later) = rayon::join(|| replay(start..start + span), || replay(later.clone()));
         Ok(Check { earlier: earlier?, later: later?, with_margin: None })
-    })?;
-    Ok(Sizing { floor: counter.floor, fixed, piloted: Some(piloted) })
+    });
+    let piloted = match piloted {
+        Err(SizingError::Hopeless { .. }) if !piloting.is_proposed => None,
+        Ok(answer) if least == fixed.hosts && answer.hosts == least => {
+            Some(Answer { cause: fixed.cause.clone(), ..answer })
+        }
+        other => Some(other?),
+    };
+    Ok(Sizing { floor: counter.floor, fixed, piloted, is_piloted: piloting.is_proposed })
 }
 
 /// The cluster with each VM on its host of `placement`.
@@ -181,13 +211,14 @@ impl Counter<'_> {
         })
     }
 
-    /// Goes up from the floor in growing strides until a number passes, and then halves the gap.
+    /// Goes up through `counts` in growing strides until a number passes, and then halves the gap.
     fn fewest(
         &mut self,
+        counts: RangeInclusive<usize>,
         check: impl Fn(&Cluster, &[HostId]) -> Result<Check, SizingError>,
     ) -> Result<Answer, SizingError> {
-        let (least, limit) = (self.floor.hosts(), self.request.limit_percent);
-        let most = 3 * least.max(self.shelf.len()) + 4;
+        let (least, most) = counts.into_inner();
+        let limit = self.request.limit_percent;
         let mut results = BTreeMap::<usize, Result<Check, Misfit>>::new();
         let (mut failed, mut passed) = (least - 1, None::<usize>);
         while passed != Some(failed + 1) && failed < most {
@@ -242,7 +273,7 @@ fn shortfall(result: &Result<Check, Misfit>) -> String {
 pub(super) struct Pilot<'a> {
     case: &'a Case,
     trace: Trace,
-    loads: &'a Loads,
+    loads: &'a Loads<'a>,
     settings: &'a Settings,
     models: Option<Models>,
     progress: &'a (dyn Fn(&str) + Sync),
@@ -251,17 +282,17 @@ pub(super) struct Pilot<'a> {
 impl<'a> Pilot<'a> {
     pub(super) fn new(
         case: &'a Case,
-        loads: &'a Loads,
-        settings: &'a Settings,
+        loads: &'a Loads<'a>,
+        piloting: Piloting<'a>,
         request: Request<'a>,
     ) -> Result<Self, SizingError> {
-        let mut models = request.models.cloned();
+        let mut models = (piloting.models)();
         for (copy, original) in case.histories[case.real_vms()..].iter().zip(&case.originals) {
             let Some(models) = &mut models else { break };
             let model = models.vms.get(original).cloned();
             models.vms.extend(model.map(|model| (copy.id.clone(), model)));
         }
-        Ok(Self { case, trace: case.trace()?, loads, settings, models, progress: request.progress })
+        Ok(Self { case, trace: case.trace()?, loads, settings: piloting.settings, models, progress: request.progress })
     }
 
     /// The samples at `indices`, starting from `placement`, which is also that of `cluster`.

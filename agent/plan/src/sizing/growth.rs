@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use plimsoll_data::{Cluster, Trace, Vm};
 use serde::Serialize;
 
-use super::loads::{highest, sum};
+use super::loads::sum;
 use super::shelf::Shelf;
 use super::{Case, Cause, Sizing};
 
@@ -12,6 +12,10 @@ use super::{Case, Cause, Sizing};
 const LEAST_WEEKS: usize = 4;
 /// A line is drawn at most this many times as far ahead as the history is long.
 const REACH: f64 = 12.0;
+
+const YEAR_DAYS: f64 = 365.0;
+/// Load shifts. Sized on one month, a fixed placement broke its limit in the next in 2 of 10 real fleets.
+const TRUSTED_DAYS: f64 = 30.0;
 
 /// What runs out first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -75,16 +79,30 @@ impl Rates {
         let (mut cores, mut memory) = (vec![0.0f32; len], vec![0.0f32; len]);
         for (vm, size) in trace.vms().iter().zip(sizes).filter_map(|(vm, size)| Some((vm, size?))) {
             let lifetime = vm.lifetime().unwrap_or_default();
-            let loads = super::loads::held(&vm.usage[lifetime.clone()]);
+            let loads = held(&vm.usage[lifetime.clone()]);
             cores[lifetime.clone()].iter_mut().zip(loads).for_each(|(total, load)| *total += load);
             memory[lifetime].iter_mut().for_each(|total| *total += size.unwrap_or(0.0) as f32);
         }
+        // The latest days are often the finest, and their higher peaks are no growth.
+        let grid = trace.grid();
+        let longest = trace.vms().iter().map(|vm| vm.longest_mean_seconds(grid)).max().unwrap_or(0);
+        let width = ((longest / grid.step_seconds()) as usize).clamp(1, day);
+        let peak =
+            |day: &[f32]| day.chunks(width).map(|steps| sum(steps) as f32 / steps.len() as f32).fold(0.0, f32::max);
         let rate = |series: &[f32]| {
-            let daily: Vec<f32> = series.rchunks_exact(day).map(highest).collect();
+            let daily: Vec<f32> = series.rchunks_exact(day).map(peak).collect();
             clear_rise(&daily.chunks_exact(7).rev().map(|week| sum(week) / 7.0).collect::<Vec<_>>())
         };
         Some(Self { cores: rate(&cores), memory: rate(&memory) })
     }
+}
+
+/// A VM's loads, with the sample before in each gap.
+fn held(usage: &[f32]) -> impl Iterator<Item = f32> {
+    usage.iter().scan(0.0, |last, &cores| {
+        *last = if cores.is_nan() { *last } else { cores };
+        Some(*last)
+    })
 }
 
 /// The slope of the least-squares line, or 0 unless it is a rise by Student's t at about 95 %.
@@ -100,7 +118,23 @@ fn clear_rise(values: &[f64]) -> f64 {
     if slope > critical * error + 1e-5 * mean { slope } else { 0.0 }
 }
 
+/// Until when an answer with this room holds: for as long as its history lasted, or until the hosts are full.
+pub(super) fn trusted_until(case: &Case, room: &Room) -> Timestamp {
+    let until = after(case, case.grid.days().min(TRUSTED_DAYS).round());
+    if let Trend::Full(full) = room.trend { until.min(full) } else { until }
+}
+
+/// So many days after the history's end.
+fn after(case: &Case, days: f64) -> Timestamp {
+    case.grid.time(case.grid.len() - 1) + SignedDuration::from_hours(24 * days as i64)
+}
+
 impl Room {
+    /// Whether the hosts last for a year, as far as the history tells.
+    pub(super) fn lasts_a_year(&self, case: &Case) -> bool {
+        !matches!(self.trend, Trend::Full(full) if full < after(case, YEAR_DAYS))
+    }
+
     /// On the first `hosts` of the shelf, which are at least those of the answer.
     pub(super) fn new(case: &Case, sizing: &Sizing, shelf: &Shelf<'_>, hosts: usize) -> Self {
         let (floor, answer) = (&sizing.floor, sizing.answer());
@@ -121,11 +155,10 @@ impl Room {
         let trend = case.parts[0].rates.map_or(Trend::TooShort, |rates| {
             let lasts = |free: f64, rate: f64| (rate > 0.0).then(|| 7.0 * free / rate);
             let days = lasts(free_cores, rates.cores).into_iter().chain(lasts(free_memory, rates.memory));
-            let end = case.grid.time(case.grid.len() - 1);
             match days.reduce(f64::min) {
                 None => Trend::Flat,
-                Some(days) if days > REACH * case.grid.days() => Trend::Distant,
-                Some(days) => Trend::Full(end + SignedDuration::from_hours(24 * days as i64)),
+                Some(days) if days > (REACH * case.grid.days()).max(YEAR_DAYS) => Trend::Distant,
+                Some(days) => Trend::Full(after(case, days)),
             }
         });
         Self { hosts, more_vms: more.is_finite().then_some((more + 1e-6) as usize), limit, trend }

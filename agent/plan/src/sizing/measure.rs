@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use plimsoll_data::evidence::highest;
 use plimsoll_data::{Cluster, Timeline};
 
-use super::loads::{Loads, ROUNDING, highest, sum};
+use super::loads::{Loads, ROUNDING, sum};
 use crate::HostId;
 
 /// An episode names this many VMs.
@@ -19,6 +20,8 @@ pub struct Outcome {
     pub unmet: Vec<f32>,
     /// The same as a percentage of all their demand.
     pub unmet_percent: f64,
+    /// The mean and the highest demand on each host, in cores.
+    pub hosts: Vec<(f64, f32)>,
     /// The migrations in them.
     pub moves: usize,
     /// The episode with the most unmet demand, if there was any.
@@ -62,7 +65,7 @@ impl<'a> Whereabouts<'a> {
     }
 
     /// Each host's demand at `indices`, were every VM busier by `margin` as far as its vCPUs allow.
-    pub(super) fn sums(&self, loads: &Loads, indices: &Range<usize>, margin: f32) -> Vec<Vec<f32>> {
+    fn sums(&self, loads: &Loads<'_>, indices: &Range<usize>, margin: f32) -> Vec<Vec<f32>> {
         let mut sums = vec![vec![0.0; indices.len()]; self.cluster.hosts.len()];
         for (vm, spec) in self.cluster.vms.iter().enumerate() {
             for (host, stay) in self.stays(vm, indices) {
@@ -74,13 +77,15 @@ impl<'a> Whereabouts<'a> {
         sums
     }
 
-    pub(super) fn measure(&self, loads: &Loads, indices: Range<usize>, margin: f32) -> Outcome {
+    pub(super) fn measure(&self, loads: &Loads<'_>, indices: Range<usize>, margin: f32) -> Outcome {
         let (mut unmet, mut demand, mut worst) = (vec![0.0; indices.len()], 0.0, None::<(usize, Episode)>);
+        let mut hosts = Vec::new();
         for (host, sums) in self.sums(loads, &indices, margin).into_iter().enumerate() {
             let spec = &self.cluster.hosts[host];
+            let cores = spec.capacity() as f32;
+            hosts.push((sum(&sums) / sums.len() as f64, highest(&sums)));
             demand += sum(&sums);
-            let over =
-                |load: &f32| Some(load - spec.cores as f32).filter(|&over| over > ROUNDING as f32).unwrap_or(0.0);
+            let over = |load: &f32| Some(load - cores).filter(|&over| over > ROUNDING as f32).unwrap_or(0.0);
             let excess: Vec<f32> = sums.iter().map(over).collect();
             unmet.iter_mut().zip(&excess).for_each(|(unmet, excess)| *unmet += excess);
             let mut start = indices.start;
@@ -97,10 +102,10 @@ impl<'a> Whereabouts<'a> {
             worst.map(|(host, episode)| Episode { vms: self.busiest(loads, host, &episode.indices), ..episode });
         let moves = self.hosts.iter().map(|hosts| hosts.changes().len().saturating_sub(1)).sum();
         let unmet_percent = if demand > 0.0 { 100.0 * sum(&unmet) / demand } else { 0.0 };
-        Outcome { indices, unmet, unmet_percent, moves, worst }
+        Outcome { indices, unmet, unmet_percent, hosts, moves, worst }
     }
 
-    fn busiest(&self, loads: &Loads, host: usize, indices: &Range<usize>) -> Vec<(String, f64)> {
+    fn busiest(&self, loads: &Loads<'_>, host: usize, indices: &Range<usize>) -> Vec<(String, f64)> {
         let there = |vm: usize| {
             let stays = self.stays(vm, indices).filter(|(at, _)| *at == host);
             stays.map(|(_, stay)| sum(&loads.vms[vm][stay])).sum::<f64>() / indices.len() as f64

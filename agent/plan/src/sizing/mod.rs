@@ -1,7 +1,8 @@
 //! How many hosts a history needs, which can go, and what that saves.
 //!
 //! A [`Case`] is today's fleet with its history, perhaps changed by [`WhatIf`]s. [`size`] finds the fewest hosts that
-//! carry it, and [`Proposal`] says how to get there. [`rightsize()`] does the like for each VM, and
+//! carry it, and [`Proposal`] says how to get there. A [`Study`] does both for every cluster, and for each
+//! [`Model`] that could be bought. [`rightsize()`] does the like for each VM, and
 //! [`place()`] finds a host for a new one.
 
 mod case;
@@ -16,25 +17,30 @@ mod packing;
 mod place;
 mod profiles;
 mod proposal;
+mod provision;
+mod purchase;
 mod rightsize;
 mod savings;
 mod shelf;
 mod stage;
+mod study;
 mod today;
 mod what_if;
 
 pub use case::{Case, Doubt};
-pub use count::{Answer, Cause, Check, Request, Sizing, Trial, size};
+pub use count::{Answer, Cause, Check, Piloting, Request, Sizing, Trial, size};
 pub use growth::{Resource, Room, Trend};
 pub use held::Tie;
 pub use measure::{Episode, Outcome};
 pub use misfit::Misfit;
 pub use moves::Transfer;
 pub use place::{Berth, place};
-pub use proposal::{Failure, HostUse, Proposal, Sleeping};
+pub use proposal::{Failure, HostUse, Proposal, Sleeping, Storage};
+pub use purchase::{Bill, Model, Purchase};
 pub use rightsize::{Advice, Hindsight, Verdict, hindsight, rightsize};
 pub use savings::{Saving, YearOfHosts};
 pub use shelf::Floor;
+pub use study::{Finding, Scenario, Study, Variants};
 pub use what_if::WhatIf;
 
 /// Why a question has no answer.
@@ -65,6 +71,9 @@ pub enum SizingError {
         /// What was wrong with those.
         why: String,
     },
+    /// The cluster of this name has no answer.
+    #[error("in {0}, {1}")]
+    Within(String, Box<SizingError>),
     /// The pilot could not be replayed.
     #[error("{0}")]
     Replay(String),

@@ -7,10 +7,11 @@
 use std::ops::Range;
 
 use multiversion::multiversion;
+use plimsoll_data::evidence::highest;
 use rayon::prelude::*;
 
 use super::Case;
-use super::loads::{Loads, highest};
+use super::loads::Loads;
 
 /// Columns are summed in this many lanes, so that every instruction set gives the same bits.
 const LANES: usize = 16;
@@ -32,17 +33,16 @@ pub(super) struct Profiles {
 }
 
 impl Profiles {
-    /// From the samples at `indices` alone. Before its first, a VM counts as busy for each vCPU as the others were.
-    pub(super) fn new(case: &Case, loads: &Loads, indices: Range<usize>) -> Self {
+    /// From the samples at `indices` alone.
+    pub(super) fn new(case: &Case, loads: &Loads<'_>, indices: Range<usize>) -> Self {
         let (len, day) = (indices.len(), case.grid.steps_a_day());
         let window = (day / 24).max(len.div_ceil(MOST_WINDOWS));
         let days = day.max(len.div_ceil(MOST_WINDOWS / 16));
         let row = |vm: usize| {
             let vcpus = case.cluster.vms[vm].vcpus as f32;
-            let load = |at: usize| if at < loads.born[vm] { vcpus * loads.per_vcpu[at] } else { loads.vms[vm][at] };
-            let past: Vec<f32> = indices.clone().map(load).collect();
+            let past = &loads.vms[vm][indices.clone()];
             let peaks = past.rchunks(days).chain(past.rchunks(window)).map(highest);
-            [vcpus, highest(&past)].into_iter().chain(peaks).collect::<Vec<_>>()
+            [vcpus, highest(past)].into_iter().chain(peaks).collect::<Vec<_>>()
         };
         let mut rows: Vec<Vec<f32>> = (0..loads.vms.len()).into_par_iter().map(row).collect();
         let mut weights = vec![VCPUS, EVER];

@@ -1,32 +1,36 @@
 //! What to do about an answer: the hosts that stay, go and come, the moves, the savings, and what is left in reserve.
 
-use plimsoll_data::cluster::costs::{Energy, HOURS_A_YEAR};
+use itertools::Itertools;
+use jiff::Timestamp;
+use plimsoll_data::cluster::costs::Energy;
 use plimsoll_data::cluster::{GuestKind, HostSpec, VmSpec};
 use plimsoll_data::{Cluster, Directory};
 use serde::Serialize;
 
 use super::count::{Pilot, seated};
-use super::loads::{Loads, highest, sum};
+use super::growth::trusted_until;
+use super::loads::Loads;
 use super::measure::Whereabouts;
 use super::moves::{rehoused, transfers};
 use super::packing::Puzzle;
 use super::profiles::Profiles;
 use super::shelf::Shelf;
 use super::stage::Stage;
-use super::{Case, Request, Room, Saving, Sizing, SizingError, Transfer};
-use crate::{GuestId, HostId, PerGuest, Placement, Snapshot};
+use super::{Case, Outcome, Request, Room, Saving, Sizing, SizingError, Transfer};
+use crate::{GuestId, HostId, PerGuest, Placement};
 
-/// Replays take most of the time, so a large fleet's sleeping is replayed on only this many VMs times days, and on no
-/// fewer than two days.
-const SLEEPING_VM_DAYS: usize = 2000;
+/// A trend is followed up to this many times the hosts.
+const MOST_GROWTH: usize = 20;
 
 /// How to get to [`Sizing::answer`].
 #[derive(Clone, Debug)]
 pub struct Proposal {
-    /// The hosts that are needed, and the VMs that exist, each on one of them. The placement is the one that was
-    /// checked, improved with what the later days showed.
+    /// The hosts that are needed, and the VMs that exist, each on one of them. A fixed placement is the one that
+    /// was checked, improved with what the later days showed.
     pub cluster: Cluster,
-    /// What each of those hosts would have carried.
+    /// How that very placement fares: left alone over the whole history, or under the pilot over the later days.
+    pub outcome: Outcome,
+    /// What each host carries meanwhile.
     pub hosts: Vec<HostUse>,
     /// Today's hosts that are not needed.
     pub retire: Vec<String>,
@@ -44,17 +48,23 @@ pub struct Proposal {
     pub saving: Saving,
     /// What the pilot saves on top if it may switch hosts off; none without the pilot.
     pub sleeping: Option<Sleeping>,
-    /// The later days without the busiest host; none if there is no spare.
+    /// The history without the busiest host; none if there is no spare.
     pub failure: Option<Failure>,
     /// The room on the hosts that are needed, and then on all of today's if those are more.
     pub room: Vec<Room>,
+    /// The hosts that a year's growth takes, if those are more.
+    pub hosts_for_a_year: Option<usize>,
+    /// When to size again.
+    pub trusted_until: Timestamp,
+    /// The disks of all guests, if any are known.
+    pub storage: Option<Storage>,
     /// The whole fleet's demand in each sample, in cores.
     pub demand: Vec<f32>,
     /// The cores that are left when the largest hosts have failed.
     pub cores_less_spares: f64,
 }
 
-/// One host of a proposal, over the whole history.
+/// One host of a proposal.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct HostUse {
     /// Its name.
@@ -63,6 +73,8 @@ pub struct HostUse {
     pub is_new: bool,
     /// How many VMs it has.
     pub vms: usize,
+    /// Their names.
+    pub guests: Vec<String>,
     /// The memory that they are allocated.
     pub memory_gib: f64,
     /// Their mean demand, in cores.
@@ -71,22 +83,47 @@ pub struct HostUse {
     pub peak_cores: f32,
 }
 
-/// The last days with a pilot that may switch the remaining hosts off.
+/// What the guests of a cluster have on storage.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Storage {
+    /// The guests whose disks are known, stopped ones among them.
+    pub guests: usize,
+    /// The size of their disks.
+    pub provisioned_gib: f64,
+    /// What those take so far, if that is known of all.
+    pub used_gib: Option<f64>,
+}
+
+impl Storage {
+    fn of(case: &Case) -> Option<Self> {
+        let all = case.cluster.vms.iter().chain(case.shelved.iter().map(|shelved| &shelved.spec));
+        let known: Vec<&VmSpec> = all.filter(|vm| vm.disk_gib.is_some()).collect();
+        (!known.is_empty()).then(|| Self {
+            guests: known.len(),
+            provisioned_gib: known.iter().filter_map(|vm| vm.disk_gib).sum(),
+            used_gib: known.iter().map(|vm| vm.disk_used_gib).sum(),
+        })
+    }
+}
+
+/// The later days with a pilot that may switch the remaining hosts off.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Sleeping {
     /// How many days were replayed.
     pub days: f64,
     /// The mean number of hosts that were on.
     pub hosts: f64,
-    /// The energy that a year of such days saves.
-    pub energy: Energy,
+    /// The energy that was saved in them.
+    pub kwh: f64,
+    /// What a year of such days saves; none unless they make a whole week.
+    pub energy: Option<Energy>,
     /// The demand that found no core.
     pub unmet_percent: f64,
     /// The migrations.
     pub moves_per_day: f64,
 }
 
-/// The later days with one host down, its VMs started on the others, and no further move.
+/// The history with one host down, its VMs started on the others, and no further move.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Failure {
     /// The host.
@@ -105,29 +142,34 @@ impl Proposal {
         let stage = Stage::new(case, answer.cluster.hosts.clone());
         let (snapshot, profiles) = (stage.snapshot(), Profiles::new(case, &loads, all.clone()));
         let puzzle = Puzzle::new(case, (&stage, &snapshot), &profiles, &sizing.floor);
-        let refined = puzzle.refine(&answer.placement);
-        // The search's cost is not unmet demand itself, so its last word is checked too.
-        let unmet = |hosts: &[HostId]| {
-            Whereabouts::fixed(&answer.cluster, hosts).measure(&loads, all.clone(), 0.0).unmet_percent
+        let measure = |hosts: &[HostId]| Whereabouts::fixed(&answer.cluster, hosts).measure(&loads, all.clone(), 0.0);
+        let (placement, outcome) = if sizing.is_piloted {
+            (answer.placement.clone(), answer.check.later.clone())
+        } else {
+            // The search's cost is not unmet demand itself, so its last word is checked too.
+            let refined = puzzle.refine(&answer.placement);
+            let [before, after] = [&answer.placement, &refined].map(|hosts| measure(hosts));
+            let is_sound = after.unmet_percent <= before.unmet_percent.max(request.limit_percent / 2.0);
+            if is_sound { (refined, after) } else { (answer.placement.clone(), before) }
         };
-        let is_sound = unmet(&refined) <= unmet(&answer.placement).max(request.limit_percent / 2.0);
-        let placement = if is_sound { &refined } else { &answer.placement };
+        let failure = failure(case, &loads, &puzzle, (&answer.cluster, &placement), &outcome);
 
-        let (mut cluster, mut placed) = (seated(&answer.cluster, placement), Placement::empty(&snapshot));
+        let (mut cluster, mut placed) = (seated(&answer.cluster, &placement), Placement::empty(&snapshot));
         placement.entries().for_each(|(guest, &host)| placed.put(guest, Some(host)));
-        let sums = Whereabouts::fixed(&cluster, placement).sums(&loads, &all, 0.0);
-        let host_use = |(host, sums): (usize, &Vec<f32>)| {
+
+        let host_use = |(host, &(mean, peak_cores)): (usize, &(f64, f32))| {
             let (name, guests) = (&cluster.hosts[host].name, placed.guests_on(HostId(host)));
             HostUse {
                 name: name.clone(),
                 is_new: case.cluster.host(name).is_none(),
                 vms: guests.len(),
+                guests: guests.iter().map(|&vm| snapshot.fleet.guests[vm].name.clone()).sorted().collect(),
                 memory_gib: guests.iter().fold(0.0, |gib, &vm| gib + snapshot.fleet.guests[vm].memory_gib),
-                mean_cores: sum(sums) / sums.len() as f64,
-                peak_cores: highest(sums),
+                mean_cores: (mean - guests.iter().map(|vm| case.notes[vm.0].hidden).sum::<f64>()).max(0.0),
+                peak_cores,
             }
         };
-        let hosts = sums.iter().enumerate().map(host_use).collect();
+        let hosts = outcome.hosts.iter().enumerate().map(host_use).collect();
         let moves = transfers(case, &cluster);
         cluster.vms.truncate(case.real_vms());
         for (vm, note) in cluster.vms.iter_mut().zip(&case.notes) {
@@ -144,8 +186,13 @@ impl Proposal {
             let room = Room::new(case, sizing, &shelf, hosts);
             Room { more_vms: room.more_vms.map(|more| if unprotected.stranded.is_empty() { more } else { 0 }), ..room }
         };
+        let for_a_year = (answer.hosts..=MOST_GROWTH * answer.hosts).find(|&hosts| room(hosts).lasts_a_year(case));
         Ok(Self {
             hosts,
+            hosts_for_a_year: Some(for_a_year.unwrap_or(MOST_GROWTH * answer.hosts))
+                .filter(|&hosts| hosts > answer.hosts),
+            trusted_until: trusted_until(case, &room(answer.hosts)),
+            storage: Storage::of(case),
             retire: names.filter(|name| cluster.host(name).is_none()).collect(),
             moves,
             rehoused: rehoused(case, &Vec::from_iter(cluster.hosts.iter().map(|host| &*host.name))),
@@ -154,10 +201,11 @@ impl Proposal {
             unmended: puzzle.judge.unmendable.iter().map(|violation| violation.words(&snapshot)).collect(),
             saving: sizing.saving(case),
             sleeping: sleeping(case, sizing, &loads, request)?,
-            failure: failure(case, sizing, &loads, (&stage, &snapshot)),
+            failure,
             room: counts.map(room).collect(),
             cores_less_spares: shelf.capacity(answer.hosts).cores,
             demand: loads.total,
+            outcome,
             cluster,
         })
     }
@@ -168,7 +216,7 @@ impl Case {
     pub fn written<'p>(&self, proposals: impl Iterator<Item = &'p Proposal> + Clone) -> Cluster {
         let hosts = proposals.clone().flat_map(|proposal| &proposal.cluster.hosts);
         let hosts: Vec<HostSpec> = hosts.map(|host| HostSpec { always_on: true, ..host.clone() }).collect();
-        let vms = proposals.flat_map(|proposal| &proposal.cluster.vms);
+        let vms = proposals.clone().flat_map(|proposal| &proposal.cluster.vms);
         let mut vms: Vec<VmSpec> = vms.map(|vm| VmSpec { cluster: None, ..vm.clone() }).collect();
         let is_left = |name: &String| hosts.iter().any(|host| host.name == *name);
         // The file may pin or tag a VM that does not run now.
@@ -178,12 +226,14 @@ impl Case {
 
         let mut file = self.file.clone();
         file.acting.runs_on.take_if(|host| !is_left(host));
+        // New hosts have taken the places of old ones in each cluster's copy of the rules.
+        for (at, rule) in file.host_rules.iter_mut().enumerate() {
+            let copies = || proposals.clone().map(|proposal| &proposal.cluster.host_rules[at]);
+            rule.only_on = copies().flat_map(|copy| copy.only_on.clone()).filter(is_left).unique().collect();
+            rule.not_on = copies().flat_map(|copy| copy.not_on.clone()).filter(is_left).unique().collect();
+        }
         // A rule that only kept VMs off hosts that have gone has nothing left to say.
-        file.host_rules.retain_mut(|rule| {
-            rule.only_on.retain(is_left);
-            rule.not_on.retain(is_left);
-            !(rule.only_on.is_empty() && rule.not_on.is_empty())
-        });
+        file.host_rules.retain(|rule| !(rule.only_on.is_empty() && rule.not_on.is_empty()));
         Cluster { hosts, vms, ..file }
     }
 }
@@ -191,37 +241,39 @@ impl Case {
 fn sleeping(
     case: &Case,
     sizing: &Sizing,
-    loads: &Loads,
+    loads: &Loads<'_>,
     request: Request<'_>,
 ) -> Result<Option<Sleeping>, SizingError> {
-    let (Some(answer), Some(settings)) = (&sizing.piloted, request.pilot) else { return Ok(None) };
+    let Some(piloting) = request.pilot.filter(|_| sizing.is_piloted) else { return Ok(None) };
+    let answer = sizing.answer();
     let mut cluster = seated(&answer.cluster, &answer.placement);
     if case.cluster.hosts.iter().all(|host| host.always_on) {
         cluster.hosts.iter_mut().for_each(|host| host.always_on = false);
     }
-    let (later, days) = (case.periods().1, (SLEEPING_VM_DAYS / cluster.vms.len()).max(2));
-    let last = later.end - later.len().min(days * case.grid.steps_a_day())..later.end;
-    let (_, score) = Pilot::new(case, loads, settings, request)?.replay(&cluster, &answer.placement, last)?;
-    let kwh = (score.kwh_all_on - score.kwh) * HOURS_A_YEAR / (24.0 * score.days());
+    let (_, score) =
+        Pilot::new(case, loads, piloting, request)?.replay(&cluster, &answer.placement, case.periods().1)?;
     Ok(Some(Sleeping {
         days: score.days(),
         hosts: score.hosts(),
-        energy: cluster.costs.energy(kwh),
+        kwh: cluster.costs.energy(score.kwh_all_on - score.kwh).kwh,
+        energy: score.kwh_saved_a_year().map(|kwh| cluster.costs.energy(kwh)),
         unmet_percent: score.unmet_percent(),
         moves_per_day: score.moves_per_day(),
     }))
 }
 
-fn failure(case: &Case, sizing: &Sizing, loads: &Loads, stage: (&Stage, &Snapshot<'_>)) -> Option<Failure> {
-    let (answer, (earlier, later)) = (sizing.answer(), case.periods());
-    let sums = Whereabouts::fixed(&answer.cluster, &answer.placement).sums(loads, &later, 0.0);
-    let busiest = (0..sums.len())
-        .filter(|_| case.cluster.spare_hosts > 0)
-        .max_by(|&a, &b| sum(&sums[a]).total_cmp(&sum(&sums[b])))?;
-    let profiles = Profiles::new(case, loads, earlier);
-    let restarted =
-        Puzzle::new(case, stage, &profiles, &sizing.floor).after_failure(&answer.placement, HostId(busiest));
-    let unmet =
-        |hosts: PerGuest<HostId>| Whereabouts::fixed(&answer.cluster, &hosts).measure(loads, later, 0.0).unmet_percent;
-    Some(Failure { host: answer.cluster.hosts[busiest].name.clone(), unmet_percent: restarted.map(unmet) })
+fn failure(
+    case: &Case,
+    loads: &Loads<'_>,
+    puzzle: &Puzzle<'_>,
+    (cluster, placement): (&Cluster, &PerGuest<HostId>),
+    outcome: &Outcome,
+) -> Option<Failure> {
+    let hosts = (0..cluster.hosts.len()).filter(|_| case.cluster.spare_hosts > 0);
+    let busiest = hosts.max_by(|&a, &b| outcome.hosts[a].0.total_cmp(&outcome.hosts[b].0))?;
+    let unmet = |hosts: PerGuest<HostId>| {
+        Whereabouts::fixed(cluster, &hosts).measure(loads, outcome.indices.clone(), 0.0).unmet_percent
+    };
+    let restarted = puzzle.after_failure(placement, HostId(busiest));
+    Some(Failure { host: cluster.hosts[busiest].name.clone(), unmet_percent: restarted.map(unmet) })
 }

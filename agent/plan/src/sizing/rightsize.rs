@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use plimsoll_data::Vm;
-use plimsoll_data::cluster::VmSpec;
+use plimsoll_data::cluster::{HostSpec, VmSpec};
 use plimsoll_data::evidence::{Ceiling, FLAT_OUT, Withheld};
 
 use super::Case;
@@ -115,7 +115,7 @@ fn positions(case: &Case) -> Vec<Option<usize>> {
 
 fn advise_before(case: &Case, end: usize) -> Vec<Advice> {
     let trace = case.evidence.trace();
-    let widest = case.cluster.hosts.iter().map(|host| host.cores.ceil() as u32).max().unwrap_or(u32::MAX);
+    let widest = case.cluster.hosts.iter().map(HostSpec::cpus).max().unwrap_or(u32::MAX);
     let unmeasured = Vm::default();
     let advice = |(spec, position): (&VmSpec, Option<usize>)| {
         let history = position.map_or(&unmeasured, |position| &trace.vms()[position]);

@@ -1,14 +1,12 @@
 //! What a year of some hosts costs, and the difference between two sets of them.
 
 use plimsoll_data::Cluster;
-use plimsoll_data::cluster::costs::{Costs, Energy, HOURS_A_YEAR};
+use plimsoll_data::cluster::HostSpec;
+use plimsoll_data::cluster::costs::{Energy, HOURS_A_YEAR};
 use serde::Serialize;
 
 use super::Case;
 use crate::Host;
-
-/// A new host's price is spread over so many years.
-const YEARS_KEPT: f64 = 5.0;
 
 /// A year of hosts that are always on.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -19,24 +17,38 @@ pub struct YearOfHosts {
     pub watts: f64,
     /// What that comes to.
     pub energy: Energy,
-    /// What having them costs; none if no such price is given.
+    /// Their write-off, support and rack space; none if that has no price.
+    pub hardware: Option<f64>,
+    /// Their licences.
+    pub licences: Option<f64>,
+    /// The sum of those two that have a price.
     pub ownership: Option<f64>,
 }
 
 impl YearOfHosts {
     /// Every host is equally busy with a share of `mean_cores`, and draws in a line from its idle to its full watts.
-    pub(super) fn new(cluster: &Cluster, mean_cores: f64) -> Self {
+    /// `each` is the hardware of one.
+    fn new(cluster: &Cluster, mean_cores: f64, each: Option<f64>) -> Self {
         let hosts = &cluster.hosts;
-        let busy = (mean_cores / hosts.iter().map(|host| host.cores).sum::<f64>()).min(1.0);
+        let busy = (mean_cores / hosts.iter().map(HostSpec::capacity).sum::<f64>()).min(1.0);
         let watts = hosts.iter().map(|host| Host::watts_of(host, &cluster.rules));
         let watts = watts.map(|watts| watts.idle + (watts.full - watts.idle) * busy).sum();
+        let hardware = each.map(|each| each * hosts.len() as f64);
+        let licences = hosts.iter().map(|host| cluster.costs.licences_per_year(host)).sum();
         Self {
             hosts: hosts.len(),
             watts,
             energy: cluster.costs.energy(watts * HOURS_A_YEAR / 1000.0),
-            ownership: hosts.iter().map(|host| cluster.costs.per_year(host)).sum(),
+            hardware,
+            licences,
+            ownership: total([hardware, licences]),
         }
     }
+}
+
+/// The sum of the amounts that are known, if any is.
+pub(super) fn total<const N: usize>(amounts: [Option<f64>; N]) -> Option<f64> {
+    amounts.into_iter().flatten().reduce(|sum, amount| sum + amount)
 }
 
 /// What is saved in a year. It is negative where more is spent.
@@ -57,24 +69,17 @@ pub struct Saving {
 impl Saving {
     /// Of running the case's fleet, with a mean demand of `mean_cores`, on the hosts of `cluster`.
     pub(super) fn new(case: &Case, cluster: &Cluster, mean_cores: f64) -> Self {
-        let [mut before, mut after] = [&case.cluster, cluster].map(|cluster| YearOfHosts::new(cluster, mean_cores));
-        if case.replacement.is_some() {
-            let costs =
-                case.price.map(|price| Costs { host_per_year: Some(price / YEARS_KEPT), ..cluster.costs.clone() });
-            after.ownership = cluster.hosts.iter().map(|host| costs.as_ref()?.per_year(host)).sum();
-            // Hosts that are paid for and have no price of their own cost nothing more to keep.
-            before.ownership = before.ownership.or(case.price.map(|_| 0.0));
-        }
+        let costs = &cluster.costs;
+        let price = case.replacement.as_ref().map(|model| model.price);
+        // Beside new hosts with a price, those that are paid for and have no price of their own cost nothing to keep.
+        let before = YearOfHosts::new(&case.cluster, mean_cores, costs.host_per_year.or(price.flatten().map(|_| 0.0)));
+        let each = price.map_or(costs.host_per_year, |price| Some(price? / costs.years()));
+        let mut after = YearOfHosts::new(cluster, mean_cores, each);
+        after.ownership = after.ownership.filter(|_| price != Some(None));
         let energy = cluster.costs.energy((before.watts - after.watts) * HOURS_A_YEAR / 1000.0);
         let ownership = before.ownership.zip(after.ownership).map(|(before, after)| before - after);
-        let money = ownership.into_iter().chain(energy.money).reduce(|a, b| a + b);
-        Self {
-            before,
-            after,
-            energy,
-            ownership,
-            money: money.filter(|_| case.replacement.is_none() || case.price.is_some()),
-        }
+        let money = total([ownership, energy.money]);
+        Self { before, after, energy, ownership, money: money.filter(|_| price != Some(None)) }
     }
 }
 

@@ -18,7 +18,7 @@ pub struct Floor {
     pub peak_at: usize,
     /// That demand, in cores.
     pub peak: f64,
-    /// The mean demand.
+    /// The mean demand, with no room for what the history may hide.
     pub mean: f64,
     /// The memory that the VMs are allocated, in GiB.
     pub allocated: f64,
@@ -91,9 +91,13 @@ impl<'a> Shelf<'a> {
             watts: best.watts,
             sockets: best.sockets,
             licensed_cores: best.licensed_cores,
+            threads_per_core: best.threads_per_core,
+            speed: best.speed,
+            worth: best.worth,
             ..HostSpec::new("", best.cores)
         };
-        let new = HostSpec { cluster: best.cluster.clone(), ..case.replacement.clone().unwrap_or_else(like_the_best) };
+        let kind = case.replacement.as_ref().map_or_else(like_the_best, |model| model.host.clone());
+        let new = HostSpec { cluster: best.cluster.clone(), ..kind };
         order.retain(|_| case.replacement.is_none());
         order.sort_by_key(|&host| case.resting.contains(&fleet.hosts[host].name));
         let held = held(case, &today, &order);
@@ -117,11 +121,8 @@ impl<'a> Shelf<'a> {
     pub(super) fn hosts(&self, count: usize) -> Vec<HostSpec> {
         let today = &self.case.cluster;
         let kept: BTreeSet<HostId> = self.order.iter().copied().take(count).collect();
-        let prefix = self.case.name().map(|cluster| format!("{cluster}-")).unwrap_or_default();
-        let names =
-            (1..).map(|number| format!("{prefix}new-{number}")).filter(|name| self.case.file.host(name).is_none());
         let racks: BTreeSet<Option<String>> = today.hosts.iter().map(|host| host.rack.clone()).collect();
-        let new = names.zip(racks.iter().cycle()).map(|(name, rack)| HostSpec {
+        let new = self.case.new_names().zip(racks.iter().cycle()).map(|(name, rack)| HostSpec {
             name,
             rack: rack.clone(),
             ..self.new.clone()
@@ -140,7 +141,7 @@ impl<'a> Shelf<'a> {
     }
 
     /// With spares, the rest must carry the peak. Without, they may leave `limit_percent` of the demand unmet.
-    pub(super) fn floor(&self, loads: &Loads, limit_percent: f64) -> Floor {
+    pub(super) fn floor(&self, loads: &Loads<'_>, limit_percent: f64) -> Floor {
         let cluster = &self.case.cluster;
         let (peak_at, demand) = (loads.busiest(0..loads.total.len()), sum(&loads.total));
         let allowed = if cluster.spare_hosts == 0 { demand * limit_percent / 100.0 } else { 0.0 };
@@ -156,7 +157,7 @@ impl<'a> Shelf<'a> {
         Floor {
             peak_at,
             peak: loads.total[peak_at].into(),
-            mean: demand / loads.total.len() as f64,
+            mean: demand / loads.total.len() as f64 - self.case.notes.iter().map(|note| note.hidden).sum::<f64>(),
             allocated,
             cpu: fewest(&|offer| unmet(offer.cores) <= allowed),
             memory: is_limit.then(|| fewest(&|offer| offer.memory >= allocated - 1e-6)),

@@ -19,6 +19,8 @@ use crate::{
 pub(super) struct Note {
     /// The most memory that it has used, if overcommit may rest on that.
     pub(super) memory_peak: Option<f32>,
+    /// By how many cores its demand is above what was measured, on average, for what the history may hide.
+    pub(super) hidden: f64,
     /// It cannot leave its host.
     pub(super) stays: bool,
     /// No other host could restart it.

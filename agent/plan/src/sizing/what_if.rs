@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use plimsoll_data::cluster::{HostSpec, VmSpec};
+use plimsoll_data::cluster::VmSpec;
+use plimsoll_data::evidence::highest;
 use plimsoll_data::{Directory, Timeline, Vm, limits, suggestion};
 use plimsoll_site::Bar;
 
-use super::loads::{held, highest};
+use super::loads::sum;
 use super::today::Note;
-use super::{Case, Doubt, SizingError, rightsize};
+use super::{Case, SizingError, rightsize};
 use crate::{GuestStatus, HostId};
 
 /// One change.
@@ -22,8 +23,6 @@ pub enum WhatIf {
     Grow(f64),
     /// The host with this name is gone for good.
     Lose(String),
-    /// Hosts of this kind replace all of today's, each at this price.
-    Buy(Box<HostSpec>, Option<f64>),
 }
 
 impl fmt::Display for WhatIf {
@@ -33,11 +32,6 @@ impl fmt::Display for WhatIf {
             Self::Add(vm, count) => write!(f, "{count} more like {vm}"),
             Self::Grow(share) => write!(f, "{} % growth", (share * 1e4).round() / 100.0),
             Self::Lose(host) => write!(f, "{host} lost"),
-            Self::Buy(host, price) => {
-                write!(f, "new hosts of {} cores", host.cores)?;
-                host.memory_gib.map_or(Ok(()), |gib| write!(f, " and {gib} GiB"))?;
-                price.map_or(Ok(()), |price| write!(f, " at {price} each"))
-            }
         }
     }
 }
@@ -55,11 +49,6 @@ impl Case {
                 WhatIf::Add(name, count) => case.copy(std::iter::repeat_n(case.find(name)?, *count).collect())?,
                 WhatIf::Grow(share) => case.copy(case.cross_section(*share))?,
                 WhatIf::Lose(name) => case.lose(name)?,
-                WhatIf::Buy(host, price) => {
-                    case.replace_hosts(host);
-                    case.price = *price;
-                    case.doubts.extend(price.is_none().then_some(Doubt::Unpriced));
-                }
             }
         }
         Ok(case)
@@ -73,21 +62,6 @@ impl Case {
         }
     }
 
-    /// Nothing that ties a VM to some of today's hosts says anything of the new ones. They keep as much memory
-    /// for themselves as any of today's.
-    fn replace_hosts(&mut self, kind: &HostSpec) {
-        let memory_reserve_gib = self.cluster.hosts.iter().filter_map(|host| host.memory_reserve_gib).reduce(f64::max);
-        self.replacement = Some(HostSpec { memory_reserve_gib, ..kind.clone() });
-        let mut was_tied = !self.cluster.host_rules.is_empty() || self.status.hosts.iter().any(|it| it.duty.is_some());
-        for ((vm, guest), note) in self.cluster.vms.iter_mut().zip(self.status.guests.iter_mut()).zip(&mut self.notes) {
-            was_tied |= note.stays || !guest.cannot_restart.is_empty();
-            (vm.pinned, note.stays, note.is_stranded) = (false, false, false);
-            (guest.stuck, guest.barred, guest.cannot_restart) = (None, Vec::new(), Vec::new());
-        }
-        (self.cluster.host_rules, self.file.host_rules) = (Vec::new(), Vec::new());
-        self.doubts.extend(was_tied.then_some(Doubt::Untied));
-    }
-
     fn find(&self, name: &str) -> Result<usize, SizingError> {
         let vms = &self.cluster.vms;
         let found = self.cluster.vm(name).and_then(|found| vms.iter().position(|vm| vm.id() == found.id()));
@@ -97,8 +71,7 @@ impl Case {
     /// VMs that together have `share` of the fleet's peaks, memory and number.
     fn cross_section(&self, share: f64) -> Vec<usize> {
         let size = |(spec, history): (&VmSpec, &Vm)| {
-            let mean = held(&history.usage).map(f64::from).sum::<f64>();
-            [mean, f64::from(highest(&history.usage)), spec.memory_gib.unwrap_or(0.0), 1.0]
+            [sum(&history.usage), f64::from(highest(&history.usage)), spec.memory_gib.unwrap_or(0.0), 1.0]
         };
         let mut sizes: Vec<[f64; 4]> = self.cluster.vms.iter().zip(&self.histories).map(size).collect();
         for measure in 0..4 {

@@ -46,6 +46,10 @@ pub struct Host {
     pub cluster: usize,
     /// The cores that guests may use.
     pub cores: f64,
+    /// Its logical CPUs, by the cluster file.
+    pub cpus: u32,
+    /// The most vCPUs that its guests may have together.
+    pub max_vcpus: Option<u32>,
     /// The memory that it offers, after its reserve. `None` is no limit.
     pub memory_gib: Option<f64>,
     /// The most guests that it holds.
@@ -106,7 +110,9 @@ impl Host {
         Self {
             name: spec.name.clone(),
             cluster,
-            cores: spec.cores,
+            cores: spec.capacity(),
+            cpus: spec.cpus(),
+            max_vcpus: rules.max_vcpus_per_core.map(|ratio| (ratio * spec.cores + 1e-6) as u32),
             memory_gib: spec.memory_gib.map(|installed| (installed - reserve).max(0.0)),
             max_guests: spec.max_vms.or(rules.max_vms_per_host),
             rack,

@@ -63,11 +63,7 @@ impl<'a> Snapshot<'a> {
             scorer: Scorer::new(fleet, outlook, settings),
             needs: outlook.loads.entries().map(|(guest, load)| Resources::need(fleet, guest, load)).collect(),
             offers: fleet.hosts.ids().map(|host| Resources::offer(fleet, status, host, used(host))).collect(),
-            cpus: fleet
-                .hosts
-                .entries()
-                .map(|(id, host)| status.hosts[id].cpus.unwrap_or(host.cores.ceil() as u32))
-                .collect(),
+            cpus: fleet.hosts.entries().map(|(id, host)| status.hosts[id].cpus.unwrap_or(host.cpus)).collect(),
             cores: fleet.hosts.map(|host| host.cores),
             doubts: fleet.hosts.map(|_| None),
             residents,

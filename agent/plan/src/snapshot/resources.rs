@@ -52,7 +52,7 @@ impl Resources {
         Self {
             allocated: spec.memory_gib.map_or(UNLIMITED, |offered| mib(offered * rules.memory_overcommit)),
             peak: spec.memory_gib.map_or(UNLIMITED, |offered| mib(offered.min(for_guests))),
-            vcpus: rules.max_vcpus_per_core.map_or(UNLIMITED, |ratio| (ratio * spec.cores + 1e-6) as i64),
+            vcpus: spec.max_vcpus.map_or(UNLIMITED, i64::from),
             guests: spec.max_guests.map_or(UNLIMITED, i64::from),
         }
     }

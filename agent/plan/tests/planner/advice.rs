@@ -180,7 +180,7 @@ fn the_cluster_that_size_writes_breaks_no_rule_after_its_moves() {
         let mut world = World::random(seed);
         let mut case = Case::new(world.scene.trace(), world.sources(&Standing::default())).unwrap();
         case.verifies = true;
-        let request = Request { limit_percent: 0.05, margin: 0.1, pilot: None, models: None, progress: &|_| () };
+        let request = Request::default();
         let Ok(sizing) = size(&case, request) else {
             assert_ne!(world.checker().broken(), [], "seed {seed} is sound as it is, and gets no answer");
             continue;

@@ -13,12 +13,11 @@ use plimsoll_data::cluster::HostSpec;
 use plimsoll_data::cluster::costs::Costs;
 use plimsoll_data::cluster::rules::Watts;
 use plimsoll_data::{Cluster, DEFAULT_STEP_SECONDS, Grid, write_atomic};
-use plimsoll_model::Kind;
-use plimsoll_model::office;
+use plimsoll_model::{Kind, office};
 
 use super::fit;
 use crate::cli::Cli;
-use crate::cli::input::SeedArg;
+use crate::cli::input::{SIMULATED, SeedArg};
 
 const DESKTOPS: usize = 60;
 const HOSTS: usize = 10;
@@ -29,7 +28,7 @@ const STEPS: usize = 16 * STEPS_PER_DAY + STEPS_PER_DAY / 2 + 1;
 
 /// Its presence shows that the folder's files are the demo's own, and may be replaced.
 const NOTE: (&str, &str) =
-    ("SIMULATED.txt", "`plimsoll demo` simulated this fleet, and replaces these files when it runs again.\n");
+    (SIMULATED, "`plimsoll demo` simulated this fleet, and replaces these files when it runs again.\n");
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -69,7 +69,7 @@ impl Args {
         if let Some(minutes) = self.boot_minutes {
             cluster.hosts.iter_mut().for_each(|host| host.boot_minutes = Some(minutes.into()));
         }
-        let trace = self.trace.load(Some(&cluster))?;
+        let trace = self.trace.load_fine(Some(&cluster))?;
         let grid = trace.grid();
         let models = self.models.as_deref().map(ModelsFile::open).transpose()?;
         models.iter().try_for_each(|file| file.check(grid.step_seconds(), &zone))?;
@@ -91,7 +91,7 @@ impl Args {
             refit_steps: self.refit.map(|refit| refit.seconds().div_ceil(grid.step_seconds()) as usize),
             rows: self.policies.rows(&base),
             seed: self.seed.seed,
-            source: self.trace.trace.file_name().unwrap_or(self.trace.trace.as_os_str()).display().to_string(),
+            source: self.trace.title(),
         };
         job.run(models, self.format.format, placements, page)
     }

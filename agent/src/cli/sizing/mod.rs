@@ -40,6 +40,9 @@ impl Command {
 struct CaseArgs {
     #[command(flatten)]
     cluster: ClusterArg,
+    /// Use only the samples from this time on
+    #[arg(long, value_name = "TIME")]
+    from: Option<Time>,
     /// Use only the samples before this time
     #[arg(long, value_name = "TIME")]
     until: Option<Time>,
@@ -58,6 +61,9 @@ impl CaseArgs {
         let mut trace = self.trace.load(Some(&cluster))?;
         if let Some(until) = self.until {
             trace = trace.slice(0..until.end_index(trace.grid(), &zone)?);
+        }
+        if let Some(from) = self.from {
+            trace = trace.slice(from.first_index(trace.grid(), &zone)?..trace.grid().len());
         }
         cluster.timezone = Some(zone);
         Ok(Case::new(trace, Sources { cluster: &cluster, ..look.sources() })?)

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use plimsoll_data::printable;
 use plimsoll_pages::backtest::figures::assumed_watts;
-use plimsoll_pages::sizing::{Scenario, SizeReport, doubt, total};
-use plimsoll_plan::sizing::{Answer, Cause, Episode, Outcome, Transfer};
+use plimsoll_pages::sizing::{Choice, SizeReport, assumed, choices, doubt, total};
+use plimsoll_plan::sizing::{Answer, Cause, Episode, Outcome, Scenario, Transfer};
 use serde_json::{Value, json};
 
 use crate::cli::output::{Cell, Format, Rows, stdout};
@@ -20,7 +20,8 @@ pub(super) fn print(reports: &[SizeReport], format: Format) -> io::Result<()> {
         (Format::Csv, _) => scenarios(reports, format),
         (Format::Table, [report]) => describe(out, report),
         (Format::Table, _) => {
-            writeln!(out, "{}", total(reports))?;
+            total(reports).iter().try_for_each(|sentence| writeln!(out, "{}", printable(sentence)))?;
+            comparison(out, reports)?;
             reports.iter().try_for_each(|report| {
                 writeln!(out, "\nCluster {}:", printable(report.case.name().unwrap_or_default()))?;
                 describe(out, report)
@@ -31,14 +32,47 @@ pub(super) fn print(reports: &[SizeReport], format: Format) -> io::Result<()> {
 
 fn describe(out: &mut impl Write, report: &SizeReport) -> io::Result<()> {
     report.answer().iter().try_for_each(|sentence| writeln!(out, "{}", printable(sentence)))?;
-    if report.scenarios.len() > 1 {
+    comparison(out, std::slice::from_ref(report))?;
+    if report.scenarios.iter().any(|scenario| !scenario.changes.is_empty()) {
         writeln!(out)?;
         scenarios(std::slice::from_ref(report), Format::Table)?;
     }
     writeln!(out)?;
     report.evidence().iter().try_for_each(|sentence| writeln!(out, "{}", printable(sentence)))?;
     writeln!(out, "{}", report.room().join(" "))?;
-    assumed_watts(&report.case.cluster).map_or(Ok(()), |assumed| writeln!(out, "{assumed}"))
+    assumed_watts(&report.case.cluster)
+        .or(assumed_watts(&report.proposal.cluster))
+        .map_or(Ok(()), |assumed| writeln!(out, "{assumed}"))
+}
+
+/// What each choice of a purchase costs.
+fn comparison(out: &mut impl Write, reports: &[SizeReport]) -> io::Result<()> {
+    if reports[0].purchase.is_none() {
+        return Ok(());
+    }
+    writeln!(out)?;
+    let mut rows = Rows::stdout(Format::Table, &["choice", "hosts", "kwh", "hardware", "licences", "energy", "total"])?;
+    for Choice { name, bill, .. } in choices(reports) {
+        match bill {
+            Ok(bill) => {
+                let amounts = [Some(bill.kwh), bill.hardware, bill.licences, bill.energy, bill.total];
+                let amounts = amounts.map(|amount| Cell::number(amount.unwrap_or(f64::NAN), 0));
+                rows.push(&Vec::from_iter([name.into(), bill.hosts.into()].into_iter().chain(amounts)))?;
+            }
+            Err(why) if reports.len() == 1 => tracing::warn!("{}", printable(&format!("{name}: {why}"))),
+            Err(_) => {}
+        }
+    }
+    rows.finish()
+}
+
+fn purchase(reports: &[SizeReport]) -> Value {
+    let choice = |Choice { name, bill, is_proposed }| json!({ "name": name, "proposed": is_proposed, "cost": bill.as_ref().ok(), "error": bill.as_ref().err() });
+    let years = reports[0].case.cluster.costs.years();
+    reports[0]
+        .purchase
+        .map(|_| json!({ "years": years, "choices": Vec::from_iter(choices(reports).into_iter().map(choice)) }))
+        .into()
 }
 
 fn scenarios(reports: &[SizeReport], format: Format) -> io::Result<()> {
@@ -59,15 +93,16 @@ fn scenarios(reports: &[SizeReport], format: Format) -> io::Result<()> {
     let is_shown = |header: &str| match header {
         "cluster" => reports.len() > 1,
         _ if format != Format::Table => true,
-        "hosts_fixed" => report.sizing.piloted.is_some(),
+        "hosts_fixed" => report.sizing.is_piloted,
         "money_saved" => report.proposal.saving.money.is_some(),
         "co2_kg_saved" => costs.co2_kg_per_kwh.is_some(),
         _ => true,
     };
     let mut rows = Rows::stdout(format, &headers.into_iter().filter(|header| is_shown(header)).collect::<Vec<_>>())?;
     let all = reports.iter().flat_map(|report| report.scenarios.iter().map(|scenario| (report.case.name(), scenario)));
-    for (cluster, Scenario { name, vms, result }) in all {
-        let mut cells: Vec<Cell> = vec![name.into(), (*vms).into()];
+    for (cluster, scenario @ Scenario { vms, result, .. }) in all {
+        let name = assumed(scenario);
+        let mut cells: Vec<Cell> = vec![(&name).into(), (*vms).into()];
         match result {
             Ok((sizing, saving)) => {
                 cells.extend([sizing.answer().hosts.into(), sizing.fixed.hosts.into()]);
@@ -88,7 +123,8 @@ fn scenarios(reports: &[SizeReport], format: Format) -> io::Result<()> {
 /// Each cluster's own, and at the top what can be added up.
 fn json_of_all(reports: &[SizeReport]) -> Value {
     let mut clusters: Vec<Value> = reports.iter().map(json).collect();
-    let mut all = json!({ "answer": [total(reports)], "warnings": clusters[0]["warnings"] });
+    let warnings = Vec::from_iter(reports[0].study.doubts().into_iter().map(doubt));
+    let mut all = json!({ "answer": total(reports), "warnings": warnings, "purchase": purchase(reports) });
     for key in ["hosts_needed", "hosts_now", "vms"] {
         all[key] = clusters.iter().filter_map(|cluster| cluster[key].as_u64()).sum::<u64>().into();
     }
@@ -137,10 +173,10 @@ fn json(report: &SizeReport) -> Value {
             "unmet_percent_with_margin": answer.check.with_margin,
         })
     };
-    let scenario = |Scenario { name, vms, result }: &Scenario| {
+    let scenario = |scenario @ Scenario { vms, result, .. }: &Scenario| {
         let sizing = result.as_ref().ok().map(|(sizing, _)| sizing);
         json!({
-            "case": name,
+            "case": assumed(scenario),
             "vms": vms,
             "hosts_needed": sizing.map(|sizing| sizing.answer().hosts),
             "hosts_fixed": sizing.map(|sizing| sizing.fixed.hosts),
@@ -158,6 +194,11 @@ fn json(report: &SizeReport) -> Value {
         "peak": { "time": case.grid.time(floor.peak_at), "cores": floor.peak },
         "fixed": answer(&sizing.fixed),
         "pilot": sizing.piloted.as_ref().map(answer),
+        "proposed": outcome(&proposal.outcome),
+        "trust_until": proposal.trusted_until,
+        "hosts_for_a_year": proposal.hosts_for_a_year,
+        "purchase": purchase(std::slice::from_ref(report)),
+        "storage": proposal.storage,
         "hosts": proposal.hosts,
         "retire": proposal.retire,
         "moves": proposal.moves,

@@ -2,14 +2,14 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
-use anyhow::{Error, Result};
+use anyhow::Result;
 use plimsoll_model::{Kind, Models};
-use plimsoll_pages::sizing::{Scenario, SizeReport};
-use plimsoll_pages::wording::listed;
+use plimsoll_pages::sizing::SizeReport;
 use plimsoll_plan::Settings;
 use plimsoll_plan::policy::{JointHistory, Risk};
-use plimsoll_plan::sizing::{Case, Proposal, Request, WhatIf, size};
+use plimsoll_plan::sizing::{Case, Piloting, Request, Study};
 
 use super::what_if::{WhatIfArgs, percentage};
 use super::{CaseArgs, results, warn};
@@ -26,9 +26,12 @@ enum Policy {
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Size only for a placement that never changes, with no pilot; this is quick
+    /// Do not look for the pilot's figure, which can take a minute
     #[arg(long)]
     fixed: bool,
+    /// Propose the hosts that are enough with the pilot moving VMs, and not those of a placement that never changes
+    #[arg(long, conflicts_with = "fixed")]
+    with_pilot: bool,
     /// The most CPU demand that may find no core
     #[arg(long, value_name = "PERCENT", default_value = "0.05%", value_parser = |text: &str| percentage(text, 50.0))]
     unmet: f64,
@@ -77,87 +80,58 @@ impl Args {
         };
         let (page, cluster, moves) = (create(0)?, create(1)?, create(2)?);
         let today = self.input.load(&self.merge)?;
-        let cases = self.what_ifs.cases();
-        let (changes, others) = cases.split_last().expect("the last case is all what-ifs together, if only none");
-        let case = today.with(changes)?;
-        warn(&case.doubts);
-
-        let models = self.models(&today)?;
+        let variants = self.what_ifs.variants()?;
+        let given = self.given_models(&today)?;
+        let fitted = LazyLock::new(|| given.or_else(|| self.fit(&today)));
+        let models = || (*fitted).clone();
         let usual = if self.policy == Policy::Risk { Settings::under(Risk) } else { Settings::under(JointHistory) };
         let settings = Settings { seed: self.seed.seed as u32, ..usual };
         let bar = progress("Sizing", 0);
         let request = Request {
             limit_percent: self.unmet,
             margin: (self.margin / 100.0) as f32,
-            pilot: (!self.fixed).then_some(&settings),
-            models: models.as_ref(),
+            pilot: (!self.fixed).then_some(Piloting {
+                settings: &settings,
+                models: &models,
+                is_proposed: self.with_pilot,
+            }),
             progress: &|stage| bar.set_prefix(format!("Sizing: {stage}")),
         };
-        let mut parts = Vec::new();
-        for case in case.clusters() {
-            let within = |error| {
-                Error::msg(case.name().iter().fold(format!("{error}"), |why, name| format!("in {name}, {why}")))
-            };
-            let sizing = size(&case, request).map_err(within)?;
-            let proposal = Proposal::new(&case, &sizing, request).map_err(within)?;
-            parts.push((case, sizing, proposal, Vec::new()));
-        }
-        for changes in others {
-            for (case, (.., scenarios)) in today.with(changes)?.clusters().iter().zip(&mut parts) {
-                let result = size(case, request).map(|sizing| (sizing.clone(), sizing.saving(case)));
-                scenarios.push(Scenario { name: name(changes), vms: case.cluster.vms.len(), result });
-            }
-        }
-        for (case, sizing, proposal, scenarios) in &mut parts {
-            let result = Ok((sizing.clone(), proposal.saving));
-            scenarios.push(Scenario { name: name(changes), vms: case.cluster.vms.len(), result });
-        }
+        let study = Study::new(&today, &variants, request);
         bar.finish_and_clear();
+        let study = study.inspect_err(|_| warn(&today.doubts))?;
+        warn(study.doubts());
 
-        let source = &self.input.trace.trace;
-        let source = &source.file_name().unwrap_or(source.as_os_str()).to_string_lossy();
-        let assuming = || (!changes.is_empty()).then(|| name(changes));
-        let reports = Vec::from_iter(parts.iter().map(|(case, sizing, proposal, scenarios)| SizeReport {
-            source,
-            assuming: assuming(),
-            case,
-            request,
-            sizing,
-            proposal,
-            scenarios,
-        }));
-        let proposals = reports.iter().map(|report| report.proposal);
+        let source = self.input.trace.title();
+        let reports = SizeReport::all(&source, &study, request);
         if let Some(mut file) = page {
             file.write_all(plimsoll_pages::sizing::page(&reports).as_bytes())?;
             file.commit()?;
         }
         if let Some(mut file) = cluster {
-            file.write_all(case.written(proposals.clone()).to_toml()?.as_bytes())?;
+            file.write_all(study.written().to_toml()?.as_bytes())?;
             file.commit()?;
         }
         if let Some(mut file) = moves {
-            results::write_moves(&mut file, proposals.flat_map(|proposal| &proposal.moves))?;
+            results::write_moves(&mut file, reports.iter().flat_map(|report| &report.proposal.moves))?;
             file.commit()?;
         }
         Ok(results::print(&reports, self.format.format)?)
     }
 
-    fn models(&self, case: &Case) -> Result<Option<Models>> {
-        if self.fixed || self.policy == Policy::History {
+    fn given_models(&self, case: &Case) -> Result<Option<Models>> {
+        let Some(path) = self.models.as_ref().filter(|_| !self.fixed && self.policy == Policy::Risk) else {
             return Ok(None);
-        }
-        let (zone, earlier) = (case.cluster.zone(), case.periods().0);
-        if let Some(path) = &self.models {
-            let file = ModelsFile::open(path)?;
-            file.check(case.grid.step_seconds(), &zone)?;
-            file.warn_if_seen(case.grid.time(earlier.end));
-            return Ok(Some(file.models));
-        }
-        Ok(Some(fit_before(&case.trace()?, earlier.end, &zone, Kind::Default, self.seed.seed)))
+        };
+        let file = ModelsFile::open(path)?;
+        file.check(case.grid.step_seconds(), &case.cluster.zone())?;
+        file.warn_if_seen(case.grid.time(case.periods().0.end));
+        Ok(Some(file.models))
     }
-}
 
-fn name(changes: &[WhatIf]) -> String {
-    let names: Vec<String> = changes.iter().map(ToString::to_string).collect();
-    if names.is_empty() { "as it is".into() } else { listed(&names, usize::MAX) }
+    /// On the earlier days, if the policy needs models.
+    fn fit(&self, case: &Case) -> Option<Models> {
+        let trace = case.trace().ok().filter(|_| self.policy == Policy::Risk)?;
+        Some(fit_before(&trace, case.periods().0.end, &case.cluster.zone(), Kind::Default, self.seed.seed))
+    }
 }

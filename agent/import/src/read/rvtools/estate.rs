@@ -93,8 +93,7 @@ fn list_hosts(hosts: Vec<Host>, vms: &[Vm], inventory: &mut Inventory, summary: 
     }
     summary.warn("hosts that run VMs and are not in the sheet vHost, so that their size is a guess", unlisted);
     inventory.clusters = cluster_names(&places);
-    for Host { spec, core_mhz, .. } in hosts {
-        inventory.core_mhz.extend(core_mhz.map(|mhz| (spec.name.clone(), mhz)));
+    for Host { spec, .. } in hosts {
         inventory.hosts.insert(spec.name.clone(), spec);
     }
 }

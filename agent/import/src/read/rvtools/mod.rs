@@ -31,7 +31,6 @@ struct Place {
 struct Host {
     spec: HostSpec,
     place: Place,
-    core_mhz: Option<f64>,
 }
 
 #[derive(Debug)]

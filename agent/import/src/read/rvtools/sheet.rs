@@ -17,6 +17,8 @@ const TEMPLATE: Column = &["template", "vinfotemplate"];
 const PLACEHOLDER: Column = &["srmplaceholder", "vinfosrmplaceholder"];
 const CPUS: Column = &["cpus", "vinfocpus"];
 const VM_MEMORY: Column = &["memory", "vinfomemory"];
+const DISK: Column = &["provisionedmib", "provisionedmb", "vinfoprovisioned"];
+const DISK_USED: Column = &["inusemib", "inusemb", "vinfoinuse"];
 const VM_HOST: Column = &["host", "vinfohost"];
 const VM_ID: Column = &["vmid", "vinfoobjectid"];
 const VM_UUID: Column = &["vmuuid", "vinfouuid"];
@@ -27,6 +29,7 @@ const CORES: Column = &["cores", "vhostnumcpucores"];
 const SOCKETS: Column = &["cpu", "vhostnumcpu"];
 const HOST_MEMORY: Column = &["memory", "vhostmemorysize"];
 const SPEED: Column = &["speed", "vhostcpumhz"];
+const HYPER_THREADING: Column = &["htactive", "vhosthtactive"];
 const MAINTENANCE: Column = &["inmaintenancemode", "vhostinmaintenancemode"];
 const CLUSTER: Column = &["cluster", "vhostcluster", "vinfocluster"];
 const DATACENTER: Column = &["datacenter", "vhostdatacenter", "vinfodatacenter"];
@@ -123,13 +126,16 @@ impl Header {
             return Err(format!("row {}: a host has {cores} cores", line.0));
         }
         let sockets = self.number(line, SOCKETS).ok().filter(|sockets| (1.0..=cores).contains(sockets));
+        let core_mhz = self.number(line, SPEED).ok().filter(|mhz| (100.0..=20_000.0).contains(mhz));
         let spec = HostSpec {
+            threads_per_core: self.is_true(line, HYPER_THREADING).then_some(2),
+            speed: core_mhz,
             memory_gib: Some((self.number(line, HOST_MEMORY)? / 1024.0).floor()).filter(|gib| *gib > 0.0),
             maintenance: self.is_true(line, MAINTENANCE),
             sockets: sockets.map(|sockets| sockets as u32),
             ..HostSpec::new(self.text(line, HOST), cores)
         };
-        Ok(Host { spec, place, core_mhz: self.number(line, SPEED).ok().filter(|mhz| *mhz >= 100.0) })
+        Ok(Host { spec, place })
     }
 
     fn vm(&self, line: &Line, place: Place, rules: Vec<Rule>) -> Result<Vm, String> {
@@ -139,8 +145,17 @@ impl Header {
         let vcpus = size.vcpus.ok_or_else(|| format!("row {}: a VM has {} CPUs", line.0, self.text(line, CPUS)))?;
         let host = Some(self.text(line, VM_HOST)).filter(|host| !host.is_empty()).map(String::from);
         let is_off = ["poweredoff", "suspended"].contains(&&*words(self.text(line, POWER)));
+        let gib = |column| {
+            self.number(line, column).ok().filter(|mib| (0.0..1e12).contains(mib)).map(|mib| (mib / 1024.0).ceil())
+        };
         Ok(Vm {
-            spec: VmSpec { memory_gib: size.memory_gib, host, ..VmSpec::new(self.text(line, VM), vcpus) },
+            spec: VmSpec {
+                memory_gib: size.memory_gib,
+                disk_gib: gib(DISK),
+                disk_used_gib: gib(DISK_USED),
+                host,
+                ..VmSpec::new(self.text(line, VM), vcpus)
+            },
             place,
             row: line.0,
             number: self.text(line, VM_ID).into(),

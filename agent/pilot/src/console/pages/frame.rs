@@ -42,6 +42,7 @@ impl Page {
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     title { (self.title) " · Plimsoll" }
                     link rel="icon" href="/icon.svg";
+                    link rel="stylesheet" href="/trend.css";
                     link rel="stylesheet" href="/console.css";
                     script src="/console.js" {}
                     noscript { meta http-equiv="refresh" content="30"; }
