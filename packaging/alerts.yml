@@ -93,6 +93,38 @@ groups:
           summary: "The pilot cannot read the cluster's load"
           description: "`plimsoll check` tries the hypervisor, and gives the remedy."
 
+      - alert: PlimsollPilotCannotRead
+        expr: plimsoll_pilot_reading_ok == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "The pilot's readings of the cluster fail"
+          description: "The console has the cause, and `plimsoll check` the remedy."
+
+      - alert: PlimsollHostShortOfMemory
+        expr: plimsoll_pilot_host_memory_short == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.host }} is short of memory"
+          description: "The console says which VM should move, or why none can."
+
+      - alert: PlimsollSpareLost
+        expr: plimsoll_pilot_spare_ok == 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The other hosts could not take over from a failure (N+1)"
+          description: "The console names the VMs that would stay down."
+
+      - alert: PlimsollHostUnlisted
+        expr: plimsoll_pilot_host_unlisted == 1
+        for: 1h
+        labels: { severity: info }
+        annotations:
+          summary: "{{ $labels.host }} is not in the cluster file"
+          description: "Add it as a [[host]], or list it in `ignore_hosts`."
+
       - alert: PlimsollPilotFailing
         expr: increase(plimsoll_pilot_cycles_total{outcome="failed"}[1h]) > 2
         labels: { severity: warning }

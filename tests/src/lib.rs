@@ -52,9 +52,13 @@ pub fn python(script: &str) -> Command {
 }
 
 /// Polls until `probe` gives a value. The limit is two minutes, so that a busy machine fails no test.
+/// `PLIMSOLL_TEST_PATIENCE` gives another, in seconds.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(120);
+    let deadline = Instant::now()
+        + Duration::from_secs(
+            std::env::var("PLIMSOLL_TEST_PATIENCE").ok().and_then(|it| it.parse().ok()).unwrap_or(120),
+        );
     loop {
         if let Some(value) = probe() {
             return value;

@@ -3,10 +3,12 @@
 
 use std::collections::BTreeSet;
 
+use plimsoll_data::DEFAULT_STEP_SECONDS;
 use plimsoll_drivers::{in_parallel, is_switched_by_hypervisor};
 use plimsoll_host::api::HostState;
 use plimsoll_http::presented;
-use plimsoll_site::{Cause, Current, DriverError, Examine, Finding, Intent, Reading, Standing, Survey};
+use plimsoll_site::{Cause, Current, DriverError, Examine, Finding, Intent, Omission, Reading, Standing, Survey};
+use plimsoll_store::Store;
 
 use crate::plan::Step;
 use crate::site::Site;
@@ -50,6 +52,14 @@ impl Site {
         }
         findings.extend(self.try_needs(&needs, &survey));
         findings.extend(self.check_calendars(&hosts));
+        findings.extend(survey.omissions.iter().filter_map(|omission| match omission {
+            Omission::UnlistedHost(host) if !self.cluster.acting.ignore_hosts.contains(host) => {
+                let problem = "it is not in the cluster file, so it takes no VM and counts as no spare";
+                Some(Finding::new(format!("the host {host}"), Some(problem.into()), how_to_list(host)).tolerable())
+            }
+            _ => None,
+        }));
+        findings.extend(self.check_history());
         findings.push(folder);
         findings
     }
@@ -164,6 +174,14 @@ impl Site {
         Some(Finding::new("the agents' step and time zone", Some(problem), "give all the same `step` and `timezone`"))
     }
 
+    fn check_history(&self) -> Option<Finding> {
+        let folder = self.history_folder();
+        let store = folder.join("history.db").exists().then(|| Store::open(&folder, DEFAULT_STEP_SECONDS))?;
+        let problem = store.and_then(|store| store.verify()).err().map(|error| error.to_string());
+        let remedy = "a pilot sets a damaged history aside when it starts, and begins anew; or restore a backup";
+        Some(Finding::new("the pilot's history", problem, remedy).tolerable())
+    }
+
     fn check_folder(&self) -> (Standing, Finding) {
         let subject = format!("the state folder {}", self.folder.path.display());
         match self.folder.state() {
@@ -177,6 +195,14 @@ impl Site {
             }
         }
     }
+}
+
+/// What to do about a host of the hypervisor that the cluster file lacks.
+#[must_use]
+pub fn how_to_list(host: &str) -> String {
+    format!(
+        "to let it take VMs, add a [[host]] with name = {host:?} to the cluster file; to leave it out, list it in ignore_hosts under [acting]"
+    )
 }
 
 /// Refuses a switch that provably belongs to another host.

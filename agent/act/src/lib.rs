@@ -30,13 +30,14 @@ mod stored;
 
 pub use advice::{PlanError, Recorded, Request};
 pub use apply::{ApplyError, Session, WakeRequest, Woken};
+pub use check::how_to_list;
 pub use look::{Look, LookError, Newcomer, PlaceError, Source};
 pub use maintenance::{
-    Course, Failure, Homecoming, Job, MaintenanceError, Rehearsal, Roll, Roller, Stage, Turn, Vacancy, Wave, Window,
-    Word,
+    Course, Failure, Foresight, Homecoming, Job, MaintenanceError, Rehearsal, Roll, Roller, Stage, Turn, Vacancy, Wave,
+    Window, Word,
 };
 pub use pilot::{PILOT, Pilot, PilotError, Record};
-pub use plan::{Change, Files, HostView, Plan, Resident, Sampling, Step, Wait, percent};
+pub use plan::{Change, Files, HostView, Plan, Reserve, Resident, Sampling, Step, Wait, percent};
 pub use problem::Problem;
 pub use site::{Site, SiteError};
 pub use state::Progress;

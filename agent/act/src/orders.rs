@@ -4,12 +4,13 @@
 //! again before each step.
 
 use jiff::SignedDuration;
+use plimsoll_plan::Reason;
 use plimsoll_site::{Event, Lock, Order, Orders};
 
-use crate::ApplyError;
 use crate::ledger::ORDERS;
 use crate::site::Site;
 use crate::stored::Stored;
+use crate::{ApplyError, Plan};
 
 impl Stored for Orders {
     const KIND: &str = "file of orders";
@@ -32,7 +33,10 @@ impl Site {
     pub fn enter_maintenance(&self, host: &str, by: &str) -> Result<bool, ApplyError> {
         self.require_host(host)?;
         let changed = self.amend_orders(|orders| {
-            orders.maintenance.entry(host.to_owned()).or_insert(self.order(by));
+            if !orders.maintenance.contains_key(host) {
+                orders.maintenance.insert(host.to_owned(), self.order(by));
+                orders.rejected.remove(&Reason::Maintenance.to_string());
+            }
         })?;
         Ok(self.note_if(changed, Event::Maintenance, by, &[host], &format!("{host} is in maintenance")))
     }
@@ -43,11 +47,32 @@ impl Site {
             let advice = format!("the cluster file says `maintenance = true` for {host}; take that out first");
             return Err(ApplyError::Request(advice));
         }
+        // A host that the hypervisor still holds would take no VM, so it stays ours until that has ended.
+        if self.unreachable.is_none() && self.folder.orders()?.maintenance.contains_key(host) {
+            self.hypervisor.seal(host, false)?;
+        }
         let changed = self.amend_orders(|orders| drop(orders.maintenance.remove(host)))?;
         if !changed {
             self.require_host(host)?;
         }
         Ok(self.note_if(changed, Event::InService, by, &[host], &format!("{host} is back in service")))
+    }
+
+    /// Keeps the aims of a plan from being proposed again for [`Orders::REJECTION`].
+    pub fn reject(&self, plan: &Plan, by: &str) -> Result<(), ApplyError> {
+        let aims = plan.steps.iter().map(|step| (step.reason().to_owned(), self.order(by)));
+        self.amend_orders(|orders| orders.rejected.extend(aims)).map(drop)
+    }
+
+    /// Ends that for all aims.
+    pub fn reconsider(&self) -> Result<(), ApplyError> {
+        self.amend_orders(|orders| orders.rejected.clear()).map(drop)
+    }
+
+    /// Writes these orders again if their file is lost. Returns whether it was.
+    pub fn restore_orders(&self, known: &Orders) -> Result<bool, ApplyError> {
+        let is_lost = *known != Orders::default() && self.folder.read::<Orders>(ORDERS)?.is_none();
+        Ok(is_lost && self.amend_orders(|orders| orders.clone_from(known))?)
     }
 
     fn order(&self, by: &str) -> Order {

@@ -1,12 +1,14 @@
 //! The plan file: the steps, the reasons for them, and the cluster as it was when they were chosen.
 //! It names hosts and VMs, and holds no address, command or secret.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Probability;
+use plimsoll_plan::Reason;
 use plimsoll_site::{Guest, PowerState, Route, one_line};
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +44,28 @@ pub struct Plan {
     /// The host that its packing empties, perhaps over several plans.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub emptying: Option<String>,
+    /// What the cluster had in reserve before any step. A plan for several clusters has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reserve: Option<Reserve>,
+}
+
+/// Whether a host could fail, and how much room is left.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reserve {
+    /// How many hosts may fail, by the cluster file.
+    pub spare_hosts: u32,
+    /// Why the others could not take over, if they could not.
+    pub lack: Option<String>,
+    /// By host, the guests for which the others would have no room.
+    pub stranded: BTreeMap<String, Vec<String>>,
+    /// By host, the guests that can run nowhere else.
+    pub exempt: BTreeMap<String, Vec<String>>,
+    /// The GiB for more guests, with the spares set aside. None if memory is no limit.
+    pub memory_gib: Option<f64>,
+    /// The cores above the present load, likewise.
+    pub cores: f64,
+    /// The hosts that are short of memory, by what they measure.
+    pub short_of_memory: Vec<String>,
 }
 
 impl Stored for Plan {
@@ -123,6 +147,9 @@ pub struct Wait {
     /// After.
     pub after: Option<Ready>,
 }
+
+/// Why a host is switched off.
+pub(crate) const NOT_NEEDED: &str = "it is empty and not needed";
 
 /// One change to the cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -220,6 +247,13 @@ impl Step {
     pub fn reason(&self) -> &str {
         let (Self::Wake { reason, .. } | Self::Move { reason, .. } | Self::Sleep { reason, .. }) = self;
         reason
+    }
+
+    /// Whether its reason is one of packing, which nothing forces.
+    #[must_use]
+    pub fn is_a_choice(reason: &str) -> bool {
+        let choices = [Reason::Consolidation, Reason::Sharing, Reason::Frugality];
+        reason.starts_with(NOT_NEEDED) || choices.iter().any(|choice| choice.to_string() == reason)
     }
 
     /// Whether it concerns the host of this name.

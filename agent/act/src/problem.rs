@@ -1,5 +1,6 @@
 //! What a plan was asked for or needs, and cannot have.
 
+use plimsoll_plan::Rule;
 use plimsoll_site::{Finding, Standstill, one_line};
 use serde::{Deserialize, Serialize};
 
@@ -47,7 +48,17 @@ pub enum Problem {
         /// Those that were asked for.
         kept: u32,
     },
-    /// A rule is in the way, in the planner's words; or any problem, read back from a file.
+    /// A rule is not met.
+    #[error("{}", one_line(said))]
+    Rule {
+        /// The rule.
+        rule: Rule,
+        /// The host on which it is not, if it is one host.
+        host: Option<String>,
+        /// The planner's words.
+        said: String,
+    },
+    /// Any problem, read back from a file.
     #[error("{}", one_line(.0))]
     Worded(String),
 }

@@ -5,8 +5,10 @@ use std::path::{self, Path};
 use std::{fs, io};
 
 use plimsoll_data::Cluster;
+use plimsoll_data::cluster::part;
 use plimsoll_site::{DriverError, Examine, Hardware, Hypervisor, Route, Survey, Task, Whereabouts};
 
+use crate::ledger::Folder;
 use crate::site::{self, Site, SiteError};
 
 /// The hosts and drivers of the cluster file, as they were when it last served while a host slept.
@@ -26,8 +28,8 @@ impl Site {
             Ok(site) => return Ok((site, None)),
             Err(error) => error,
         };
-        let Ok(path) = fs::canonicalize(path).or_else(|_| path::absolute(path)) else { return Err(error) };
-        let remains = Cluster::salvage(&path);
+        let Some(path) = site::resolve(path).ok().or_else(|| path::absolute(path).ok()) else { return Err(error) };
+        let remains = Cluster::salvage(part::split(&path).0);
         let folder = site::state_dir(&path, &remains);
         let mut cluster = match plimsoll_drivers::load(&folder.join(COPY)) {
             Ok(copy) => copy,
@@ -38,8 +40,7 @@ impl Site {
         for host in &mut cluster.hosts {
             host.maintenance |= remains.host(&host.name).is_some_and(|edited| edited.maintenance);
         }
-        cluster.acting.state_dir = Some(folder);
-        Ok((Self::anyway(&path, cluster), Some(error)))
+        Ok((Self { folder: Folder::on_disk(folder), ..Self::anyway(&path, cluster) }, Some(error)))
     }
 
     pub(crate) fn anyway(path: &Path, cluster: Cluster) -> Self {
@@ -61,12 +62,7 @@ impl Site {
             if fs::read_to_string(&path).is_ok_and(|kept| kept == text) {
                 return Ok(());
             }
-            // A power command's arguments may hold a secret.
-            let mut options = fs::File::options();
-            #[cfg(unix)]
-            std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-            options.create(true).append(true).open(&path)?;
-            plimsoll_data::write_atomic(&path, text)
+            plimsoll_data::private::write(&path, text)
         };
         if self.is_from_file
             && let Err(error) = keep()

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_data::cluster::HostSpec;
+use plimsoll_data::cluster::{HostSpec, part};
 use plimsoll_data::{Cluster, ClusterError};
 use plimsoll_drivers::agents::{Agents, LiveAgents};
 use plimsoll_drivers::{hypervisor, switch};
 use plimsoll_site::{
-    Boot, Clock, DriverError, Examine, Hypervisor, Limits, Power, Standing, Survey, is_same_machine, minutes,
+    Boot, Clock, DriverError, Examine, Hypervisor, Limits, Power, Standing, Survey, Vitals, is_same_machine, minutes,
 };
 
 use crate::advice::Memory;
@@ -49,6 +49,9 @@ pub enum SiteError {
     /// It cannot be found.
     #[error(transparent)]
     File(#[from] FileError),
+    /// It holds several clusters, of which this is the first.
+    #[error("the file holds several clusters, and each is acted on by itself; name one, as in --cluster '{}'", .0.display())]
+    Several(PathBuf),
     /// Its token, address or CA cannot be used.
     #[error(transparent)]
     Driver(#[from] DriverError),
@@ -81,12 +84,30 @@ impl Site {
     pub fn open(path: &Path) -> Result<Self, SiteError> {
         let path = resolve(path)?;
         let cluster = plimsoll_drivers::load(&path)?;
+        if let [first, ..] = plimsoll_drivers::parts(&cluster)[..] {
+            return Err(SiteError::Several(part::join(&path, first)));
+        }
         let hypervisor = hypervisor(&cluster)?;
         Ok(Self::live(&path, cluster, hypervisor))
     }
 
+    /// The address of each cluster of a file that is acted on by itself. For most files that is their own path.
+    #[must_use]
+    pub fn parts(path: &Path) -> Vec<PathBuf> {
+        let cluster = Cluster::load(path).unwrap_or_else(|_| Cluster::salvage(path));
+        let parts = Vec::from_iter(plimsoll_drivers::parts(&cluster).iter().map(|name| part::join(path, name)));
+        if parts.is_empty() { vec![path.into()] } else { parts }
+    }
+
+    /// The one among them that has this host.
+    #[must_use]
+    pub fn part_with(path: &Path, host: &str) -> PathBuf {
+        let has_it = |part: &PathBuf| Cluster::load(part).is_ok_and(|cluster| cluster.host(host).is_some());
+        Self::parts(path).into_iter().find(has_it).unwrap_or(path.into())
+    }
+
     pub(crate) fn live(path: &Path, cluster: Cluster, hypervisor: Box<dyn Hypervisor + Send>) -> Self {
-        let (limits, keys, home) = (Limits::of(&cluster), cluster.clone(), path.with_file_name(""));
+        let (limits, keys, home) = (Limits::of(&cluster), cluster.clone(), part::split(path).0.with_file_name(""));
         Self {
             folder: Folder::on_disk(state_dir(path, &cluster)),
             machine: gethostname::gethostname().to_string_lossy().into_owned(),
@@ -125,6 +146,11 @@ impl Site {
     #[must_use]
     pub fn cluster(&self) -> &Cluster {
         &self.cluster
+    }
+
+    /// What a host's own board knows of it.
+    pub fn vitals(&self, host: &str) -> Result<Vitals, DriverError> {
+        (self.switch)(host)?.vitals()
     }
 
     /// How many hosts to ask at once. A simulated cluster is asked in turn, so that a seed gives one history.
@@ -194,9 +220,20 @@ impl Site {
 
 /// Every spelling of the path must lead to the same state and the same lock.
 pub(crate) fn resolve(path: &Path) -> Result<PathBuf, FileError> {
-    fs::canonicalize(path).map_err(FileError::opening(path))
+    let (file, name) = part::split(path);
+    let file = fs::canonicalize(file).map_err(FileError::opening(file))?;
+    Ok(name.map_or(file.clone(), |name| part::join(&file, name)))
 }
 
 pub(crate) fn state_dir(path: &Path, cluster: &Cluster) -> PathBuf {
-    cluster.acting.state_dir.clone().unwrap_or_else(|| path.with_extension("state"))
+    let (file, name) = part::split(path);
+    let whole = cluster.acting.state_dir.clone().unwrap_or_else(|| file.with_extension("state"));
+    let safe = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"-_".contains(&byte) {
+            char::from(byte).into()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
+    name.map_or(whole.clone(), |name| whole.join(format!("cluster-{}", String::from_iter(name.bytes().map(safe)))))
 }

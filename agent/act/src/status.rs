@@ -1,11 +1,14 @@
 //! The state folder as a console shows it. Reading takes no lock, asks no host and changes nothing.
 
+use std::ops::RangeInclusive;
+
 use jiff::Timestamp;
-use plimsoll_site::{Event, Standing};
+use plimsoll_site::{Event, Orders, Standing};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::FileError;
+use crate::ledger::{DECISIONS, ORDERS, STATE};
 use crate::plan::{Plan, Step};
 use crate::site::Site;
 use crate::state::{Progress, StateFile};
@@ -52,7 +55,9 @@ impl Site {
         standing.follow_clock(self.clock.boot());
         standing.expire(&self.limits, self.now());
         let (plan, progress) = journal.map(|journal| (journal.plan, journal.steps)).unzip();
-        Ok(Status { standing: standing.under(self.folder.orders()?), plan, progress: progress.unwrap_or_default() })
+        let mut orders = self.folder.orders()?;
+        orders.rejected.retain(|_, order| self.now().duration_since(order.since).abs() < Orders::REJECTION);
+        Ok(Status { standing: standing.under(orders), plan, progress: progress.unwrap_or_default() })
     }
 
     /// The last `most` lines of the decision log, oldest first. A line that a full disk cut short is left out.
@@ -70,10 +75,31 @@ impl Site {
         Ok(found)
     }
 
+    /// The lines of the decision log within a span of time, oldest first.
+    pub fn decisions_within(&self, span: RangeInclusive<Timestamp>) -> Result<Vec<Decision>, FileError> {
+        #[derive(Deserialize)]
+        struct Stamped {
+            time: Timestamp,
+        }
+        let tail = self.folder.log_tail(2 * TAIL_BYTES[2])?;
+        let is_within = |line: &&[u8]| serde_json::from_slice(line).is_ok_and(|Stamped { time }| span.contains(&time));
+        Ok(tail
+            .split(|&byte| byte == b'\n')
+            .filter(is_within)
+            .filter_map(|line| serde_json::from_slice(line).ok())
+            .collect())
+    }
+
+    /// Takes away the rights that earlier releases gave other users on the files of the state.
+    pub fn close_state(&self) {
+        let names = [STATE, ORDERS, DECISIONS, "seen.json", "proposal.json", "roll.json", "history"];
+        names.iter().for_each(|name| plimsoll_data::private::close(&self.state_dir().join(name)));
+    }
+
     /// The decision log's file, for a reader that follows it.
     #[must_use]
     pub fn decision_log(&self) -> std::path::PathBuf {
-        self.state_dir().join(crate::ledger::DECISIONS)
+        self.state_dir().join(DECISIONS)
     }
 
     /// Adds a line to the decision log.

@@ -63,6 +63,10 @@ impl AtomicFile {
         Ok(new(file, draft, destination))
     }
 
+    pub(crate) fn file(&self) -> &File {
+        self.file.get_ref()
+    }
+
     /// Puts the file in place, durably.
     pub fn commit(mut self) -> io::Result<()> {
         self.flush()?;

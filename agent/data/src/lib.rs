@@ -10,6 +10,7 @@ mod grid;
 pub mod limits;
 mod occupancy;
 mod period;
+pub mod private;
 mod sample;
 mod staleness;
 mod text;

@@ -28,4 +28,4 @@ mod rest;
 pub mod simulated;
 
 pub use parallel::in_parallel;
-pub use registry::{Platform, abilities, hypervisor, is_switched_by_hypervisor, load, meter, platform, switch};
+pub use registry::{Platform, abilities, hypervisor, is_switched_by_hypervisor, load, meter, parts, platform, switch};

@@ -73,6 +73,13 @@ pub fn load(path: &Path) -> Result<Cluster, ClusterError> {
     Ok(cluster)
 }
 
+/// The clusters of a file that are each acted on by themselves. None if the file is acted on as a whole, as it is under
+/// a hypervisor whose hosts all vote together.
+pub fn parts(cluster: &Cluster) -> Vec<&str> {
+    let names = cluster.clusters();
+    if names.len() > 1 && abilities(cluster).is_some_and(|it| !it.votes) { names } else { Vec::new() }
+}
+
 pub(crate) fn check(cluster: &Cluster) -> Result<(), String> {
     let hypervisors = || DRIVERS.iter().filter(|driver| driver.platform.is_some()).map(|driver| driver.key);
     let mut tables = cluster.drivers.keys().chain(cluster.hosts.iter().flat_map(|host| host.drivers.keys()));

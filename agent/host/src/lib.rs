@@ -35,4 +35,5 @@ pub use agent::Agent;
 pub use clock::Clock;
 pub use config::Config;
 pub use plimsoll_store::Seeded;
+pub use scorecard::Scorecard;
 pub use transfer::{export, seed};

@@ -15,7 +15,8 @@ struct Open {
     overflowed: bool,
 }
 
-pub(crate) struct Scorecard {
+/// A host's record, and the answers that are yet to be scored.
+pub struct Scorecard {
     warnings: Warnings,
     horizon_steps: u32,
     last: Option<Slot>,
@@ -23,17 +24,17 @@ pub(crate) struct Scorecard {
 }
 
 impl Scorecard {
-    pub(crate) fn new(warnings: Warnings, horizon_steps: u32) -> Self {
+    pub fn new(warnings: Warnings, horizon_steps: u32) -> Self {
         Self { warnings, horizon_steps, last: None, open: VecDeque::new() }
     }
 
-    pub(crate) fn warnings(&self) -> Warnings {
+    pub fn warnings(&self) -> Warnings {
         self.warnings
     }
 
     /// Takes in whether the host was `over` capacity at `slot`, and the `risk` stated after it. An answer is scored
     /// only if every step of its horizon was observed.
-    pub(crate) fn observe(&mut self, slot: Slot, over: Option<bool>, risk: Option<Risk>) {
+    pub fn observe(&mut self, slot: Slot, over: Option<bool>, risk: Option<Risk>) {
         let follows = self.last.replace(slot).is_some_and(|last| last.0 + 1 == slot.0);
         if !follows || over.is_none() {
             self.open.clear();

@@ -3,7 +3,7 @@
 
 use std::error::Error;
 use std::net::IpAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fmt, fs, io};
 
@@ -31,12 +31,25 @@ pub struct SetupError(pub(crate) String);
 
 /// A token or password. It has no `Display`, and its `Debug` shows nothing.
 #[derive(Clone)]
-pub struct Secret(String);
+pub struct Secret {
+    text: String,
+    /// Where it was read, if that may be read again.
+    pub(crate) file: Option<PathBuf>,
+}
 
 impl Secret {
     /// The one line of a file, without the space around it.
     pub fn from_file(path: &Path) -> Result<Self, SetupError> {
-        Self::checked(fs::read_to_string(path).map_err(|error| error.to_string()), &path.display().to_string())
+        let secret =
+            Self::checked(fs::read_to_string(path).map_err(|error| error.to_string()), &path.display().to_string())?;
+        Ok(Self { file: path.is_file().then(|| path.into()), ..secret })
+    }
+
+    /// 128 bits of the system's randomness.
+    #[must_use]
+    pub fn random() -> Self {
+        let bits = ring::rand::generate(&ring::rand::SystemRandom::new()).expect("the system has randomness");
+        Self { text: format!("{:032x}", u128::from_le_bytes(bits.expose())), file: None }
     }
 
     /// The value of an environment variable, without the space around it.
@@ -62,11 +75,11 @@ impl Secret {
         file.map(Self::from_file).or_else(|| variable.map(Self::from_env)).transpose()
     }
 
-    fn checked(text: Result<String, String>, source: &str) -> Result<Self, SetupError> {
+    pub(crate) fn checked(text: Result<String, String>, source: &str) -> Result<Self, SetupError> {
         let secret = text.and_then(|text| match text.trim_start_matches('\u{feff}').trim() {
             "" => Err("it is empty".to_owned()),
             line if line.contains(char::is_control) => Err("it must be one line".to_owned()),
-            line => Ok(Self(line.to_owned())),
+            line => Ok(Self { text: line.to_owned(), file: None }),
         });
         secret.map_err(|reason| SetupError(format!("cannot read a secret from {source}: {reason}")))
     }
@@ -74,7 +87,7 @@ impl Secret {
     /// The text, to put in a request.
     #[must_use]
     pub fn expose(&self) -> &str {
-        &self.0
+        &self.text
     }
 }
 

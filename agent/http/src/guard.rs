@@ -1,4 +1,4 @@
-//! Who may ask what. Reading is open on loopback; any other address, and any change, needs a token.
+//! Who may ask what. Any change needs a token, and so does reading, unless the server leaves that open on loopback.
 //! A server has one token for both, or one to read with and one to act with.
 
 use std::future::poll_fn;
@@ -10,14 +10,14 @@ use axum::Json;
 use axum::body::HttpBody;
 use axum::extract::{Request, State};
 use axum::http::uri::Authority;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
-use subtle::ConstantTimeEq;
 use tokio::time::timeout;
 
 use crate::server::PATIENCE;
+use crate::token::Token;
 
 /// An answer other than success. Its body is `{"error": reason}`.
 #[derive(Debug)]
@@ -57,11 +57,26 @@ impl IntoResponse for Refusal {
 
 /// The rules of one server.
 pub struct Guard {
-    pub(crate) reading: Option<String>,
+    pub(crate) reading: Option<Token>,
     /// It also reads.
-    pub(crate) acting: Option<String>,
-    pub(crate) on_loopback: bool,
+    pub(crate) acting: Option<Token>,
+    /// Whether this machine's users may read without a token.
+    pub(crate) is_open: bool,
+    pub(crate) proxy: Option<Proxy>,
 }
+
+/// A proxy that signs people in, and tells their names.
+#[derive(Clone, Debug)]
+pub struct Proxy {
+    /// Where its connections come from.
+    pub addresses: Vec<IpAddr>,
+    /// The header that holds the name.
+    pub header: HeaderName,
+}
+
+/// Where a request came from.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer(pub(crate) IpAddr);
 
 impl Guard {
     /// A refused body is never held in memory.
@@ -82,19 +97,31 @@ impl Guard {
         let _ = timeout(PATIENCE, discard).await;
     }
 
+    /// Whether any token may change anything.
+    pub fn may_act(&self) -> bool {
+        self.acting.is_some()
+    }
+
+    /// The person whom a trusted proxy names. Any program on its machine has its address, so this counts only for a
+    /// request that [`Self::check`] has let in.
+    pub fn user(&self, request: &Request) -> Option<String> {
+        let (proxy, Peer(peer)) = (self.proxy.as_ref()?, request.extensions().get()?);
+        let name = request.headers().get_all(&proxy.header).into_iter().next_back()?;
+        let name = String::from_utf8_lossy(name.as_bytes()).trim().to_owned();
+        (proxy.addresses.contains(&peer.to_canonical()) && !name.is_empty()).then_some(name)
+    }
+
     /// Whether a request may be answered.
     pub fn check(&self, request: &Request) -> Result<(), Refusal> {
         let text = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
         // A web page can point a name of its own at 127.0.0.1, but its requests then carry that name.
         let host = text(header::HOST).and_then(|host| host.parse::<Authority>().ok());
-        if self.on_loopback && request.method().is_safe() && host.is_some_and(|host| is_loopback(host.host())) {
+        if self.is_open && request.method().is_safe() && host.is_some_and(|host| is_loopback(host.host())) {
             return Ok(());
         }
         let bearer = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
         let given = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, given)| given.trim());
-        let shows = |token: &Option<String>| {
-            given.zip(token.as_ref()).is_some_and(|(given, token)| given.as_bytes().ct_eq(token.as_bytes()).into())
-        };
+        let shows = |token: &Option<Token>| given.zip(token.as_ref()).is_some_and(|(given, token)| token.is(given));
         let reads = request.method().is_safe();
         if shows(&self.acting) || (reads && shows(&self.reading)) {
             Ok(())
@@ -120,12 +147,18 @@ fn is_loopback(host: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Secret;
 
     const TOKEN: Option<&str> = Some("0123456789abcdef");
 
     fn answer(on_loopback: bool, token: Option<&str>, method: &str, host: &str, sent: &str) -> u16 {
         let request = Request::builder().method(method).header("host", host).header("authorization", sent);
-        let guard = Guard { reading: None, acting: token.map(str::to_owned), on_loopback };
+        let guard = Guard {
+            reading: None,
+            acting: token.map(|token| Token::given(&Secret::checked(Ok(token.into()), "").unwrap()).unwrap()),
+            is_open: on_loopback,
+            proxy: None,
+        };
         guard.check(&request.body(axum::body::Body::empty()).unwrap()).map_or_else(|no| no.status.as_u16(), |()| 200)
     }
 

@@ -7,9 +7,10 @@ mod json;
 mod metrics;
 mod pinning;
 mod server;
+mod token;
 
 pub use client::{Secret, SetupError, Trust, address, cause, client, client_with, is_untrusted, require_private};
-pub use guard::{Guard, Refusal};
+pub use guard::{Guard, Proxy, Refusal};
 pub use json::{ClientError, JsonClient};
 pub use metrics::Metrics;
 pub use pinning::{Fingerprint, presented};

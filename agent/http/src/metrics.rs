@@ -33,6 +33,17 @@ impl Metrics {
         Self { common: vec![(label, value.to_owned())], families: Vec::new() }
     }
 
+    /// Adds the series of another page, each with this label.
+    pub fn join(&mut self, other: Self, label: &(&'static str, String)) {
+        for mut family in other.families {
+            family.series.iter_mut().for_each(|(labels, _)| labels.insert(0, label.clone()));
+            match self.families.iter_mut().find(|ours| ours.name == family.name) {
+                Some(ours) => ours.series.append(&mut family.series),
+                None => self.families.push(family),
+            }
+        }
+    }
+
     /// One gauge, unless its value is unknown.
     pub fn gauge(&mut self, name: &'static str, help: &'static str, value: Option<f64>) {
         self.gauges(name, help, value.map(|value| (Vec::new(), value)));

@@ -4,11 +4,13 @@ use std::io;
 use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use crate::Secret;
 use axum::{Router, middleware};
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use rustls::ServerConfig;
@@ -19,9 +21,10 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use crate::guard::Guard;
+use crate::Secret;
+use crate::guard::{Guard, Peer, Proxy};
+use crate::token::{SHORTEST, Token};
 
-const SHORTEST_TOKEN: usize = 16;
 /// More would use up the descriptors that sampling needs. A further client takes the place of one that lingers.
 const CONNECTIONS: usize = 128;
 /// For a handshake, for the headers of the next request, and for the body of one that is refused.
@@ -40,19 +43,17 @@ impl Access {
         self.prepare().map(drop)
     }
 
-    fn prepare(&self) -> Result<(Guard, Option<TlsAcceptor>), ServerError> {
+    fn prepare(&self) -> Result<(Guard, Option<Certificate>), ServerError> {
         let on_loopback = self.listen.ip().is_loopback();
         if !on_loopback && (self.token.is_none() || self.tls.is_none()) {
             return Err(ServerError::Exposed(self.listen));
         }
-        let acting = self.token.as_ref().map(Secret::expose).map(strong).transpose()?;
-        Ok((Guard { reading: None, acting, on_loopback }, self.tls.as_ref().map(Tls::acceptor).transpose()?))
+        let acting = self.token.as_ref().map(Token::given).transpose()?;
+        Ok((
+            Guard { reading: None, acting, is_open: on_loopback, proxy: None },
+            self.tls.clone().map(Certificate::load).transpose()?,
+        ))
     }
-}
-
-fn strong(token: &str) -> Result<String, ServerError> {
-    let is_strong = token.len() >= SHORTEST_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic());
-    is_strong.then(|| token.to_owned()).ok_or(ServerError::Token)
 }
 
 /// PEM files.
@@ -68,7 +69,7 @@ pub struct Tls {
 pub enum ServerError {
     #[error("{0} is not a loopback address, so it needs both a token and TLS")]
     Exposed(SocketAddr),
-    #[error("the token must be {SHORTEST_TOKEN} or more printable ASCII characters: try `openssl rand -hex 32`")]
+    #[error("the token must be {SHORTEST} or more printable ASCII characters: try `openssl rand -hex 32`")]
     Token,
     #[error("the token for reading and the token for acting must differ")]
     SameToken,
@@ -82,8 +83,8 @@ pub enum ServerError {
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
-    guard: Arc<Guard>,
-    tls: Option<TlsAcceptor>,
+    guard: Guard,
+    tls: Option<Certificate>,
 }
 
 impl Server {
@@ -95,16 +96,26 @@ impl Server {
             Ok((listener.local_addr()?, listener))
         });
         let (address, listener) = bound.map_err(|source| ServerError::Listen { address: listen, source })?;
-        Ok(Self { listener, address, guard: Arc::new(guard), tls })
+        Ok(Self { listener, address, guard, tls })
     }
 
     /// Lets the token that it was bound with only read. Changes then need `acting`, and without it there are none.
-    pub fn acting_with(self, acting: Option<&str>) -> Result<Self, ServerError> {
-        let (reading, acting) = (self.guard.acting.clone(), acting.map(strong).transpose()?);
-        if acting.is_some() && acting == reading {
-            return Err(ServerError::SameToken);
-        }
-        Ok(Self { guard: Arc::new(Guard { reading, acting, on_loopback: self.guard.on_loopback }), ..self })
+    pub fn acting_with(mut self, acting: Option<&Secret>) -> Result<Self, ServerError> {
+        self.guard.reading = std::mem::replace(&mut self.guard.acting, acting.map(Token::given).transpose()?);
+        let is_same =
+            self.guard.reading.as_ref().zip(acting).is_some_and(|(reading, acting)| reading.is(acting.expose()));
+        if is_same { Err(ServerError::SameToken) } else { Ok(self) }
+    }
+
+    /// Has reading need a token on loopback too. If there is none for that, it keeps one in the file `own`, and returns it.
+    pub fn close(&mut self, own: &Path) -> Option<Secret> {
+        self.guard.is_open = false;
+        self.guard.reading.is_none().then(|| self.guard.reading.insert(Token::own(own)).present())?
+    }
+
+    /// Takes people's names from this proxy.
+    pub fn trust(&mut self, proxy: Proxy) {
+        self.guard.proxy = Some(proxy);
     }
 
     /// The base URL, with the port that the system chose if it was given as 0.
@@ -118,8 +129,8 @@ impl Server {
     }
 
     /// Serves routes that ask the guard themselves, so that they can word a refusal as a page.
-    pub async fn serve_guarded(self, routes: impl FnOnce(Arc<Guard>) -> Router) -> io::Result<()> {
-        let routes = routes(self.guard);
+    pub async fn serve_guarded(mut self, routes: impl FnOnce(Arc<Guard>) -> Router) -> io::Result<()> {
+        let routes = routes(Arc::new(self.guard));
         let listener = tokio::net::TcpListener::from_std(self.listener)?;
         let (mut tasks, mut open) = (JoinSet::new(), Vec::<(IpAddr, AbortHandle)>::new());
         loop {
@@ -137,11 +148,12 @@ impl Server {
                 open.remove(first_to_go(&open)).1.abort();
                 tasks.join_next().await;
             }
-            let (routes, tls) = (routes.clone(), self.tls.clone());
+            let (routes, tls) = (routes.clone(), self.tls.as_mut().map(Certificate::acceptor));
+            let from = Peer(peer.ip());
             let task = tasks.spawn(async move {
-                let Some(tls) = tls else { return answer(stream, routes).await };
+                let Some(tls) = tls else { return answer(stream, from, routes).await };
                 match timeout(PATIENCE, tls.accept(stream)).await.unwrap_or_else(|late| Err(late.into())) {
-                    Ok(stream) => answer(stream, routes).await,
+                    Ok(stream) => answer(stream, from, routes).await,
                     Err(error) => tracing::debug!(%error, "no TLS handshake"),
                 }
             });
@@ -156,17 +168,51 @@ fn first_to_go(open: &[(IpAddr, AbortHandle)]) -> usize {
     (0..open.len()).rev().max_by_key(held).unwrap_or(0)
 }
 
-async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, routes: Router) {
+async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, from: Peer, routes: Router) {
+    let routes = TowerToHyperService::new(routes);
+    let service = service_fn(move |mut request: Request<Incoming>| {
+        request.extensions_mut().insert(from);
+        routes.call(request)
+    });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(PATIENCE)
-        .serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes));
+        .serve_connection(TokioIo::new(stream), service);
     if let Err(error) = connection.await {
         tracing::debug!(%error, "a connection ended early");
     }
 }
 
+/// A certificate that follows its files, so that a renewal needs no restart.
+struct Certificate {
+    files: Tls,
+    changed: [Option<SystemTime>; 2],
+    acceptor: TlsAcceptor,
+}
+
+impl Certificate {
+    fn load(files: Tls) -> Result<Self, ServerError> {
+        Ok(Self { changed: files.changed(), acceptor: files.acceptor()?, files })
+    }
+
+    /// Between the renewal of one file and of the other, the old pair serves.
+    fn acceptor(&mut self) -> TlsAcceptor {
+        let changed = self.files.changed();
+        if std::mem::replace(&mut self.changed, changed) != changed {
+            match self.files.acceptor() {
+                Ok(renewed) => self.acceptor = renewed,
+                Err(error) => tracing::warn!("the old certificate stays in use: {error}"),
+            }
+        }
+        self.acceptor.clone()
+    }
+}
+
 impl Tls {
+    fn changed(&self) -> [Option<SystemTime>; 2] {
+        [&self.certificate, &self.key].map(|path| path.metadata().and_then(|file| file.modified()).ok())
+    }
+
     fn acceptor(&self) -> Result<TlsAcceptor, ServerError> {
         let failed = |path: &Path, reason: String| ServerError::Tls { path: path.to_owned(), reason };
         let chain = CertificateDer::pem_file_iter(&self.certificate).and_then(Iterator::collect::<Result<Vec<_>, _>>);

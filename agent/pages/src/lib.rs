@@ -7,6 +7,7 @@ mod chart;
 pub mod evidence;
 pub mod models;
 mod page;
+pub mod rightsize;
 pub mod sizing;
 mod trend;
 pub mod wording;

@@ -14,7 +14,7 @@ use plimsoll_model::{HABIT_SECONDS, History, Tracker, WARM_UP_STEPS};
 use plimsoll_store::Store;
 use serde::Serialize;
 
-use crate::board::{Guest, STEP, STEPS_A_DAY, Shared, slot_at};
+use crate::board::{STEP, STEPS_A_DAY, Shared, slot_at};
 use crate::sampling::Tally;
 
 const AHEAD_STEPS: usize = (plimsoll_model::FORECAST_SECONDS / STEP) as usize;
@@ -122,12 +122,13 @@ fn forecast(store: &Store, ids: &[&str], now: Slot, zone: &TimeZone) -> Result<V
 }
 
 /// Puts each host's last day on the board.
-pub(crate) fn sum_day(shared: &Shared, store: &Store, guests: &[Guest]) -> Result<()> {
+pub(crate) fn sum_day(shared: &Shared, store: &Store) -> Result<()> {
     let (tally, (_, slots)) = (shared.board().tally.clone(), window(slot_at(shared.world.now()), STEPS_A_DAY)?);
     let mut day = BTreeMap::<String, BTreeMap<Slot, f32>>::new();
-    for guest in guests {
-        for sample in store.samples(&guest.load.id, slots.clone())? {
-            let host = tally.host(&guest.load.id, sample.slot).unwrap_or(&guest.load.host);
+    for vm in store.vms()? {
+        let host_at = tally.hosts(&vm.id);
+        for sample in store.samples(&vm.id, slots.clone())? {
+            let Some(host) = host_at(sample.slot) else { continue };
             *day.entry(host.into()).or_default().entry(sample.slot).or_default() += sample.demand.get();
         }
     }

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use jiff::tz::TimeZone;
+use plimsoll_core::contention::Ready;
 use plimsoll_core::units::{Cores, Slot};
 use plimsoll_data::cluster::drivers;
 use plimsoll_data::{Sample, Trace};
-use plimsoll_site::meter::{Mean, Meter, Past};
+use plimsoll_site::meter::{GuestLoad, Mean, Meter, Past};
 use plimsoll_store::refit::{Attempt, RETENTION_SECONDS, Refit, lower_priority};
 use plimsoll_store::{Origin, Store};
 
-use crate::board::{Guest, STEP, STEPS_A_DAY, Shared, slot_at};
+use crate::board::{Guest, STEP, STEPS_A_DAY, Shared, identity, slot_at};
 
 const INTERVAL: Duration = Duration::from_millis(500);
 const HOUR_STEPS: u32 = 3600 / STEP;
@@ -30,6 +31,10 @@ pub(crate) struct Learner {
     due: BTreeMap<String, (Slot, bool)>,
     readings: u64,
     has_summed: bool,
+    /// The steps since the hours were last worked out, once the store has been asked.
+    unsummed: Option<Slot>,
+    /// When the hypervisor is next asked for the guests' pressure. None if it has given none.
+    pressure_due: Option<Slot>,
 }
 
 impl Learner {
@@ -42,6 +47,8 @@ impl Learner {
             due: BTreeMap::new(),
             readings: 0,
             has_summed: false,
+            unsummed: None,
+            pressure_due: None,
         }
     }
 
@@ -64,24 +71,30 @@ impl Learner {
 
     fn learn(&mut self, guests: &[Guest]) -> Result<()> {
         let (shared, cluster) = (Arc::clone(&self.shared), self.shared.cluster());
-        let (mut store, zone) = match self.store.take().filter(|(_, zone)| *zone == cluster.zone()) {
-            Some(open) => open,
-            None => {
-                self.due.clear();
-                (Store::open(&shared.history_folder, STEP)?, cluster.zone())
-            }
-        };
+        let (mut store, zone) =
+            match self.store.take().filter(|(store, zone)| *zone == cluster.zone() && !store.is_deleted()) {
+                Some(open) => open,
+                None => {
+                    self.due.clear();
+                    self.filled.clear();
+                    (Store::open(&shared.history_folder, STEP)?, cluster.zone())
+                }
+            };
         let runs = |id: &String| guests.binary_search_by(|guest| guest.load.id.cmp(id)).is_ok();
+        let reborn = std::mem::take(&mut shared.board().reborn);
+        let runs = |id: &String| runs(id) && !reborn.contains(id);
         self.filled.retain(runs);
         self.due.retain(|id, _| runs(id));
         if let Some(trace) = self.seed.take_if(|_| !guests.is_empty()) {
             let failure = self.seed_with(&mut store, trace, guests).err();
+            self.unsummed = Some(Slot(0));
             shared.trouble("seed", failure.map(|error| format!("the trace was not taken: {error:#}")));
         }
-        let has_added = self.backfill(&mut store, guests)?;
+        let has_added = self.backfill(&mut store, guests, &reborn)?;
         if !guests.is_empty() && (!std::mem::replace(&mut self.has_summed, true) || has_added) {
-            crate::history::sum_day(&shared, &store, guests)?;
+            crate::history::sum_day(&shared, &store)?;
         }
+        self.sum_hours(&mut store, has_added)?;
 
         let refit = Refit::usual(zone.clone());
         for guest in guests {
@@ -98,6 +111,7 @@ impl Learner {
                 None => fit(&mut store, &refit, guest, now)?,
             };
             self.due.insert(id.clone(), (due, store.model(id)?.is_some()));
+            shared.board().relearnt.insert(id.clone());
         }
         shared.board().seen.unfitted = self.due.values().filter(|(_, has_model)| !has_model).count();
         self.store = Some((store, zone));
@@ -108,7 +122,7 @@ impl Learner {
         let (step, now) = (trace.grid().step_seconds(), slot_at(self.shared.world.now()));
         ensure!(step == STEP, "its step is {step} s, and the pilot's is {STEP} s");
         let demand = trace.clone().into_demand(&self.shared.cluster());
-        let running: Vec<_> = guests.iter().map(Guest::identity).collect();
+        let running: Vec<_> = guests.iter().map(|guest| identity(&guest.load)).collect();
         let slots = Slot(now.0.saturating_sub(RETENTION_SECONDS / STEP))..=now;
         let seeded = store.seed([&trace, &demand], &running, slots, false)?;
         ensure!(seeded.vms > 0, "none of its VMs runs here, by id or by name");
@@ -116,48 +130,104 @@ impl Learner {
         Ok(())
     }
 
+    /// Works out the hours that have ended, and those of the last day if that has gained samples.
+    fn sum_hours(&mut self, store: &mut Store, has_added: bool) -> Result<()> {
+        let (now, Some(span)) = (slot_at(self.shared.world.now()), store.span()?) else { return Ok(()) };
+        let stored =
+            || store.fleet_hours().map(|hours| hours.last().map_or(Slot(0), |last| Slot(slot_at(last.start).0 + 1)));
+        let from = self.unsummed.map_or_else(stored, Ok)?.0.min(if has_added { now.0 - STEPS_A_DAY } else { now.0 });
+        // The oldest hour may have lost samples since it was worked out.
+        let from = from.max(span.start().0 + HOUR_STEPS);
+        if now.0 > from + HOUR_STEPS {
+            // A few hours at a time, so that the sampler is not kept waiting.
+            for first in (from..now.0).step_by(2 * HOUR_STEPS as usize) {
+                let writer = store.write()?;
+                writer.sum_hours(Slot(first)..=Slot(first + 2 * HOUR_STEPS - 1), STEP)?;
+                writer.commit()?;
+            }
+            let writer = store.write()?;
+            writer.prune_hours()?;
+            writer.commit()?;
+        }
+        self.unsummed = Some(Slot(if now.0 > from + HOUR_STEPS { now.0 } else { from }));
+        Ok(())
+    }
+
+    /// Asks for the past of new guests, and now and then for the pressure of all, which only their past tells.
     /// Returns whether any sample was new.
-    fn backfill(&mut self, store: &mut Store, guests: &[Guest]) -> Result<bool> {
-        let new: Vec<&Guest> = guests.iter().filter(|guest| self.filled.insert(guest.load.id.clone())).collect();
-        if new.is_empty() {
+    fn backfill(&mut self, store: &mut Store, guests: &[Guest], reborn: &BTreeSet<String>) -> Result<bool> {
+        let now = slot_at(self.shared.world.now());
+        let wants_pressure = self.pressure_due.take_if(|due| now >= *due).is_some();
+        let (mut recent, mut whole) = (Vec::new(), Vec::new());
+        for Guest { load, .. } in guests {
+            if self.filled.insert(load.id.clone()) {
+                let last_day = store.samples(&load.id, Slot(now.0.saturating_sub(STEPS_A_DAY))..=now)?;
+                let lacks_only_the_last_hour = last_day.len() as u32 + HOUR_STEPS > STEPS_A_DAY
+                    && last_day.last().is_some_and(|last| last.slot.0 + HOUR_STEPS > now.0);
+                if lacks_only_the_last_hour { &mut recent } else { &mut whole }.push(load);
+            } else if wants_pressure {
+                recent.push(load);
+            }
+        }
+        if recent.is_empty() && whole.is_empty() {
             return Ok(false);
         }
         let meter: Box<dyn Meter> = self.shared.world.meter(&self.shared.cluster())?;
-        let (mut added, mut failures) = (0, Vec::new());
-        for guest in new {
-            let now = slot_at(self.shared.world.now());
-            let last_day = store.samples(&guest.load.id, Slot(now.0.saturating_sub(STEPS_A_DAY))..=now)?;
-            let lacks_only_the_last_hour = last_day.len() as u32 + HOUR_STEPS > STEPS_A_DAY
-                && last_day.last().is_some_and(|last| last.slot.0 + HOUR_STEPS > now.0);
-            match meter.past(&guest.load, Duration::from_secs(if lacks_only_the_last_hour { 3600 } else { 86_400 })) {
-                Ok(past) if past.means.is_empty() => {}
-                Ok(past) => {
-                    let writer = store.write()?;
-                    added += writer.add(&guest.identity(), now, &samples(&past, now), Origin::Elsewhere)?;
-                    writer.commit()?;
-                }
-                Err(error) => failures.push(error),
+        let (mut added, mut failures, mut has_pressure) = (0, Vec::new(), false);
+        for (loads, span) in [(recent, Duration::from_hours(1)), (whole, Duration::from_hours(24))] {
+            for (load, past) in loads.chunks(meter.batch()).flat_map(|batch| batch.iter().zip(meter.pasts(batch, span)))
+            {
+                let Ok(mut past) = past.map_err(|error| failures.push(error)) else { continue };
+                // The hypervisor may still hold the past of the guest that had this id.
+                let age = load.uptime_seconds.filter(|_| reborn.contains(&load.id)).unwrap_or(u32::MAX.into());
+                past.means.retain(|mean| self.shared.world.now().duration_since(mean.end).as_secs() < age as i64);
+                has_pressure |= past.means.iter().any(|mean| mean.pressure.is_some());
+                added += add(store, load, &past, now)?;
             }
         }
         if let Some(first) = failures.first() {
             tracing::warn!("the hypervisor's history of {} guests could not be read: {first}", failures.len());
         }
+        // About a request a second, but soon enough for an hour's rows to leave no gap.
+        let wait = (guests.len() as u32 / STEP).clamp(1, HOUR_STEPS - 2);
+        if has_pressure || wants_pressure && !failures.is_empty() {
+            self.pressure_due.get_or_insert(Slot(now.0 + wait));
+        }
         Ok(added > 0)
     }
 }
 
-/// The steps up to `now` that `past` covers for the most part. Longer means would hide the bursts that a model must
+/// Returns how many samples were new.
+fn add(store: &mut Store, load: &GuestLoad, past: &Past, now: Slot) -> Result<usize> {
+    let (samples, pressures): (Vec<Sample>, Vec<Option<f32>>) = samples(past, now).into_iter().unzip();
+    if samples.is_empty() {
+        return Ok(0);
+    }
+    let writer = store.write()?;
+    let added = writer.add(&identity(load), now, &samples, Origin::Elsewhere)?;
+    for (sample, pressure) in samples.iter().zip(pressures).filter_map(|(sample, it)| Some((sample, it?))) {
+        writer.set_pressure(&load.id, sample.slot, pressure)?;
+    }
+    writer.commit()?;
+    Ok(added)
+}
+
+/// The steps up to `now` that `past` covers for the most part, each with its pressure. Longer means would hide the bursts that a model must
 /// know, so they give none.
-fn samples(past: &Past, now: Slot) -> Vec<Sample> {
+fn samples(past: &Past, now: Slot) -> Vec<(Sample, Option<f32>)> {
     let slot = |mean: &Mean| Slot(((mean.end.as_second() - 1) / i64::from(STEP) + 1) as u32);
     let steps = past.means.chunk_by(|a, b| slot(a) == slot(b));
     let covered = steps.filter(|means| past.step_seconds <= STEP && 2 * means.len() as u32 * past.step_seconds > STEP);
     let sample = |means: &[Mean]| {
         let usage = Cores::saturating(means.iter().map(|mean| mean.cores).sum::<f32>() / means.len() as f32);
         let memory_gib = means.iter().filter_map(|mean| mean.used_gib).reduce(f32::max);
-        Sample { slot: slot(&means[0]), usage, demand: usage, ready: None, memory_gib }
+        let mean = |of: fn(&Mean) -> Option<f32>| {
+            means.iter().map(of).sum::<Option<f32>>().map(|sum| sum / means.len() as f32)
+        };
+        let ready = mean(|it| it.ready).map(Ready::saturating);
+        (Sample { slot: slot(&means[0]), usage, demand: usage, ready, memory_gib }, mean(|it| it.pressure))
     };
-    covered.map(sample).filter(|sample| sample.slot <= now).collect()
+    covered.map(sample).filter(|(sample, _)| sample.slot <= now).collect()
 }
 
 /// Fits a guest if that is due, and returns when it next is.
@@ -195,7 +265,7 @@ fn copy(store: &mut Store, keys: &drivers::Agent, guest: &Guest, zone: &TimeZone
     ensure!(record.step_seconds == STEP, "the agent has another step");
     record.samples.retain(|sample| sample.slot <= now);
     let writer = store.write()?;
-    writer.add(&guest.identity(), now, &record.samples, Origin::Elsewhere)?;
+    writer.add(&identity(&guest.load), now, &record.samples, Origin::Elsewhere)?;
     if let Some(fitted) = record.fitted.filter(|_| zone.iana_name() == Some(&record.timezone)) {
         writer.set_model(id, &fitted)?;
     }
@@ -209,9 +279,9 @@ mod tests {
     use super::*;
 
     fn taken(step_seconds: u32, means: &[(i64, f32)]) -> Vec<(u32, f32)> {
-        let mean = |&(end, cores)| Mean { end: Timestamp::from_second(end).unwrap(), cores, used_gib: None };
+        let mean = |&(end, cores)| Mean { end: Timestamp::from_second(end).unwrap(), cores, ..Mean::default() };
         let past = Past { step_seconds, means: means.iter().map(mean).collect() };
-        samples(&past, Slot(12)).iter().map(|sample| (sample.slot.0, sample.usage.get())).collect()
+        samples(&past, Slot(12)).iter().map(|(sample, _)| (sample.slot.0, sample.usage.get())).collect()
     }
 
     #[test]

@@ -6,6 +6,10 @@ use std::{fs, io};
 use anyhow::{Context, Result, ensure};
 use plimsoll_act::{Plan, Step};
 use plimsoll_core::sampler::vm_key;
+use plimsoll_data::Cluster;
+use plimsoll_pages::wording::listed;
+use plimsoll_plan::Reason;
+use plimsoll_site::Standing;
 use serde::{Deserialize, Serialize};
 
 use crate::board::Course;
@@ -13,6 +17,8 @@ use crate::status::Stage;
 
 const FILE: &str = "proposal.json";
 const VERSION: u32 = 1;
+/// The log names so many steps of a plan.
+const NAMED: usize = 12;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Proposal {
@@ -37,6 +43,26 @@ pub(crate) fn id(plan: &Plan) -> String {
     format!("{:016x}", vm_key(&plan.steps.iter().map(deed).collect::<Vec<_>>().join("\n")))
 }
 
+/// `move web from pve1 to pve2 and switch off pve1`
+pub(crate) fn deeds(plan: &Plan) -> String {
+    listed(&Vec::from_iter(plan.steps.iter().map(Step::title)), NAMED)
+}
+
+/// Whether a plan empties a host for a maintenance that has ended.
+pub(crate) fn drains_in_vain(plan: &Plan, standing: &Standing, cluster: &Cluster) -> bool {
+    let is_in_service = |host: &str| cluster.host(host).is_some_and(|host| standing.maintenance(host).is_none());
+    let is_drain = |step: &&Step| step.reason() == Reason::Maintenance.to_string();
+    plan.steps
+        .iter()
+        .filter(is_drain)
+        .any(|step| matches!(step, Step::Move { route, .. } if is_in_service(&route.from)))
+}
+
+/// Whether a maintenance has begun or ended since a plan was made, so that it is of no use any more.
+pub(crate) fn is_overtaken(plan: &Plan, standing: &Standing, cluster: &Cluster) -> bool {
+    standing.orders.maintenance.values().any(|order| order.since > plan.made) || drains_in_vain(plan, standing, cluster)
+}
+
 impl Proposal {
     pub(crate) fn new(plan: Plan, verdict: Option<Verdict>) -> Self {
         Self { version: VERSION, verdict, plan }
@@ -59,7 +85,7 @@ impl Proposal {
     /// Puts `new` on the disk, and only then in `place`.
     pub(crate) fn replace(place: &mut Option<Self>, new: Option<Self>, folder: &Path) -> io::Result<()> {
         match &new {
-            Some(new) => plimsoll_data::write_atomic(&folder.join(FILE), serde_json::to_vec(new)?)?,
+            Some(new) => plimsoll_data::private::write(&folder.join(FILE), serde_json::to_vec(new)?)?,
             None if folder.join(FILE).exists() => fs::remove_file(folder.join(FILE))?,
             None => {}
         }

@@ -6,17 +6,14 @@ use std::time::Duration;
 use anyhow::Result;
 use plimsoll_act::{PILOT, Roller};
 
+use crate::Mode;
 use crate::board::Shared;
-use crate::{Mode, Options};
 
-const INTERVAL: Duration = Duration::from_secs(5);
+const INTERVAL: Duration = Duration::from_secs(1);
 /// A roll that cannot even be read must not fill the log.
 const AFTER_A_FAULT: Duration = Duration::from_secs(300);
 
-pub(crate) struct Rolling {
-    pub(crate) shared: Arc<Shared>,
-    pub(crate) options: Arc<Options>,
-}
+pub(crate) struct Rolling(pub(crate) Arc<Shared>);
 
 impl Rolling {
     pub(crate) fn tick(&self) -> Duration {
@@ -26,13 +23,14 @@ impl Rolling {
     }
 
     fn take_over(&self) -> Result<()> {
-        if self.options.mode == Mode::Watch || !self.shared.desk().roll()?.is_some_and(|roll| roll.may_advance()) {
+        let (shared, options) = (&self.0, &self.0.options);
+        if options.mode == Mode::Watch || !shared.desk().roll()?.is_some_and(|roll| roll.may_advance()) {
             return Ok(());
         }
-        let (site, report) = (self.shared.world.site()?, |news: &str| tracing::info!("{news}"));
+        let (site, report) = (shared.world.site()?, |news: &str| tracing::info!("{news}"));
         if let Some(mut roller) = Roller::take(&site, PILOT, &report)? {
             roller.obeys_pause = true;
-            roller.pursue(self.options.request(self.options.load()?.as_ref()))?;
+            roller.pursue(options.request(options.load()?.as_ref()))?;
         }
         Ok(())
     }

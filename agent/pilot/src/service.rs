@@ -1,11 +1,11 @@
 //! Puts the parts together, and gives each a thread. It handles no signal, because it is safe to kill at any moment.
 
-use std::convert::Infallible;
-use std::sync::{Arc, Mutex, mpsc};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use jiff::SignedDuration;
 use plimsoll_act::{Files, Recorded};
 use plimsoll_core::units::Probability;
@@ -13,15 +13,24 @@ use plimsoll_data::{Cluster, Trace};
 use plimsoll_http::Server;
 use plimsoll_model::Models;
 use serde::{Deserialize, Serialize};
+use tracing::Span;
 
 use crate::agents::Agents;
-use crate::board::{Board, Seen, Shared};
+use crate::board::{Board, Seen, Shared, lock};
+use crate::capacity::Sizer;
 use crate::console::Console;
+use crate::crew::Berth;
 use crate::learning::Learner;
 use crate::log::Log;
+use crate::risk::Forecaster;
+use crate::rolling::Rolling;
 use crate::sampling::Sampler;
 use crate::steering::Steering;
+use crate::vitals::Medic;
 use crate::{Webhook, World, status};
+
+const LEAST_REST: Duration = Duration::from_millis(10);
+const AFTER_A_PANIC: Duration = Duration::from_secs(60);
 
 /// What the pilot does with a plan.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,18 +103,23 @@ impl Service {
     pub fn new(world: Arc<dyn World>, options: Options) -> Result<Self> {
         let site = world.site()?;
         let needs_history = options.needs_history(site.cluster());
+        site.close_state();
         let (mode, power, risk_limit) = (options.mode, options.power.clone(), options.risk);
-        let seen = Seen { mode, power, risk_limit, speed: world.speed(), ..Seen::default() };
+        let seen =
+            Seen { mode, power, risk_limit, speed: world.speed(), started: Some(world.now()), ..Seen::default() };
         let shared = Arc::new(Shared {
             state_folder: site.state_dir().into(),
             history_folder: site.history_folder(),
             board: Mutex::new(Board { cluster: Arc::new(site.cluster().clone()), seen, ..Board::default() }),
-            log: Mutex::new(Log::open(&site)?),
+            log: Mutex::new(Log::open(&site)),
             proposal: Mutex::default(),
+            orders: Mutex::default(),
+            running: Mutex::default(),
             desk: Mutex::new(site),
             world,
+            options,
         });
-        let steering = Steering::new(Arc::clone(&shared), options)?;
+        let steering = Steering::new(Arc::clone(&shared))?;
         Ok(Self { shared, steering, needs_history, seed: None, webhook: None })
     }
 
@@ -125,71 +139,56 @@ impl Service {
         Ok(outcome?)
     }
 
-    /// Serves the console, and runs until a part fails. `shown_token` is put in every page, for a demo's visitor.
-    pub fn run(self, server: Server, shown_token: Option<String>) -> Result<Infallible> {
-        let Self { shared, mut steering, seed, mut webhook, .. } = self;
-        let _running = status::announce(&shared.state_folder).context("cannot use the state folder")?;
-        let (ended, end) = mpsc::channel();
-        let speed = shared.world.speed().unwrap_or(1.0);
-        let start = |name: &'static str, mut tick: Box<dyn FnMut() -> Duration + Send>| {
-            let obituary = Obituary(name, ended.clone());
+    /// Gives each part a thread, which logs within `span`.
+    pub(crate) fn launch(self, span: &Span) -> Result<()> {
+        let shared = Arc::clone(&self.shared);
+        *lock(&shared.running) = Some(status::announce(&shared.state_folder).context("cannot use the state folder")?);
+        for (name, mut tick) in self.parts(true)? {
+            let (shared, span) = (Arc::clone(&shared), span.clone());
             thread::Builder::new().name(name.into()).spawn(move || {
-                let _obituary = obituary;
+                let _span = span.entered();
                 loop {
                     let start = Instant::now();
-                    thread::sleep(tick().saturating_sub(start.elapsed()).max(Duration::from_millis(10)));
+                    // A part that has failed must neither look alive nor end the care of other clusters.
+                    let wait = panic::catch_unwind(AssertUnwindSafe(&mut tick)).ok();
+                    let words = || format!("its {name} has failed, and is tried again; its own log has the cause");
+                    shared.trouble(&format!("part {name}"), wait.is_none().then(words));
+                    thread::sleep(wait.unwrap_or(AFTER_A_PANIC).saturating_sub(start.elapsed()).max(LEAST_REST));
                 }
-            })
-        };
-        serve(&shared, server, shown_token, Obituary("console", ended.clone()))?;
-        let (mut sampler, mut agents) = (Sampler::new(Arc::clone(&shared))?, Agents::default());
-        let mut learner = Learner::new(Arc::clone(&shared), seed);
-        let [for_agents, for_webhook] = [(); 2].map(|()| Arc::clone(&shared));
-        start("sampling", Box::new(move || sampler.tick().div_f64(speed)))?;
-        start("learning", Box::new(move || learner.tick()))?;
-        start("agents", Box::new(move || agents.tick(&for_agents)))?;
-        let rolling = steering.rolling();
-        start("rolling", Box::new(move || rolling.tick()))?;
-        start("steering", Box::new(move || steering.tick()))?;
-        start("webhook", Box::new(move || Webhook::tick(webhook.as_mut(), &for_webhook)))?;
-        // A pilot with a dead part must not look alive. Its supervisor starts it again.
-        Err(anyhow!("the pilot's {} has stopped", end.recv()?))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Each does what is due, and returns the time until it should be called again. Sampling comes first.
+    fn parts(self, is_paced: bool) -> Result<Vec<(&'static str, Tick)>> {
+        let Self { shared, mut steering, seed, mut webhook, .. } = self;
+        let (share, speed) = (|| Arc::clone(&shared), shared.world.speed().unwrap_or(1.0));
+        let (mut sampler, mut learner) = (Sampler::new(share())?, Learner::new(share(), seed));
+        let (mut agents, mut forecaster, mut medic) =
+            (Agents::default(), Forecaster::new(share()), Medic::new(share()));
+        let (rolling, mut sizer, [asked, told]) = (Rolling(share()), Sizer::new(share()), [share(), share()]);
+        Ok(vec![
+            ("sampling", Box::new(move || if is_paced { sampler.keep_up(speed) } else { sampler.tick() })),
+            ("learning", Box::new(move || learner.tick())),
+            ("forecasting", Box::new(move || forecaster.tick())),
+            ("agents", Box::new(move || agents.tick(&asked))),
+            ("vitals", Box::new(move || medic.tick())),
+            ("rolling", Box::new(move || rolling.tick())),
+            ("steering", Box::new(move || steering.tick())),
+            ("sizing", Box::new(move || sizer.tick())),
+            ("webhook", Box::new(move || Webhook::tick(webhook.as_mut(), &told))),
+        ])
     }
 
     /// Serves the console, and leaves the time to the caller: each call of the result takes one reading, and does all
     /// that is then due. It returns the time until the next.
     pub fn stepped(self, server: Server) -> Result<impl FnMut() -> Duration> {
-        let Self { shared, mut steering, seed, mut webhook, .. } = self;
-        serve(&shared, server, None, Obituary("console", mpsc::channel().0))?;
-        let (mut sampler, mut learner) = (Sampler::new(Arc::clone(&shared))?, Learner::new(Arc::clone(&shared), seed));
-        Ok(move || {
-            let wait = sampler.tick();
-            learner.tick();
-            steering.tick();
-            Webhook::tick(webhook.as_mut(), &shared);
-            wait
-        })
+        let console = Console::new(vec![Berth::of(&self.shared)], None);
+        let mut parts = self.parts(false)?;
+        thread::spawn(move || console.serve(server));
+        Ok(move || Vec::from_iter(parts.iter_mut().map(|(_, tick)| tick()))[0])
     }
 }
 
-fn serve(shared: &Arc<Shared>, server: Server, shown_token: Option<String>, obituary: Obituary) -> Result<()> {
-    shared.board().seen.console = Some(server.url());
-    let console = Console { shared: Arc::clone(shared), shown_token };
-    let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(4).enable_all().build()?;
-    thread::Builder::new().name("console".into()).spawn(move || {
-        let _obituary = obituary;
-        if let Err(error) = runtime.block_on(server.serve_guarded(|guard| console.routes(guard))) {
-            tracing::error!(%error, "cannot serve the console");
-        }
-    })?;
-    Ok(())
-}
-
-/// Tells of the end of its thread, however that comes.
-struct Obituary(&'static str, mpsc::Sender<&'static str>);
-
-impl Drop for Obituary {
-    fn drop(&mut self) {
-        let _ = self.1.send(self.0);
-    }
-}
+type Tick = Box<dyn FnMut() -> Duration + Send>;

@@ -3,16 +3,15 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_act::{ApplyError, HostView, PILOT, Pilot, PilotError, Plan, Request, Step};
-use plimsoll_site::Event;
+use plimsoll_site::{Event, PowerState};
 
 use crate::board::{Course, Outlook, Shared, lock};
-use crate::proposal::{self, Proposal, Verdict};
-use crate::rolling::Rolling;
+use crate::proposal::{self, Proposal, Verdict, drains_in_vain, is_overtaken};
 use crate::status::Stage;
 use crate::words::{count, list};
 use crate::{Forecasts, Mode, Options};
@@ -22,19 +21,27 @@ const INTERVAL: Duration = Duration::from_millis(250);
 const HEAD_START: SignedDuration = SignedDuration::from_secs(60);
 /// A host that one plan did not relieve gets another after this long, then after twice as long, and so on.
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(60);
+/// The least time between two looks at a cluster that keeps changing, and that as a multiple of what a look takes.
+const LEAST_BETWEEN_LOOKS: SignedDuration = SignedDuration::from_secs(5);
+const LOOKING: i32 = 20;
+/// After a cycle that made no plan, and twice as long each further time.
+const AFTER_A_FAILURE: SignedDuration = SignedDuration::from_secs(15);
 /// A risk should hold until the next plan. Forecasts say little beyond an hour, and relief does not wait for a cycle.
 const HORIZON: std::ops::RangeInclusive<u32> = 15..=60;
 
 pub(crate) struct Steering {
     shared: Arc<Shared>,
     pilot: Pilot,
-    options: Arc<Options>,
     due: Timestamp,
     awaits_learning: bool,
     /// For each urgent host that has had a plan: when it gets the next, and the wait before that.
     retries: BTreeMap<String, (Timestamp, SignedDuration)>,
     /// An approved plan is not tried before this, since another run was acting.
     busy_until: Timestamp,
+    /// From when a change calls for another look. None before the first plan.
+    next_look: Option<Timestamp>,
+    /// The cycles in a row that have made no plan.
+    failures: u32,
 }
 
 impl Options {
@@ -57,31 +64,40 @@ impl Options {
 }
 
 impl Steering {
-    pub(crate) fn new(shared: Arc<Shared>, options: Options) -> Result<Self> {
+    pub(crate) fn new(shared: Arc<Shared>) -> Result<Self> {
+        let options = &shared.options;
         let (forecasts, now) = (options.load()?, shared.world.now());
         let pilot = Pilot::on(shared.world.site()?, options.mode != Mode::Watch, options.request(forecasts.as_ref()))?;
         if options.mode == Mode::Approve {
-            let kept = Proposal::load(&shared.state_folder)?;
+            // A plan can always be made again, so one that cannot be read stops nothing.
+            let kept = Proposal::load(&shared.state_folder)
+                .inspect_err(|error| tracing::warn!("{error:#}"))
+                .unwrap_or_default();
             shared.board().seen.course = kept.as_ref().map(Proposal::course);
             *lock(&shared.proposal) = kept;
         }
         shared.board().record = pilot.record();
         let awaits_learning = options.needs_history(&shared.cluster());
         let due = if awaits_learning { now + head_start(&shared) } else { now };
-        let options = Arc::new(options);
-        Ok(Self { shared, pilot, options, due, awaits_learning, retries: BTreeMap::new(), busy_until: now })
-    }
-
-    /// What takes over a roll, under the same options.
-    pub(crate) fn rolling(&self) -> Rolling {
-        Rolling { shared: Arc::clone(&self.shared), options: Arc::clone(&self.options) }
+        Ok(Self {
+            shared,
+            pilot,
+            due,
+            awaits_learning,
+            retries: BTreeMap::new(),
+            busy_until: now,
+            next_look: None,
+            failures: 0,
+        })
     }
 
     /// Does what is due, if anything is.
     pub(crate) fn tick(&mut self) -> Duration {
+        self.pilot.restore();
         let outcome = match self.approved() {
             Some((plan, by)) => self.run_approved(&plan, &by),
             None if self.is_due() => self.cycle(),
+            None if self.wants_a_look() => self.look(),
             None => Ok(()),
         };
         if let Err(error) = &outcome {
@@ -92,27 +108,43 @@ impl Steering {
 
     fn is_due(&mut self) -> bool {
         let (now, mut board) = (self.shared.world.now(), self.shared.board());
-        self.retries.retain(|host, _| board.urgent.contains(host));
-        let needs_relief = board.urgent.iter().any(|host| self.retries.get(host).is_none_or(|(at, _)| now >= *at));
+        let troubled = board.troubled();
+        self.retries.retain(|host, _| troubled.contains(host));
+        let needs_relief = troubled.iter().any(|host| self.retries.get(host).is_none_or(|(at, _)| now >= *at));
         let has_learnt = board.has_learnt && std::mem::take(&mut self.awaits_learning);
-        let clock_went_back = self.due > now + head_start(&self.shared) + self.options.every;
+        let clock_went_back = self.due > now + head_start(&self.shared) + self.shared.options.every;
         std::mem::take(&mut board.wants_plan) || needs_relief || has_learnt || now >= self.due || clock_went_back
+    }
+
+    fn wants_a_look(&self) -> bool {
+        self.next_look.is_some_and(|next| self.shared.world.now() >= next) && self.shared.board().wants_look
+    }
+
+    /// Brings what the console says up to date. A pilot that asks nobody moves VMs only when a cycle is due.
+    fn look(&mut self) -> Result<(), PilotError> {
+        let (plan, troubled) = (self.propose()?, self.shared.board().troubled());
+        if self.shared.options.mode == Mode::Move { Ok(()) } else { self.dispose(plan, &troubled) }
     }
 
     /// Makes a plan, and does with it what the mode allows.
     fn cycle(&mut self) -> Result<(), PilotError> {
-        let (start, urgent) = (self.shared.world.now(), self.shared.board().urgent.clone());
+        let (start, urgent) = (self.shared.world.now(), self.shared.board().troubled());
         let fresh: Vec<&str> = urgent.iter().filter(|host| !self.retries.contains_key(*host)).map(|h| &**h).collect();
         if !fresh.is_empty() {
             let detail = format!("{} must be relieved, so a plan is made at once", list(&fresh));
             tracing::warn!("{detail}");
             self.shared.desk().note_of(&fresh, Event::Urgent, PILOT, &detail);
         }
-        let outcome = self.propose().and_then(|plan| self.dispose(plan, &urgent));
+        let plan = self.propose();
+        self.failures = if plan.is_ok() { 0 } else { self.failures + 1 };
+        let outcome = plan.and_then(|plan| self.dispose(plan, &urgent));
 
         // A pause after even the longest cycle lets `apply` and `release` take their turn.
-        let (now, every) = (self.shared.world.now(), self.options.every);
+        let (now, every) = (self.shared.world.now(), self.shared.options.every);
         self.due = (start + every).max(now + every / 4);
+        if self.failures > 0 || matches!(outcome, Err(PilotError::Apply(ApplyError::Busy))) {
+            self.due = self.due.min(now + AFTER_A_FAILURE * (1 << self.failures.saturating_sub(1).min(10)));
+        }
         for host in urgent {
             let wait = self.retries.get(&host).map_or(FIRST_RETRY, |(_, wait)| (*wait * 2).min(every.max(FIRST_RETRY)));
             self.retries.insert(host, (now + wait, wait));
@@ -129,7 +161,9 @@ impl Steering {
 
     /// Puts the present request to the cycle. If there is none, the cycle is told why, and still wakes hosts.
     fn ask<T>(&mut self, work: impl FnOnce(&mut Pilot, Result<Request, String>) -> T) -> T {
-        let forecasts = self.options.load();
+        let forecasts = self.shared.options.load();
+        let rejected = self.shared.desk().status().map(|status| status.standing.orders.rejected).unwrap_or_default();
+        let packs = !rejected.keys().any(|aim| Step::is_a_choice(aim)) && self.shared.board().troubled().is_empty();
         let (guests, urgent) = {
             let board = self.shared.board();
             (Arc::clone(&board.guests), Vec::from_iter(board.urgent.iter().cloned()))
@@ -137,35 +171,35 @@ impl Steering {
         let minute = guests.iter().filter_map(|guest| Some((guest.load.id.clone(), f64::from(guest.minute?))));
         let minute: BTreeMap<String, f64> = minute.collect();
         // Files that were given stand in for all that the pilot has measured, until a host must be relieved.
-        let present = (self.options.forecasts.is_none() || !urgent.is_empty()).then_some(&minute);
+        let present = (self.shared.options.forecasts.is_none() || !urgent.is_empty()).then_some(&minute);
         let request = forecasts.as_ref().map(|forecasts| Request {
             present,
             urgent: &urgent,
-            ..self.options.request(forecasts.as_ref())
+            packs,
+            ..self.shared.options.request(forecasts.as_ref())
         });
         work(&mut self.pilot, request.map_err(|error| format!("{error:#}")))
     }
 
     fn propose(&mut self) -> Result<Plan, PilotError> {
+        let (start, speed) = (Instant::now(), self.shared.world.speed().unwrap_or(1.0));
+        self.shared.board().wants_look = false;
         let outcome = self.ask(Pilot::propose);
+        let vacancies = outcome.as_ref().map(|plan| self.vacancies(plan)).unwrap_or_default();
+        let rest = SignedDuration::from_secs_f64(start.elapsed().as_secs_f64() * speed) * LOOKING;
+        self.next_look = Some(self.shared.world.now() + rest.max(LEAST_BETWEEN_LOOKS));
         let mut board = self.shared.board();
-        board.seen.outlook = outcome.as_ref().ok().map(|plan| Outlook {
-            made: plan.made,
-            hosts: plan.hosts.iter().map(|host| HostView { vms: Vec::new(), ..host.clone() }).collect(),
-            problems: plan
-                .problems
-                .iter()
-                .map(|problem| (problem.unknown_host().map(str::to_owned), problem.clone().into()))
-                .collect(),
-            notes: plan.notes.clone(),
-        });
         match &outcome {
             Ok(plan) => {
                 let guests = plan.hosts.iter().flat_map(|host| &host.vms);
                 board.stuck = guests.filter_map(|vm| Some((vm.id.clone(), vm.stays.clone()?))).collect();
+                (board.seen.outlook, board.seen.vacancies) = (Some(Outlook::of(plan)), vacancies);
                 board.seen.troubles.remove("plan");
             }
+            // Another run is at work, and nothing is wrong.
+            Err(PilotError::Apply(ApplyError::Busy)) => board.wants_look = true,
             Err(error) => {
+                (board.seen.outlook, board.seen.vacancies) = (None, vacancies);
                 board.seen.course.take_if(|course| course.stage != Stage::Waiting);
                 board.seen.troubles.insert("plan".into(), format!("there is no plan: {error}"));
             }
@@ -173,18 +207,38 @@ impl Steering {
         outcome
     }
 
+    /// Asks of each empty host in maintenance whether the cluster can do without it.
+    fn vacancies(&self, plan: &Plan) -> BTreeMap<String, Vec<String>> {
+        let site = self.pilot.site();
+        let standing = site.status().unwrap_or_default().standing;
+        let is_held =
+            |view: &&HostView| site.cluster().host(&view.name).is_some_and(|it| standing.maintenance(it).is_some());
+        let objections = |view: &HostView| {
+            let found = site.vacancy(&view.name, plan);
+            match found.map(|found| if self.shared.options.mode == Mode::Watch { found } else { site.sealed(found) }) {
+                Ok(found) => {
+                    found.staying.iter().map(|vm| format!("{} runs on it", vm.name)).chain(found.hazards).collect()
+                }
+                Err(error) => vec![error.to_string()],
+            }
+        };
+        let empty =
+            plan.hosts.iter().filter(is_held).filter(|view| view.vms.is_empty() && view.state == PowerState::On);
+        empty.map(|view| (view.name.clone(), objections(view))).collect()
+    }
+
     fn dispose(&mut self, mut plan: Plan, urgent: &BTreeSet<String>) -> Result<(), PilotError> {
         let is_paused = self.shared.desk().status()?.standing.orders.paused.is_some();
-        if self.options.mode == Mode::Move && !is_paused {
+        if self.shared.options.mode == Mode::Move && !is_paused {
             return self.carry_out(&plan, None);
         }
         // Waking waits for nobody: a boot takes minutes, and does no harm.
         let wakes = plan.wakes();
-        if self.options.mode != Mode::Watch && !wakes.steps.is_empty() {
+        if self.shared.options.mode != Mode::Watch && !wakes.steps.is_empty() {
             self.carry_out(&wakes, None)?;
             plan = self.propose()?;
         }
-        match self.options.mode {
+        match self.shared.options.mode {
             Mode::Approve if !is_paused => self.offer(plan, !urgent.is_empty()),
             mode => self.show(&plan, if mode == Mode::Watch { Stage::Advice } else { Stage::Paused }, None),
         }
@@ -195,25 +249,35 @@ impl Steering {
         self.shared.board().seen.course = (!plan.steps.is_empty()).then(|| Course::new(plan, stage, detail));
     }
 
+    /// Shows how a plan has ended, also once a newer one has taken its place.
+    fn end(&self, plan: &Plan, stage: Stage, detail: Option<String>) {
+        self.show(plan, stage, detail);
+        let seen = &mut self.shared.board().seen;
+        seen.last = seen.course.clone().map(|course| (course, self.shared.world.now())).or(seen.last.take());
+    }
+
     fn carry_out(&mut self, plan: &Plan, by: Option<&str>) -> Result<(), PilotError> {
         self.show(plan, Stage::Running, by.map(str::to_owned));
         // A long plan must not keep a host that saturates meanwhile waiting for relief.
-        let (known, newcomer) = (self.shared.board().urgent.clone(), OnceCell::new());
+        let (shared, known, halt) = (Arc::clone(&self.shared), self.shared.board().troubled(), OnceCell::new());
         let go_on = || {
-            let found = self.shared.board().urgent.difference(&known).next().cloned();
-            found.map(|host| newcomer.set(host)).is_none()
+            let (cluster, newcomer) = (shared.cluster(), shared.board().troubled().difference(&known).next().cloned());
+            let is_vain = shared.desk().status().is_ok_and(|status| drains_in_vain(plan, &status.standing, &cluster));
+            let why = newcomer.map(|host| format!("{host} needs relief first"));
+            why.or(is_vain.then(|| "The maintenance has ended".into())).map(|why| halt.set(why)).is_none()
         };
         let outcome = self.pilot.carry_out(plan, by.unwrap_or(PILOT), &go_on);
-        match &outcome {
-            Ok(()) => match newcomer.get() {
-                Some(host) => self.show(plan, Stage::Stopped, Some(format!("{host} needs relief first"))),
-                None => self.show(plan, Stage::Done, by.map(str::to_owned)),
-            },
-            Err(error) => self.show(plan, Stage::Stopped, Some(error.to_string())),
+        match (&outcome, halt.get()) {
+            (Err(PilotError::Apply(ApplyError::Busy)), _) if by.is_some() => {}
+            (Err(PilotError::Apply(ApplyError::Busy)), _) => self.shared.board().seen.course = None,
+            (Ok(()), None) => self.end(plan, Stage::Done, by.map(str::to_owned)),
+            (Ok(()), Some(why)) => self.end(plan, Stage::Stopped, Some(why.clone())),
+            (Err(error), _) => self.end(plan, Stage::Stopped, Some(error.to_string())),
         }
         let mut board = self.shared.board();
         board.record = self.pilot.record();
-        if outcome.is_ok() && newcomer.get().is_none() {
+        board.wants_reading |= !plan.steps.is_empty();
+        if outcome.is_ok() && halt.get().is_none() {
             let touched = |name: &str| plan.steps.iter().any(|step| step.touches(name));
             for view in board.seen.outlook.iter_mut().flat_map(|it| &mut it.hosts).filter(|view| touched(&view.name)) {
                 view.risk.before =
@@ -224,32 +288,35 @@ impl Steering {
     }
 
     /// Puts a plan before a person. One that they may be reading stays until it is too old to be carried out.
-    fn offer(&self, plan: Plan, is_urgent: bool) {
+    fn offer(&self, mut plan: Plan, is_urgent: bool) {
         let (shared, id) = (&self.shared, proposal::id(&plan));
-        let keeps = SignedDuration::from_secs_f64(shared.cluster().acting.plan_minutes * 60.0) - self.options.every;
+        let keeps =
+            SignedDuration::from_secs_f64(shared.cluster().acting.plan_minutes * 60.0) - self.shared.options.every;
         let mut place = lock(&shared.proposal);
-        let (is_same, verdict) = match &*place {
-            Some(old) => (proposal::id(&old.plan) == id, old.verdict.clone()),
-            None => (false, None),
-        };
-        let is_approved = matches!(verdict, Some(Verdict::ApprovedBy(_)));
+        let is_same = place.as_ref().is_some_and(|old| proposal::id(&old.plan) == id);
+        let is_approved = matches!(*place, Some(Proposal { verdict: Some(Verdict::ApprovedBy(_)), .. }));
         let is_being_read = place.as_ref().is_some_and(|old| {
             let is_same_situation = old.plan.hosts.iter().map(situation).eq(plan.hosts.iter().map(situation));
             old.verdict.is_none() && plan.made < old.plan.made + keeps && is_same_situation
         });
-        let is_for_maintenance = shared.desk().status().is_ok_and(|status| {
-            let orders = status.standing.orders.maintenance.values();
-            orders.map(|order| Some(order.since)).max().flatten() >= place.as_ref().map(|old| old.plan.made)
-        });
-        if !is_approved && (is_same || !is_being_read || is_urgent || is_for_maintenance || plan.steps.is_empty()) {
-            if !is_same && !plan.steps.is_empty() {
-                let titles: Vec<String> = plan.steps.iter().map(Step::title).collect();
-                let titles = list(&titles.iter().map(String::as_str).collect::<Vec<_>>());
-                let detail = format!("a plan of {} waits for approval: {titles}", count(plan.steps.len(), "step"));
+        let standing = shared.desk().status().unwrap_or_default().standing;
+        let is_withdrawn = place.as_ref().is_some_and(|old| is_overtaken(&old.plan, &standing, &shared.cluster()));
+        let is_rejected = |step: &Step| standing.orders.rejected.contains_key(step.reason());
+        if !is_urgent && plan.steps.iter().all(is_rejected) {
+            plan.steps.clear();
+        }
+        let was_waiting = is_same && place.as_ref().is_some_and(|old| old.verdict.is_none());
+        if !is_approved && (is_same || !is_being_read || is_urgent || is_withdrawn || plan.steps.is_empty()) {
+            if !was_waiting && !plan.steps.is_empty() {
+                let detail = format!(
+                    "a plan of {} waits for approval: {}",
+                    count(plan.steps.len(), "step"),
+                    proposal::deeds(&plan)
+                );
                 tracing::info!("{detail}");
                 shared.desk().note(Event::Proposed, PILOT, &detail);
             }
-            let new = (!plan.steps.is_empty()).then(|| Proposal::new(plan, verdict.filter(|_| is_same)));
+            let new = (!plan.steps.is_empty()).then(|| Proposal::new(plan, None));
             let failure = Proposal::replace(&mut place, new, &shared.state_folder).err();
             shared.trouble("proposal", failure.map(|error| format!("the plan cannot be saved for approval: {error}")));
         }
@@ -277,6 +344,13 @@ impl Steering {
         }
         // The person wanted something done, so a plan that no longer fits is followed by one that does.
         self.shared.board().wants_plan |= outcome.is_err();
+        if outcome.is_err() {
+            self.shared.desk().note(
+                Event::Refused,
+                by,
+                &format!("the approved plan to {} was not carried out to its end", proposal::deeds(plan)),
+            );
+        }
         outcome
     }
 }

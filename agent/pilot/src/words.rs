@@ -22,6 +22,23 @@ pub(crate) fn clock(time: Timestamp, now: Timestamp, zone: &TimeZone) -> String 
     local.strftime(if local.date() == today.date() { "%H:%M" } else { "%-d %b %H:%M" }).to_string()
 }
 
+/// A message with each of its stamps as a local time.
+pub(crate) fn localised(message: &str, zone: &TimeZone) -> String {
+    let word = |word: &str| {
+        let stamp = word.trim_end_matches(|c: char| !c.is_alphanumeric());
+        match stamp.parse::<Timestamp>() {
+            Ok(time) => format!("{}{}", zone.to_datetime(time).strftime("%-d %b %H:%M"), &word[stamp.len()..]),
+            Err(_) => word.to_owned(),
+        }
+    };
+    message.split_inclusive(' ').map(word).collect()
+}
+
+/// A share as a whole percentage.
+pub(crate) fn hundredths(share: impl Into<f64>) -> String {
+    format!("{:.0}\u{a0}%", 100.0 * share.into())
+}
+
 /// A clause that starts with a word of ours, as a sentence.
 pub(crate) fn sentence(clause: &str) -> String {
     let mut text = told(clause);

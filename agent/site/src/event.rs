@@ -32,6 +32,12 @@ pub enum Event {
     Lost,
     /// It answers again.
     Found,
+    /// Something needs a person: the spare is lost, say, or a host is short of memory.
+    Alarm,
+    /// It no longer does.
+    Cleared,
+    /// A host in maintenance is empty, and safe to reboot.
+    Vacant,
     /// A person has paused the pilot.
     Paused,
     /// And let it go on.

@@ -70,6 +70,11 @@ pub trait Hypervisor {
         Ok(())
     }
 
+    /// Puts an empty host in the hypervisor's own maintenance mode, if a reboot calls for that, or takes it out.
+    fn seal(&self, _host: &str, _is_sealed: bool) -> Result<(), DriverError> {
+        Ok(())
+    }
+
     /// The seconds since a host booted, if the hypervisor tells.
     fn uptime(&self, _host: &str) -> Option<u64> {
         None

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use plimsoll_data::cluster::VmSpec;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +14,14 @@ pub struct Orders {
     pub paused: Option<Order>,
     /// The hosts to keep empty, beside those that the cluster file marks.
     pub maintenance: BTreeMap<String, Order>,
+    /// The aims of the plans that a person has turned down, which are the reasons that their steps gave.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub rejected: BTreeMap<String, Order>,
+}
+
+impl Orders {
+    /// For so long an aim stays rejected.
+    pub const REJECTION: SignedDuration = SignedDuration::from_hours(24);
 }
 
 /// Who asked for something, and when.

@@ -21,6 +21,9 @@ pub struct Standing {
     pub kept_on: BTreeMap<String, Hold>,
     /// When each VM last moved, while it cools down.
     pub moved: BTreeMap<String, Timestamp>,
+    /// The move before that, if it still cools down too.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub moved_before: BTreeMap<String, Timestamp>,
     /// VMs whose last move failed.
     pub quarantine: BTreeMap<String, Hold>,
     /// Moves whose history and model have not reached the target's agent. A move is entered before it starts.
@@ -113,6 +116,17 @@ impl Standing {
         Self { orders, ..self }
     }
 
+    /// Adds what is remembered of another cluster, for a look at both.
+    pub fn join(&mut self, other: Self) {
+        self.sleepers.extend(other.sleepers);
+        self.kept_on.extend(other.kept_on);
+        self.moved.extend(other.moved);
+        self.quarantine.extend(other.quarantine);
+        self.handovers.extend(other.handovers);
+        self.barred_targets.extend(other.barred_targets);
+        self.orders.maintenance.extend(other.orders.maintenance);
+    }
+
     pub fn sleeping_hardware(&self) -> BTreeMap<String, Hardware> {
         self.sleepers.iter().map(|(name, sleeper)| (name.clone(), sleeper.hardware.clone())).collect()
     }
@@ -154,6 +168,7 @@ impl Standing {
         self.quarantine.retain(|_, hold| now < hold.until);
         self.handovers.retain(|_, handover| now < handover.until);
         self.moved.retain(|_, moved| now < *moved + limits.cooldown);
+        self.moved_before.retain(|id, moved| now < *moved + limits.cooldown && self.moved.contains_key(id));
         self.barred_targets.retain(|_, hold| now < hold.until);
         self.homes.retain(|_, home| now < home.left + SignedDuration::from_hours(90 * 24));
         self.failed_moves.retain(|failed| now < failed.until);

@@ -8,7 +8,7 @@ use clap::builder::StyledStr;
 const STEPS: [(&str, &[&str]); 7] = [
     ("Try it", &["demo"]),
     ("Learn what you could save", &["import", "size", "rightsize", "backtest"]),
-    ("Watch a cluster", &["init", "check", "survey", "pilot", "status", "plan", "place", "log"]),
+    ("Watch a cluster", &["init", "check", "survey", "pilot", "status", "plan", "place", "log", "why"]),
     ("Let it act", &["apply", "pause", "resume", "maintenance", "wake", "release"]),
     ("On each host, if you like", &["agent", "seed", "export", "controller"]),
     ("Install", &["completions", "man"]),

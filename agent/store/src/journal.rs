@@ -63,6 +63,11 @@ impl Journal {
         &self.store
     }
 
+    /// The same, for what is written at once or not at all.
+    pub fn store_mut(&mut self) -> &mut Store {
+        &mut self.store
+    }
+
     /// Holds one step of the whole host.
     pub fn add_step(&mut self, slot: Slot, vms: impl Iterator<Item = (Identity, Option<Sample>)>) {
         self.slots.push_back(slot);

@@ -1,9 +1,11 @@
 //! An agent's or a pilot's history in SQLite: every VM's samples and model, and what it has learned of its hosts.
 //! A write is on the disk when it returns, and a stored sample is never overwritten.
 
+mod hours;
 mod journal;
 mod open;
 pub mod refit;
+mod scenes;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -17,6 +19,7 @@ use rusqlite::{Connection, OptionalExtension, Row, Transaction, TransactionBehav
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub use self::hours::Hour;
 pub use self::journal::{Journal, Unsaved};
 pub use self::open::{Lock, OpenError};
 pub use self::transfer::Seeded;
@@ -41,6 +44,14 @@ pub enum StoreError {
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         Self::Sqlite(error)
+    }
+}
+
+impl StoreError {
+    /// Whether the file is harmed.
+    pub fn is_damage(&self) -> bool {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+        matches!(self, Self::Sqlite(error) if matches!(error.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase)))
     }
 }
 
@@ -160,7 +171,7 @@ impl Writer<'_> {
             .query_row(params![vm.id, vm.name, vm.vcpus, vm.memory_gib, last_block], |row| row.get(0))?;
         let mut list = self.0.prepare_cached("INSERT OR IGNORE INTO block VALUES (?1)")?;
         let mut insert =
-            self.0.prepare_cached("INSERT OR IGNORE INTO sample VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)")?;
+            self.0.prepare_cached("INSERT OR IGNORE INTO sample VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, NULL)")?;
         let mut added = 0;
         for run in samples.chunk_by(|a, b| a.slot.0 / BLOCK_SLOTS == b.slot.0 / BLOCK_SLOTS) {
             let block = run[0].slot.0 / BLOCK_SLOTS;
@@ -173,6 +184,12 @@ impl Writer<'_> {
             }
         }
         Ok(added)
+    }
+
+    /// Keeps a VM's record under another id, since its own has gone to a new VM.
+    pub fn retire(&self, id: &str, new_id: &str) -> Result<()> {
+        self.0.execute("UPDATE vm SET id = ?2 WHERE id = ?1", [id, new_id])?;
+        Ok(())
     }
 
     /// Does nothing for a VM that was never added.
@@ -211,7 +228,10 @@ impl Writer<'_> {
         if let Some(expired) = self.0.query_row(query, [kept], |row| row.get::<_, u32>(0)).optional()? {
             self.0.execute("DELETE FROM sample WHERE block <= ?1", [expired])?;
             self.0.execute("DELETE FROM block WHERE block <= ?1", [expired])?;
-            self.0.execute("DELETE FROM vm WHERE last_block <= ?1", [expired])?;
+            self.0.execute(
+                "DELETE FROM vm WHERE last_block <= ?1 AND NOT EXISTS (SELECT 1 FROM hour WHERE vm = key)",
+                [expired],
+            )?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ const LOCK: &str = "lock";
 /// "Plim", so that another program's database is not mistaken for ours.
 const APPLICATION_ID: i32 = 0x506C_696D;
 /// What turns version 1 into 2, and so on.
-const UPGRADES: [&str; 1] = ["ALTER TABLE sample ADD COLUMN memory_gib REAL"];
+const UPGRADES: [&str; 2] = ["ALTER TABLE sample ADD COLUMN memory_gib REAL", include_str!("schema-3.sql")];
 const VERSION: i32 = 1 + UPGRADES.len() as i32;
 
 /// A state folder that cannot be used.
@@ -54,6 +54,16 @@ impl From<rusqlite::Error> for Problem {
     }
 }
 
+impl OpenError {
+    /// Whether the file is harmed, as opposed to absent, in use, out of reach or of a later release.
+    pub fn is_damage(&self) -> bool {
+        match &self.problem {
+            Problem::Store(error) => error.is_damage(),
+            problem => matches!(problem, Problem::Damaged(_)),
+        }
+    }
+}
+
 /// The sole right to add to a folder's history. The kernel releases it however the process ends.
 #[derive(Debug)]
 pub struct Lock {
@@ -75,15 +85,21 @@ impl Lock {
         };
         take().map_err(|problem| OpenError { path: folder.to_owned(), problem })
     }
+
+    /// Gives a damaged history another name, which ends in `label`, so that a new one can begin. Returns that name.
+    pub fn set_aside(&self, label: &str) -> io::Result<PathBuf> {
+        let aside = |end: &str| self.folder.join(format!("damaged-{label}.db{end}"));
+        for end in ["-wal", "-shm"] {
+            fs::rename(self.folder.join(format!("{DATABASE}{end}")), aside(end)).ok();
+        }
+        fs::rename(self.folder.join(DATABASE), aside("")).map(|()| aside(""))
+    }
 }
 
 /// Opens a file. A new one belongs to the folder's owner, so that what root seeds, the agent's own user can open.
 fn touch(folder: &Path, name: &str) -> io::Result<File> {
     match File::create_new(folder.join(name)) {
-        Ok(file) if rustix::process::geteuid().is_root() => {
-            let owner = fs::metadata(folder)?;
-            fchown(&file, Some(owner.uid()), Some(owner.gid())).map(|()| file)
-        }
+        Ok(file) => plimsoll_data::private::hand_over(&file, &folder.join(name)).map(|()| file),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => File::open(folder.join(name)),
         created => created,
     }
@@ -127,9 +143,15 @@ impl Store {
                 return Err(Problem::Missing);
             }
             let store = Self::connect(&path)?;
-            // An agent of the first release may still be writing it, so it is read as it is.
-            if store.check(step_seconds)? == 1 {
-                store.0.execute_batch("CREATE TEMP VIEW sample AS SELECT *, NULL AS memory_gib FROM main.sample")?;
+            // An agent of an earlier release may still be writing it, so it is read as it is.
+            let version = store.check(step_seconds)?;
+            if version < VERSION {
+                let memory = if version == 1 { "NULL AS memory_gib," } else { "" };
+                let view = format!("CREATE TEMP VIEW sample AS SELECT *, {memory} NULL AS pressure FROM main.sample");
+                let tables = UPGRADES[1].split_inclusive(';').filter(|statement| statement.contains("CREATE TABLE"));
+                store
+                    .0
+                    .execute_batch(&(String::from_iter(tables).replace("CREATE TABLE", "CREATE TEMP TABLE") + &view))?;
             }
             Ok(store)
         };

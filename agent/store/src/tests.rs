@@ -51,8 +51,8 @@ fn a_database_that_does_not_fit_is_refused() {
     let refusal = |step| Store::create(&Lock::take(folder.path()).unwrap(), step, "UTC").err().unwrap().to_string();
     let store = created(folder.path());
     assert!(refusal(60).contains("a step of 300 s, not 60 s"));
-    store.0.pragma_update(None, "user_version", 3).unwrap();
-    assert!(refusal(300).contains("has version 3"));
+    store.0.pragma_update(None, "user_version", 4).unwrap();
+    assert!(refusal(300).contains("has version 4"));
     store.0.pragma_update(None, "application_id", 0).unwrap();
     assert!(refusal(300).contains("not a Plimsoll database"));
 }

@@ -90,8 +90,10 @@ fn main() -> Result<()> {
     let routes = Router::new().route("/api2/json/cluster/resources", get(move || future::ready(resources(&served))));
     runtime.spawn(proxmox.serve(routes.fallback(|| async { r#"{"data": []}"# })));
 
-    let world =
-        Metered(Simulation { simulated: simulated.clone(), folder: folder.path().into(), speed: None }, metered);
+    let world = Metered(
+        Simulation { name: "bench", simulated: simulated.clone(), folder: folder.path().into(), speed: None },
+        metered,
+    );
     let (every, risk) =
         (SignedDuration::from_mins(15), Probability::saturating(plimsoll_plan::Settings::default().risk));
     let options = Options { mode: Mode::Move, power: Vec::new(), every, risk, seed: 1, forecasts: None };

@@ -107,7 +107,9 @@ impl Settings {
         self.0.cores
     }
 
-    pub(super) const fn query(self, now: Moment) -> Query {
+    /// What the sampler is asked after the step at `now`.
+    #[must_use]
+    pub const fn query(self, now: Moment) -> Query {
         let Fields { seed, steps, paths, cores, event, .. } = self.0;
         Query { seed, now, steps, paths, capacity: cores, event }
     }

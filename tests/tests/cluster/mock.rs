@@ -81,6 +81,8 @@ pub(crate) struct Pve {
     /// The nodes that each have an OSD and a monitor, for a pool of three copies that needs two.
     pub(crate) ceph: Vec<&'static str>,
     pub(crate) noout: bool,
+    /// The GiB in use on each node that uses other than 8.
+    pub(crate) used: BTreeMap<String, u64>,
     /// Of every node.
     pub(crate) uptime: u32,
     /// Answers that replace the mock's own, by path.
@@ -122,6 +124,10 @@ impl Pve {
 
     pub(crate) fn offline(&self) -> Vec<String> {
         self.nodes.iter().filter(|(_, online)| !**online).map(|(name, _)| name.clone()).collect()
+    }
+
+    fn used(&self, node: &str) -> u64 {
+        self.used.get(node).unwrap_or(&8) * GIB
     }
 
     fn is_old(&self, node: &str) -> bool {
@@ -173,7 +179,7 @@ impl Pve {
                 if online && self.lagging.get(name).is_none_or(|&left| left == 0) { "available" } else { "unknown" };
             let node =
                 json!({"id": format!("node/{name}"), "type": "node", "node": name, "status": status, "hastate": ha});
-            let size = json!({"maxcpu": 16, "maxmem": 64 * GIB, "mem": 8 * GIB});
+            let size = json!({"maxcpu": 16, "maxmem": 64 * GIB, "mem": self.used(name)});
             let storage = |(storage, shared): (&str, u8)| {
                 json!({"id": format!("storage/{name}/{storage}"), "type": "storage", "node": name, "storage": storage,
                        "shared": shared, "status": state, "disk": 200 * GIB, "maxdisk": 1000 * GIB})
@@ -359,9 +365,9 @@ impl Pve {
             ("GET", ["cluster", "config", "nodes"], []) => {
                 self.nodes.keys().map(|name| json!({"node": name, "name": name, "quorum_votes": "1"})).collect()
             }
-            ("GET", ["nodes", _, "status"], []) => json!({
+            ("GET", ["nodes", node, "status"], []) => json!({
                 "cpuinfo": {"cpus": 16, "cores": 8, "sockets": 1, "model": "AMD EPYC 7232P", "flags": FLAGS},
-                "memory": {"total": 64 * GIB, "used": 8 * GIB, "free": 56 * GIB}, "uptime": self.uptime,
+                "memory": {"total": 64 * GIB, "used": self.used(node), "free": 64 * GIB - self.used(node)}, "uptime": self.uptime,
             }),
             ("GET", ["nodes", _, "config"], []) => json!({"wakeonlan": "02:00:00:00:00:01"}),
             ("GET", ["nodes", _, "disks", "list"], ["include-partitions=1", "skipsmart=1"]) => {

@@ -42,3 +42,19 @@ tests:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 90m
         exp_samples: [{ labels: "{}", value: 5 }]
+
+  - name: memory, the spare and a failing reading each raise their alert, in their own cluster
+    interval: 1m
+    input_series:
+      - { series: 'plimsoll_pilot_host_memory_short{cluster="a",host="full"}', values: 1x30 }
+      - { series: 'plimsoll_pilot_host_memory_short{cluster="a",host="roomy"}', values: 0x30 }
+      - { series: 'plimsoll_pilot_spare_ok{cluster="a"}', values: 1x30 }
+      - { series: 'plimsoll_pilot_spare_ok{cluster="b"}', values: 0x30 }
+      - { series: 'plimsoll_pilot_reading_ok{cluster="c"}', values: 0x30 }
+    promql_expr_test:
+      - expr: count by (alertname, cluster) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="PlimsollHostShortOfMemory",cluster="a"}', value: 1 }
+          - { labels: '{alertname="PlimsollSpareLost",cluster="b"}', value: 1 }
+          - { labels: '{alertname="PlimsollPilotCannotRead",cluster="c"}', value: 1 }

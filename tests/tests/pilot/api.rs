@@ -19,7 +19,7 @@ fn answer(pilot: &Pilot, method: &str, path: &str, headers: &[(&str, &str)]) -> 
 }
 
 #[test]
-fn on_loopback_reading_is_open_and_only_the_acting_token_acts() {
+fn on_loopback_too_reading_needs_a_token_and_only_the_acting_token_acts() {
     let site = crowded();
     let pilot = Pilot::start(&site.sandbox, "");
     let [reading, acting] = [READING, ACTING].map(|token| format!("Bearer {token}"));
@@ -27,9 +27,10 @@ fn on_loopback_reading_is_open_and_only_the_acting_token_acts() {
     let (rebound, foreign) = (("host", "other.example"), ("origin", "https://other.example"));
     let (cross, form) = (("sec-fetch-site", "cross-site"), ("content-type", "application/x-www-form-urlencoded"));
     for (method, path, headers, status) in [
-        ("GET", "/", &[][..], 200),
-        ("GET", "/metrics", &[], 200),
-        ("GET", "/", &[cross, ("sec-fetch-dest", "document")], 200),
+        ("GET", "/", &[][..], 401),
+        ("GET", "/metrics", &[], 401),
+        ("GET", "/metrics", &[reading], 200),
+        ("GET", "/", &[reading, cross, ("sec-fetch-dest", "document")], 200),
         ("GET", "/", &[cross, ("sec-fetch-dest", "iframe")], 403),
         ("GET", "/v1/status", &[foreign], 403),
         ("GET", "/v1/status", &[("sec-fetch-site", "same-site")], 403),
@@ -40,8 +41,8 @@ fn on_loopback_reading_is_open_and_only_the_acting_token_acts() {
         ("POST", "/v1/pause", &[form, foreign], 403),
         ("POST", "/v1/pause", &[reading], 403),
         ("POST", "/v1/pause", &[acting, foreign], 403),
-        ("GET", "/v1/vms/none", &[], 404),
-        ("GET", "/v1/hosts/pve1?days=31", &[], 400),
+        ("GET", "/v1/vms/none", &[reading], 404),
+        ("GET", "/v1/hosts/pve1?days=31", &[reading], 400),
     ] {
         assert_eq!(answer(&pilot, method, path, headers), status, "{method} {path} {headers:?}");
     }
@@ -79,6 +80,38 @@ fn off_loopback_everything_needs_a_token_and_tls() {
     start("--listen 127.0.0.1:0 --token-file acting --act-token-file acting").fails_with("must differ");
 }
 
+#[test]
+fn replaced_tokens_and_certificates_are_taken_up() {
+    let site = crowded();
+    certify(&site.sandbox);
+    let pilot = Pilot::start(&site.sandbox, "--tls-certificate server.pem --tls-key server.key");
+    assert_eq!(pilot.post("/v1/pause").0, 200);
+    certify(&site.sandbox);
+    site.sandbox.write("acting", "another-0123456789abcdef");
+    assert_eq!(pilot.post("/v1/resume").0, 401);
+    assert_eq!(answer(&pilot, "POST", "/v1/resume", &[("authorization", "Bearer another-0123456789abcdef")]), 200);
+    site.sandbox.write("acting", "short");
+    assert_eq!(answer(&pilot, "POST", "/v1/pause", &[("authorization", "Bearer short")]), 401);
+}
+
+#[test]
+fn only_a_trusted_proxy_names_the_person() {
+    let site = crowded();
+    for (flags, named) in [("", "ana"), ("--trusted-proxy 192.0.2.1", "ana"), ("--trusted-proxy 127.0.0.1", "bo")] {
+        let pilot = Pilot::start(&site.sandbox, flags);
+        let pause = || {
+            pilot
+                .request(Method::POST, "/v1/pause")
+                .header("x-forwarded-user", "bo")
+                .json(&serde_json::json!({"by": "ana"}))
+        };
+        assert_eq!(pause().send().unwrap().status(), 401);
+        pause().bearer_auth(ACTING).send().unwrap();
+        assert_eq!(pilot.get("/v1/status")["paused"]["by"], named);
+        pilot.post("/v1/resume");
+    }
+}
+
 /// Whether `value` has exactly the shape that `schema` describes.
 fn fits(value: &Value, schema: &Value, document: &Value) -> bool {
     if let Some(target) = schema["$ref"].as_str() {
@@ -98,7 +131,9 @@ fn fits(value: &Value, schema: &Value, document: &Value) -> bool {
         Value::Object(fields) => {
             let is_described = |(name, field): (&String, &Value)| match schema["properties"].get(name) {
                 Some(described) => fits(field, described, document),
-                None => schema["additionalProperties"] == true,
+                None => {
+                    schema["additionalProperties"] == true || fits(field, &schema["additionalProperties"], document)
+                }
             };
             let mut required = schema["required"].as_array().into_iter().flatten();
             is("object")
@@ -123,7 +158,8 @@ fn every_route_answers_as_the_openapi_description_says() {
             false => (pilot.get(&filled), &route["get"]["responses"]["200"]),
             true => {
                 let (status, reply) = pilot.post(&filled);
-                assert_eq!(status, if path.ends_with("release") { 409 } else { 200 }, "{path}: {reply}");
+                let may_be_refused = ["release", "approve", "roll"].iter().any(|word| path.contains(word));
+                assert!(status == 200 || status == 409 && may_be_refused, "{path}: {reply}");
                 (reply, &document["components"]["responses"][if status == 200 { "Done" } else { "Refusal" }])
             }
         };
@@ -140,7 +176,7 @@ fn the_shipped_alerts_and_panels_rest_on_metrics_that_the_pilot_serves() {
     site.configure("[rules]\nwatts = { idle = 100, full = 300 }", |_| String::new());
     let pilot = Pilot::start(&site.sandbox, "");
     pilot.until("a cycle's end", |status| !status["next_plan"].is_null());
-    let served = pilot.request(Method::GET, "/metrics").send().unwrap().text().unwrap();
+    let served = pilot.metrics();
     for file in ["alerts.yml", "pilot-dashboard.json"] {
         let text = std::fs::read_to_string(root().join("packaging").join(file)).unwrap();
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');

@@ -9,6 +9,8 @@ use plimsoll_tests::{Sandbox, wait_for};
 use reqwest::blocking::Client;
 use serde_json::{Value, json};
 
+use crate::rig::ACTING;
+
 pub(crate) const ENTER: &str = "\u{e007}";
 
 pub(crate) struct Browser {
@@ -58,6 +60,42 @@ impl Browser {
 
     pub(crate) fn open(&self, url: &str) {
         self.ask("/url", json!({ "url": url })).unwrap();
+    }
+
+    /// Opens a page of a pilot, signed in as `name` with the acting token.
+    pub(crate) fn sign_in(&self, url: &str, name: &str) {
+        self.open(url);
+        self.click("//button[@id='unlock']");
+        self.write("//input[@name='by']", name);
+        self.write("//input[@name='secret']", &format!("{ACTING}{ENTER}"));
+        self.sees("Sign out");
+    }
+
+    /// Presses a button of the page, and confirms.
+    #[track_caller]
+    pub(crate) fn confirm(&self, verb: &str) {
+        self.click(&format!("//div[@id='page']//button[.='{verb}']"));
+        self.click("//button[@id='confirm']");
+        wait_for("the dialog to close", || {
+            (self.value("document.querySelector('dialog').open") == false).then_some(())
+        });
+    }
+
+    /// Opens a tab, and returns what [`Self::switch`] takes.
+    pub(crate) fn new_tab(&self) -> Value {
+        let tab = self.ask("/window/new", json!({"type": "tab"})).unwrap();
+        self.switch(&tab);
+        tab
+    }
+
+    pub(crate) fn switch(&self, tab: &Value) {
+        self.ask("/window", tab.clone()).unwrap();
+    }
+
+    /// Moves the mouse to a point of the screen.
+    pub(crate) fn point(&self, x: &Value, y: &Value) {
+        let mouse = json!({"type": "pointer", "id": "mouse", "actions": [{"type": "pointerMove", "x": x, "y": y}]});
+        self.ask("/actions", json!({ "actions": [mouse] })).unwrap();
     }
 
     /// Sets the width of the screen, and whether its system is dark.

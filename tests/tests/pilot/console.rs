@@ -1,6 +1,6 @@
 //! Every page and every action, in a real browser.
 
-use plimsoll_tests::{Sandbox, wait_for};
+use plimsoll_tests::Sandbox;
 use serde_json::json;
 
 use crate::browser::{Browser, ENTER};
@@ -8,19 +8,12 @@ use crate::mock::{Fate, says};
 use crate::rig::{ACTING, Pilot, READING, SCRIPT, cluster, crowded};
 use crate::server::Server;
 
-/// Presses a button of the page, and confirms.
-#[track_caller]
-fn ask(browser: &Browser, verb: &str) {
-    browser.click(&format!("//main//button[.='{verb}']"));
-    browser.click("//button[@id='confirm']");
-    wait_for("the dialog to close", || (browser.value("document.querySelector('dialog').open") == false).then_some(()));
-}
-
 #[test]
 fn every_page_and_action_works_and_a_name_stays_text() {
     let site = cluster(5, &[(SCRIPT, "pve2", 1.0), ("web", "pve1", 1.0)]).with_power();
     let (pilot, browser) = (Pilot::start(&site.sandbox, "--approve --power pve5"), Browser::start());
     pilot.plan("waiting");
+    browser.open(&format!("{}/#token={READING}", pilot.url));
     for (width, is_dark) in [(360, true), (1600, false)] {
         browser.emulate(width, is_dark);
         for (path, text) in [
@@ -30,6 +23,10 @@ fn every_page_and_action_works_and_a_name_stays_text() {
             ("/vms/qemu%2F100?days=7", "90 % of forecasts"),
             ("/hosts/pve2", SCRIPT),
             ("/log", "waits for approval"),
+            ("/capacity", "How many hosts?"),
+            ("/report", "Peak CPU demand"),
+            ("/contention", "no CPU contention"),
+            ("/maintenance", "Start a roll"),
         ] {
             browser.open(&format!("{}{path}", pilot.url));
             browser.sees(text);
@@ -48,40 +45,43 @@ fn every_page_and_action_works_and_a_name_stays_text() {
     browser.write("//main//button[.='Pause']", ENTER);
     browser.press(&format!("{SCRIPT}\u{e004}ana\u{e004}{ACTING}{ENTER}"));
     browser.sees(&format!("asked by ana ({SCRIPT})"));
-    ask(&browser, "Resume");
-    ask(&browser, "Reject");
+    browser.confirm("Resume");
+    browser.confirm("Reject");
     browser.click("//nav/a[.='Plan']");
     browser.sees("Rejected by ana");
-    ask(&browser, "Approve");
+    browser.confirm("Plan now");
+    browser.confirm("Approve");
     pilot.plan("done");
-    ask(&browser, "Plan now");
+    browser.confirm("Plan now");
     browser.click("//nav/a[.='Cluster']");
     browser.sees("1 asleep");
-    ask(&browser, "Wake all");
+    browser.confirm("Wake all");
     browser.sees("Switched on pve5");
 
     site.pve().vm(SCRIPT).fate = Fate::HaFails;
-    browser.click("//a[@href='/hosts/pve2']");
-    ask(&browser, "Enter maintenance");
+    browser.click("//a[@href='hosts/pve2']");
+    browser.confirm("Enter maintenance");
     browser.click("//nav/a[starts-with(., 'Plan')]");
     browser.sees(&format!("Move {SCRIPT} from pve2"));
-    ask(&browser, "Approve");
+    browser.confirm("Approve");
     browser.sees(&format!("{SCRIPT} is held after a failed move"));
     pilot.until("the cycle's end", |status| {
         status["plan"]["stage"] != "running" && status["plan"]["stage"] != "stopped"
     });
-    ask(&browser, "Release");
+    browser.confirm("Release");
     browser.open(&format!("{}/hosts/pve2", pilot.url));
-    ask(&browser, "Exit maintenance");
+    browser.confirm("Exit maintenance");
     browser.click("//nav/a[.='Log']");
     ["pve2 is back in service", "may move again", "Failed to move", "By ana"]
         .into_iter()
         .for_each(|text| browser.sees(text));
     says(&site.changes().join(", "), &["shut down pve5, wake pve5, move <script>"]);
-    assert_eq!(browser.complaints(), [""; 0]);
+    // Each page is first asked for without the token, which only its script has.
+    assert_eq!(Vec::from_iter(browser.complaints().into_iter().filter(|it| !it.contains("401"))), [""; 0]);
 
     drop(pilot);
     browser.sees("The pilot does not answer");
+    assert_eq!(browser.value("document.title"), "The pilot does not answer · Plimsoll");
 }
 
 #[test]
@@ -89,10 +89,7 @@ fn another_sites_page_can_neither_read_nor_act() {
     let (site, elsewhere) = (crowded(), Server::start(|_| (200, json!("another site"))));
     let (pilot, browser) = (Pilot::start(&site.sandbox, ""), Browser::start());
     let url = &pilot.url;
-    browser.open(url);
-    browser.click("//button[@id='account']");
-    browser.write("//input[@name='secret']", &format!("{ACTING}{ENTER}"));
-    browser.sees("Sign out");
+    browser.sign_in(url, "ana");
 
     browser.open(&elsewhere.url());
     assert_eq!(browser.value(&format!("fetch('{url}/v1/status').then(() => 'read', () => 'refused')")), "refused");
@@ -101,7 +98,7 @@ fn another_sites_page_can_neither_read_nor_act() {
     browser.sees("another site may not");
     assert!(pilot.get("/v1/status")["paused"].is_null());
 
-    // Under a rebound name the console is locked, as it is off loopback. The reading token opens it, and cannot act.
+    // Under a rebound name the console is locked again. The reading token opens it, and cannot act.
     browser.open(&url.replace("127.0.0.1", "other.example"));
     browser.sees("This console needs a token");
     assert_eq!(browser.value("fetch('/v1/status').then((reply) => reply.status)"), 401);
@@ -119,9 +116,13 @@ fn the_demo_says_that_it_is_simulated_and_needs_no_token() {
     let (demo, browser) = (Pilot::run(&sandbox, "demo --live --listen 127.0.0.1:0"), Browser::start());
     browser.open(&demo.url);
     browser.sees("Simulated.");
-    browser.click("//a[@href='/hosts/host-3']");
-    ask(&browser, "Enter maintenance");
+    browser.click("//a[@href='hosts/host-3']");
+    browser.confirm("Enter maintenance");
     demo.until("an empty host", |status| status["hosts"][2]["vms"] == 0);
-    browser.sees("It has none");
+    browser.sees("host-3 is safe to reboot");
+    browser.click("//nav/a[.='All clusters']");
+    browser.click("//a[.='everyday']");
+    browser.sees("node-4");
+    assert_eq!(browser.value("document.body.innerText.includes('Saved so far')"), false);
     assert_eq!(browser.complaints(), [""; 0]);
 }

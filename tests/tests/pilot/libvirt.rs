@@ -1,8 +1,8 @@
 //! Two real libvirt daemons with QEMU guests, and no agent.
 
 use jiff::Timestamp;
-use plimsoll_tests::Sandbox;
 use plimsoll_tests::libvirt::{Lab, Load};
+use plimsoll_tests::{Sandbox, wait_for};
 use serde_json::Value;
 
 use crate::mock::says;
@@ -45,4 +45,18 @@ fn three_commands_lead_to_a_plan_and_saturation_to_a_migration() {
     eprintln!("the migration began {} s after the guests began to spin", took.as_secs());
     assert!((50..=120).contains(&took.as_secs()), "{took:#}");
     assert_eq!([h1, h2].map(|host| host.guests().len()), [1, 1]);
+
+    let [stayed, moved] = ["h1", "h2"].map(|host| {
+        let found =
+            wait_for(host, || Some(pilot.get(&format!("/v1/vms?q={host}"))).filter(|found| found["total"] == 1));
+        found["vms"][0].clone()
+    });
+    let at = saturated + took - jiff::SignedDuration::from_secs(20);
+    let answer =
+        sandbox.run(&format!("why {} --cluster cluster.toml --at {at}", stayed["id"].as_str().unwrap())).succeeds();
+    let neighbour = moved["name"].as_str().unwrap();
+    says(
+        &answer,
+        &["It was CPU contention", &format!("{neighbour} used the most"), &format!("Moved {neighbour} from h1")],
+    );
 }

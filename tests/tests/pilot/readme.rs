@@ -23,7 +23,9 @@ fn the_readmes_lines_lead_from_one_address_to_an_approved_move() {
     };
     let readme = std::fs::read_to_string(root().join("README.md")).unwrap().replace("https://pve1:8006", &url);
     let lines = readme.lines().filter_map(|line| line.strip_prefix("plimsoll ")?.split('#').next());
-    let lines: Vec<&str> = lines.filter(|line| line.contains("live.toml")).collect();
+    let lines: Vec<&str> = lines
+        .filter(|line| line.contains("live.toml") && !line.contains("vcenter") && !line.contains("qemu+"))
+        .collect();
     let [init, import, size, watch, approve] = lines[..] else { panic!("the README has other steps: {lines:?}") };
 
     // The token has just the rights that `init` tells the reader to grant.

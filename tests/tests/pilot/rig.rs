@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,7 +12,7 @@ use reqwest::blocking::RequestBuilder;
 use serde_json::{Value, json};
 
 use crate::mock::{Pve, Site};
-use crate::server::Running;
+use crate::server::{Running, Server};
 
 pub(crate) const READING: &str = "reading-0123456789abcdef";
 pub(crate) const ACTING: &str = "acting-0123456789abcdef";
@@ -21,6 +22,7 @@ pub(crate) const SCRIPT: &str = "<script>alert(1)</script>\"'><img src=x onerror
 pub(crate) struct Pilot<'a> {
     sandbox: &'a Sandbox,
     pub(crate) url: String,
+    reading: String,
     _process: Running,
 }
 
@@ -46,7 +48,10 @@ impl<'a> Pilot<'a> {
             assert!(process.0.try_wait().unwrap().is_none(), "{log}");
             Some(log.split_once("console at ")?.1.split_once("/\n")?.0.replace("0.0.0.0", "127.0.0.1"))
         });
-        Self { sandbox, url, _process: process }
+        let own = || Some(sandbox.read("pilot.log").split_once("#token=")?.1.split_once('\n')?.0.to_owned());
+        let makes_its_own = line.starts_with("pilot") && !line.contains(" --token-file");
+        let reading = if makes_its_own { wait_for("the link", own) } else { READING.into() };
+        Self { sandbox, url, reading, _process: process }
     }
 
     pub(crate) fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -57,7 +62,14 @@ impl<'a> Pilot<'a> {
 
     #[track_caller]
     pub(crate) fn get(&self, path: &str) -> Value {
-        self.request(Method::GET, path).bearer_auth(READING).send().unwrap().error_for_status().unwrap().json().unwrap()
+        self.request(Method::GET, path)
+            .bearer_auth(&self.reading)
+            .send()
+            .unwrap()
+            .error_for_status()
+            .unwrap()
+            .json()
+            .unwrap()
     }
 
     /// Asks as ana, with the acting token.
@@ -75,6 +87,18 @@ impl<'a> Pilot<'a> {
         })
     }
 
+    /// The notice with this cause, once there is one.
+    #[track_caller]
+    pub(crate) fn notice(&self, cause: &str) -> Value {
+        let find =
+            |status: &Value| status["attention"].as_array().unwrap().iter().find(|it| it["cause"] == cause).cloned();
+        find(&self.until(cause, |status| find(status).is_some())).unwrap()
+    }
+
+    pub(crate) fn metrics(&self) -> String {
+        self.request(Method::GET, "/metrics").bearer_auth(&self.reading).send().unwrap().text().unwrap()
+    }
+
     /// The id of the plan, once it has come to this stage.
     #[track_caller]
     pub(crate) fn plan(&self, stage: &str) -> String {
@@ -87,6 +111,27 @@ impl Drop for Pilot<'_> {
         if std::thread::panicking() {
             eprintln!("{}", fs::read_to_string(self.sandbox.path("pilot.log")).unwrap_or_default());
         }
+    }
+}
+
+/// A webhook's receiver, whose address is in the file `hook`.
+pub(crate) struct Receiver(Arc<Mutex<String>>, #[allow(dead_code, reason = "it serves while it is kept")] Server);
+
+impl Receiver {
+    pub(crate) fn start(sandbox: &Sandbox) -> Self {
+        let heard = Arc::new(Mutex::new(String::new()));
+        let told = Arc::clone(&heard);
+        let server = Server::start(move |call| {
+            told.lock().unwrap().push_str(serde_json::from_str::<Value>(&call.body).unwrap()["text"].as_str().unwrap());
+            (200, json!("ok"))
+        });
+        sandbox.write("hook", format!("{}/hooks/secret", server.url()));
+        Self(heard, server)
+    }
+
+    #[track_caller]
+    pub(crate) fn hears(&self, news: &str) {
+        wait_for(news, || self.0.lock().unwrap().contains(news).then_some(()));
     }
 }
 

@@ -1,15 +1,13 @@
 //! What outlives a kill, what goes on during a migration, and who is told.
 
 use std::net::TcpListener;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use plimsoll_tests::wait_for;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::mock::{Fate, says};
-use crate::rig::{Pilot, cluster, crowded};
-use crate::server::Server;
+use crate::rig::{Pilot, Receiver, cluster, crowded};
 
 #[test]
 fn a_kill_loses_no_sample_pause_or_maintenance() {
@@ -52,9 +50,10 @@ fn a_verdict_outlives_a_kill_and_the_console_goes_on_during_the_migration() {
     drop(pilot);
 
     let pilot = Pilot::start(&site.sandbox, "--approve");
-    assert_eq!(pilot.until("a new plan", |status| !status["next_plan"].is_null())["plan"]["stage"], "rejected");
-    assert_eq!(site.changes(), [""; 0]);
-    assert_eq!(pilot.post(&format!("/v1/plans/{id}/approve")).0, 200);
+    assert!(pilot.until("a new plan", |status| !status["next_plan"].is_null())["plan"].is_null());
+    assert_eq!((pilot.post(&format!("/v1/plans/{id}/approve")).0, site.changes().len()), (409, 0));
+    pilot.post("/v1/plans");
+    assert_eq!(pilot.post(&format!("/v1/plans/{}/approve", pilot.plan("waiting"))).0, 200);
     drop(pilot);
 
     let pilot = Pilot::start(&site.sandbox, "--approve");
@@ -80,14 +79,9 @@ fn an_approved_plan_is_checked_again() {
 
 #[test]
 fn a_webhook_hears_of_waiting_plans_power_and_failures_and_a_pause_blocks_no_wake() {
-    let (site, heard) = (cluster(5, &[("web", "pve1", 1.0)]).with_power(), Arc::new(Mutex::new(String::new())));
-    let told = Arc::clone(&heard);
-    let receiver = Server::start(move |call| {
-        told.lock().unwrap().push_str(serde_json::from_str::<Value>(&call.body).unwrap()["text"].as_str().unwrap());
-        (200, json!("ok"))
-    });
-    let hears = |news: &str| wait_for(news, || heard.lock().unwrap().contains(news).then_some(()));
-    site.sandbox.write("hook", format!("{}/hooks/secret", receiver.url()));
+    let site = cluster(5, &[("web", "pve1", 1.0)]).with_power();
+    let receiver = Receiver::start(&site.sandbox);
+    let hears = |news: &str| receiver.hears(news);
     let pilot = Pilot::start(&site.sandbox, "--approve --power pve5 --webhook-file hook");
     hears("waits for approval: switch off pve5");
     pilot.post(&format!("/v1/plans/{}/approve", pilot.plan("waiting")));

@@ -122,8 +122,11 @@ impl<'a> View<'a> {
         }
         if !without.is_empty() && site.history_folder().exists() {
             let with_models = (step, zone) == ours;
-            site.read_store(&without, &mut series, with_models)
-                .map_err(|error| PlanError::Forecasts(error.to_string()))?;
+            if let Err(error) = site.read_store(&without, &mut series, with_models) {
+                notes.push(format!(
+                    "the pilot's history cannot be read, so VMs are judged by their present load: {error}"
+                ));
+            }
             notes.extend((!with_models).then(|| {
                 format!(
                     "VMs on hosts with no agent are judged by their history alone: the pilot's models have a step of {} s \

@@ -50,6 +50,8 @@ pub struct Request<'a> {
     pub present: Option<&'a BTreeMap<String, f64>>,
     /// The hosts that have been saturated for that minute.
     pub urgent: &'a [String],
+    /// Whether it may take the steps that nothing forces: packing, sharing the load and switching off.
+    pub packs: bool,
 }
 
 /// Forecasts from files.
@@ -101,6 +103,7 @@ impl Default for Request<'_> {
             recorded: None,
             present: None,
             urgent: &[],
+            packs: true,
         }
     }
 }
@@ -120,7 +123,7 @@ impl Request<'_> {
         match (self.homes, self.keep) {
             (Some(_), _) => Goal::Maintain,
             (_, Some(hosts)) => Goal::Keep(hosts),
-            _ if is_pressing || is_rolling => Goal::Relieve,
+            _ if is_pressing || is_rolling || !self.packs => Goal::Relieve,
             _ => Goal::Pack,
         }
     }

@@ -1,5 +1,6 @@
 //! Turns the planner's answer, which has ids and typed reasons, into a plan file with names and sentences.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use plimsoll_core::contention::Ready;
@@ -11,9 +12,9 @@ use plimsoll_plan::{
 use plimsoll_site::{PowerState, Route, one_line};
 
 use super::Request;
-use crate::Problem;
-use crate::plan::{Change, HostView, Plan, Resident, Sampling, Step, Wait};
+use crate::plan::{Change, HostView, NOT_NEEDED, Plan, Resident, Sampling, Step, Wait};
 use crate::stored::VERSION;
+use crate::{Problem, Reserve};
 
 /// `path` is the cluster file's.
 pub(super) fn plan(snapshot: &Snapshot, answer: &planner::Plan, path: &Path, request: Request) -> Plan {
@@ -32,7 +33,30 @@ pub(super) fn plan(snapshot: &Snapshot, answer: &planner::Plan, path: &Path, req
         hosts: fleet.hosts.ids().map(|host| view(snapshot, &before, answer, host)).collect(),
         drain: request.drain.to_vec(),
         emptying: packed.map(|host| fleet.hosts[host].name.clone()),
+        reserve: reserve(snapshot, &before),
     }
+}
+
+fn reserve(snapshot: &Snapshot, at: &Placement) -> Option<Reserve> {
+    let (fleet, [found]) = (snapshot.fleet, <[_; 1]>::try_from(snapshot.reserves()).ok()?);
+    let by_host = |guests: &BTreeSet<GuestId>| {
+        let mut names = BTreeMap::<String, Vec<String>>::new();
+        for (&guest, host) in guests.iter().filter_map(|guest| Some((guest, at.host_of(*guest)?))) {
+            names.entry(fleet.hosts[host].name.clone()).or_default().push(fleet.guests[guest].name.clone());
+        }
+        names
+    };
+    let is_short = |&host: &HostId| snapshot.status.hosts[host].memory_free_gib.is_some_and(|free| free < 0.0);
+    let tenths = |amount: f64| (10.0 * amount).floor() / 10.0;
+    Some(Reserve {
+        spare_hosts: fleet.spare_hosts,
+        lack: found.lack.map(|lack| one_line(&lack.words(snapshot))),
+        stranded: by_host(&found.unprotected.stranded),
+        exempt: by_host(&found.unprotected.exempt),
+        memory_gib: found.memory_gib.map(tenths),
+        cores: tenths(found.cores),
+        short_of_memory: fleet.hosts.ids().filter(is_short).map(|host| fleet.hosts[host].name.clone()).collect(),
+    })
 }
 
 fn change(risk: planner::Change) -> Change {
@@ -44,7 +68,7 @@ fn named(snapshot: &Snapshot, step: &planner::Step) -> Option<Step> {
     let name = |host: HostId| snapshot.fleet.hosts[host].name.clone();
     Some(match *step {
         planner::Step::Wake { host, reason } => Step::Wake { host: name(host), reason: reason.to_string() },
-        planner::Step::Sleep { host } => Step::Sleep { host: name(host), reason: "it is empty and not needed".into() },
+        planner::Step::Sleep { host } => Step::Sleep { host: name(host), reason: NOT_NEEDED.into() },
         planner::Step::Place { .. } => return None,
         planner::Step::Move(planner::Move { guest, from, to, reason, from_risk, to_risk, ready }) => {
             let guest = &snapshot.fleet.guests[guest];
@@ -121,16 +145,25 @@ fn problems(snapshot: &Snapshot, answer: &planner::Plan) -> Vec<Problem> {
         Rule::Maintenance => unmet.subject.host().is_some_and(is_excused),
         _ => is_price_of_maintenance(snapshot, unmet),
     };
-    problems.extend(answer.unmet.iter().filter(|unmet| !is_expected(unmet)).map(|unmet| unmet.words(snapshot).into()));
-    problems.extend(answer.obstacles.iter().map(|obstacle| obstacle.words(snapshot).into()));
+    let problem =
+        |rule: Rule, host: Option<HostId>, said: String| Problem::Rule { rule, host: host.map(name).cloned(), said };
+    let unmet = answer.unmet.iter().filter(|unmet| !is_expected(unmet));
+    problems.extend(unmet.map(|unmet| problem(unmet.rule(), unmet.subject.host(), unmet.words(snapshot))));
+    for obstacle in &answer.obstacles {
+        // It belongs with the rule that it keeps from being met.
+        let host = obstacle.subject.guest().and_then(|guest| status.guests[guest].location.host());
+        let unmet = answer.unmet.iter().find(|unmet| host.is_some() && unmet.subject.host() == host);
+        problems.push(problem(unmet.unwrap_or(obstacle).rule(), host, obstacle.words(snapshot)));
+    }
     let has_reserves = !answer.idle.is_empty() || status.hosts.iter().any(|host| host.power == PowerState::Asleep);
     let cause = if has_reserves { "" } else { "short of capacity: " };
     for (host, why) in &answer.overloaded {
-        problems.push(format!("{cause}{} stays above the risk limit, as {}", name(*host), why.words(snapshot)).into());
+        let said = format!("{cause}{} stays above the risk limit, as {}", name(*host), why.words(snapshot));
+        problems.push(problem(Rule::Cpu, Some(*host), said));
     }
     let undrained = answer.blockers.iter().filter(|(host, _)| status.hosts[*host].is_draining() && !is_excused(*host));
     for &(host, ref blocker) in undrained {
-        problems.push(not_emptied(snapshot, host, blocker).into());
+        problems.push(problem(Rule::Maintenance, Some(host), not_emptied(snapshot, host, blocker)));
         let lacks_memory = |(guest, why): &&(GuestId, Violation)| {
             why.rule() == Rule::Memory && status.guests[*guest].location.host() == Some(host)
         };

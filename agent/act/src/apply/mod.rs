@@ -13,7 +13,7 @@ mod sleeping;
 mod tests;
 mod waking;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use plimsoll_site::{DriverError, Emptying, Event, Examine, Finding, Standing, Survey};
 use serde_json::json;
 
@@ -101,6 +101,12 @@ impl<'a> Session<'a> {
             site.keep_a_copy();
         }
         Ok(Self::with(site, ledger, report))
+    }
+
+    /// The same, after up to a minute's wait. The pilot holds that right for a moment whenever it plans.
+    pub fn await_turn(site: &'a Site, report: &'a dyn Fn(&str)) -> Result<Self, ApplyError> {
+        let attempt = |_| Some(Self::open(site, report)).filter(|session| !matches!(session, Err(ApplyError::Busy)));
+        site.poll(SignedDuration::from_mins(1), attempt).unwrap_or(Err(ApplyError::Busy))
     }
 
     pub(crate) fn with(site: &'a Site, ledger: Ledger, report: &'a dyn Fn(&str)) -> Self {

@@ -108,7 +108,8 @@ impl Session<'_> {
             Outcome::Done if is_forced => drop(state.moved.remove(&vm)),
             Outcome::Done => {
                 state.homes.retain(|id, home| *id != vm || home.host != route.to);
-                state.moved.insert(vm, now);
+                let before = state.moved.insert(vm.clone(), now);
+                state.moved_before.extend(before.map(|before| (vm, before)));
             }
             Outcome::NotStarted => drop(state.handovers.remove(&vm)),
             // The hand-over stays entered, in case the VM lands late.

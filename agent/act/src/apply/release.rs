@@ -6,6 +6,16 @@ use serde_json::json;
 use super::{ApplyError, Session};
 
 impl Session<'_> {
+    /// Ends the hold that a wake has put on every host. Returns false if there was none.
+    pub fn let_hosts_sleep(&mut self) -> Result<bool, ApplyError> {
+        let was_held = self.ledger.state.all_on_until.take().is_some_and(|until| until > self.now());
+        self.ledger.save()?;
+        if was_held {
+            self.site.note(Event::Released, self.by.as_deref().unwrap_or_default(), "Hosts may be switched off again");
+        }
+        Ok(was_held)
+    }
+
     /// Lifts the holds on the VMs and hosts of these names or ids, or on none of them if one is not held.
     pub fn release(&mut self, names: &[String]) -> Result<(), ApplyError> {
         self.settle()?;
@@ -19,6 +29,7 @@ impl Session<'_> {
                 if survey.guests.iter().any(|guest| guest.id == *id && guest.migrating) {
                     return Err(ApplyError::Release(format!("{name} is still migrating")));
                 }
+                let name = survey.guests.iter().find(|guest| guest.id == *id).map_or(name, |guest| &guest.name);
                 lifted.extend(state.quarantine.remove(id).map(|_| format!("{name} may move again")));
                 lifted.extend(state.handovers.remove(id).map(|_| format!("the last move of {name} counts as settled")));
             }

@@ -104,11 +104,13 @@ impl Folder {
 
     /// The last `bytes` of the decision log.
     pub(crate) fn log_tail(&self, bytes: u64) -> Result<Vec<u8>, FileError> {
-        let path = self.path.join(DECISIONS);
-        match self.volume.tail(&path, bytes) {
+        let tail = |path: PathBuf, bytes| match self.volume.tail(&path, bytes) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
             tail => tail.map_err(FileError::opening(&path)),
-        }
+        };
+        let path = self.path.join(DECISIONS);
+        let newer = tail(path.clone(), bytes)?;
+        Ok([tail(volume::earlier(&path), bytes - newer.len() as u64)?, newer].concat())
     }
 }
 

@@ -2,8 +2,9 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use plimsoll_data::private;
 use plimsoll_site::{Lock, Volume};
 
 use crate::stored;
@@ -28,13 +29,12 @@ pub(crate) fn try_lock(file: File) -> io::Result<Option<Lock>> {
     }
 }
 
-fn make_folder(file: &Path) -> io::Result<()> {
-    file.parent().map_or(Ok(()), fs::create_dir_all)
-}
+/// A log of this size is set aside, in the place of the one that was before.
+const MOST_LOG_BYTES: u64 = 32 << 20;
 
-fn create(path: &Path) -> io::Result<File> {
-    make_folder(path)?;
-    File::options().create(true).append(true).open(path)
+/// Where the lines before those of a log are.
+pub(crate) fn earlier(log: &Path) -> PathBuf {
+    log.with_added_extension("1")
 }
 
 impl Volume for Disk {
@@ -50,20 +50,22 @@ impl Volume for Disk {
     }
 
     fn replace(&self, path: &Path, text: &str) -> io::Result<()> {
-        make_folder(path)?;
-        plimsoll_data::write_atomic(path, text)
+        private::write(path, text)
     }
 
     fn append(&self, path: &Path, line: &str) -> io::Result<()> {
-        create(path)?.write_all(line.as_bytes())
+        if path.metadata().is_ok_and(|log| log.len() > MOST_LOG_BYTES) {
+            fs::rename(path, earlier(path))?;
+        }
+        private::open(path)?.write_all(line.as_bytes())
     }
 
     fn lock(&self, path: &Path) -> io::Result<Option<Lock>> {
-        try_lock(create(path)?)
+        try_lock(private::open(path)?)
     }
 
     fn share(&self, path: &Path) -> io::Result<Lock> {
-        let file = create(path)?;
+        let file = private::open(path)?;
         file.lock_shared()?;
         Ok(Box::new(Locked(file)))
     }

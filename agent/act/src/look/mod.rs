@@ -7,15 +7,18 @@ use std::path::{self, Path};
 
 use jiff::Timestamp;
 use plimsoll_data::Cluster;
+use plimsoll_data::cluster::part;
 use plimsoll_drivers::agents::LiveAgents;
 use plimsoll_plan::Sources;
 use plimsoll_site::{DriverError, Examine, Standing, Survey};
 
-pub use self::place::{Newcomer, PlaceError};
 use self::saved::Saved;
 use crate::advice::{View, require_an_answer};
+use crate::ledger::Folder;
 use crate::site::{self, Site};
 use crate::{FileError, Plan, PlanError, Request, SiteError};
+
+pub use self::place::{Newcomer, PlaceError};
 
 /// What is to say who is where.
 #[derive(Clone, Copy, Debug)]
@@ -58,11 +61,18 @@ impl Look {
         // A cluster file that comes through a pipe has no place of its own.
         let path =
             site::resolve(path).or_else(|error| path::absolute(path).ok().filter(|it| it.exists()).ok_or(error))?;
-        let mut site = Site::anyway(&path, plimsoll_drivers::load(&path).map_err(SiteError::from)?);
+        Self::at(Site::anyway(&path, plimsoll_drivers::load(&path).map_err(SiteError::from)?), source)
+    }
+
+    /// The same for a site that is open.
+    pub fn at(mut site: Site, source: Source) -> Result<Self, LookError> {
         if site.cluster.hosts.is_empty() {
-            return Err(FileError::Content { path, problem: "it lists no [[host]]".into() }.into());
+            return Err(FileError::Content { path: site.path, problem: "it lists no [[host]]".into() }.into());
         }
         let (mut standing, mut now) = (site.folder.state()?, site.now());
+        for name in plimsoll_drivers::parts(&site.cluster) {
+            standing.join(Folder::on_disk(site::state_dir(&part::join(&site.path, name), &site.cluster)).state()?);
+        }
         standing.follow_clock(site.clock.boot());
         standing.expire(&site.limits, now);
         let survey = match source {

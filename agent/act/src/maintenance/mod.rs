@@ -17,7 +17,7 @@ use plimsoll_site::DriverError;
 
 pub use self::command::Failure;
 pub use self::moves::{Homecoming, Vacancy};
-pub use self::rehearsal::{Rehearsal, Wave};
+pub use self::rehearsal::{Foresight, Rehearsal, Wave};
 pub use self::roll::{Course, Job, Roll, Stage, Turn, Word};
 pub use self::roller::Roller;
 pub use self::window::Window;

@@ -95,11 +95,24 @@ impl Site {
             }
         }
         session.ledger.save_if_possible();
-        Ok(Vacancy { moved, ..self.vacancy(host, &plan)? })
+        Ok(Vacancy { moved, ..self.sealed(self.vacancy(host, &plan)?) })
+    }
+
+    /// Puts a host that has been found empty in the hypervisor's own maintenance mode, where there is one.
+    #[must_use]
+    pub fn sealed(&self, mut vacancy: Vacancy) -> Vacancy {
+        if vacancy.safe_to_reboot
+            && vacancy.state == PowerState::On
+            && let Err(error) = self.hypervisor.seal(&vacancy.host, true)
+        {
+            vacancy.safe_to_reboot = false;
+            vacancy.hazards.push(format!("its maintenance mode could not be entered: {error}"));
+        }
+        vacancy
     }
 
     /// Takes a fresh look at a host. `plan` knows why its guests stay.
-    pub(super) fn vacancy(&self, host: &String, plan: &Plan) -> Result<Vacancy, MaintenanceError> {
+    pub fn vacancy(&self, host: &String, plan: &Plan) -> Result<Vacancy, MaintenanceError> {
         let mut standing = self.folder.state()?;
         let survey = self.survey(Examine::Host(host), &mut standing)?;
         let view = plan.hosts.iter().find(|view| view.name == *host).expect("a plan shows every host");

@@ -42,7 +42,32 @@ pub struct Wave {
     pub minutes: f64,
 }
 
+/// What putting one host in maintenance would come to.
+#[derive(Clone, Debug, Serialize)]
+pub struct Foresight {
+    /// How many moves it takes.
+    pub moves: usize,
+    /// The guests that could not leave, each with the reason.
+    pub staying: Vec<Resident>,
+    /// What the cluster would lose without the host.
+    pub hazards: Vec<String>,
+}
+
 impl Site {
+    /// Tries the maintenance of one host, beside those that are in maintenance already.
+    pub fn foresee(&self, host: &String, request: Request) -> Result<Foresight, MaintenanceError> {
+        self.require_host(host)?;
+        let (mut state, hosts) = (self.folder.state()?, std::slice::from_ref(host));
+        let survey = self.survey(Examine::All, &mut state)?;
+        let (wave, ..) = self.try_wave(&survey, &state, hosts, &Job::default(), request)?;
+        let hazards = if survey.up(host).is_some() { self.hazards(&survey, &state, hosts, true)? } else { Vec::new() };
+        Ok(Foresight {
+            moves: wave.moves.len(),
+            staying: wave.staying,
+            hazards: hazards.iter().map(ToString::to_string).collect(),
+        })
+    }
+
     /// Goes through a roll over `hosts`, or over all that are in service. The host that we run on comes last.
     pub fn rehearse(&self, hosts: &[String], job: &Job, request: Request) -> Result<Rehearsal, MaintenanceError> {
         hosts.iter().try_for_each(|host| self.require_host(host))?;

@@ -119,6 +119,9 @@ impl Stored for Roll {
 }
 
 impl Job {
+    /// How long a host may take to be well again, unless the operator says.
+    pub const USUAL_WAIT_MINUTES: f64 = 60.0;
+
     /// What is to be said against each guest that would stay on a host, and was not named.
     pub(super) fn strays(&self, host: &str, staying: &[Resident]) -> Vec<String> {
         let is_stray = |guest: &&Resident| !self.leave.iter().any(|word| *word == guest.id || *word == guest.name);

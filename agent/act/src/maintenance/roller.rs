@@ -142,7 +142,7 @@ impl<'a> Roller<'a> {
         }
         let uptimes = Vec::from_iter(hosts.iter().map(|host| site.hypervisor.uptime(host)));
         for host in hosts {
-            let vacancy = site.vacancy(host, &plan)?;
+            let vacancy = site.sealed(site.vacancy(host, &plan)?);
             let blockers = [roll.job.strays(host, &vacancy.staying), vacancy.hazards].concat();
             if !blockers.is_empty() || !site.in_maintenance(host, &site.folder.state()?) {
                 return Err(MaintenanceError::Refused(format!("{host} was not handed over: {}", joined(blockers))));

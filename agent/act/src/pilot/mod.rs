@@ -5,11 +5,11 @@ mod record;
 use std::fs::File;
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_site::{Bar, Event, Examine, Finding, Hold, Lock, Obstacle, Orders, Standing, Survey};
+use plimsoll_site::{Bar, Event, Examine, Finding, Hold, Lock, Obstacle, Standing, Survey};
 use serde_json::json;
 
 use crate::check::Need;
-use crate::ledger::{Ledger, ORDERS, try_lock};
+use crate::ledger::{Ledger, try_lock};
 use crate::plan::Plan;
 use crate::state::{Progress, StateFile};
 use crate::{ApplyError, FileError, PlanError, Problem, Request, Session, Site, SiteError};
@@ -102,9 +102,25 @@ impl Pilot {
     /// If the plan is turned down or the pilot is paused, its wakes still go ahead. A pilot that only logs does nothing.
     /// It ends early, and well, once `go_on` says no. That is asked before each move and shutdown.
     pub fn carry_out(&mut self, plan: &Plan, by: &str, go_on: &dyn Fn() -> bool) -> Result<(), PilotError> {
-        match self.act(plan, by, go_on) {
+        // A rule may have been added since the plan was made. Waking needs none.
+        let is_checked = plan.wakes().steps.len() < plan.steps.len();
+        match if is_checked { self.reload() } else { Ok(()) }.and_then(|()| self.act(plan, by, go_on)) {
             result @ (Ok(()) | Err(PilotError::Apply(ApplyError::Paused))) => result,
             failure => self.count(failure),
+        }
+    }
+
+    /// The cluster, as its file was at the last plan.
+    #[must_use]
+    pub fn site(&self) -> &Site {
+        &self.site
+    }
+
+    /// Writes the state again if its folder has been lost.
+    pub fn restore(&mut self) {
+        if self.acts && self.memory.is_some() && matches!(self.site.folder.state_file(), Ok(None)) {
+            self.claim().ok();
+            open(&self.site, self.memory.as_ref()).ok();
         }
     }
 
@@ -129,6 +145,8 @@ impl Pilot {
         self.record.cycles[usize::from(result.is_err())] += 1;
         match &result {
             Ok(_) => self.record.last_success = Some(self.site.now()),
+            // It is tried again, and the other run logs what it does.
+            Err(PilotError::Apply(ApplyError::Busy)) => {}
             Err(error) => self.site.note(Event::Error, PILOT, &error.to_string()),
         }
         let on_file = || self.site.folder.state().ok().map(|state| state.quarantine.len());
@@ -294,9 +312,7 @@ fn open<'a>(site: &'a Site, memory: Option<&StateFile>) -> Result<Session<'a>, A
     let mut session = Session::open(site, &report)?;
     if let Some(memory) = memory.filter(|memory| !session.ledger.is_on_file() && **memory != StateFile::default()) {
         tracing::warn!("the state in {} is gone; writing it again", site.folder.path.display());
-        if site.folder.read::<Orders>(ORDERS)?.is_none() {
-            site.folder.write(ORDERS, &memory.standing.orders)?;
-        }
+        site.restore_orders(&memory.standing.orders)?;
         session.ledger.state = memory.standing.clone().under(site.folder.orders()?);
         session.ledger.journal.clone_from(&memory.journal);
         session.ledger.save_if_possible();

@@ -54,11 +54,6 @@ impl Record {
             })
         });
         page.gauges("pilot_host_state", "1 for the state that the last plan found a host in.", states);
-        let risks = plan
-            .hosts
-            .iter()
-            .filter_map(|host| Some((vec![label("host", &host.name)], host.risk.before?.get().into())));
-        page.gauges("pilot_host_risk_ratio", "A host's risk as the last plan found it.", risks);
         page
     }
 }

@@ -23,6 +23,9 @@ pub struct Acting {
     pub state_dir: Option<PathBuf>,
     /// The host that Plimsoll runs on, where host names do not tell. Empty if it runs on none of them.
     pub runs_on: Option<String>,
+    /// Hosts of the hypervisor that this file leaves out on purpose, so that nothing asks to add them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ignore_hosts: Vec<String>,
     /// How long a plan keeps.
     pub plan_minutes: f64,
     /// The longest that a move may take.
@@ -53,6 +56,7 @@ impl Default for Acting {
         Self {
             state_dir: None,
             runs_on: None,
+            ignore_hosts: Vec::new(),
             plan_minutes: 15.0,
             move_minutes: 30.0,
             power_minutes: 10.0,

@@ -16,9 +16,10 @@ impl Cluster {
     /// Reads and checks a cluster file, but for its drivers' tables, which the drivers' registry checks.
     /// Relative paths in it start from its folder.
     pub fn load(path: &Path) -> Result<Self, ClusterError> {
+        let (path, part) = super::part::split(path);
         let mut cluster = Self::parse(path, &read(path)?)?;
         drivers::anchor(&mut cluster, path.parent().unwrap_or(path));
-        Ok(cluster)
+        part.map_or(Ok(cluster.clone()), |name| cluster.part(name).map_err(|problem| ClusterError::new(path, problem)))
     }
 
     fn parse(path: &Path, text: &str) -> Result<Self, ClusterError> {

@@ -8,6 +8,7 @@ mod defaults;
 pub mod drivers;
 mod file;
 mod groups;
+pub mod part;
 pub mod rules;
 mod salvage;
 mod schedule;

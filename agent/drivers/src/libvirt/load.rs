@@ -145,6 +145,7 @@ fn machine(now: &Counters, before: Option<&Counters>) -> HostLoad {
         (all > was_all && busy >= was_busy).then(|| ((busy - was_busy) / (all - was_all)) as f32)
     };
     HostLoad {
+        cpus: None,
         busy: now.machine.zip(before.and_then(|before| before.machine)).and_then(share),
         memory_gib: now.memory_kib.map(|kib| gib(kib * 1024.0)),
         used_gib: now.memory_kib.zip(now.available_kib).map(|(all, available)| gib((all - available) * 1024.0)),
@@ -160,6 +161,7 @@ fn guest(host: &str, id: &str, now: &Counters, before: Option<&Counters>) -> Gue
         (grown >= 0.0 && elapsed > 0.0).then_some((grown / elapsed) as f32)
     };
     GuestLoad {
+        uptime_seconds: None,
         id: id.to_owned(),
         name: domain.name.clone(),
         host: host.to_owned(),
@@ -198,7 +200,7 @@ mod tests {
         assert_eq!((&*load.name, load.vcpus, load.memory_gib), ("it's db=2", 2, 2.0));
         assert_eq!((load.cores, load.ready.map(f32::round), load.used_gib), (Some(1.5), Some(15.0), Some(1.0)));
         let host = machine(&now, Some(&before));
-        assert_eq!(host, HostLoad { busy: Some(0.25), memory_gib: Some(4.0), used_gib: Some(2.0) });
+        assert_eq!(host, HostLoad { cpus: None, busy: Some(0.25), memory_gib: Some(4.0), used_gib: Some(2.0) });
 
         let restarted = counters(&answers(3), start + Duration::from_secs(20)).unwrap();
         assert_eq!([guest("h1", ID, &now, None).cores, guest("h1", ID, &restarted, Some(&now)).cores], [None; 2]);

@@ -49,7 +49,9 @@ impl ProxmoxMeter {
         let step_seconds = rows.windows(2).map(|pair| (pair[1].time.0 - pair[0].time.0) as u32).min().unwrap_or(60);
         let mean = |row: &Resource| {
             let end = Timestamp::from_second(row.time.0 as i64).ok()?;
-            Some(Mean { end, cores: row.cores()?, used_gib: row.used_gib(&guest.id).map(|gib| gib as f32) })
+            let (used_gib, pressure) =
+                (row.used_gib(&guest.id).map(|gib| gib as f32), row.pressurecpusome.map(|it| it.0 as f32));
+            Some(Mean { end, cores: row.cores()?, ready: None, pressure, used_gib })
         };
         Ok(Past { step_seconds, means: rows.iter().filter_map(mean).collect() })
     }
@@ -89,8 +91,11 @@ impl Meter for ProxmoxMeter {
 fn loads(resources: &[Resource], nodes: &mut BTreeMap<String, Pulse>) -> Loads {
     let entries: BTreeMap<&str, &Resource> =
         resources.iter().filter(|entry| entry.kind == "node").map(|entry| (&*entry.node, entry)).collect();
-    let hosts: BTreeMap<_, _> =
+    let mut hosts: BTreeMap<_, _> =
         nodes.iter_mut().map(|(name, pulse)| (name.clone(), host(entries.get(&**name).copied(), pulse))).collect();
+    for (name, entry) in entries.iter().filter(|(name, _)| !nodes.contains_key(**name)) {
+        hosts.extend(host(Some(entry), &mut Pulse::default()).ok().map(|load| (one_line(name), Ok(load))));
+    }
     let runs = |entry: &&Resource| {
         entry.is_guest() && entry.status != "stopped" && hosts.get(&entry.node).is_some_and(Result::is_ok)
     };
@@ -103,6 +108,7 @@ fn loads(resources: &[Resource], nodes: &mut BTreeMap<String, Pulse>) -> Loads {
         cores: entry.cores().filter(|_| !entry.is_new()),
         ready: None,
         used_gib: entry.used_gib(&entry.id).map(|gib| gib as f32),
+        uptime_seconds: entry.uptime.map(|uptime| uptime.0 as u64).filter(|&seconds| seconds > 0),
     };
     Loads { guests: resources.iter().filter(runs).map(guest).collect(), hosts }
 }
@@ -134,6 +140,7 @@ fn host(entry: Option<&Resource>, pulse: &mut Pulse) -> Result<HostLoad, String>
     }
     Ok(HostLoad {
         busy: entry.cpu.map(|share| share.0 as f32),
+        cpus: entry.maxcpu.is_set().then_some(entry.maxcpu.0 as u32),
         memory_gib: entry.maxmem.is_set().then(|| gib(entry.maxmem.0)),
         used_gib: entry.mem.is_set().then(|| gib(entry.mem.0)),
     })

@@ -29,6 +29,8 @@ pub(super) struct Resource {
     pub(super) maxmem: Number,
     pub(super) mem: Number,
     pub(super) memhost: Number,
+    /// Of a guest's `rrddata` since Proxmox 9, in percent.
+    pub(super) pressurecpusome: Option<Number>,
     /// Of a node's `rrddata`.
     pub(super) memused: Number,
     pub(super) arcsize: Option<Number>,

@@ -1,12 +1,14 @@
 //! Power through a BMC's Redfish service. The system, its reset action and the allowed resets are all discovered.
 
+mod sensors;
+
 use std::path::{Path, PathBuf};
 
 use plimsoll_data::Cluster;
 use plimsoll_data::cluster::HostSpec;
 use plimsoll_data::cluster::drivers::{Addresses, has_secret};
 use plimsoll_http::{Secret, Trust};
-use plimsoll_site::{Current, DriverError, LastCheck, Power, Reading, one_line};
+use plimsoll_site::{Current, DriverError, LastCheck, Power, Reading, Vitals, one_line};
 use reqwest::blocking::{Client, RequestBuilder};
 use reqwest::header::ACCEPT;
 use reqwest::{Method, StatusCode, Url};
@@ -33,6 +35,8 @@ struct Keys {
     url: String,
     /// The id of the host's system, where the service has several.
     system: Option<String>,
+    /// The name that the BMC's vendor gave the sensor of the risk.
+    sensor: Option<String>,
     username: Option<String>,
     password_file: Option<PathBuf>,
     password_env: Option<String>,
@@ -64,7 +68,7 @@ fn open(cluster: &Cluster, host: &HostSpec, _: &Path) -> Result<Box<dyn Power>, 
     let trust = Trust { ca_file: keys.ca_file.as_deref(), pins: &rest::pins(&keys.fingerprint)? };
     let (client, url) = rest::client(&keys.url, trust, cluster.acting.request_timeout())?;
     let password = rest::secret(keys.password_file.as_deref(), keys.password_env.as_deref())?;
-    Ok(Box::new(Redfish { client, url, system: keys.system, login: keys.username.zip(password) }))
+    Ok(Box::new(Redfish { client, url, system: keys.system, sensor: keys.sensor, login: keys.username.zip(password) }))
 }
 
 struct Redfish {
@@ -72,6 +76,7 @@ struct Redfish {
     url: Url,
     /// The last part of the system's address, for a service that has several.
     system: Option<String>,
+    sensor: Option<String>,
     /// User and password.
     login: Option<(String, Secret)>,
 }
@@ -170,6 +175,14 @@ impl Power for Redfish {
         let system = self.system()?;
         system.offered(ON).and(system.offered(OFF))?;
         Ok(system.reading())
+    }
+
+    fn vitals(&self) -> Result<Vitals, DriverError> {
+        let system = self.find_system()?;
+        match system["PowerState"].as_str() {
+            Some("Off") => Ok(Vitals { power: Some(Current::Off), ..Vitals::default() }),
+            state => Ok(Vitals { power: (state == Some("On")).then_some(Current::On), ..self.sensors(&system)? }),
+        }
     }
 
     fn shut_down(&self, last_check: LastCheck) -> Result<(), DriverError> {

@@ -33,7 +33,10 @@ impl Meter for Simulated {
             let guests: Vec<GuestLoad> = guests.into_iter().map(measured).collect();
             let used: f64 = guests.iter().filter_map(|guest| guest.used_gib).map(f64::from).sum();
             let (busy, memory_gib) = (Some(fullness.min(1.0)), Some(machine.memory_gib));
-            loads.hosts.insert(name, Ok(HostLoad { busy, memory_gib, used_gib: Some(used + OWN_GIB) }));
+            loads.hosts.insert(
+                name,
+                Ok(HostLoad { busy, cpus: Some(machine.cpus), memory_gib, used_gib: Some(used + OWN_GIB) }),
+            );
             loads.guests.extend(guests);
         }
         Ok(loads)
@@ -53,6 +56,7 @@ fn measure(wanted: f32, Guest { id, name, host, vcpus, memory_gib, .. }: Guest, 
         cores: Some(cores),
         ready: Some(100.0 * waited / vcpus as f32),
         used_gib,
+        uptime_seconds: None,
         id,
         name,
         host,

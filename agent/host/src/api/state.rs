@@ -2,6 +2,7 @@
 //! `None`, or `null`, is unknown.
 
 use std::collections::BTreeMap;
+use std::iter::Sum;
 
 use jiff::Timestamp;
 use plimsoll_core::contention::Ready;
@@ -118,6 +119,22 @@ pub struct Warnings {
     pub last_value: Tally,
     /// The sum of the risks stated. If they are true, it stays near the number of overflows.
     pub expected_overflows: f64,
+}
+
+impl Sum for Warnings {
+    fn sum<I: Iterator<Item = Self>>(hosts: I) -> Self {
+        let add = |a: Tally, b: Tally| Tally {
+            caught: a.caught + b.caught,
+            false_alarms: a.false_alarms + b.false_alarms,
+            missed: a.missed + b.missed,
+            quiet: a.quiet + b.quiet,
+        };
+        hosts.fold(Self::default(), |a, b| Self {
+            risk: add(a.risk, b.risk),
+            last_value: add(a.last_value, b.last_value),
+            expected_overflows: a.expected_overflows + b.expected_overflows,
+        })
+    }
 }
 
 /// Steps, by whether a warning was given and whether an overflow followed.

@@ -1,139 +1,140 @@
 //! The JSON API, which `openapi.json` describes, and the metrics.
 
+use std::sync::Arc;
+
 use axum::body::Bytes;
-use axum::extract::rejection::QueryRejection;
-use axum::extract::{DefaultBodyLimit, Path, Query, State};
+use axum::extract::DefaultBodyLimit;
 use axum::http::{StatusCode, header};
-use axum::response::Response;
-use axum::routing::{MethodRouter, get, post};
+use axum::routing::{MethodRouter, any, get, post};
 use axum::{Json, Router};
-use plimsoll_http::Refusal;
-use serde::Deserialize;
-use serde_json::json;
+use plimsoll_act::Word;
+use plimsoll_http::{Metrics, Refusal};
+use serde_json::{Value, json};
 
 use super::Console;
-use crate::board::lock;
+use super::call::{Call, missing};
+use crate::board::{Guest, Shared, lock};
 use crate::history::Curves;
 use crate::status::vms;
-use crate::{Action, Asker, Entry, log, metrics};
+use crate::{Action, Asker, metrics};
 
 const OPENAPI: &str = include_str!("openapi.json");
 const MOST_BYTES: usize = 16 << 10;
-const MOST_DAYS: u32 = 30;
+const USUAL_ENTRIES: usize = 2000;
 
-/// The parameters of every page and list.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct Filter {
-    pub(super) q: String,
-    pub(super) offset: usize,
-    limit: Option<usize>,
-    days: Option<u32>,
+type Reply = Result<Value, Refusal>;
+
+pub(super) fn beside_clusters() -> Router<Console> {
+    let list = |call: &Call| Json(Vec::from_iter(call.console.berths.iter().map(|berth| berth.glance())));
+    Router::new().route("/v1/clusters", get(move |call: Call| call.answer(list)))
 }
 
-pub(super) type Asked = Result<Query<Filter>, QueryRejection>;
+pub(super) fn routes(prefix: &str) -> Router<Console> {
+    let routes = [
+        ("/metrics", get(|call: Call| call.answer(scrape))),
+        ("/v1/openapi.json", get(|| async { ([(header::CONTENT_TYPE, "application/json")], OPENAPI) })),
+        ("/v1/status", reading(|_, shared| Ok(json!(shared.status())))),
+        ("/v1/hosts/{name}", reading(host)),
+        ("/v1/vms", reading(search)),
+        ("/v1/vms/{name}", reading(vm)),
+        ("/v1/log", reading(entries)),
+        ("/v1/pause", acting(|_| Action::Pause)),
+        ("/v1/resume", acting(|_| Action::Resume)),
+        ("/v1/wake", acting(|_| Action::Wake)),
+        ("/v1/wake/end", acting(|_| Action::EndWake)),
+        ("/v1/plans", acting(|_| Action::Plan)),
+        ("/v1/plans/{name}/approve", acting(Action::Approve)),
+        ("/v1/plans/{name}/reject", acting(Action::Reject)),
+        (
+            "/v1/hosts/{name}/maintenance/foresight",
+            reading(|call, shared| foresee(&Action::EnterMaintenance(call.name.clone()), shared)),
+        ),
+        ("/v1/hosts/{name}/maintenance/enter", acting(Action::EnterMaintenance)),
+        ("/v1/hosts/{name}/maintenance/exit", acting(Action::ExitMaintenance)),
+        ("/v1/holds/{name}/release", acting(Action::Release)),
+        ("/v1/roll", acting(|_| Action::BeginRoll)),
+        ("/v1/roll/foresight", reading(|_, shared| foresee(&Action::BeginRoll, shared))),
+        ("/v1/roll/pause", acting(|_| Action::Roll(Word::Pause))),
+        ("/v1/roll/resume", acting(|_| Action::Roll(Word::Resume))),
+        ("/v1/roll/cancel", acting(|_| Action::Roll(Word::Cancel))),
+        ("/v1/roll/hosts/{name}/done", acting(|host| Action::Roll(Word::Done(host)))),
+        ("/v1/{*rest}", any(|| async { missing("route; /v1/openapi.json lists them") })),
+    ];
+    let add = |router: Router<Console>, (path, route)| router.route(&format!("{prefix}{path}"), route);
+    routes.into_iter().fold(Router::new(), add).layer(DefaultBodyLimit::max(MOST_BYTES))
+}
 
-impl Filter {
-    pub(super) fn of(asked: Asked) -> Result<Self, Refusal> {
-        let refused = |reason| Refusal::new(StatusCode::BAD_REQUEST, reason);
-        let Query(filter) = asked.map_err(|error| refused(error.body_text()))?;
-        if !(1..=MOST_DAYS).contains(&filter.days()) || filter.q.len() > 200 {
-            return Err(refused(format!("`days` must be between 1 and {MOST_DAYS}, and `q` at most 200 bytes")));
-        }
-        Ok(filter)
+fn reading(work: fn(&Call, &Shared) -> Reply) -> MethodRouter<Console> {
+    get(move |call: Call| call.answer(move |call| work(call, &*call.pilot()?).map(Json)))
+}
+
+fn acting(action: fn(String) -> Action) -> MethodRouter<Console> {
+    post(move |call: Call, body: Bytes| {
+        call.answer(move |call| act(call, &call.pilot()?, &action(call.name.clone()), &body).map(Json))
+    })
+}
+
+/// With several clusters, each series names its own.
+fn scrape(call: &Call) -> Result<Metrics, Refusal> {
+    if call.console.berths.len() == 1 {
+        return Ok(metrics::page(&*call.pilot()?));
     }
-
-    pub(super) fn days(&self) -> u32 {
-        self.days.unwrap_or(1)
+    let mut all = Metrics::default();
+    for berth in call.console.berths.iter().filter(|berth| call.cluster.as_ref().is_none_or(|name| berth.name == *name))
+    {
+        all.join(
+            berth.pilot().map_or_else(|_| metrics::unstarted(), |shared| metrics::page(&shared)),
+            &("cluster", berth.name.clone()),
+        );
     }
-}
-
-pub(super) fn routes() -> Router<Console> {
-    Router::new()
-        .route("/metrics", get(|State(console): State<Console>| console.answer(|it| metrics::page(&it.shared))))
-        .route("/v1/openapi.json", get(|| async { ([(header::CONTENT_TYPE, "application/json")], OPENAPI) }))
-        .route("/v1/status", get(|State(console): State<Console>| console.answer(|it| Json(it.shared.status()))))
-        .route("/v1/hosts/{name}", get(host))
-        .route("/v1/vms", get(search))
-        .route("/v1/vms/{id}", get(vm))
-        .route("/v1/log", get(entries))
-        .route("/v1/pause", plain(Action::Pause))
-        .route("/v1/resume", plain(Action::Resume))
-        .route("/v1/wake", plain(Action::Wake))
-        .route("/v1/plans", plain(Action::Plan))
-        .route("/v1/plans/{id}/approve", named(Action::Approve))
-        .route("/v1/plans/{id}/reject", named(Action::Reject))
-        .route("/v1/hosts/{name}/maintenance/enter", named(Action::EnterMaintenance))
-        .route("/v1/hosts/{name}/maintenance/exit", named(Action::ExitMaintenance))
-        .route("/v1/holds/{name}/release", named(Action::Release))
-        .route("/v1/{*rest}", axum::routing::any(|| async { missing("route; /v1/openapi.json lists them") }))
-        .layer(DefaultBodyLimit::max(MOST_BYTES))
-}
-
-pub(super) fn missing(what: &str) -> Refusal {
-    Refusal::new(StatusCode::NOT_FOUND, format!("there is no such {what}"))
+    Ok(all)
 }
 
 fn unavailable(error: anyhow::Error) -> Refusal {
     Refusal::new(StatusCode::SERVICE_UNAVAILABLE, format!("the history cannot be read: {error:#}"))
 }
 
-async fn host(State(console): State<Console>, Path(name): Path<String>, asked: Asked) -> Response {
-    let work = move |Console { shared, .. }: &Console| {
-        let host = shared.status().hosts.into_iter().find(|host| host.name == name).ok_or_else(|| missing("host"))?;
-        let history = Curves::of_host(shared, &name, Filter::of(asked)?.days()).map_err(unavailable)?;
-        Ok::<_, Refusal>(Json(json!({ "host": host, "history": history })))
-    };
-    console.answer(work).await
+fn conflict(error: anyhow::Error) -> Refusal {
+    Refusal::new(StatusCode::CONFLICT, error)
 }
 
-async fn vm(State(console): State<Console>, Path(id): Path<String>, asked: Asked) -> Response {
-    let work = move |Console { shared, .. }: &Console| {
-        let vm = vms(shared, &shared.status(), |guest| guest.load.id == id, 0, 1).1.pop();
-        let vm = vm.ok_or_else(|| missing("VM running"))?;
-        let history = Curves::of_vm(shared, &id, Filter::of(asked)?.days()).map_err(unavailable)?;
-        Ok::<_, Refusal>(Json(json!({ "vm": vm, "history": history })))
-    };
-    console.answer(work).await
+fn host(call: &Call, shared: &Shared) -> Reply {
+    let host = shared.status().hosts.into_iter().find(|host| host.name == call.name).ok_or_else(|| missing("host"))?;
+    let history = Curves::of_host(shared, &call.name, call.filter()?.days()).map_err(unavailable)?;
+    Ok(json!({ "host": host, "history": history }))
 }
 
-async fn search(State(console): State<Console>, asked: Asked) -> Response {
-    let work = move |Console { shared, .. }: &Console| {
-        let Filter { q, offset, limit, .. } = Filter::of(asked)?;
-        let (total, vms) =
-            vms(shared, &shared.status(), |guest| guest.matches(&q), offset, limit.unwrap_or(usize::MAX));
-        Ok::<_, Refusal>(Json(json!({ "total": total, "vms": vms })))
-    };
-    console.answer(work).await
+fn vm(call: &Call, shared: &Shared) -> Reply {
+    let filter = call.filter()?;
+    let vm = vms(shared, &shared.status(), |guest, _| guest.load.id == call.name, filter.sort, 0..1).1.pop();
+    let vm = vm.ok_or_else(|| missing("VM"))?;
+    Ok(json!({ "vm": vm, "history": Curves::of_vm(shared, &call.name, filter.days()).map_err(unavailable)? }))
 }
 
-async fn entries(State(console): State<Console>, asked: Asked) -> Response {
-    let work = move |Console { shared, .. }: &Console| {
-        let Filter { offset, limit, .. } = Filter::of(asked)?;
-        let mut followed = lock(&shared.log);
-        let entries = followed.follow().entries.iter().skip(offset).take(limit.unwrap_or(log::KEPT));
-        Ok::<_, Refusal>(Json(entries.cloned().collect::<Vec<Entry>>()))
-    };
-    console.answer(work).await
+fn search(call: &Call, shared: &Shared) -> Reply {
+    let filter = call.filter()?;
+    let rows = filter.offset..filter.offset.saturating_add(filter.limit.unwrap_or(usize::MAX));
+    let wanted = |guest: &Guest, has_stopped: bool| !has_stopped && guest.matches(&filter.q);
+    let (total, vms) = vms(shared, &shared.status(), wanted, filter.sort, rows);
+    Ok(json!({ "total": total, "vms": vms }))
 }
 
-fn plain(action: Action) -> MethodRouter<Console> {
-    post(move |State(console): State<Console>, body: Bytes| act(console, action.clone(), body))
+fn entries(call: &Call, shared: &Shared) -> Reply {
+    let (filter, mut log) = (call.filter()?, lock(&shared.log));
+    let found = log.follow().entries.iter().filter(|entry| entry.matches(&filter.q));
+    Ok(json!(Vec::from_iter(found.skip(filter.offset).take(filter.limit.unwrap_or(USUAL_ENTRIES)))))
 }
 
-fn named(action: fn(String) -> Action) -> MethodRouter<Console> {
-    post(move |State(console): State<Console>, Path(name): Path<String>, body: Bytes| act(console, action(name), body))
+fn foresee(action: &Action, shared: &Shared) -> Reply {
+    let (is_clear, message) = action.foresee(shared).map_err(conflict)?;
+    Ok(json!({ "is_clear": is_clear, "message": message }))
 }
 
-async fn act(console: Console, action: Action, body: Bytes) -> Response {
-    let work = move |Console { shared, .. }: &Console| {
-        let asker = if body.is_empty() { Ok(Asker::default()) } else { serde_json::from_slice(&body) };
-        let by = asker.map_err(anyhow::Error::from).and_then(|asker| asker.signature());
-        let advice =
-            |error| format!(r#"the body must be empty, or like {{"by": "ana", "reason": "upgrade"}}: {error}"#);
-        let by = by.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, advice(error)))?;
-        let message = action.perform(shared, &by).map_err(|error| Refusal::new(StatusCode::CONFLICT, error))?;
-        Ok::<_, Refusal>(Json(json!({ "message": message })))
-    };
-    console.answer(work).await
+fn act(call: &Call, shared: &Arc<Shared>, action: &Action, body: &[u8]) -> Reply {
+    let asker = if body.is_empty() { Ok(Asker::default()) } else { serde_json::from_slice(body) };
+    let named = |asker: Asker| Asker { by: call.visitor.name.clone().unwrap_or(asker.by), ..asker };
+    let by = asker.map_err(anyhow::Error::from).and_then(|asker| named(asker).signature());
+    let advice = |error| format!(r#"the body must be empty, or like {{"by": "ana", "reason": "upgrade"}}: {error}"#);
+    let by = by.map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, advice(error)))?;
+    Ok(json!({ "message": action.perform(shared, &by).map_err(conflict)? }))
 }

@@ -2,10 +2,15 @@
 //!
 //! Pages are rendered here. A small script fetches them again to keep them fresh, and posts their buttons to the API
 //! with the token in a header. There is no cookie, so a page of another site has nothing to borrow.
+//!
+//! Each cluster has all routes under `/clusters/NAME`, and one that is alone has them at the root too. Links are
+//! relative to a page's `<base>`, so a proxy may serve the console under any path.
 
 mod api;
+mod call;
 mod pages;
 
+use std::io;
 use std::sync::Arc;
 
 use axum::Router;
@@ -16,12 +21,13 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use plimsoll_http::{Guard, Refusal};
+use plimsoll_http::{Guard, Refusal, Server};
 
-use crate::board::Shared;
+use self::call::Visitor;
+use crate::crew::Berth;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+                      form-action 'self'; base-uri 'self'; frame-ancestors 'none'";
 const HEADERS: [(&str, &str); 5] = [
     ("content-security-policy", POLICY),
     ("cross-origin-resource-policy", "same-origin"),
@@ -38,11 +44,14 @@ const ASSETS: [(&str, &str, &str); 4] = [
     ("/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];
 
+/// Slow answers of one cluster must leave threads for the others.
+const THREADS: usize = 64;
+
 #[derive(Clone)]
 pub(crate) struct Console {
-    pub(crate) shared: Arc<Shared>,
+    berths: Arc<[Arc<Berth>]>,
     /// A demo's acting token, which every page holds.
-    pub(crate) shown_token: Option<String>,
+    shown_token: Option<String>,
 }
 
 /// A name as one part of a path or query.
@@ -52,37 +61,68 @@ pub(crate) fn segment(name: &str) -> String {
 }
 
 pub(crate) fn host_page(name: &str) -> String {
-    format!("/hosts/{}", segment(name))
+    format!("hosts/{}", segment(name))
 }
 
 pub(crate) fn vm_page(id: &str) -> String {
-    format!("/vms/{}", segment(id))
+    format!("vms/{}", segment(id))
+}
+
+pub(crate) fn cluster_page(name: &str) -> String {
+    format!("clusters/{}/", segment(name))
+}
+
+/// What follows the cluster's name in a path, if it has one.
+fn within_cluster(path: &str) -> &str {
+    path.strip_prefix("/clusters/").and_then(|rest| rest.get(rest.find('/')?..)).unwrap_or(path)
+}
+
+/// The way up from the page at `path` to the root of its cluster, or else of the whole console.
+fn way_up(path: &str) -> String {
+    let depth = within_cluster(path).matches('/').count();
+    format!("./{}", "../".repeat(depth.saturating_sub(1)))
 }
 
 impl Console {
-    pub(crate) fn routes(self, guard: Arc<Guard>) -> Router {
-        let mut routes = api::routes().merge(pages::routes()).layer(middleware::from_fn_with_state(guard, admit));
-        for (path, kind, text) in ASSETS {
-            routes = routes.route(path, get(move || async move { ([(header::CONTENT_TYPE, kind)], text) }));
+    pub(crate) fn new(berths: Vec<Arc<Berth>>, shown_token: Option<String>) -> Self {
+        Self { berths: berths.into(), shown_token }
+    }
+
+    /// Returns only if it fails.
+    pub(crate) fn serve(self, server: Server) -> io::Result<()> {
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().max_blocking_threads(THREADS).enable_all().build()?;
+        runtime.block_on(server.serve_guarded(|guard| self.routes(guard)))
+    }
+
+    fn routes(self, guard: Arc<Guard>) -> Router {
+        let prefixes = ["", "/clusters/{cluster}"];
+        let mut routes = pages::beside_clusters().merge(api::beside_clusters());
+        for prefix in prefixes {
+            routes = routes.merge(api::routes(prefix)).merge(pages::routes(prefix));
+        }
+        routes = routes.layer(middleware::from_fn_with_state(guard, admit));
+        for (prefix, (path, kind, text)) in prefixes.into_iter().flat_map(|prefix| ASSETS.map(|asset| (prefix, asset)))
+        {
+            let asset = move || async move { ([(header::CONTENT_TYPE, kind)], text) };
+            routes = routes.route(&format!("{prefix}{path}"), get(asset));
         }
         routes.layer(middleware::map_response(protect)).with_state(self)
     }
-
-    /// Runs work that reads files, off the thread that holds the connections.
-    async fn answer<T: IntoResponse + 'static>(self, work: impl FnOnce(&Self) -> T + Send + 'static) -> Response {
-        let failed =
-            |_| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the pilot's log has the cause").into_response();
-        tokio::task::spawn_blocking(move || work(&self).into_response()).await.unwrap_or_else(failed)
-    }
 }
 
-async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
-    let is_page = request.method().is_safe() && !is_for_programs(request.uri().path());
+async fn admit(State(guard): State<Arc<Guard>>, mut request: Request, next: Next) -> Response {
+    let path = request.uri().path().to_owned();
+    let is_page = request.method().is_safe() && !is_for_programs(within_cluster(&path));
     let foreign = || Refusal::new(StatusCode::FORBIDDEN, "a page of another site may not use this console");
     let verdict = if is_foreign(request.headers(), is_page) { Err(foreign()) } else { guard.check(&request) };
-    let Err(refusal) = verdict else { return next.run(request).await };
+    let Err(refusal) = verdict else {
+        let visitor = Visitor { name: guard.user(&request), may_act: guard.may_act() };
+        request.extensions_mut().insert(visitor);
+        return next.run(request).await;
+    };
     Guard::discard(request).await;
-    if is_page { pages::locked(refusal) } else { refusal.into_response() }
+    if is_page { pages::locked(refusal, &path) } else { refusal.into_response() }
 }
 
 fn is_for_programs(path: &str) -> bool {

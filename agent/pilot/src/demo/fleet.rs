@@ -1,4 +1,5 @@
-//! A made-up company's cluster: desktops by day, web servers into the evening, batch jobs by night.
+//! Two made-up clusters. The office has desktops by day, web servers into the evening and batch jobs by night. On the
+//! everyday one CPU is idle, memory binds and no host sleeps.
 //! Load is a function of a VM's name and the time, so the demo can run for any length of time.
 
 use anyhow::Result;
@@ -9,10 +10,9 @@ use plimsoll_data::{Cluster, Grid, Trace, Vm};
 
 use crate::board::{STEP, STEPS_A_DAY};
 
-const PAST_DAYS: u32 = 7;
-const HOSTS: usize = 8;
-
-const KEYS: &str = "
+const PAST_DAYS: u32 = 8;
+const EVERYDAY: &str = "timezone = 'UTC'\nacting.plan_minutes = 60\nhost_defaults = { cores = 24, memory_gib = 192 }\n";
+const OFFICE: &str = "
     timezone = 'UTC'
     rules.watts = { idle = 180, full = 420, off = 8 }
     acting = { plan_minutes = 60, quarantine_hours = 2 }
@@ -36,13 +36,18 @@ struct Role {
     hours: [f32; 2],
 }
 
-const ROLES: [Role; 6] = [
+/// The office has the first so many.
+const IN_THE_OFFICE: usize = 6;
+const ROLES: [Role; 9] = [
     Role { name: "desk", count: 30, vcpus: 4, memory_gib: 4.0, shares: [0.02, 0.33], hours: [12.5, 4.5] },
     Role { name: "web", count: 10, vcpus: 4, memory_gib: 8.0, shares: [0.08, 0.36], hours: [15.0, 6.0] },
     Role { name: "build", count: 6, vcpus: 8, memory_gib: 12.0, shares: [0.02, 0.38], hours: [13.5, 4.0] },
     Role { name: "db", count: 4, vcpus: 8, memory_gib: 24.0, shares: [0.12, 0.26], hours: [14.0, 6.0] },
     Role { name: "batch", count: 3, vcpus: 8, memory_gib: 16.0, shares: [0.02, 0.45], hours: [2.0, 1.5] },
     Role { name: "infra", count: 7, vcpus: 2, memory_gib: 2.0, shares: [0.08, 0.08], hours: [12.0, 8.0] },
+    Role { name: "app", count: 18, vcpus: 4, memory_gib: 12.0, shares: [0.02, 0.06], hours: [12.0, 5.0] },
+    Role { name: "sql", count: 4, vcpus: 8, memory_gib: 48.0, shares: [0.03, 0.08], hours: [11.0, 5.0] },
+    Role { name: "file", count: 14, vcpus: 2, memory_gib: 6.0, shares: [0.01, 0.03], hours: [13.0, 6.0] },
 ];
 
 /// The cores that the VM of this name asks for. A name begins with its role, as `web-07` does.
@@ -77,20 +82,28 @@ pub(super) fn start() -> Result<Timestamp> {
         + SignedDuration::from_mins(17 * 60 + 30))
 }
 
-pub(super) fn cluster() -> Result<Cluster> {
-    let hosts: String = (1..=HOSTS).map(|number| format!("[[host]]\nname = 'host-{number}'\n")).collect();
-    let mut cluster: Cluster = format!("{KEYS}{hosts}").parse()?;
-    let vms = ROLES.iter().flat_map(|role| (1..=role.count).map(move |number| (role, number)));
+pub(super) fn office() -> Result<Cluster> {
+    cluster(OFFICE, "host", 8, &ROLES[..IN_THE_OFFICE])
+}
+
+pub(super) fn everyday() -> Result<Cluster> {
+    cluster(EVERYDAY, "node", 4, &ROLES[IN_THE_OFFICE..])
+}
+
+fn cluster(keys: &str, kind: &str, count: usize, roles: &[Role]) -> Result<Cluster> {
+    let hosts: String = (1..=count).map(|number| format!("[[host]]\nname = '{kind}-{number}'\n")).collect();
+    let mut cluster: Cluster = format!("{keys}{hosts}").parse()?;
+    let vms = roles.iter().flat_map(|role| (1..=role.count).map(move |number| (role, number)));
     let spec = |(at, (role, number)): (usize, (&Role, usize))| VmSpec {
         memory_gib: Some(role.memory_gib),
-        host: Some(cluster.hosts[at % HOSTS].name.clone()),
+        host: Some(cluster.hosts[at % count].name.clone()),
         ..VmSpec::new(format!("{}-{number:02}", role.name), role.vcpus)
     };
     cluster.vms = vms.enumerate().map(spec).collect();
     Ok(cluster)
 }
 
-/// The week before `start`.
+/// The days before `start`.
 pub(super) fn past(cluster: &Cluster, start: Timestamp) -> Result<Trace> {
     let steps = PAST_DAYS * STEPS_A_DAY;
     let grid = Grid::starting(start - SignedDuration::from_secs((steps * STEP).into()), STEP, steps as usize + 1)?;

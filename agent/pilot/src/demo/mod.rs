@@ -1,24 +1,25 @@
-//! The real pilot and console on a simulated cluster with a fast clock.
+//! The real pilot and console on two simulated clusters with a fast clock.
 
 mod fleet;
 mod simulation;
 
 use std::convert::Infallible;
-use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, process, thread};
 
 use anyhow::Result;
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use plimsoll_core::units::Probability;
+use plimsoll_data::Cluster;
 use plimsoll_drivers::simulated::Simulated;
-use plimsoll_http::{Access, Server};
+use plimsoll_http::{Access, Secret, Server};
 
 use crate::board::Shared;
 use crate::status::Stage;
-use crate::{Action, Mode, Options, Service};
+use crate::{Action, Crew, Mode, Options, Service, Start};
 
 pub use self::fleet::load;
 pub use self::simulation::Simulation;
@@ -32,20 +33,14 @@ const MISHAP: SignedDuration = SignedDuration::from_hours(3);
 
 /// Runs until Ctrl-C. `ready` is told the console's address.
 pub fn run(listen: SocketAddr, risk: Probability, ready: impl FnOnce(&str)) -> Result<Infallible> {
-    // The standard library seeds these keys from the system's randomness.
-    let token: String = (0..2).map(|half| format!("{:016x}", RandomState::new().hash_one(half))).collect();
+    let (token, folder, start) = (Secret::random(), tempfile::tempdir()?, fleet::start()?);
     let server = Server::bind(&Access { listen, token: None, tls: None })?.acting_with(Some(&token))?;
-    let (cluster, start, folder) = (fleet::cluster()?, fleet::start()?, tempfile::tempdir()?);
-    let (power, past) = (cluster.hosts.iter().map(|host| host.name.clone()).collect(), fleet::past(&cluster, start)?);
-    let simulated = Simulated::new(cluster, start, load).paced(SPEED);
-    let world = Simulation { simulated: simulated.clone(), folder: folder.path().into(), speed: Some(SPEED) };
-    let every = SignedDuration::from_mins(15);
-    let options = Options { mode: Mode::Approve, power, every, risk, seed: 1, forecasts: None };
-    let mut service = Service::new(Arc::new(world), options)?;
-    service.seed = Some(past);
-
-    let (shared, path) = (Arc::clone(&service.shared), folder.path().to_owned());
-    thread::spawn(move || stand_in(&shared, &simulated));
+    let pilot = |(name, cluster): (&'static str, Cluster)| {
+        let folder = folder.path().join(name);
+        Start { name: name.into(), open: Box::new(move || open(name, cluster.clone(), start, &folder, risk)) }
+    };
+    let crew = Crew::new([("office", fleet::office()?), ("everyday", fleet::everyday()?)].map(pilot).into())?;
+    let path = folder.path().to_owned();
     let signals = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     thread::spawn(move || {
         if signals.block_on(tokio::signal::ctrl_c()).is_ok() {
@@ -54,7 +49,20 @@ pub fn run(listen: SocketAddr, risk: Probability, ready: impl FnOnce(&str)) -> R
         }
     });
     ready(&server.url());
-    service.run(server, Some(token))
+    crew.run(server, Some(token.expose().into()))
+}
+
+fn open(name: &'static str, cluster: Cluster, start: Timestamp, folder: &Path, risk: Probability) -> Result<Service> {
+    let power = cluster.hosts.iter().filter(|host| host.power.is_some()).map(|host| host.name.clone()).collect();
+    let (past, simulated) = (fleet::past(&cluster, start)?, Simulated::new(cluster, start, load).paced(SPEED));
+    let world = Simulation { name, simulated: simulated.clone(), folder: folder.into(), speed: Some(SPEED) };
+    let options =
+        Options { mode: Mode::Approve, power, every: SignedDuration::from_mins(15), risk, seed: 1, forecasts: None };
+    let mut service = Service::new(Arc::new(world), options)?;
+    service.seed = Some(past);
+    let shared = Arc::clone(&service.shared);
+    thread::spawn(move || stand_in(&shared, &simulated));
+    Ok(service)
 }
 
 /// Plays the operator who is not there, and the one thing that goes wrong.

@@ -12,6 +12,8 @@ use crate::World;
 
 /// A cluster whose guests ask for the demo's [`load`](super::load).
 pub struct Simulation {
+    /// What the console calls it.
+    pub name: &'static str,
     /// Its hosts, guests and clock.
     pub simulated: Simulated,
     /// The state folder.
@@ -22,7 +24,7 @@ pub struct Simulation {
 
 impl World for Simulation {
     fn name(&self) -> String {
-        "demo".into()
+        self.name.into()
     }
 
     fn site(&self) -> Result<Site, SiteError> {

@@ -92,7 +92,8 @@ mod tests {
     fn samples(readings: &[(i64, Option<f32>)]) -> Vec<(u32, f32)> {
         let (mut averages, mut from, mut samples) = (Averages::default(), 3000, Vec::new());
         for &(until, cores) in readings {
-            let guest = Guest { load: GuestLoad { cores, ..GuestLoad::default() }, demand: cores, minute: cores };
+            let guest =
+                Guest { load: GuestLoad { cores, ..GuestLoad::default() }, demand: cores, minute: cores, usual: None };
             let [start, end] = [from.min(until), until].map(|second| Timestamp::from_second(second).unwrap());
             let ended = averages.add(&[guest], start..end).into_iter().flat_map(|(_, ended)| ended);
             samples.extend(ended.map(|(_, sample)| (sample.slot.0, sample.usage.get())));

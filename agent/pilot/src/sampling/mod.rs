@@ -1,12 +1,14 @@
 //! Reads the hypervisor every few seconds. Each reading goes on the board, and each step of five minutes in the store.
 
 mod averages;
+mod keeper;
 mod pressure;
 mod tally;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
@@ -15,20 +17,24 @@ use plimsoll_core::units::Slot;
 use plimsoll_data::cluster::HostSpec;
 use plimsoll_data::{Cluster, Sample};
 use plimsoll_plan::Settings;
-use plimsoll_site::meter::{Loads, Meter};
+use plimsoll_site::meter::{GuestLoad, Loads, Meter};
 use plimsoll_site::{Event, Phase, Standing};
-use plimsoll_store::{Journal, Lock, Store};
+use plimsoll_store::refit::RETENTION_SECONDS;
 
 use self::averages::Averages;
-use self::pressure::Pressure;
-use crate::board::{Guest, STEP, STEPS_A_DAY, Shared, slot_at};
+use self::keeper::Keeper;
+use self::pressure::{Present, Pressure};
+use crate::alarms::Alarms;
+use crate::board::{Guest, Measured, STEP, STEPS_A_DAY, Shared};
 use crate::status::leave;
 
+pub(crate) use self::pressure::SATURATED;
 pub(crate) use self::tally::Tally;
 
-const RETENTION_STEPS: u32 = plimsoll_store::refit::RETENTION_SECONDS / STEP;
+const RETENTION_STEPS: u32 = RETENTION_SECONDS / STEP;
 /// A counter gives no load until it has been read twice, so the second reading follows the first at once.
 const SECOND_READING: Duration = Duration::from_secs(2);
+const GLANCE: Duration = Duration::from_millis(500);
 const RELOAD: SignedDuration = SignedDuration::from_secs(30);
 /// A host that has given no figures for this long is reported.
 const SILENCE: SignedDuration = SignedDuration::from_secs(60);
@@ -36,7 +42,12 @@ const SILENCE: SignedDuration = SignedDuration::from_secs(60);
 pub(crate) struct Sampler {
     shared: Arc<Shared>,
     meter: Box<dyn Meter>,
-    keeper: Option<(Journal, Lock)>,
+    keeper: Keeper,
+    alarms: Alarms,
+    /// The time from which the next reading is due.
+    due: Option<Instant>,
+    /// All that a plan's view of the cluster depends on, in short.
+    situation: u64,
     averages: Averages,
     pressure: Pressure,
     last: Option<Timestamp>,
@@ -49,9 +60,12 @@ pub(crate) struct Sampler {
 
 impl Sampler {
     pub(crate) fn new(shared: Arc<Shared>) -> Result<Self> {
-        let mut sampler = Self {
+        let sampler = Self {
             meter: shared.world.meter(&shared.cluster())?,
-            keeper: None,
+            keeper: Keeper::new(Arc::clone(&shared)),
+            alarms: Alarms::default(),
+            due: None,
+            situation: 0,
             averages: Averages::default(),
             pressure: Pressure::default(),
             last: None,
@@ -60,8 +74,16 @@ impl Sampler {
             silent: BTreeMap::new(),
             shared,
         };
-        sampler.open_store();
         Ok(sampler)
+    }
+
+    /// Takes a reading if one is due, or if VMs have just been moved. Time runs at `speed`.
+    pub(crate) fn keep_up(&mut self, speed: f64) -> Duration {
+        let start = Instant::now();
+        if std::mem::take(&mut self.shared.board().wants_reading) || self.due.is_none_or(|due| start >= due) {
+            self.due = Some(start + self.tick().div_f64(speed));
+        }
+        self.due.map_or(GLANCE, |due| due.duration_since(start).min(GLANCE))
     }
 
     /// Takes one reading. Returns the time from its start to the next.
@@ -70,6 +92,7 @@ impl Sampler {
         if shared.world.now().duration_since(self.reloaded).abs() >= RELOAD {
             self.reload();
         }
+        shared.keep_orders();
         let (cluster, standing) = (shared.cluster(), shared.desk().status().ok().map(|status| status.standing));
         let sleepers = standing.iter().flat_map(|standing| &standing.sleepers);
         let asleep: BTreeSet<String> =
@@ -84,20 +107,36 @@ impl Sampler {
         let before = self.last.replace(now);
         let from = before.unwrap_or(now).clamp(now - longest, now);
         let has_read = reading.is_ok();
-        let Loads { hosts, mut guests } = reading.unwrap_or_default();
+        let Loads { mut hosts, mut guests } = reading.unwrap_or_default();
+        hosts.retain(|name, _| cluster.host(name).is_some() || !cluster.acting.ignore_hosts.contains(name));
+        guests.retain(|guest| hosts.contains_key(&guest.host));
         {
             let board = shared.board();
             guests.iter_mut().for_each(|guest| guest.ready = guest.ready.or(board.ready.get(&guest.id).copied()));
         }
         let seen = self.pressure.take(&cluster, hosts, guests, from..now);
         let ended = self.averages.add(&seen.guests, from..now);
+        self.keeper.follow(&seen, now);
         {
             let mut board = shared.board();
             let board = &mut *board;
             board.tally.count(standing.as_ref(), &seen.guests, now);
             (board.seen.counting_since, board.seen.hours_asleep) = board.tally.saved();
             let alerting = board.seen.agents.iter().filter(|(_, risk)| risk.get() > board.seen.risk_limit.get());
-            board.urgent = seen.urgent.into_iter().chain(alerting.map(|(host, _)| host.clone())).collect();
+            board.urgent = seen.urgent.iter().cloned().chain(alerting.map(|(host, _)| host.clone())).collect();
+            board.absent.retain(|id, (_, last)| {
+                now.duration_since(*last).as_secs() < i64::from(RETENTION_SECONDS) && !seen.has(id)
+            });
+            let gone = board.guests.iter().filter(|guest| !seen.has(&guest.load.id));
+            let figureless = |guest: &Guest| Guest {
+                load: GuestLoad { cores: None, ready: None, used_gib: None, ..guest.load.clone() },
+                demand: None,
+                minute: None,
+                usual: None,
+            };
+            board.absent.extend(gone.map(|guest| (guest.load.id.clone(), (figureless(guest), before.unwrap_or(now)))));
+            let situation = situation(&seen, standing.as_ref(), now);
+            board.wants_look |= std::mem::replace(&mut self.situation, situation) != situation && before.is_some();
             let is_held =
                 |guest: &&Guest| standing.as_ref().is_some_and(|it| it.quarantine.contains_key(&guest.load.id));
             let held = seen.guests.iter().filter(is_held);
@@ -109,11 +148,12 @@ impl Sampler {
         if let Some((slot, samples)) = ended {
             self.store(slot, samples);
         } else if before.is_none() {
-            self.save();
+            self.keeper.save();
         }
         if let Some(standing) = &standing {
             self.follow(standing, &cluster, now);
         }
+        self.alarms.follow(&shared, &shared.status());
         leave(&shared);
         if before.is_none() { SECOND_READING } else { interval }
     }
@@ -134,28 +174,12 @@ impl Sampler {
         if *old != *new && site.state_dir() == shared.state_folder {
             shared.board().cluster = Arc::new(new.clone());
             if old.zone() != new.zone() {
-                self.keeper = None;
+                self.keeper.close();
             }
             *shared.desk() = site;
+            shared.board().wants_look = true;
         }
-        if self.keeper.is_none() {
-            self.open_store();
-        }
-    }
-
-    fn open_store(&mut self) {
-        let (shared, zone) = (&self.shared, self.shared.cluster().zone());
-        let open = || -> Result<_> {
-            let lock = Lock::take(&shared.history_folder)?;
-            let store = Store::create(&lock, STEP, zone.iana_name().unwrap_or("UTC"))?;
-            let tally = Tally::load(&store)?;
-            shared.board().tally = tally;
-            Ok((Journal::new(store, RETENTION_STEPS), lock))
-        };
-        let opened = open();
-        shared.trouble("store", opened.as_ref().err().map(|error| format!("this pilot keeps no history: {error:#}")));
-        self.keeper = opened.ok();
-        shared.board().keeps_history = self.keeper.is_some();
+        self.keeper.open();
     }
 
     fn store(&mut self, slot: Slot, samples: Vec<(Guest, Sample)>) {
@@ -168,22 +192,12 @@ impl Sampler {
         let demand = |host: &HostSpec| board.day.get(&host.name)?.get(&slot).copied();
         let is_alarmed = board.cluster.hosts.iter().any(|host| demand(host) > Some(alarm * host.capacity() as f32));
         board.wants_plan |= is_alarmed;
+        board.ended =
+            Some((slot, samples.iter().map(|(guest, sample)| (guest.load.id.clone(), sample.demand)).collect()));
         board.day.values_mut().for_each(|day| day.retain(|old, _| old.0 + STEPS_A_DAY > slot.0));
         board.tally.prune(slot, RETENTION_STEPS);
         drop(board);
-        if let Some((journal, _)) = &mut self.keeper {
-            journal.add_step(slot, samples.iter().map(|(guest, sample)| (guest.identity(), Some(*sample))));
-        }
-        self.save();
-    }
-
-    fn save(&mut self) {
-        let Some((journal, _)) = &mut self.keeper else { return };
-        let tally = self.shared.board().tally.clone();
-        let failure = journal.flush(slot_at(self.shared.world.now()), Tally::NAME, &tally).err();
-        let held = journal.unsaved_steps();
-        let words = |error| format!("history cannot be saved, and {held} steps are held in memory: {error}");
-        self.shared.trouble("store", failure.map(words));
+        self.keeper.add_step(slot, &samples);
     }
 
     /// Notices orders that were given by a command, and logs hosts that fall silent or come back.
@@ -194,16 +208,25 @@ impl Sampler {
         }
         let hosts = self.shared.board().seen.hosts.clone();
         for host @ HostSpec { name, .. } in &cluster.hosts {
-            let is_excused = standing.sleepers.contains_key(name) || standing.maintenance(host).is_some();
+            let is_excused = standing.maintenance(host).is_some();
             match hosts.get(name) {
-                Some(Err(why)) if !is_excused => {
+                Some(Err(why)) if !standing.sleepers.contains_key(name) => {
                     let (since, is_logged) = self.silent.entry(name.clone()).or_insert((now, false));
-                    if now >= *since + SILENCE && !std::mem::replace(is_logged, true) {
+                    self.shared.board().tally.silent_since(name, *since, now);
+                    if !is_excused && now >= *since + SILENCE && !std::mem::replace(is_logged, true) {
+                        let board = self
+                            .shared
+                            .board()
+                            .seen
+                            .vitals
+                            .get(name)
+                            .map(|said| format!(". {said}"))
+                            .unwrap_or_default();
                         self.shared.desk().note_of(
                             &[name],
                             Event::Lost,
                             PILOT,
-                            &format!("{name} does not answer: {why}"),
+                            &format!("{name} does not answer: {why}{board}"),
                         );
                     }
                 }
@@ -217,4 +240,22 @@ impl Sampler {
             }
         }
     }
+}
+
+/// A digest of where the guests are, which hosts answer or are full, and what holds. While a host is in maintenance it
+/// also changes each minute, since the cluster may become unable to do without it.
+fn situation(seen: &Present, standing: Option<&Standing>, now: Timestamp) -> u64 {
+    let digest = &mut DefaultHasher::new();
+    seen.guests.iter().for_each(|Guest { load, .. }| (&load.id, &load.host, load.memory_gib.to_bits()).hash(digest));
+    for (name, host) in &seen.hosts {
+        let fullness =
+            |host: &Measured| host.used_gib.zip(host.memory_gib).map(|(used, all)| (50.0 * used / all) as u32);
+        (name, host.as_ref().ok().map(|it| (it.saturated_since.is_some(), fullness(it).filter(|_| it.is_full()))))
+            .hash(digest);
+    }
+    if let Some(Standing { all_on_until, kept_on, quarantine, barred_targets, orders, .. }) = standing {
+        (all_on_until, [kept_on.len(), quarantine.len(), barred_targets.len(), orders.rejected.len()]).hash(digest);
+        (!orders.maintenance.is_empty()).then(|| now.as_second() / 60).hash(digest);
+    }
+    digest.finish()
 }

@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
+use plimsoll_data::cluster::HostSpec;
 use plimsoll_data::{Cluster, demand};
 use plimsoll_site::meter::{GuestLoad, HostLoad};
 
 use crate::board::{Guest, Measured};
 
 const MINUTE: SignedDuration = SignedDuration::from_secs(60);
+const FADING: SignedDuration = SignedDuration::from_mins(30);
 /// The share of its cores from which a host is saturated. A full host never reads quite 100 %.
-const SATURATED: f32 = 0.95;
+pub(crate) const SATURATED: f32 = 0.95;
 /// A saturated host stays so down to this share, so that noise does not start its minute again.
 const RELIEVED: f32 = 0.9;
 /// A machine that is full of its own work counts as saturated when its guests demand this share of their cores.
@@ -21,6 +23,8 @@ const CROWDED: f32 = 0.8;
 pub(super) struct Pressure {
     /// Each guest's demand in the last minute.
     recent: BTreeMap<String, VecDeque<(Timestamp, f32)>>,
+    /// Each guest's fading mean, and when that was last moved.
+    usual: BTreeMap<String, (Timestamp, f32)>,
     saturated: BTreeMap<String, Timestamp>,
 }
 
@@ -29,6 +33,12 @@ pub(super) struct Present {
     pub(super) guests: Vec<Guest>,
     /// The hosts that have been saturated for a minute.
     pub(super) urgent: BTreeSet<String>,
+}
+
+impl Present {
+    pub(super) fn has(&self, id: &str) -> bool {
+        self.guests.binary_search_by(|guest| (*guest.load.id).cmp(id)).is_ok()
+    }
 }
 
 impl Pressure {
@@ -43,12 +53,13 @@ impl Pressure {
         let is_recent = |(time, _): &(Timestamp, f32)| span.end - MINUTE < *time && *time <= span.end;
         self.recent.values_mut().for_each(|recent| recent.retain(is_recent));
         self.recent.retain(|_, recent| !recent.is_empty());
+        self.usual.retain(|id, _| self.recent.contains_key(id));
         let mut residents = BTreeMap::<String, Vec<GuestLoad>>::new();
         loads.into_iter().for_each(|load| residents.entry(load.host.clone()).or_default().push(load));
 
         let (before, mut guests) = (std::mem::take(&mut self.saturated), Vec::new());
         let mut measure = |name: &String, machine: HostLoad| {
-            let cores = cluster.host(name).map_or(f32::INFINITY, |host| host.capacity() as f32);
+            let cores = cluster.host(name).map_or(machine.cpus.unwrap_or(u32::MAX).into(), HostSpec::capacity) as f32;
             let (loads, busy) = (residents.remove(name).unwrap_or_default(), machine.busy.unwrap_or(0.0));
             // A guest waits for whatever fills the machine, be it other guests or the host's own work.
             let fullness = (loads.iter().filter_map(|load| load.cores).sum::<f32>() / cores).max(busy);
@@ -59,6 +70,8 @@ impl Pressure {
                 share >= since.map_or(SATURATED, |_| RELIEVED) || (busy >= SATURATED && share >= CROWDED);
             let measured = Measured {
                 guests: here.len(),
+                cores: cores.into(),
+                busy: machine.busy,
                 demand: here.iter().try_fold(0.0, |sum, guest| Some(sum + guest.demand?)),
                 memory_gib: machine.memory_gib,
                 allocated_gib: here.iter().fold(0.0, |sum, guest| sum + guest.load.memory_gib),
@@ -81,7 +94,14 @@ impl Pressure {
         let demanded = |cores| demand(cores, load.ready.unwrap_or(f32::NAN), load.vcpus, fullness, 1.0);
         recent.extend(load.cores.map(|cores| (now, demanded(cores))));
         let sum = recent.iter().map(|(_, cores)| *cores).reduce(|a, b| a + b);
-        Guest { demand: recent.back().map(|(_, cores)| *cores), minute: sum.map(|sum| sum / recent.len() as f32), load }
+        let (demand, minute) = (recent.back().map(|(_, cores)| *cores), sum.map(|sum| sum / recent.len() as f32));
+        let usual = demand.map(|demand| {
+            let (last, usual) = self.usual.entry(load.id.clone()).or_insert((now, demand));
+            *usual += (demand - *usual)
+                * now.duration_since(std::mem::replace(last, now)).div_duration_f32(FADING).clamp(0.0, 1.0);
+            *usual
+        });
+        Guest { demand, minute, usual, load }
     }
 }
 

@@ -21,6 +21,9 @@ pub(crate) struct Tally {
     earlier_hours: BTreeMap<String, f64>,
     /// For each host, when each recent sleep began and when it was last seen to go on.
     sleeps: BTreeMap<String, Vec<(Timestamp, Timestamp)>>,
+    /// The same for the times at which it did not answer for another reason.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    outages: BTreeMap<String, Vec<(Timestamp, Timestamp)>>,
     /// For each guest, its hosts, each with the first step there.
     stays: Stays,
     /// The last step in which each guest that has gone was seen.
@@ -29,8 +32,8 @@ pub(crate) struct Tally {
 
 impl Default for Tally {
     fn default() -> Self {
-        let (earlier_hours, sleeps, stays, gone) = Default::default();
-        Self { version: VERSION, since: None, earlier_hours, sleeps, stays, gone }
+        let (earlier_hours, sleeps, outages, stays, gone) = Default::default();
+        Self { version: VERSION, since: None, earlier_hours, sleeps, outages, stays, gone }
     }
 }
 
@@ -57,6 +60,8 @@ impl Tally {
             self.gone.remove(&guest.load.id);
             let stays = self.stays.entry(guest.load.id.clone()).or_default();
             if stays.last().is_none_or(|(_, host)| *host != guest.load.host) {
+                // Its first stay also stands for all that came before, so that one is never replaced.
+                stays.iter_mut().take(1).for_each(|(first, _)| *first = Slot(first.0.min(slot.0 - 1)));
                 stays.retain(|(first, _)| *first < slot);
                 stays.push((slot, guest.load.host.clone()));
             }
@@ -64,6 +69,24 @@ impl Tally {
         for id in self.stays.keys().filter(|id| guests.binary_search_by(|guest| guest.load.id.cmp(id)).is_err()) {
             self.gone.entry(id.clone()).or_insert(slot);
         }
+    }
+
+    /// Notes that a host has not answered since some time.
+    pub(super) fn silent_since(&mut self, host: &str, began: Timestamp, now: Timestamp) {
+        let outages = self.outages.entry(host.into()).or_default();
+        outages.pop_if(|(from, _)| *from == began);
+        outages.push((began, now.max(began)));
+    }
+
+    /// Files a guest's stays under another id, since its own has gone to a new guest.
+    pub(super) fn retire(&mut self, id: &str, new_id: &str) {
+        let stays = self.stays.remove(id);
+        self.stays.extend(stays.map(|stays| (new_id.into(), stays)));
+    }
+
+    /// The last step in which a guest that has gone was seen.
+    pub(crate) fn gone(&self, id: &str) -> Option<Slot> {
+        self.gone.get(id).copied()
     }
 
     fn sleeps_since(&mut self, host: &str, began: Timestamp, now: Timestamp) {
@@ -81,6 +104,7 @@ impl Tally {
             let old = sleeps.partition_point(|(_, until)| slot_at(*until) < oldest).min(sleeps.len().saturating_sub(1));
             *self.earlier_hours.entry(host.clone()).or_default() += sleeps.drain(..old).map(hours).sum::<f64>();
         }
+        self.outages.values_mut().for_each(|outages| outages.retain(|(_, until)| slot_at(*until) >= oldest));
         for stays in self.stays.values_mut() {
             stays.drain(..stays.partition_point(|(first, _)| *first <= oldest).saturating_sub(1));
         }
@@ -98,10 +122,10 @@ impl Tally {
         (self.since, self.sleeps.iter().map(total).collect())
     }
 
-    /// Whether a host slept in the middle of a step.
-    pub(crate) fn slept(&self, host: &str, slot: Slot) -> bool {
+    /// Whether a host slept or was down in the middle of a step.
+    pub(crate) fn was_off(&self, host: &str, slot: Slot) -> bool {
         let middle = i64::from(slot.0) * i64::from(STEP) - i64::from(STEP / 2);
-        let mut sleeps = self.sleeps.get(host).into_iter().flatten();
+        let mut sleeps = [&self.sleeps, &self.outages].into_iter().filter_map(|spans| spans.get(host)).flatten();
         sleeps.any(|(from, until)| (from.as_second()..=until.as_second()).contains(&middle))
     }
 
@@ -115,12 +139,7 @@ impl Tally {
         self.stays.iter().filter(move |(_, stays)| stays.iter().any(|(_, name)| name == host)).map(|(id, _)| id)
     }
 
-    /// Where a guest ran in a step. Before it was first seen, that is taken to be where it was then.
-    pub(crate) fn host(&self, id: &str, slot: Slot) -> Option<&str> {
-        self.hosts(id)(slot)
-    }
-
-    /// The same for many steps of one guest.
+    /// Where a guest ran in each step. Before it was first seen, that is taken to be where it was then.
     pub(crate) fn hosts<'a>(&'a self, id: &str) -> impl Fn(Slot) -> Option<&'a str> + use<'a> {
         let stays = self.stays(id);
         move |slot| {
@@ -147,7 +166,7 @@ mod tests {
         for (began, now) in [(10, 11), (10, 11), (10, 18), (30, 32)] {
             tally.sleeps_since("a", hour(began), hour(now));
         }
-        assert!(tally.slept("a", slot_at(hour(12))) && !tally.slept("a", slot_at(hour(20))));
+        assert!(tally.was_off("a", slot_at(hour(12))) && !tally.was_off("a", slot_at(hour(20))));
         tally.prune(slot_at(hour(1000)), 12);
         tally.sleeps_since("a", hour(30), hour(33));
         assert_eq!(tally.saved(), (Some(hour(10)), [("a".into(), 11.0)].into()));
@@ -158,7 +177,7 @@ mod tests {
         let tally: Tally = serde_json::from_str(include_str!("../../samples/tally-1.json")).unwrap();
         assert_eq!(tally.saved().1["h3"], 20.5);
         assert_eq!(
-            [0, 5_908_043, 5_908_044].map(|slot| tally.host("qemu/100", Slot(slot))),
+            [0, 5_908_043, 5_908_044].map(|slot| tally.hosts("qemu/100")(Slot(slot))),
             ["h3", "h3", "h1"].map(Some)
         );
     }

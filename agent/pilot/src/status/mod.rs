@@ -4,22 +4,28 @@
 mod attention;
 mod file;
 mod hosts;
+mod notice;
+mod roll;
 mod vms;
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_act::{FileError, Progress, Status as Remembered, Step};
+use plimsoll_act::{Progress, Reserve, Site, Status as Remembered, Step};
 use plimsoll_core::units::Probability;
 use plimsoll_data::Cluster;
-use plimsoll_site::{Limits, Order, PowerState, Standing};
+use plimsoll_host::api::Warnings;
+use plimsoll_site::{Duty, Limits, Order, PowerState, Standing};
 use serde::{Deserialize, Serialize};
 
 use crate::Mode;
 use crate::board::{Course, Seen};
-use crate::words::{clock, count, figure};
+use crate::words::{clock, count, figure, localised};
 
 pub(crate) use self::file::{announce, leave};
-pub(crate) use self::vms::{VmStatus, vms};
+pub(crate) use self::notice::Unsolved;
+pub use self::notice::{Cause, Notice};
+pub use self::roll::{RollStatus, TurnStatus};
+pub(crate) use self::vms::{Order as VmOrder, VmStatus, vms};
 
 /// The whole cluster.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,10 +62,21 @@ pub struct Status {
     pub next_plan: Option<Timestamp>,
     /// What needs a person, the gravest first.
     pub attention: Vec<Notice>,
-    /// In the cluster file's order.
+    /// Whether a host could fail, and how much room is left, as of `planned`.
+    pub reserve: Option<Reserve>,
+    /// Those of the cluster file, in its order, and then those that it lacks.
     pub hosts: Vec<HostStatus>,
     /// The steps in hand. None if there is nothing to do.
     pub plan: Option<PlanStatus>,
+    /// The last plan that came to an end, if that is another.
+    pub last_plan: Option<PlanStatus>,
+    /// The rolling maintenance that is under way.
+    pub roll: Option<RollStatus>,
+    /// The end of the hold that a wake has put on every host.
+    pub kept_on_until: Option<Timestamp>,
+    /// How the risks that the pilot worked out itself have come true.
+    #[serde(default)]
+    pub warnings: Warnings,
     /// What else the last plan had to say.
     pub notes: Vec<String>,
     /// What sleeping hosts have saved.
@@ -84,21 +101,6 @@ pub enum Tone {
     Plain,
 }
 
-/// Something that needs a person.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Notice {
-    /// How much it matters.
-    pub tone: Tone,
-    /// In a few words.
-    pub title: String,
-    /// The cause, or what to do.
-    pub detail: String,
-    /// The console's page about it.
-    pub page: Option<String>,
-    /// The VM or host that `release` would free.
-    pub hold: Option<String>,
-}
-
 /// One host.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct HostStatus {
@@ -112,6 +114,15 @@ pub struct HostStatus {
     pub in_maintenance: bool,
     /// Whether its guests want all of its cores.
     pub is_saturated: bool,
+    /// Whether it has next to no memory left, its cache aside.
+    #[serde(default)]
+    pub is_short_of_memory: bool,
+    /// Whether it is in maintenance and empty, and the cluster can do without it.
+    #[serde(default)]
+    pub is_safe_to_reboot: bool,
+    /// Whether the cluster file lacks it.
+    #[serde(default)]
+    pub is_unlisted: bool,
     /// Why it is in that state.
     pub why: String,
     /// Its running guests.
@@ -126,7 +137,7 @@ pub struct HostStatus {
     pub allocated_gib: Option<f64>,
     /// What is in use, also by the host itself.
     pub used_gib: Option<f64>,
-    /// The probability that it soon runs out of CPU: its agent's, else the last plan's.
+    /// The probability that it soon runs out of CPU: its agent's, else the pilot's own, else the last plan's.
     pub risk: Option<Probability>,
 }
 
@@ -214,25 +225,29 @@ impl Facts<'_> {
     fn is_old(&self) -> bool {
         let patience = (3 * self.seen.interval.as_secs()).max(60) as f64
             * self.seen.speed.map_or(1.0, |speed| speed / 6.0).max(1.0);
-        self.seen.measured.is_some_and(|time| self.now > time + SignedDuration::from_secs_f64(patience))
+        self.seen
+            .measured
+            .or(self.seen.started)
+            .is_some_and(|time| self.now > time + SignedDuration::from_secs_f64(patience))
     }
 }
 
 impl Status {
     /// `seen` is none if no pilot runs.
-    pub(crate) fn new(
-        name: String,
-        cluster: &Cluster,
-        remembered: Result<Remembered, FileError>,
-        seen: Option<&Seen>,
-        now: Timestamp,
-    ) -> Self {
+    pub(crate) fn new(name: String, cluster: &Cluster, site: &Site, seen: Option<&Seen>, now: Timestamp) -> Self {
+        let remembered = site.status();
         let (unreadable, remembered) =
             (remembered.as_ref().err().map(ToString::to_string), remembered.unwrap_or_default());
         let (standing, limits) = (&remembered.standing, Limits::of(cluster));
         let nothing = Seen::default();
         let facts = Facts { standing, limits, seen: seen.unwrap_or(&nothing), now, zone: cluster.zone() };
         let outlook = facts.seen.outlook.as_ref();
+        let is_another = |(last, _): &(Course, _)| facts.seen.course.as_ref().is_none_or(|it| it.made != last.made);
+        let last = facts.seen.last.clone().filter(is_another);
+        let is_of_power = |note: &&String| {
+            [Duty::NoSwitch, Duty::PowerNotEnabled].iter().any(|duty| note.ends_with(&duty.to_string()))
+        };
+        let notes = outlook.iter().flat_map(|it| &it.notes).filter(|note| !is_of_power(note));
         let mut status = Self {
             cluster: name,
             time: now,
@@ -250,9 +265,14 @@ impl Status {
             planned: outlook.map(|outlook| outlook.made),
             next_plan: facts.seen.next_plan,
             attention: Vec::new(),
-            hosts: cluster.hosts.iter().map(|host| facts.host(host)).collect(),
+            reserve: outlook.and_then(|it| it.reserve.clone()).filter(|_| !facts.seen.troubles.contains_key("reading")),
+            hosts: facts.hosts(cluster),
+            last_plan: last.map(|(course, _)| plan(course, &remembered)),
+            roll: site.roll().ok().flatten().and_then(RollStatus::of),
+            kept_on_until: standing.all_on_until,
+            warnings: facts.seen.warnings,
             plan: facts.seen.course.clone().map(|course| plan(course, &remembered)),
-            notes: outlook.map(|outlook| outlook.notes.clone()).unwrap_or_default(),
+            notes: notes.map(|note| localised(note, &facts.zone)).collect(),
             saved: saved(cluster, facts.seen),
         };
         status.attention = facts.attention(&status, unreadable);
@@ -267,12 +287,27 @@ impl Status {
 
     /// What the pilot may do, as a sentence.
     pub fn conduct(&self) -> String {
-        let switched = if self.power.is_empty() { "no host".into() } else { count(self.power.len(), "host") };
+        let switched = if self.power.is_empty() {
+            String::new()
+        } else {
+            format!(", and may switch {}", count(self.power.len(), "host"))
+        };
         match self.mode {
-            Some(Mode::Move) => format!("The pilot moves VMs, and may switch {switched}."),
-            Some(Mode::Approve) => format!("The pilot moves VMs once you approve, and may switch {switched}."),
+            Some(Mode::Move) => format!("The pilot moves VMs{switched}."),
+            Some(Mode::Approve) => format!("The pilot moves VMs once you approve{switched}."),
             _ => "The pilot only watches, and shows what it would do.".into(),
         }
+    }
+
+    /// Whether any host may sleep, or has.
+    pub fn has_power(&self) -> bool {
+        !self.power.is_empty() || self.saved.host_hours > 0.0 || self.hosts.iter().any(|host| host.is_switched_off)
+    }
+
+    /// Whether the last reading succeeded.
+    pub(crate) fn is_reading(&self) -> bool {
+        self.measured.is_some()
+            && !self.attention.iter().any(|notice| matches!(notice.cause, Cause::Reading | Cause::Old))
     }
 
     pub(crate) fn zone(&self) -> TimeZone {
@@ -308,8 +343,10 @@ impl Saved {
 }
 
 fn plan(Course { id, made, steps, stage, detail }: Course, remembered: &Remembered) -> PlanStatus {
+    let is_done = stage == Stage::Done;
     let is_journalled = remembered.plan.as_ref().is_some_and(|plan| plan.made == made && plan.steps == steps);
     let stage_of = |index: usize| match remembered.progress.get(index).filter(|_| is_journalled) {
+        None if is_done => StepStage::Done,
         None | Some(Progress::Waiting) => StepStage::Waiting,
         Some(Progress::Begun | Progress::Sent { .. }) => StepStage::Running,
         Some(Progress::Done) => StepStage::Done,

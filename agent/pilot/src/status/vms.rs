@@ -1,15 +1,19 @@
-//! Each running guest's figures, and why it is where it is.
+//! Each guest's figures, and why it is where it is.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use plimsoll_act::Step;
+use plimsoll_core::units::Slot;
 use plimsoll_data::folded;
-use serde::Serialize;
+use plimsoll_site::PowerState;
+use serde::{Deserialize, Serialize};
 
 use super::{Stage, Status, StepStage};
-use crate::board::{Guest, STEP, Shared, lock};
-use crate::words::sentence;
+use crate::board::{Guest, Shared, end_of, lock};
+use crate::words::{localised, sentence};
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct VmStatus {
@@ -23,6 +27,20 @@ pub(crate) struct VmStatus {
     pub(crate) used_gib: Option<f32>,
     pub(crate) is_held: bool,
     pub(crate) why: String,
+    /// When it was last seen, if it is not seen now. Its figures are then unknown.
+    pub(crate) last_seen: Option<Timestamp>,
+}
+
+/// What a list is sorted by. Figures go from the highest.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Order {
+    Name,
+    Host,
+    #[default]
+    Cores,
+    Ready,
+    Memory,
 }
 
 impl Guest {
@@ -33,19 +51,34 @@ impl Guest {
     }
 }
 
-/// How many guests are `wanted`, and `most` of them after the first `skip`, with the busiest first.
+/// How many guests are `wanted`, and those of them that fall in `rows`. It is told whether a guest has stopped. One on a
+/// host that does not answer has not.
 pub(crate) fn vms(
     shared: &Shared,
     status: &Status,
-    wanted: impl Fn(&Guest) -> bool,
-    skip: usize,
-    most: usize,
+    wanted: impl Fn(&Guest, bool) -> bool,
+    order: Order,
+    rows: Range<usize>,
 ) -> (usize, Vec<VmStatus>) {
-    let guests = Arc::clone(&shared.board().guests);
-    let mut found: Vec<&Guest> = guests.iter().filter(|guest| wanted(guest)).collect();
-    // By tenths of a core over a minute, so that rows do not change places at every reading.
-    found.sort_by_key(|&guest| (Reverse(guest.minute.map(|cores| (cores * 10.0) as u32)), &guest.load.name));
-    let describe = |guest: &&Guest| {
+    let is_unseen = |name: &str| status.hosts.iter().any(|host| host.name == name && host.state == PowerState::Unknown);
+    let (guests, absent) = {
+        let board = shared.board();
+        let absent = board.absent.values().filter(|(guest, _)| wanted(guest, !is_unseen(&guest.load.host)));
+        (Arc::clone(&board.guests), Vec::from_iter(absent.cloned()))
+    };
+    let running = guests.iter().filter(|guest| wanted(guest, false)).map(|guest| (guest, None));
+    let mut found = Vec::from_iter(running.chain(absent.iter().map(|(guest, last)| (guest, Some(*last)))));
+    found.sort_by_cached_key(|(Guest { load, demand, .. }, _)| {
+        let (figure, host) = match order {
+            Order::Name => (None, None),
+            Order::Host => (None, Some(&load.host)),
+            Order::Cores => (*demand, None),
+            Order::Ready => (load.ready, None),
+            Order::Memory => (Some(load.memory_gib as f32), None),
+        };
+        (Reverse(figure.map(|figure| (100.0 * figure).round() as u32)), host, folded(&load.name))
+    });
+    let describe = |&(guest, last_seen): &(&Guest, Option<Timestamp>)| {
         let load = &guest.load;
         VmStatus {
             id: load.id.clone(),
@@ -57,10 +90,15 @@ pub(crate) fn vms(
             memory_gib: load.memory_gib,
             used_gib: load.used_gib,
             is_held: status.attention.iter().any(|notice| notice.hold.as_ref() == Some(&load.id)),
-            why: why(shared, status, guest),
+            why: match last_seen.map(|time| status.clock(time)) {
+                Some(time) if is_unseen(&load.host) => format!("It was last seen at {time}. Its host does not answer."),
+                Some(time) => format!("It was last seen at {time}, and does not run now."),
+                None => localised(&why(shared, status, guest), &status.zone()),
+            },
+            last_seen,
         }
     };
-    (found.len(), found.iter().skip(skip).take(most).map(describe).collect())
+    (found.len(), found.iter().skip(rows.start).take(rows.len()).map(describe).collect())
 }
 
 fn why(shared: &Shared, status: &Status, guest: &Guest) -> String {
@@ -82,7 +120,7 @@ fn why(shared: &Shared, status: &Status, guest: &Guest) -> String {
     let board = shared.board();
     let came = moved.or_else(|| {
         let [.., (_, from), (slot, _)] = board.tally.stays(id) else { return None };
-        let time = jiff::Timestamp::from_second(i64::from(slot.0.saturating_sub(1)) * i64::from(STEP)).ok()?;
+        let time = end_of(Slot(slot.0.saturating_sub(1)));
         Some(format!("it came from {from} at about {}", status.clock(time)))
     });
     let stays = board.stuck.get(id).map(|reason| format!("it stays put: {reason}"));

@@ -8,7 +8,7 @@ use super::{AgentWord, Question, Readings, Sight, Sources, Switching, position};
 use crate::{GuestStatus, HostId, HostStatus, PerHost, Voter};
 
 /// A host is short of memory once more than this share of it is in use.
-const MOST_MEMORY_USED: f64 = 0.95;
+pub const MOST_MEMORY_USED: f64 = 0.95;
 
 fn hardware<'a>(sources: Sources<'a>, host: &str) -> Option<&'a Hardware> {
     sources.survey()?.up(host).or(sources.standing.sleepers.get(host).map(|sleeper| &sleeper.hardware))

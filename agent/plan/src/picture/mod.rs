@@ -6,6 +6,8 @@ mod guests;
 mod hosts;
 mod rules;
 
+pub use self::hosts::MOST_MEMORY_USED;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
@@ -144,6 +146,7 @@ impl Picture {
         entries.extend(question.newcomers.iter().map(|spec| (spec.clone(), GuestStatus::default())));
         for (spec, guest) in &mut entries {
             guest.moved = standing.moved.get(spec.id()).copied();
+            guest.moved_before = standing.moved_before.get(spec.id()).copied();
             guest.home = question.homes.and_then(|homes| position(file, homes.get(spec.id())?));
         }
         let (vms, guests): (Vec<VmSpec>, Vec<GuestStatus>) = entries.into_iter().unzip();

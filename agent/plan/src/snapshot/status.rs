@@ -140,6 +140,8 @@ pub struct GuestStatus {
     pub cannot_restart: Vec<HostId>,
     /// When it last moved. It stays put for the cool-down.
     pub moved: Option<Timestamp>,
+    /// When it moved before that.
+    pub moved_before: Option<Timestamp>,
     /// The host that it is to return to after maintenance.
     pub home: Option<HostId>,
     /// How long it has run.
@@ -202,7 +204,7 @@ impl Status {
             Step::Place { guest, host } => self.guests[guest].location = Location::On(host),
             Step::Move(ref moved) => {
                 let guest = &mut self.guests[moved.guest];
-                (guest.location, guest.moved) = (Location::On(moved.to), Some(now));
+                (guest.location, guest.moved_before) = (Location::On(moved.to), guest.moved.replace(now));
                 self.recent_moves = self.moves_of_the_last_hour().chain([now]).collect();
                 if moved.reason == Reason::Consolidation {
                     self.packing = Some(Packing { at: now, host: moved.from });

@@ -99,7 +99,7 @@ impl Args {
 }
 
 fn enter(host: &String, no_wait: bool, force: bool, args: &RequestArgs, voice: Voice) -> Result<()> {
-    let site = Site::open(&args.cluster.cluster)?;
+    let site = Site::open(&Site::part_with(&args.cluster.cluster, host))?;
     if let Some(refusal) = (!force).then(|| site.may_enter_maintenance(host).err()).flatten() {
         voice.conclude(&json!({"host": host, "safe_to_reboot": false, "hazards": [refusal.to_string()]}));
         return Err(refusal.into());
@@ -116,8 +116,8 @@ fn enter(host: &String, no_wait: bool, force: bool, args: &RequestArgs, voice: V
     }
     let vacate = || -> Result<Vacancy> {
         let report = |line: &str| voice.say(line);
-        let (mut session, loaded) = (take_turn(&site, &report)?, args.load(site.cluster())?);
-        Ok(site.vacate(&mut session, host, args.request(loaded.as_ref()))?)
+        let (mut session, loaded) = (take_turn(&site, &report)?, args.basis.load(site.cluster())?);
+        Ok(site.vacate(&mut session, host, args.basis.request(loaded.as_ref()))?)
     };
     let vacancy = vacate().with_context(|| format!("{host} is not known to be empty"))?;
     voice.conclude(&json!(vacancy));
@@ -140,7 +140,7 @@ fn enter(host: &String, no_wait: bool, force: bool, args: &RequestArgs, voice: V
 }
 
 fn exit(host: &str, args: &RequestArgs, voice: Voice) -> Result<()> {
-    let site = Site::open_anyway(&args.cluster.cluster)?;
+    let site = Site::open_anyway(&Site::part_with(&args.cluster.cluster, host))?;
     let was_held = site.exit_maintenance(host, &who())?;
     let (silence, done) =
         (site.silence(host), if was_held { "is no longer in maintenance" } else { "was not in maintenance" });
@@ -155,12 +155,12 @@ fn exit(host: &str, args: &RequestArgs, voice: Voice) -> Result<()> {
 }
 
 fn exit_and_refill(host: &String, args: &RequestArgs, voice: Voice) -> Result<()> {
-    let (site, report) = (Site::open(&args.cluster.cluster)?, |line: &str| voice.say(line));
-    let loaded = args.load(site.cluster())?;
+    let (site, report) = (Site::open(&Site::part_with(&args.cluster.cluster, host))?, |line: &str| voice.say(line));
+    let loaded = args.basis.load(site.cluster())?;
     site.await_health(host, &report)?;
     let mut session = take_turn(&site, &report)?;
     let was_held = site.exit_maintenance(host, &who())?;
-    let Homecoming { moved, away } = site.refill(&mut session, host, args.request(loaded.as_ref()))?;
+    let Homecoming { moved, away } = site.refill(&mut session, host, args.basis.request(loaded.as_ref()))?;
     voice.conclude(
         &json!({"host": host, "was_in_maintenance": was_held, "answers": true, "moved": moved, "away": away}),
     );

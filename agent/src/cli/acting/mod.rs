@@ -1,4 +1,4 @@
-//! The commands for a live cluster: `init` describes it, `check`, `survey`, `plan`, `status` and `log` look, `apply`, `pilot` and
+//! The commands for a live cluster: `init` describes it, `check`, `survey`, `plan`, `status`, `log` and `why` look, `apply`, `pilot` and
 //! `maintenance` act, `pause` holds the pilot, `wake` undoes every shutdown, and `release` ends a quarantine.
 
 mod apply;
@@ -13,6 +13,7 @@ mod roll;
 pub(super) mod status;
 pub(super) mod steer;
 mod wake;
+mod why;
 
 use std::io::{self, Write};
 
@@ -38,6 +39,8 @@ pub(crate) enum Command {
     Resume(steer::OrderArgs),
     /// Show what was done to a cluster, why, and for whom
     Log(steer::LogArgs),
+    /// Explain why a VM or a host was slow at some time, or list the week's episodes of CPU contention
+    Why(Box<why::Args>),
     /// Empty a host and keep it empty, give it back, or take all hosts in turn
     Maintenance(Box<maintenance::Args>),
     /// Switch on every host that Plimsoll switched off
@@ -53,6 +56,7 @@ impl Command {
             Self::Pause(args) => args.run(&Action::Pause),
             Self::Resume(args) => args.run(&Action::Resume),
             Self::Log(args) => args.run(),
+            Self::Why(args) => args.run(),
             Self::Check(args) => args.run(),
             Self::Maintenance(args) => args.run(),
             Self::Survey(args) => args.run(),

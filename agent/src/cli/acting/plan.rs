@@ -36,8 +36,8 @@ pub(crate) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let look = self.sight.look(&self.request.cluster.cluster, Source::Hypervisor)?;
-        let loaded = self.request.load(look.cluster())?;
-        let request = Request { drain: &self.drain, keep: self.keep, ..self.request.request(loaded.as_ref()) };
+        let loaded = self.request.basis.load(look.cluster())?;
+        let request = Request { drain: &self.drain, keep: self.keep, ..self.request.basis.request(loaded.as_ref()) };
         let plan = look.plan(request)?;
         let blocked = plan.hosts.iter().find(|host| self.drain.contains(&host.name) && !plan.empties(host));
         if let (Some(path), None) = (&self.output, blocked) {

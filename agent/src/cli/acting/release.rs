@@ -18,6 +18,6 @@ pub(crate) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let site = Site::open(&self.cluster.cluster)?;
-        Ok(Session::open(&site, &say)?.by(&who()).release(&self.names)?)
+        Ok(Session::await_turn(&site, &say)?.by(&who()).release(&self.names)?)
     }
 }

@@ -18,6 +18,12 @@ use crate::cli::planning::ceiling;
 pub(super) struct RequestArgs {
     #[command(flatten)]
     pub(super) cluster: ClusterArg,
+    #[command(flatten)]
+    pub(super) basis: BasisArgs,
+}
+
+#[derive(clap::Args)]
+pub(super) struct BasisArgs {
     /// The ceiling on each host's risk of overflowing before the next plan, usually 15 minutes ahead
     #[arg(long, value_name = "P", default_value_t = Settings::default().risk, value_parser = ceiling)]
     risk: f32,
@@ -33,7 +39,7 @@ pub(super) struct RequestArgs {
     pub(super) read: ReadArgs,
 }
 
-impl RequestArgs {
+impl BasisArgs {
     pub(super) fn has_files(&self) -> bool {
         self.trace.is_some()
     }

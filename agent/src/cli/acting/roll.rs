@@ -27,7 +27,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "GUEST", value_delimiter = ',')]
     leave: Vec<String>,
     /// How long a host may take to be well again
-    #[arg(long, value_name = "N", default_value_t = 60.0, value_parser = minutes)]
+    #[arg(long, value_name = "N", default_value_t = Job::USUAL_WAIT_MINUTES, value_parser = minutes)]
     wait_minutes: f64,
     /// Show how far the roll has come
     #[arg(long, group = "word")]
@@ -67,8 +67,8 @@ impl Args {
 
     pub(super) fn run(self, voice: Voice) -> Result<()> {
         let (site, by) = (Site::open(&self.request.cluster.cluster)?, who());
-        let loaded = self.request.load(site.cluster())?;
-        let request = self.request.request(loaded.as_ref());
+        let loaded = self.request.basis.load(site.cluster())?;
+        let request = self.request.basis.request(loaded.as_ref());
         if let Some(word) = self.word() {
             site.tell_roll(&word, &by)?;
         } else if !self.status {

@@ -5,17 +5,26 @@ use std::io::{self, Write};
 use anyhow::Result;
 use plimsoll_act::percent;
 use plimsoll_data::printable;
-use plimsoll_pilot::status::Status;
+use plimsoll_pilot::status::{HostStatus, Status};
 
 use super::plan::{numbered, section};
 use crate::cli::output::{Cell, Format, Rows, stdout};
 
-pub(crate) fn print(status: &Status, format: Format) -> Result<()> {
+/// Of several clusters, JSON is a list, and CSV has all their hosts.
+pub(crate) fn print(clusters: &[Status], format: Format) -> Result<()> {
     let out = &mut stdout();
-    match format {
-        Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(status)?)?,
-        Format::Csv => hosts(out, status, format)?,
-        Format::Table => describe(out, status)?,
+    match (format, clusters) {
+        (Format::Json, [status]) => writeln!(out, "{}", serde_json::to_string_pretty(status)?)?,
+        (Format::Json, _) => writeln!(out, "{}", serde_json::to_string_pretty(clusters)?)?,
+        (Format::Csv, _) => hosts(out, clusters.iter().flat_map(|status| &status.hosts), format)?,
+        (Format::Table, [status]) => describe(out, status)?,
+        (Format::Table, _) => {
+            for status in clusters {
+                write!(out, "{}: ", printable(&status.cluster))?;
+                describe(out, status)?;
+                writeln!(out)?;
+            }
+        }
     }
     Ok(())
 }
@@ -25,9 +34,19 @@ fn describe(out: &mut impl Write, status: &Status) -> io::Result<()> {
     if let Some(console) = &status.console {
         writeln!(out, "{} Its console is at {}/", status.conduct(), printable(console))?;
     }
+    if let Some(reserve) = status.reserve.as_ref().filter(|it| it.spare_hosts > 0 && it.lack.is_none()) {
+        let memory = reserve.memory_gib.map(|gib| format!("{gib:.0} GiB and ")).unwrap_or_default();
+        writeln!(out, "N+{} holds, with room for {memory}{:.0} cores more.", reserve.spare_hosts, reserve.cores)?;
+    }
     writeln!(out)?;
-    hosts(out, status, Format::Table)?;
-    section(out, "Attention", status.attention.iter().map(|notice| format!("{}. {}", notice.title, notice.detail)))?;
+    hosts(out, status.hosts.iter(), Format::Table)?;
+    section(
+        out,
+        "Attention",
+        status.attention.iter().map(|notice| {
+            format!("{}. {} {}", notice.title, notice.detail, notice.more.join(" ")).trim_end().to_owned()
+        }),
+    )?;
     match (&status.plan, status.planned) {
         (Some(plan), _) => {
             let heading = format!("The plan of {} ({})", status.clock(plan.made), plan.stage.words());
@@ -44,11 +63,11 @@ fn describe(out: &mut impl Write, status: &Status) -> io::Result<()> {
     Ok(())
 }
 
-fn hosts(out: &mut impl Write, status: &Status, format: Format) -> io::Result<()> {
+fn hosts<'a>(out: &mut impl Write, hosts: impl Iterator<Item = &'a HostStatus>, format: Format) -> io::Result<()> {
     let headers = ["host", "state", "vms", "demand", "cores", "allocated_gib", "memory_gib", "risk", "why"];
     let mut rows = Rows::new(out, format, &headers)?;
     let number = |value: Option<f64>| Cell::number(value.unwrap_or(f64::NAN), 1);
-    for host in &status.hosts {
+    for host in hosts {
         let risk = match format {
             Format::Table if host.is_switched_off => "off".into(),
             Format::Table => percent(host.risk).into(),

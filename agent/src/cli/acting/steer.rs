@@ -39,10 +39,13 @@ impl Target {
     }
 
     /// It needs no hypervisor, and so no token of one. A typo in the cluster file must not keep anyone from pausing.
-    fn site(&self) -> Result<Site> {
-        let (site, broken) = Site::open_salvaged(self.cluster.as_deref().context("give --cluster or --pilot")?)?;
-        broken.iter().for_each(|error| tracing::warn!("{error}; going on with {}", site.state_dir().display()));
-        Ok(site)
+    fn sites(&self) -> Result<Vec<Site>> {
+        let open = |path: PathBuf| {
+            let (site, broken) = Site::open_salvaged(&path)?;
+            broken.iter().for_each(|error| tracing::warn!("{error}; going on with {}", site.state_dir().display()));
+            Ok(site)
+        };
+        Site::parts(self.cluster.as_deref().context("give --cluster or --pilot")?).into_iter().map(open).collect()
     }
 }
 
@@ -58,10 +61,15 @@ pub(crate) struct OrderArgs {
 impl OrderArgs {
     pub(super) fn run(self, action: &Action) -> Result<()> {
         let asker = Asker { by: who(), reason: self.reason.unwrap_or_default() };
-        say(&match self.target.client()? {
-            Some(client) => client.ask(action, &asker)?,
-            None => action.order(&self.target.site()?, &asker.signature()?)?,
-        });
+        if let Some(client) = self.target.client()? {
+            say(&client.ask(action, &asker)?);
+            return Ok(());
+        }
+        let sites = self.target.sites()?;
+        for site in &sites {
+            let whose = site.cluster().clusters().first().filter(|_| sites.len() > 1).map(|name| format!("{name}: "));
+            say(&(whose.unwrap_or_default() + &action.order(site, &asker.signature()?)?));
+        }
         Ok(())
     }
 }
@@ -82,8 +90,14 @@ impl LogArgs {
         let (entries, zone) = match self.target.client()? {
             Some(client) => (client.log(self.last)?, TimeZone::get(&client.status()?.timezone)?),
             None => {
-                let site = self.target.site()?;
-                (Entry::recent(&site, self.last)?, site.cluster().zone())
+                let sites = self.target.sites()?;
+                let mut entries =
+                    sites.iter().map(|site| Entry::recent(site, self.last)).collect::<Result<Vec<_>, _>>()?.concat();
+                if sites.len() > 1 {
+                    entries.sort_by_key(|entry| std::cmp::Reverse(entry.time));
+                    entries.truncate(self.last);
+                }
+                (entries, sites[0].cluster().zone())
             }
         };
         if self.format.format == Format::Table {

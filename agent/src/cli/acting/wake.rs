@@ -1,5 +1,7 @@
 //! `plimsoll wake`: the way out. It needs no model, history or agent, and goes on past whatever else is broken.
 
+use std::path::Path;
+
 use anyhow::{Result, bail};
 use plimsoll_act::{Site, WakeRequest};
 
@@ -23,7 +25,15 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let (site, broken) = Site::open_salvaged(&self.cluster.cluster)?;
+        let parts = self
+            .hosts
+            .first()
+            .map_or(Site::parts(&self.cluster.cluster), |host| vec![Site::part_with(&self.cluster.cluster, host)]);
+        Vec::from_iter(parts.iter().map(|part| self.wake(part))).into_iter().collect()
+    }
+
+    fn wake(&self, path: &Path) -> Result<()> {
+        let (site, broken) = Site::open_salvaged(path)?;
         if let Some(error) = broken {
             tracing::warn!("{error}; waking goes on with what is known of the hosts");
         }

@@ -10,6 +10,7 @@ use plimsoll_core::units::Cores;
 use plimsoll_data::printable;
 use plimsoll_host::api::{Client, HostState, Tally, VmState};
 use plimsoll_http::ClientError;
+use plimsoll_pilot::Live;
 use plimsoll_pilot::status::Status;
 
 use super::ConfigArg;
@@ -42,11 +43,12 @@ pub(crate) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         if let Some(path) = &self.cluster {
-            return cluster::print(&Status::read(path)?, self.format.format);
+            let all = Live::all(std::slice::from_ref(path))?.iter().map(Status::read).collect::<Result<Vec<_>>>()?;
+            return cluster::print(&all, self.format.format);
         }
         if let Some(url) = &self.pilot {
             let pilot = plimsoll_pilot::Client::new(url, token(self.token_file.as_deref())?, self.ca_file.as_deref())?;
-            return cluster::print(&pilot.status()?, self.format.format);
+            return cluster::print(&[pilot.status()?], self.format.format);
         }
         let (url, token_file) = match self.url {
             Some(url) => (url, self.token_file),

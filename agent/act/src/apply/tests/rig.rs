@@ -185,6 +185,7 @@ impl Rig {
             version: crate::stored::VERSION,
             drain: Vec::new(),
             emptying: None,
+            reserve: None,
             sampling: None,
             made,
             cluster: self.site.path.clone(),

@@ -1,34 +1,45 @@
 //! The cluster at a glance: the page for the wall.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 use plimsoll_act::percent;
 use plimsoll_core::units::Slot;
+use plimsoll_host::api::Tally;
 use plimsoll_http::Refusal;
 use plimsoll_pages::Trend;
 use plimsoll_site::PowerState;
 
-use super::parts::{button, condition, entries, notices, pill, risk, risk_tone, seconds, share, tile};
+use super::buttons::button;
+use super::charts::seconds;
+use super::parts::{
+    condition, failover, if_it_fails, lately, notices, pill, prose, risk, risk_tone, room, share, tile,
+};
 use super::{Page, Tab, View, plan};
 use crate::Action;
-use crate::board::{STEP, STEPS_A_DAY, lock, slot_at};
+use crate::board::{STEP, STEPS_A_DAY, slot_at};
 use crate::console::host_page;
 use crate::status::{HostStatus, Status, Tone};
-use crate::words::{count, figure};
+use crate::words::{amount, count, figure};
 
 /// More hosts than this get small cards, so that a hundred fit on one screen.
 const ROOMY: usize = 20;
 
 type Day = BTreeMap<Slot, f32>;
 
-pub(super) fn page(View { shared, status, .. }: &View) -> Result<Page, Refusal> {
+pub(super) fn page(view @ View { shared, status, .. }: &View) -> Result<Page, Refusal> {
     let now = slot_at(status.time);
     let slots: Vec<Slot> = (now.0.saturating_sub(STEPS_A_DAY - 1)..=now.0).map(Slot).collect();
     let (days, awake): (BTreeMap<String, Day>, Vec<f64>) = {
         let board = shared.board();
         let awake = |slot: &Slot| {
-            status.hosts.iter().filter(|host| !board.tally.slept(&host.name, *slot)).map(|host| host.cores).sum::<f64>()
+            status
+                .hosts
+                .iter()
+                .filter(|host| !board.tally.was_off(&host.name, *slot))
+                .map(|host| host.cores)
+                .sum::<f64>()
         };
         (board.day.clone(), slots.iter().map(awake).collect())
     };
@@ -55,21 +66,35 @@ pub(super) fn page(View { shared, status, .. }: &View) -> Result<Page, Refusal> 
             div.stack.figures {
                 (tiles(status))
                 ul.hosts.dense[is_dense] aria-label="Hosts" {
-                    @for host in &status.hosts { li { (card(status, host, (!is_dense).then(|| spark(host)))) } }
+                    @for host in &status.hosts { li data-key=(host.name) { (card(status, host, (!is_dense).then(|| spark(host)))) } }
                 }
-                section.card { (trend) }
+                section.card { (trend) (record(status)) }
             }
             aside.stack {
-                (notices(status.attention.iter(), 4))
+                (notices(status, status.attention.iter(), 6))
                 (plan::summary(status))
-                section.card {
-                    h2 { "Lately" a href="/log" { "The whole log" } }
-                    (entries(status, lock(&shared.log).follow().entries.iter().take(5)))
-                }
+                (lately(view, "", |_| true, 5))
             }
         }
     };
     Ok(Page::new(&status.headline, Tab::Cluster, body))
+}
+
+/// How the stated risks have come true, beside the simple rule.
+fn record(Status { warnings, .. }: &Status) -> Markup {
+    let Tally { caught, false_alarms, missed, quiet } = warnings.risk;
+    let steps = caught + false_alarms + missed + quiet;
+    html! {
+        @if steps > 0 {
+            p.soft {
+                "Of " (count(steps as usize, "risk")) " stated so far, " (caught + missed) " came true, and their sum expected " (figure(warnings.expected_overflows)) ". "
+                @if caught + missed + false_alarms > 0 {
+                    "The limit warned of " (caught) ", with " (count(false_alarms as usize, "false alarm")) ". Warning only of a host that is full already would have caught "
+                    (warnings.last_value.caught) ", with " (warnings.last_value.false_alarms) "."
+                }
+            }
+        }
+    }
 }
 
 fn hero(status: &Status) -> Markup {
@@ -86,8 +111,8 @@ fn hero(status: &Status) -> Markup {
                 p { (status.conduct()) @if let Some(next) = status.next_plan.filter(|next| *next > status.time) { " It plans again at " (status.clock(next)) "." } }
             }
             div.buttons {
-                @if status.hosts.iter().any(|host| host.is_switched_off) { (button(&Action::Wake)) }
-                (button(if status.paused.is_some() { &Action::Resume } else { &Action::Pause }))
+                @if status.hosts.iter().any(|host| host.is_switched_off) { (button(&Action::Wake, status)) }
+                @if status.paused.is_none() { (button(&Action::Pause, status)) }
             }
         }
     }
@@ -104,15 +129,15 @@ fn tiles(status: &Status) -> Markup {
     });
     let spread = count(on.iter().filter_map(|host| host.vms).sum(), "VM") + &others.collect::<String>();
     let (cores, memory) = (sum(|host| Some(host.cores)), sum(|host| host.memory_gib));
-    let of = |whole: Option<f64>, unit| {
-        whole.map(|whole| format!("of {} {unit} that are on", figure(whole))).unwrap_or_default()
-    };
-    let riskiest =
-        on.iter().filter_map(|host| Some((host.risk?, &host.name))).max_by(|a, b| a.0.get().total_cmp(&b.0.get()));
+    let of = |whole: Option<f64>, unit| whole.map(|whole| format!("of {} {unit}", figure(whole))).unwrap_or_default();
+    let riskiest = on
+        .iter()
+        .filter_map(|host| Some((host.risk?, *host)))
+        .max_by(|a, b| (a.0.get(), share_of(a.1)).partial_cmp(&(b.0.get(), share_of(b.1))).unwrap_or(Ordering::Equal));
     let (limit, unknown) = (percent(status.risk_limit), on.iter().filter(|host| host.risk.is_none()).count());
     let risk_note = match riskiest {
         Some(_) if unknown > 0 => format!("and unknown on {}", count(unknown, "host")),
-        Some((risk, name)) if risk.get() >= 0.0005 => format!("on {name}; the limit is {limit}"),
+        Some((risk, HostStatus { name, .. })) if risk.get() >= 0.0005 => format!("on {name}; the limit is {limit}"),
         _ => format!("the limit is {limit}"),
     };
     let saved = &status.saved;
@@ -120,19 +145,30 @@ fn tiles(status: &Status) -> Markup {
     let energy = saved.energy().unwrap_or(without.into());
     html! {
         dl.tiles {
-            (tile("Hosts on", &on.len().to_string(), &format!("of {}", status.hosts.len()), &spread))
+            (failover(status))
+            (room(status))
+            @match sum(|host| host.used_gib) {
+                Some(used) => (share("Memory in use", Some(used), memory, &format!("{}; {} GiB allocated", of(memory, "GiB"), amount(sum(|host| host.allocated_gib), "")))),
+                None => (share("Memory allocated", sum(|host| host.allocated_gib), memory, &of(memory, "GiB"))),
+            }
             (share("CPU demand", sum(|host| host.demand_cores.map(f64::from)), cores, &of(cores, "cores")))
-            (share("Memory allocated", sum(|host| host.allocated_gib), memory, &of(memory, "GiB")))
-            (risk("Highest risk", riskiest.map(|(risk, _)| risk), &risk_note))
-            (tile("Saved so far", &figure(saved.host_hours), "host-hours", &energy))
+            (risk("Highest CPU risk", riskiest.map(|(risk, _)| risk), &risk_note))
+            @if status.has_power() {
+                (tile("Hosts on", &on.len().to_string(), &format!("of {}", status.hosts.len()), &spread))
+                (tile("Saved so far", &figure(saved.host_hours), "host-hours", &energy))
+            }
         }
     }
 }
 
+fn share_of(host: &HostStatus) -> Option<f64> {
+    host.demand_cores.map(|cores| f64::from(cores) / host.cores)
+}
+
 fn card(status: &Status, host: &HostStatus, spark: Option<Markup>) -> Markup {
     let (tone, word) = condition(status, host);
-    let cpu = host.demand_cores.map(|cores| f64::from(cores) / host.cores);
-    let memory = host.allocated_gib.zip(host.memory_gib).map(|(allocated, all)| allocated / all);
+    let (cpu, memory) =
+        (share_of(host), host.used_gib.or(host.allocated_gib).zip(host.memory_gib).map(|(used, all)| used / all));
     let whole = |share: Option<f64>| share.map_or_else(|| "unknown".into(), |share| format!("{:.0} %", 100.0 * share));
     let gauge = |label: &str, tone: Tone, share: Option<f64>, text: String| {
         let width = format!("{:.1}%", 100.0 * share.unwrap_or(0.0).min(1.0));
@@ -140,19 +176,19 @@ fn card(status: &Status, host: &HostStatus, spark: Option<Markup>) -> Markup {
     };
     let is_on = host.state == PowerState::On;
     html! {
-        a.card.host.(tone.class()).calls[tone <= Tone::Warn].off[host.state == PowerState::Asleep] href=(host_page(&host.name)) {
+        a.card.host.(tone.class()).calls[tone <= Tone::Warn || host.is_safe_to_reboot].off[host.state == PowerState::Asleep] href=(host_page(&host.name)) {
             h3 { (host.name) @if is_on { small { (count(host.vms.unwrap_or(0), "VM")) } } (pill(tone, word)) }
             @if is_on {
                 (spark.unwrap_or_default())
                 div.gauges {
                     (gauge("CPU", if host.is_saturated { Tone::Bad } else { Tone::Info }, cpu, whole(cpu)))
-                    (gauge("Memory", Tone::Plain, memory, whole(memory)))
+                    (gauge("Memory", if host.is_short_of_memory { Tone::Bad } else { Tone::Info }, memory, whole(memory)))
                     (gauge("Risk", risk_tone(status, host.risk), host.risk.map(|risk| risk.get().into()), percent(host.risk)))
                 }
             } @else if host.state == PowerState::Asleep {
                 svg.moon viewBox="0 0 24 24" aria-hidden="true" { path d="M21 14A9.5 9.5 0 1 1 10 3a8 8 0 0 0 11 11z" {} }
             }
-            p { (host.why) }
+            p { (prose(&if host.state == PowerState::On && !host.in_maintenance && !status.power.contains(&host.name) && !host.is_unlisted { if_it_fails(status, host) } else { host.why.clone() })) }
         }
     }
 }

@@ -1,17 +1,16 @@
 //! Pieces that several pages share.
 
-use jiff::Timestamp;
 use maud::{Markup, html};
-use plimsoll_act::{PILOT, WakeRequest, percent};
+use plimsoll_act::{PILOT, Reserve, Step, percent};
 use plimsoll_core::units::Probability;
-use plimsoll_pages::Trend;
-use plimsoll_site::PowerState;
+use plimsoll_site::{Event, PowerState};
 
 use super::View;
-use crate::console::{host_page, vm_page};
-use crate::history::{Ahead, Curves};
-use crate::status::{HostStatus, Notice, Status, Tone, VmStatus};
-use crate::words::{amount, figure};
+use super::buttons::button;
+use crate::board::lock;
+use crate::console::{host_page, segment, vm_page};
+use crate::status::{HostStatus, Notice, Status, Tone, VmOrder, VmStatus};
+use crate::words::{amount, count, figure, list};
 use crate::{Action, Entry};
 
 impl Tone {
@@ -27,44 +26,6 @@ impl Tone {
     }
 }
 
-/// A button that asks, and then posts to the API.
-pub(super) fn button(action: &Action) -> Markup {
-    let held = format!("No host is then switched off for {} hours.", WakeRequest::USUAL_HOURS);
-    let (verb, question, effect) = match action {
-        Action::Pause => (
-            "Pause",
-            "Pause the pilot?".into(),
-            "It ends the step that it is taking, and then only wakes hosts. The pause holds until someone ends it.",
-        ),
-        Action::Resume => ("Resume", "Resume the pilot?".into(), "It makes a new plan, and goes on from there."),
-        Action::Wake => ("Wake all", "Wake every sleeping host?".into(), &*held),
-        Action::Plan => ("Plan now", "Make a plan now?".into(), "It is treated like any other plan."),
-        Action::Approve(_) => {
-            ("Approve", "Carry out this plan?".into(), "Each step is checked again just before it is taken.")
-        }
-        Action::Reject(_) => {
-            ("Reject", "Reject this plan?".into(), "Nothing is done. You are asked again when the steps change.")
-        }
-        Action::Release(_) => {
-            ("Release", "Lift this hold?".into(), "Do so once the cause of the failure has been mended.")
-        }
-        Action::EnterMaintenance(host) => (
-            "Enter maintenance",
-            format!("Put {host} in maintenance?"),
-            "Plans empty it and keep it empty until someone ends this. It is never switched off or on meanwhile.",
-        ),
-        Action::ExitMaintenance(host) => {
-            ("Exit maintenance", format!("Return {host} to service?"), "Plans may put VMs on it again.")
-        }
-    };
-    let is_first = matches!(action, Action::Approve(_) | Action::Resume);
-    html! {
-        button.first[is_first] data-post=(action.path()) data-verb=(verb) data-question=(question) data-effect=(effect) {
-            (verb)
-        }
-    }
-}
-
 pub(super) fn pill(tone: Tone, word: &str) -> Markup {
     html! { span.pill.(tone.class()) { (word) } }
 }
@@ -72,12 +33,15 @@ pub(super) fn pill(tone: Tone, word: &str) -> Markup {
 /// The word for a host, and how much it matters.
 pub(super) fn condition(status: &Status, host: &HostStatus) -> (Tone, &'static str) {
     match host.state {
+        _ if host.is_safe_to_reboot => (Tone::Good, "safe to reboot"),
         _ if host.in_maintenance => (Tone::Info, "maintenance"),
         PowerState::Unknown => (Tone::Bad, "unknown"),
         PowerState::Asleep => (Tone::Rest, "asleep"),
         PowerState::Booting => (Tone::Info, "booting"),
+        PowerState::On if host.is_short_of_memory => (Tone::Bad, "short of memory"),
         PowerState::On if host.is_saturated => (Tone::Bad, "saturated"),
         PowerState::On if status.is_above_limit(host.risk) => (Tone::Warn, "at risk"),
+        PowerState::On if host.is_unlisted => (Tone::Warn, "unlisted"),
         PowerState::On => (Tone::Good, "on"),
     }
 }
@@ -88,7 +52,7 @@ pub(super) fn risk_tone(status: &Status, risk: Option<Probability>) -> Tone {
 
 /// A headline figure, with its unit and a line under it.
 pub(super) fn tile(label: &str, value: &str, unit: &str, note: &str) -> Markup {
-    html! { div.card { dt { (label) } dd.value { (value) " " small { (unit) } } dd.soft { (note) } } }
+    html! { div.card data-key=(label) { dt { (label) } dd.value { (value) " " small { (unit) } } dd.soft { (note) } } }
 }
 
 pub(super) fn risk(label: &str, risk: Option<Probability>, note: &str) -> Markup {
@@ -103,26 +67,83 @@ pub(super) fn share(label: &str, part: Option<f64>, whole: Option<f64>, note: &s
     }
 }
 
-pub(super) fn notices<'a>(notices: impl Iterator<Item = &'a Notice> + Clone, most: usize) -> Markup {
+/// A message, in which what is to be typed stands between backticks.
+pub(super) fn prose(text: &str) -> Markup {
+    html! { @for (at, part) in text.split('`').enumerate() { @if at % 2 == 1 { code { (part) } } @else { (part) } } }
+}
+
+pub(super) fn host_link(host: &str) -> Markup {
+    html! { a href=(host_page(host)) { (host) } }
+}
+
+/// Whether any host could fail right now.
+pub(super) fn failover(status: &Status) -> Markup {
+    let label = "Can any host fail?";
+    let Some(reserve) = &status.reserve else { return tile(label, "unknown", "", "until a plan has looked") };
+    let [stranded, exempt] = [&reserve.stranded, &reserve.exempt].map(|hosts| hosts.values().flatten().count());
+    let (tone, answer, note) = match (reserve.spare_hosts, &reserve.lack) {
+        (0, _) => (Tone::Plain, "Not planned", "the cluster file keeps no spare".into()),
+        (_, Some(_)) if stranded > 0 => {
+            (Tone::Warn, "No", format!("not {}", list(&Vec::from_iter(reserve.stranded.keys().map(String::as_str)))))
+        }
+        (_, Some(_)) => (Tone::Warn, "No", "the rest could not take over".into()),
+        _ if exempt > 0 => (Tone::Good, "Yes", format!("but {} can run on one host only", count(exempt, "guest"))),
+        (spares, _) => (Tone::Good, "Yes", format!("the rest take over (N+{spares})")),
+    };
+    html! { div.card.(tone.class()) data-key=(label) { dt { (label) } dd.value.toned { (answer) } dd.soft { (note) } } }
+}
+
+/// What the failure of one host would come to. Empty if that is unknown.
+pub(super) fn if_it_fails(status: &Status, host: &HostStatus) -> String {
+    let Some(reserve) = status.reserve.as_ref().filter(|it| it.spare_hosts > 0 && host.vms > Some(0)) else {
+        return String::new();
+    };
+    let down = [&reserve.stranded, &reserve.exempt].into_iter().filter_map(|hosts| hosts.get(&host.name)).flatten();
+    match Vec::from_iter(down.map(String::as_str))[..] {
+        [] if reserve.lack.is_some() && reserve.stranded.is_empty() => {
+            "If it failed, the rest would be short of cores.".into()
+        }
+        [] => "If it failed, all its VMs would find room.".into(),
+        ref down => format!("If it failed, {} would stay down.", list(down)),
+    }
+}
+
+/// How much more the cluster takes.
+pub(super) fn room(status: &Status) -> Markup {
+    let Some(Reserve { memory_gib, cores, spare_hosts, .. }) = &status.reserve else {
+        return tile("Room left", "unknown", "", "");
+    };
+    let (cores, beside) = (figure(cores.max(0.0).floor()), if *spare_hosts > 0 { ", beside the spare" } else { "" });
+    match memory_gib {
+        Some(gib) if *gib < 0.0 => tile("Room left", "None", "", &format!("{} GiB short of a spare", figure(-gib))),
+        Some(gib) => tile("Room left", &figure(gib.floor()), "GiB", &format!("and {cores} cores{beside}")),
+        None => tile("Room left", &cores, "cores", &format!("above the present load{beside}")),
+    }
+}
+
+pub(super) fn notices<'a>(status: &Status, notices: impl Iterator<Item = &'a Notice> + Clone, most: usize) -> Markup {
     let (Some(first), count) = (notices.clone().next(), notices.clone().count()) else { return html! {} };
     html! {
-        section.card.calls.(first.tone.class()) {
+        section.card.calls.(first.tone.class()) data-key="notices" {
             h2 { @if first.tone <= Tone::Warn { "Needs attention" } @else { "Good to know" } }
             ul.list {
                 @for notice in notices.take(most) {
-                    li.(notice.tone.class()) {
+                    li.(notice.tone.class()) data-key=(notice.title) {
                         span.dot {}
                         div {
                             @match &notice.page {
-                                Some(page) => a href=(page) { b { (notice.title) } },
+                                Some(page) => a href=(page.trim_start_matches('/')) { b { (notice.title) } },
                                 None => b { (notice.title) },
                             }
-                            small { (notice.detail) }
+                            small { (prose(&notice.detail)) }
+                            @if !notice.more.is_empty() {
+                                details { summary { (notice.more.len()) " more" } @for line in &notice.more { small { (prose(line)) } } }
+                            }
                         }
-                        @if let Some(name) = &notice.hold { (button(&Action::Release(name.clone()))) }
+                        @if let Some(name) = &notice.hold { (button(&Action::Release(name.clone()), status)) }
                     }
                 }
-                @if count > most { li { a href="/plan" { "And " (count - most) " more" } } }
+                @if count > most { li { a href="plan" { "And " (count - most) " more" } } }
             }
         }
     }
@@ -131,17 +152,27 @@ pub(super) fn notices<'a>(notices: impl Iterator<Item = &'a Notice> + Clone, mos
 pub(super) fn entries<'a>(status: &Status, entries: impl Iterator<Item = &'a Entry>) -> Markup {
     let mut entries = entries.peekable();
     html! {
-        @if entries.peek().is_none() { p.soft { "Nothing has been done yet." } }
+        @if entries.peek().is_none() { p.soft { "There is no entry." } }
         ol.list {
             @for entry in entries {
-                li.(entry.tone.class()) {
+                li.(entry.tone.class()) data-key={ (entry.time) (entry.text) } {
                     time datetime=(entry.time) { (status.clock(entry.time)) }
                     span.dot {}
                     div {
-                        (entry.text)
+                        @match (&entry.step, entry.event) {
+                            (Some(Step::Move { route, .. }), Event::Done) => {
+                                "Moved " a href=(vm_page(&route.vm)) { (route.name) } " from " (host_link(&route.from)) " to " (host_link(&route.to)) "."
+                            }
+                            _ => (prose(&entry.text)),
+                        }
                         small {
-                            @if let Some(reason) = &entry.reason { (reason) " " }
-                            @if let Some(by) = entry.by.as_ref().filter(|by| *by != PILOT) { "By " (by) "." }
+                            @if let Some(reason) = &entry.reason { (prose(reason)) " " }
+                            @if let Some(by) = entry.by.as_ref().filter(|by| *by != PILOT) { "By " (by) ". " }
+                            @match &entry.step {
+                                Some(Step::Wake { host, .. } | Step::Sleep { host, .. }) => (host_link(host)),
+                                Some(Step::Move { route, .. }) if entry.event != Event::Done => a href=(vm_page(&route.vm)) { (route.name) },
+                                _ => @for host in entry.hosts.iter().take(5) { (host_link(host)) " " },
+                            }
                         }
                     }
                 }
@@ -150,91 +181,53 @@ pub(super) fn entries<'a>(status: &Status, entries: impl Iterator<Item = &'a Ent
     }
 }
 
-pub(super) fn vm_table(vms: &[VmStatus], with_host: bool) -> Markup {
-    let has_ready = vms.iter().any(|vm| vm.ready_percent.is_some());
+/// The latest of the entries that concern something, with a link to all that `search` finds.
+pub(super) fn lately(
+    View { shared, status, .. }: &View,
+    search: &str,
+    concerns: impl Fn(&Entry) -> bool,
+    most: usize,
+) -> Markup {
     html! {
-        table {
-            thead { tr {
-                th.text scope="col" { "VM" }
-                @if with_host { th.text scope="col" { "Host" } }
-                th scope="col" { "Cores" }
-                @if has_ready { th.wide scope="col" { "Ready" } }
-                th scope="col" { "Memory" }
-                th.text.wide scope="col" { "Why it is there" }
-            } }
-            tbody {
-                @for vm in vms {
-                    tr {
-                        td.text { a href=(vm_page(&vm.id)) { (vm.name) } @if vm.is_held { " " (pill(Tone::Warn, "held")) } }
-                        @if with_host { td.text { a href=(host_page(&vm.host)) { (vm.host) } } }
-                        td { (amount(vm.demand_cores, "")) small { " of " (vm.vcpus) } }
-                        @if has_ready { td.wide { (amount(vm.ready_percent, "%")) } }
-                        td { (figure(vm.memory_gib)) small { " GiB" } }
-                        td.text.wide.soft { (vm.why) }
-                    }
-                }
-            }
+        section.card data-key="lately" {
+            h2 { "Lately" a href={ "log?q=" (segment(search)) } { "All of its log" } }
+            (entries(status, lock(&shared.log).follow().entries.iter().filter(|entry| concerns(entry)).take(most)))
         }
     }
 }
 
-pub(super) fn seconds(time: Timestamp) -> f64 {
-    time.as_second() as f64
-}
-
-/// The charts of a host or VM. `limit` is its cores, and what they are called.
-pub(super) fn charts(
-    view: &View,
-    path: &str,
-    curves: anyhow::Result<Curves>,
-    limit: (f64, &str),
-    ready: &str,
-) -> Markup {
-    let curves = match curves {
-        Ok(curves) => curves,
-        Err(error) => return html! { p.card { "The history cannot be read: " (format!("{error:#}")) } },
+/// `path` is that of the page, and ends where a further parameter can be added.
+pub(super) fn vm_table(vms: &[VmStatus], path: &str, order: VmOrder, with_host: bool) -> Markup {
+    let has_ready = vms.iter().any(|vm| vm.ready_percent.is_some());
+    let head = |by: VmOrder, name: &str, class: &str| {
+        let direction = if matches!(by, VmOrder::Name | VmOrder::Host) { "ascending" } else { "descending" };
+        let key = format!("{by:?}").to_lowercase();
+        html! { th class=(class) scope="col" aria-sort=[(by == order).then_some(direction)] { a href={ (path) "sort=" (key) } { (name) } } }
     };
-    let (start, step, days) = (seconds(curves.start), f64::from(curves.step_seconds), view.filter.days());
-    // A point for each half hour of a week is the highest in it, so that no burst is hidden.
-    let points = |series: &[f32]| -> Vec<(f64, f64)> {
-        let peaks = series.chunks(days as usize).map(|chunk| chunk.iter().copied().fold(f32::NAN, f32::max));
-        peaks.zip(1..).map(|(peak, at)| (start + f64::from(at * days - 1) * step, f64::from(peak))).collect()
-    };
-    let now = seconds(view.status.time);
-    let end = curves.forecast.last().map_or(now, |last| seconds(last.time));
-    let chart = |caption| Trend::new(caption, &view.status.zone(), start..end);
-    let band = |ahead: &Ahead| (seconds(ahead.time), f64::from(ahead.p5), f64::from(ahead.p95));
-    let median = |ahead: &Ahead| (seconds(ahead.time), f64::from(ahead.p50));
-    let demand = chart("CPU, in cores")
-        .area("Demand", "load", &points(&curves.demand_cores))
-        .band("90 % of forecasts", "ahead", &curves.forecast.iter().map(band).collect::<Vec<_>>())
-        .line("Median", "ahead", &curves.forecast.iter().map(median).collect::<Vec<_>>())
-        .line(limit.1, "limit", &[(start, limit.0), (end, limit.0)]);
-    let has = |series: &[f32]| series.iter().any(|value| !value.is_nan());
     html! {
-        section.card.tall.figures {
-            nav aria-label="Period" {
-                @for (span, name) in [(1, "Day"), (7, "Week"), (30, "Month")] {
-                    a href={ (path) "?days=" (span) } aria-current=[(span == days).then_some("true")] { (name) }
-                }
-            }
-            (demand)
-            @if !has(&curves.demand_cores) { p.soft { "There is no sample in this period. One is stored every five minutes." } }
-            @else if curves.forecast.is_empty() { p.soft { "There is no forecast. That takes a model and a recent sample of each VM." } }
-        }
-        div.halves.figures {
-            section.card {
-                @if has(&curves.ready_percent) {
-                    (chart(ready).reaching(5.0).area("", "wait", &points(&curves.ready_percent)))
-                } @else {
-                    h2 { "CPU Ready" } p.soft { "Not measured. The hypervisor does not report it; an agent on the host would." }
-                }
-            }
-            section.card {
-                @if has(&curves.used_gib) {
-                    (chart("Memory used, in GiB").area("", "room", &points(&curves.used_gib)))
-                } @else {
-                    h2 { "Memory used" } p.soft { "Not measured. The hypervisor does not report it; an agent on the host would." }
+        table {
+            thead { tr {
+                (head(VmOrder::Name, "VM", "text"))
+                @if with_host { (head(VmOrder::Host, "Host", "text")) }
+                (head(VmOrder::Cores, "Cores", ""))
+                @if has_ready { (head(VmOrder::Ready, "Ready", "wide")) }
+                (head(VmOrder::Memory, "Memory", ""))
+                th.text.wide scope="col" { "Why it is there" }
+            } }
+            tbody {
+                @for vm in vms {
+                    tr data-key=(vm.id) {
+                        td.text {
+                            a href=(vm_page(&vm.id)) { (vm.name) }
+                            @if vm.is_held { " " (pill(Tone::Warn, "held")) }
+                            @if vm.last_seen.is_some() { " " (pill(Tone::Plain, "not seen")) }
+                        }
+                        @if with_host { td.text { (host_link(&vm.host)) } }
+                        td { (amount(vm.demand_cores, "")) small { " of " (vm.vcpus) } }
+                        @if has_ready { td.wide { (amount(vm.ready_percent, "%")) } }
+                        td { (figure(vm.memory_gib)) small { " GiB" } }
+                        td.text.wide.soft { (prose(&vm.why)) }
+                    }
                 }
             }
         }

@@ -4,12 +4,13 @@ use maud::{Markup, html};
 use plimsoll_act::Step;
 use plimsoll_http::Refusal;
 
-use super::parts::{button, notices, pill};
+use super::buttons::button;
+use super::parts::{host_link, notices, pill, prose};
 use super::{Page, Tab, View};
 use crate::Action;
-use crate::console::{host_page, vm_page};
-use crate::status::{PlanStatus, Stage, Status, StepStage, Tone};
-use crate::words::{count, figure, sentence, told};
+use crate::console::vm_page;
+use crate::status::{Cause, Notice, PlanStatus, Stage, Status, StepStage, Tone};
+use crate::words::{count, figure, localised, sentence, told};
 
 const SUMMARY_STEPS: usize = 4;
 
@@ -21,25 +22,34 @@ pub(super) fn page(View { status, .. }: &View) -> Result<Page, Refusal> {
                 h1 tabindex="-1" { (heading) @if let Some(plan) = &status.plan { (badge(plan)) } }
                 p {
                     @if let Some(made) = status.plan.as_ref().map(|plan| plan.made).or(status.planned) { "Made at " (status.clock(made)) ". " }
-                    (status.plan.as_ref().map(fate).unwrap_or_default())
+                    (prose(&localised(&status.plan.as_ref().map(fate).unwrap_or_default(), &status.zone())))
                 }
             }
-            div.buttons { (status.plan.as_ref().map(verdicts).unwrap_or_default()) (button(&Action::Plan)) }
+            div.buttons { (verdicts(status)) (button(&Action::Plan, status)) }
         }
         div.columns {
-            section.card {
-                h2 { "Steps" }
-                @match &status.plan {
-                    Some(plan) => (steps(plan, usize::MAX, true)),
-                    None => p.soft { "There are none." },
+            div.stack {
+                section.card data-key="steps" {
+                    h2 { "Steps" }
+                    @match &status.plan {
+                        Some(plan) => (steps(plan, usize::MAX, true)),
+                        None => p.soft { "There are none." },
+                    }
+                }
+                @if let Some(last) = &status.last_plan {
+                    section.card data-key="last" {
+                        h2 { span { "The plan before, of " (status.clock(last.made)) " " (badge(last)) } }
+                        p { (prose(&localised(&fate(last), &status.zone()))) }
+                        (steps(last, usize::MAX, false))
+                    }
                 }
             }
             aside.stack {
-                (notices(status.attention.iter(), usize::MAX))
+                (notices(status, status.attention.iter(), usize::MAX))
                 section.card {
                     h2 { "Notes" }
                     @if status.notes.is_empty() { p.soft { "The plan has none." } }
-                    ul.list { @for note in &status.notes { li { (told(note)) } } }
+                    ul.list { @for note in &status.notes { li { span { (prose(&told(note))) } } } }
                 }
             }
         }
@@ -50,14 +60,17 @@ pub(super) fn page(View { status, .. }: &View) -> Result<Page, Refusal> {
 /// For the cluster's page.
 pub(super) fn summary(status: &Status) -> Markup {
     html! {
-        section.card {
-            h2 { span { "Plan " @if let Some(plan) = &status.plan { (badge(plan)) } } a href="/plan" { "Reasons" } }
+        section.card data-key="plan" {
+            h2 { span { "Plan " @if let Some(plan) = &status.plan { (badge(plan)) } } a href="plan" { "Reasons" } }
             @match &status.plan {
-                None => p.soft { (idle(status)) "." },
+                None => p.soft {
+                    (idle(status)) "."
+                    @if let Some(last) = &status.last_plan { " The plan of " (status.clock(last.made)) " is " (last.stage.words()) "." }
+                },
                 Some(plan) => {
                     (steps(plan, SUMMARY_STEPS, false))
-                    @if plan.steps.len() > SUMMARY_STEPS { a.soft href="/plan" { (gist(plan)) " in all" } }
-                    @if matches!(plan.stage, Stage::Waiting) { div.buttons { (verdicts(plan)) } }
+                    @if plan.steps.len() > SUMMARY_STEPS { a.soft href="plan" { (gist(plan)) " in all" } }
+                    @if matches!(plan.stage, Stage::Waiting) { div.buttons { (verdicts(status)) } }
                 }
             }
         }
@@ -65,7 +78,13 @@ pub(super) fn summary(status: &Status) -> Markup {
 }
 
 fn idle(status: &Status) -> &'static str {
-    if status.planned.is_some() { "Nothing to do" } else { "There is no plan yet" }
+    let is_stuck =
+        |notice: &Notice| notice.tone <= Tone::Warn && (Cause::Memory..=Cause::Spare).contains(&notice.cause);
+    match status.planned {
+        None => "There is no plan",
+        Some(_) if status.attention.iter().any(is_stuck) => "No move that the rules allow would help",
+        Some(_) => "Nothing to do",
+    }
 }
 
 /// `Move 4 VMs, switch off 1 host`
@@ -100,10 +119,11 @@ fn fate(plan: &PlanStatus) -> String {
     }
 }
 
-fn verdicts(plan: &PlanStatus) -> Markup {
+fn verdicts(status: &Status) -> Markup {
     html! {
-        @if matches!(plan.stage, Stage::Waiting | Stage::Rejected) { (button(&Action::Approve(plan.id.clone()))) }
-        @if plan.stage == Stage::Waiting { (button(&Action::Reject(plan.id.clone()))) }
+        @if let Some(plan) = status.plan.as_ref().filter(|plan| plan.stage == Stage::Waiting) {
+            (button(&Action::Approve(plan.id.clone()), status)) (button(&Action::Reject(plan.id.clone()), status))
+        }
     }
 }
 
@@ -111,7 +131,6 @@ fn verdicts(plan: &PlanStatus) -> Markup {
 fn steps(plan: &PlanStatus, most: usize, in_full: bool) -> Markup {
     let done = plan.progress.iter().take_while(|stage| **stage == StepStage::Done).count();
     let skip = done.saturating_sub(1).min(plan.steps.len().saturating_sub(most));
-    let link = |host: &str| html! { a href=(host_page(host)) { (host) } };
     html! {
         ol.list {
             @for (index, (step, stage)) in plan.steps.iter().zip(&plan.progress).enumerate().skip(skip).take(most) {
@@ -121,14 +140,14 @@ fn steps(plan: &PlanStatus, most: usize, in_full: bool) -> Markup {
                     StepStage::Done => (Tone::Good, "✓".into(), "done"),
                     StepStage::Failed => (Tone::Bad, "!".into(), "failed"),
                 };
-                li.(tone.class()) {
+                li.(tone.class()) data-key=(step.title()) {
                     span.number role="img" title=(word) aria-label={ "Step " (index + 1) ", " (word) } { (mark) }
                     div {
                         @match step {
-                            Step::Wake { host, .. } => { "Wake " (link(host)) }
-                            Step::Sleep { host, .. } => { "Switch off " (link(host)) }
+                            Step::Wake { host, .. } => { "Wake " (host_link(host)) }
+                            Step::Sleep { host, .. } => { "Switch off " (host_link(host)) }
                             Step::Move { route, .. } => {
-                                "Move " a href=(vm_page(&route.vm)) { (route.name) } " from " (link(&route.from)) " to " (link(&route.to))
+                                "Move " a href=(vm_page(&route.vm)) { (route.name) } " from " (host_link(&route.from)) " to " (host_link(&route.to))
                             }
                         }
                         @if in_full { small { (sentence(step.reason())) " " (effects(step)) } }

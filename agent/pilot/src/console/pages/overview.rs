@@ -1,0 +1,45 @@
+//! All clusters, with the one that needs attention first.
+
+use maud::html;
+
+use super::parts::{failover, pill, prose, room};
+use super::{Page, Tab};
+use crate::console::{Console, cluster_page};
+use crate::status::Tone;
+use crate::words::{count, list};
+
+pub(super) fn page(console: &Console) -> Page {
+    let mut clusters = Vec::from_iter(console.berths.iter().map(|berth| berth.glance()));
+    clusters.sort_by_key(|cluster| cluster.tone);
+    let troubled = Vec::from_iter(clusters.iter().filter(|it| it.tone <= Tone::Warn).map(|it| &*it.name));
+    let headline = match troubled[..] {
+        [] if clusters.iter().all(|cluster| cluster.tone == Tone::Good) => {
+            format!("All is well in {}", count(clusters.len(), "cluster"))
+        }
+        [] => format!("None of {} needs you", count(clusters.len(), "cluster")),
+        [one] => format!("{one} needs attention"),
+        _ => format!("{} need attention", list(&troubled)),
+    };
+    let body = html! {
+        div.hero { div { h1 tabindex="-1" { (headline) } } }
+        div.halves {
+            @for cluster in &clusters {
+                section.card.(cluster.tone.class()).calls[cluster.tone <= Tone::Warn] data-key=(cluster.name) {
+                    h2 {
+                        a.title href=(cluster_page(&cluster.name)) data-leaves { (cluster.name) }
+                        @if cluster.status.as_ref().is_some_and(|status| status.paused.is_some()) { (pill(Tone::Warn, "paused")) }
+                    }
+                    p.toned { b { (prose(&cluster.headline)) } }
+                    @if let Some(status) = &cluster.status {
+                        p.soft {
+                            @if status.simulated_speed.is_some() { "Simulated. " }
+                            (count(status.hosts.len(), "host")) ". " (status.conduct())
+                        }
+                        dl.tiles { (failover(status)) (room(status)) }
+                    }
+                }
+            }
+        }
+    };
+    Page::new(&headline, Tab::None, body)
+}
