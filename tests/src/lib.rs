@@ -15,7 +15,6 @@ pub mod responders;
 mod run;
 
 use std::env;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -29,19 +28,11 @@ pub fn root() -> &'static Path {
 
 /// A path under `../shared`, which holds real traces that are not part of the repository.
 ///
-/// Without that folder the test is reported as skipped, and should return. In CI a skip is a failure.
-pub fn shared(path: &str) -> Option<PathBuf> {
-    let folder = root().join("../shared");
-    if folder.is_dir() {
-        let file = folder.join(path);
-        assert!(file.exists(), "{} is missing", file.display());
-        return Some(file);
-    }
-    assert!(env::var_os("CI").is_none(), "../shared/{path} is missing, and CI may not skip a test");
-    let test = std::thread::current().name().unwrap_or("a test").to_owned();
-    // The harness hides what `eprintln!` says in a test that passes.
-    writeln!(io::stderr(), "skipped {test}: it needs ../shared/{path}").expect("stderr is open");
-    None
+/// A test that calls this is ignored, with a reason that names `../shared`.
+pub fn shared(path: &str) -> PathBuf {
+    let file = root().join("../shared").join(path);
+    assert!(file.exists(), "{} is missing", file.display());
+    file
 }
 
 /// One of the `bmc` suite's Python programs, with the packages that `cargo xtask test` installs.

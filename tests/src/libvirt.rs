@@ -4,7 +4,6 @@
 
 use std::fs::{self, File, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -76,16 +75,11 @@ impl Lab {
         Self::of(vec![None; hosts])
     }
 
-    /// The same for hosts that differ: each has these bridges, and a [`Host::local_folder`]. That takes root, and
-    /// without it the test is skipped.
-    pub fn start_apart(bridges: &[&[&'static str]]) -> Option<Self> {
-        let can = is_root()
-            && Command::new("unshare").args(["--mount", "--net", "true"]).status().is_ok_and(|end| end.success());
-        if !can {
-            let test = std::thread::current().name().unwrap_or("a test").to_owned();
-            writeln!(io::stderr(), "skipped {test}: it needs root, for namespaces").expect("stderr is open");
-        }
-        can.then(|| Self::of(bridges.iter().map(|bridges| Some(bridges.to_vec())).collect()))
+    /// The same for hosts that differ: each has these bridges, and a [`Host::local_folder`]. That takes root.
+    pub fn start_apart(bridges: &[&[&'static str]]) -> Self {
+        let probe = Command::new("unshare").args(["--mount", "--net", "true"]).status();
+        assert!(is_root() && probe.is_ok_and(|end| end.success()), "this takes root, and namespaces");
+        Self::of(bridges.iter().map(|bridges| Some(bridges.to_vec())).collect())
     }
 
     fn of(bridges: Vec<Option<Vec<&'static str>>>) -> Self {

@@ -73,10 +73,12 @@ fn it_says_what_there_is_to_save_then_compares_every_policy_on_one_page() {
     assert!(out.starts_with("Memory is no limit") && out.contains("Of 6 hosts, about 4 could sleep at best."), "{out}");
 
     let sandbox = office("");
-    let rows = rows(&sandbox, "--report page.html");
+    rows(&sandbox, "--report page.html");
+    assert!(sandbox.read("page.html").contains("proxmox") && !sandbox.read("page.html").contains("CloudSim"));
+    let rows = rows(&sandbox, "--report page.html --policy all");
     let policies: Vec<&str> = rows.iter().map(|row| row["policy"].as_str().unwrap()).collect();
     assert_eq!(policies[..6], ["risk", "history", "static", "threshold", "n-sigma", "paper"]);
-    assert_eq!(policies[6..], ["CloudSim MAD", "CloudSim IQR", "CloudSim LR", "oracle", "balance"]);
+    assert_eq!(policies[6..], ["CloudSim MAD", "CloudSim IQR", "CloudSim LR", "oracle", "balance", "proxmox"]);
     assert!(rows[2]["moves_per_day"] == 0.0 && rows[9]["unmet_percent"] == 0.0);
     let page = sandbox.read("page.html");
     assert!(

@@ -42,8 +42,9 @@ fn r2(truth: &[f64], said: &[f64]) -> f64 {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_default_beats_the_paper_and_the_last_sample_on_recorded_waits() {
-    let Some(path) = shared("bench/ready.csv") else { return };
+    let path = shared("bench/ready.csv");
     let sandbox = Sandbox::new();
     sandbox.write("t.csv", std::fs::read(path).unwrap());
     let truth = numbers(&sandbox.read("t.csv"), "ready");

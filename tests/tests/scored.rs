@@ -15,13 +15,13 @@ struct Fitted {
 }
 
 impl Fitted {
-    fn on(fleet: &str) -> Option<Self> {
-        let (bench, sandbox) = (shared(&format!("bench/{fleet}"))?, Sandbox::new());
+    fn on(fleet: &str) -> Self {
+        let (bench, sandbox) = (shared(&format!("bench/{fleet}")), Sandbox::new());
         for file in ["trace.csv.gz", "risk.toml", "packing.toml"].into_iter().filter(|file| bench.join(file).exists()) {
             sandbox.write(file, std::fs::read(bench.join(file)).unwrap());
         }
         sandbox.run(&format!("fit trace.csv.gz --cluster risk.toml --until {SPLIT} -o models.json")).succeeds();
-        Some(Self { bench, sandbox })
+        Self { bench, sandbox }
     }
 
     fn replay(&self, command: &str) -> String {
@@ -32,7 +32,7 @@ impl Fitted {
         let python = root().join("target/scorer/bin/python");
         assert!(python.exists(), "the scorer's packages are missing: `cargo xtask test scored` installs them");
         let mut scorer = Command::new(python);
-        scorer.arg(shared("tools/score").unwrap()).arg(kind).arg(&self.bench).arg(self.sandbox.write("rows.csv", rows));
+        scorer.arg(shared("tools/score")).arg(kind).arg(&self.bench).arg(self.sandbox.write("rows.csv", rows));
         serde_json::from_str(&Run::of(&mut scorer).succeeds()).unwrap()
     }
 
@@ -69,12 +69,16 @@ const DOCUMENTED: [(&str, [f64; 4], f64); 4] = [
 const SLACK: f64 = 1.05;
 
 #[test]
+#[ignore = "needs ../shared"]
 fn forecasts_and_risks_keep_their_scores() {
-    let score = |fleet| Fitted::on(fleet).map(|it| (it.score_of("forecast"), it.score_of("risk"), it.converged()));
+    let score = |fleet| {
+        let it = Fitted::on(fleet);
+        (it.score_of("forecast"), it.score_of("risk"), it.converged())
+    };
     let scored = std::thread::scope(|threads| {
         DOCUMENTED.map(|(fleet, ..)| threads.spawn(move || score(fleet))).map(|thread| thread.join().unwrap())
     });
-    let Some(scored) = scored.into_iter().collect::<Option<Vec<_>>>() else { return };
+
     scored.iter().for_each(|(forecast, risk, converged)| println!("{forecast}\n{risk}\nconverged: {converged:?}"));
 
     let (mut said, mut happened, mut converged, mut varying) = (0.0, 0.0, 0, 0);
@@ -97,9 +101,10 @@ fn forecasts_and_risks_keep_their_scores() {
 const AN_HOUR_AHEAD: [(&str, f64); 4] = [("bitbrains", 1.02), ("azure", 0.3), ("azure-mixed", 0.9), ("materna", 1.0)];
 
 #[test]
+#[ignore = "needs ../shared"]
 fn forecasts_an_hour_ahead_keep_their_scores() {
     for (fleet, most) in AN_HOUR_AHEAD {
-        let Some(bench) = shared(&format!("bench/{fleet}")) else { return };
+        let bench = shared(&format!("bench/{fleet}"));
         let sandbox = Sandbox::new();
         sandbox.write("trace.csv.gz", std::fs::read(bench.join("trace.csv.gz")).unwrap());
         sandbox.write("risk.toml", std::fs::read(bench.join("risk.toml")).unwrap());
@@ -116,8 +121,9 @@ fn forecasts_an_hour_ahead_keep_their_scores() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn placements_keep_their_scores_on_bitbrains() {
-    let Some(fleet) = Fitted::on("bitbrains") else { return };
+    let fleet = Fitted::on("bitbrains");
     let rows =
         fleet.replay("backtest --cluster packing.toml --move-minutes 0 --placements placements.csv --format json");
     let ours: Value = serde_json::from_str(&rows).unwrap();

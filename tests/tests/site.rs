@@ -18,19 +18,19 @@ struct Week {
 impl Week {
     /// Of the site's cluster file `name`, with `keys` added to its `[rules]`, which may go on to other tables.
     fn of(sandbox: &Sandbox, name: &str, keys: &str) -> Self {
-        let text = std::fs::read_to_string(shared(&format!("bench/site/{name}.toml")).unwrap()).unwrap();
+        let text = std::fs::read_to_string(shared(&format!("bench/site/{name}.toml"))).unwrap();
         Self::on(sandbox, name, text.replacen("[[host]]", &format!("{keys}\n[[host]]"), 1))
     }
 
     /// Of another `text` for that file, with the same hosts and VMs.
     fn on(sandbox: &Sandbox, name: &str, text: String) -> Self {
-        let file = shared(&format!("bench/site/{name}.toml")).unwrap();
+        let file = shared(&format!("bench/site/{name}.toml"));
         sandbox.write("cluster.toml", text);
         let flags = format!("--models models.json --from {SPLIT} --move-minutes 0.5 --placements p.csv");
         sandbox.run(&format!("backtest trace.csv.gz --cluster cluster.toml {flags}")).succeeds();
 
         let mut scorer = Command::new(root().join("target/scorer/bin/python"));
-        scorer.arg(shared("tools/score").unwrap()).arg("site").arg(file).arg(sandbox.path("p.csv"));
+        scorer.arg(shared("tools/score")).arg("site").arg(file).arg(sandbox.path("p.csv"));
         let row = |line: &str| <[String; 3]>::try_from(line.split(',').map(String::from).collect::<Vec<_>>()).unwrap();
         let rows = sandbox.read("p.csv").lines().skip(1).map(row).collect();
         Self { scores: serde_json::from_str(&Run::of(&mut scorer).succeeds()).unwrap(), rows }
@@ -70,8 +70,9 @@ fn survives_any_failure(cluster: &Cluster, hosts: &BTreeMap<&str, Vec<&str>>) ->
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_planner_keeps_its_targets_on_the_site() {
-    let Some(trace) = shared("bench/site/trace.csv.gz") else { return };
+    let trace = shared("bench/site/trace.csv.gz");
     let sandbox = Sandbox::new();
     sandbox.write("trace.csv.gz", std::fs::read(trace).unwrap());
     sandbox.run(&format!("fit trace.csv.gz --timezone Europe/Amsterdam --until {SPLIT} -o models.json")).succeeds();
@@ -91,7 +92,7 @@ fn the_planner_keeps_its_targets_on_the_site() {
     Week::of(&sandbox, "balance", "").at_most(&[("unmet_percent", 0.005), ("later_moves_per_day", 3.0)]);
 
     // With the hungry hosts listed first, all nine frugal ones stay, and they do not fill so far that a fourteenth must.
-    let mut mixed = std::fs::read_to_string(shared("bench/site/cpu.toml").unwrap()).unwrap();
+    let mut mixed = std::fs::read_to_string(shared("bench/site/cpu.toml")).unwrap();
     for host in 1..=18 {
         let (name, (idle, full)) = (format!("name = \"h{host:02}\""), if host > 9 { (80, 200) } else { (250, 450) });
         mixed = mixed.replace(&name, &format!("{name}\nwatts = {{ idle = {idle}, full = {full} }}"));

@@ -128,6 +128,22 @@ pub(crate) fn redfish_emulator() -> Result<()> {
     python("sushy", "sushy-tools==2.2.0").map(drop)
 }
 
+/// Builds the simulator of vCenter, and installs pyvmomi as its peer. Returns the simulator.
+pub(crate) fn vcenter() -> Result<PathBuf> {
+    let folder = root().join("target/vcenter");
+    if !folder.join("vcenter").exists() {
+        ensure!(
+            exists("apt-get") && exists("micromamba"),
+            "the simulator of vCenter is built with apt-get and micromamba"
+        );
+        announce("Debian's govmomi and conda-forge's Go, in target/vcenter")?;
+        update_apt()?;
+    }
+    run(Command::new(root().join("tests/vcenter/build")).arg(&folder))?;
+    python("pyvmomi", "pyvmomi==9.1.1.0")?;
+    Ok(folder.join("vcenter"))
+}
+
 /// Installs what `../shared/tools/score` imports in `target/scorer`, if there is such a folder.
 pub(crate) fn scorer() -> Result<()> {
     if Path::new("../shared").is_dir() {

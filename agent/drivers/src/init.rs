@@ -23,6 +23,10 @@ pub struct Approach<'a> {
     pub addresses: &'a [String],
     /// A file that holds the API's token.
     pub token_file: Option<PathBuf>,
+    /// An account, where the API takes one.
+    pub user: Option<String>,
+    /// A file that holds its password.
+    pub password_file: Option<PathBuf>,
     /// A CA to trust.
     pub ca_file: Option<PathBuf>,
     /// A certificate to trust.
@@ -33,6 +37,35 @@ pub struct Approach<'a> {
     pub folder: &'a Path,
     /// The operator.
     pub person: &'a dyn Person,
+}
+
+impl Approach<'_> {
+    /// The certificate to pin for the first request, which a person has given or confirms. None if a CA vouches for it.
+    /// `compare` says where they can see the true one.
+    pub(crate) fn first_pin(&self, url: &str, compare: &str) -> Result<Option<Fingerprint>, DriverError> {
+        if self.fingerprint.is_some() || self.ca_file.is_some() || !url.starts_with("https") || is_vouched_for(url) {
+            return Ok(self.fingerprint);
+        }
+        let fingerprint = plimsoll_http::presented(url, PATIENCE).map_err(crate::rest::unusable)?;
+        let facts = format!("{url} shows a certificate with this SHA-256 fingerprint:\n\n{fingerprint}\n\n{compare}");
+        if !self.person.confirms(&facts, "Is it the same?") {
+            let secret = if self.user.is_some() { "password" } else { "token" };
+            return Err(DriverError::refused(format!(
+                "the {secret} was not sent; if the fingerprint is right, give it with --fingerprint, or name the CA with --ca-file"
+            )));
+        }
+        Ok(Some(fingerprint))
+    }
+}
+
+/// Whether this machine's CAs vouch for a server.
+pub(crate) fn is_vouched_for(url: &str) -> bool {
+    plimsoll_http::client(url, None, PATIENCE).is_ok_and(|(client, url)| client.head(url).send().is_ok())
+}
+
+/// A path as a file in `folder` has it.
+pub(crate) fn relative(path: &Path, folder: &Path) -> String {
+    quoted(&path.strip_prefix(folder).unwrap_or(path).to_string_lossy())
 }
 
 /// Whoever runs `init`.
@@ -54,7 +87,7 @@ pub struct Introduction {
     pub guests: usize,
     /// The IANA name of the zone that the hosts are set to, if they tell.
     pub(crate) timezone: Option<String>,
-    /// The likeliest `[host.power]`, as an inline table.
+    /// The likeliest `[host.power]`, as an inline table. Empty if no host may be switched.
     pub(crate) switch: &'static str,
     /// What to tell the operator once the file works.
     pub advice: Option<String>,
@@ -77,7 +110,8 @@ pub fn examples() -> impl Iterator<Item = &'static str> {
 
 /// Finds the hosts behind the addresses.
 pub fn introduce(approach: &Approach) -> Result<Introduction, DriverError> {
-    let platform = platforms().find(|platform| approach.addresses.iter().all(|address| platform.knows(address)));
+    let platform =
+        platforms().find(|platform| approach.addresses.iter().all(|address| platform.knows(address, approach)));
     let mixed = || DriverError::refused("the addresses are of different hypervisors; give those of one");
     platform.ok_or_else(mixed)?.introduce(approach)
 }
@@ -142,8 +176,10 @@ fn text(found: &Introduction) -> String {
         format!("{cores}   # what VMs may use; a sixteenth is left to the host"),
         format!("{threads}   # a second thread counts as a quarter of a core\n{memory}\n{reserve}"),
         "# watts = { idle = 150, full = 400 }   # measure your own, to see the energy saved".into(),
-        format!("# No host is ever switched off without a switch, nor without `pilot --power`:\n# power = {switch}"),
     ]);
+    let power =
+        format!("# No host is ever switched off without a switch, nor without `pilot --power`:\n# power = {switch}");
+    lines.extend((!switch.is_empty()).then_some(power));
     for ((host, name), size) in found.hosts.iter().zip(names(&found.hosts)).zip(sizes) {
         let mut block = format!("\n[[host]]\nname = {}", quoted(&name));
         match size {

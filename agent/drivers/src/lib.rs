@@ -13,6 +13,7 @@ macro_rules! drivers {
 }
 
 drivers! {
+    vsphere,
     proxmox,
     libvirt,
     redfish,

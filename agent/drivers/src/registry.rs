@@ -55,8 +55,8 @@ pub trait Platform: Sync {
     /// Command lines of `plimsoll init` for it.
     fn examples(&self) -> &'static [&'static str];
 
-    /// Whether an address that was given to `init` is one of its own.
-    fn knows(&self, address: &str) -> bool;
+    /// Whether an address that was given to `init` is one of its own. It may ask, but sends no credentials.
+    fn knows(&self, address: &str, approach: &Approach) -> bool;
 
     /// Finds the hosts, before there is a cluster file.
     fn introduce(&self, approach: &Approach) -> Result<Introduction, DriverError>;

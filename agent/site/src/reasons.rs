@@ -81,6 +81,9 @@ pub enum Obstacle {
     /// Something that its move needs, such as an agent.
     #[error("{0} does not work")]
     Unusable(String),
+    /// In the driver's words.
+    #[error("{0}")]
+    Tied(String),
     #[error("it is stopped")]
     Stopped,
     #[error("without the hypervisor's tags and pools, it is not known whether {rule} holds for it")]

@@ -80,6 +80,7 @@ fn on_a_full_disk_it_measures_on_says_so_and_then_catches_up() {
 }
 
 #[test]
+#[ignore = "needs QEMU"]
 fn a_controller_that_resets_is_refilled_and_one_that_goes_is_stood_in_for() {
     let (guests, board) = (StandIns::named(&["a", "b"]), Board::start());
     let mut agent =

@@ -18,6 +18,7 @@ const IDLE: &str = r#"idle"}\,one"#;
 const SPINNERS: [(&str, u32); 3] = [("spin-a", 1), ("spin-b", 1), ("spin-c", 2)];
 
 #[test]
+#[ignore = "needs libvirt and QEMU, Prometheus"]
 fn overloading_a_real_host_raises_the_risk_and_the_alert_pin() {
     let mut lab = Lab::start(1);
     let host = &mut lab.hosts[0];

@@ -66,6 +66,7 @@ fn every_refusal_is_explained_in_json() {
 }
 
 #[test]
+#[ignore = "needs OpenSSL"]
 fn tls_is_served_and_verified() {
     let guests = StandIns::named(&[]);
     let mut agent =

@@ -7,6 +7,7 @@ use plimsoll_tests::prometheus::promtool;
 use plimsoll_tests::{Run, Sandbox, binary, root};
 
 #[test]
+#[ignore = "needs Prometheus"]
 fn the_alert_rules_fire_when_they_should() {
     let path = |name: &str| root().join(name).to_str().unwrap().to_owned();
     promtool(&["check", "rules", &path("packaging/alerts.yml")]).succeeds();
@@ -14,10 +15,8 @@ fn the_alert_rules_fire_when_they_should() {
 }
 
 #[test]
+#[ignore = "needs dpkg"]
 fn the_debian_package_holds_a_working_program_and_its_manual() {
-    if Command::new("dpkg-deb").arg("--version").output().is_err() && std::env::var_os("CI").is_none() {
-        return eprintln!("skipped: it needs dpkg-deb");
-    }
     let (package, folder) = (built_by(&["deb", binary("plimsoll").to_str().unwrap()]), Sandbox::new());
     Run::of(Command::new("dpkg-deb").arg("--raw-extract").arg(package).arg(folder.path("root"))).succeeds();
     let control = folder.read("root/DEBIAN/control");

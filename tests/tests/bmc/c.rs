@@ -11,6 +11,7 @@ use crate::Agent;
 use crate::mctp::vectors;
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn a_c_port_serves_an_agent_on_each_stream_and_reads_the_same_risk() {
     for (protocol, prefix) in [("frames", ""), ("ipmi", "ipmi+"), ("mctp", "mctp+")] {
         let sandbox = Sandbox::new();
@@ -31,6 +32,7 @@ fn a_c_port_serves_an_agent_on_each_stream_and_reads_the_same_risk() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn c_answers_discovery_with_the_published_bytes() {
     let (sandbox, [requests, responses]) = (Sandbox::new(), vectors());
     let (input, output) =
@@ -40,6 +42,7 @@ fn c_answers_discovery_with_the_published_bytes() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn c_handles_requests_packets_and_the_wake_delay_and_refuses_bad_arguments() {
     let sandbox = Sandbox::new();
     let version = Run::of(&mut compiled(&sandbox, &["tests/standards.c"])).succeeds();

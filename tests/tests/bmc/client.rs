@@ -4,6 +4,7 @@ use plimsoll_tests::linux::Daemon;
 use plimsoll_tests::{Run, Sandbox, fleet, python, root};
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn a_client_written_from_the_docs_gets_the_same_corrected_risk() {
     let sandbox = Sandbox::new();
     let rows = fleet::trace();

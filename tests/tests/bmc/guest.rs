@@ -76,6 +76,7 @@ fn relay(qemu: &UnixStream, controller: &UnixStream) -> std::io::Result<()> {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn a_guest_drives_the_controller_in_band_and_ipmitool_reads_it() {
     let sandbox = fleet::sandbox();
     let daemon = Daemon::start(&sandbox, &format!("{} ipmi+unix:link", tcp(&sandbox)));

@@ -30,6 +30,7 @@ pub(crate) fn shows(value: Option<f64>, percent: f64) -> bool {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn the_record_and_the_readings_keep_their_bytes() {
     let ask = |reading, request: &str| {
         let (request, mut echo) = (bytes(request), Echo { reading, ..Echo::default() });
@@ -56,6 +57,7 @@ fn the_record_and_the_readings_keep_their_bytes() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn a_lost_repeated_reordered_or_oversized_chunk_is_an_error_and_the_next_message_arrives() {
     let (message, longest, oversized) = (vec![7; 200], vec![8; MAX_MESSAGE], vec![9; MAX_MESSAGE + 1]);
     let (whole, stranger) = (chunks(&message), chunks(&[6; 200]));
@@ -78,6 +80,7 @@ fn a_lost_repeated_reordered_or_oversized_chunk_is_an_error_and_the_next_message
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn any_chunks_and_any_noise_are_recovered_from() {
     assert!(scripts().map(|script| responders::ipmi(&script)).sum::<usize>() > 1000);
     scripts().for_each(|noise| responders::ipmi_terminal(&noise));
@@ -89,6 +92,7 @@ fn any_chunks_and_any_noise_are_recovered_from() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn ipmitool_reads_the_risk_and_then_that_the_host_is_silent() {
     // Two terminals, joined back to back like a null-modem cable.
     let [(left, ours), (right, theirs)] = [(); 2].map(|()| serial2::SerialPort::pair().unwrap());
@@ -116,6 +120,7 @@ fn ipmitool_reads_the_risk_and_then_that_the_host_is_silent() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn a_device_that_is_not_a_bmc_is_named() {
     let sandbox = Sandbox::new();
     sandbox.write("notes", "keep me");

@@ -26,6 +26,7 @@ pub(crate) fn now() -> u64 {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn the_pins_are_lowered_however_it_is_stopped() {
     for (signal, is_orderly) in [("TERM", true), ("INT", true), ("QUIT", true), ("HUP", false), ("KILL", false)] {
         let sandbox = with_pins("1\n");
@@ -49,6 +50,7 @@ fn ignores_hangups(status: &str) -> bool {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn each_unit_starts_the_program_and_lowers_its_pins_afterwards() {
     for unit in ["plimsoll-linux.service", "plimsoll-openbmc.service"] {
         let text = std::fs::read_to_string(plimsoll_tests::root().join("packaging").join(unit)).unwrap();
@@ -67,6 +69,7 @@ fn each_unit_starts_the_program_and_lowers_its_pins_afterwards() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn a_wake_outlives_a_restart_until_the_host_is_back() {
     let sandbox = with_pins("1\n");
     let arguments = format!("{} {PINS} --state-dir state", tcp(&sandbox));
@@ -88,6 +91,7 @@ fn a_wake_outlives_a_restart_until_the_host_is_back() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn a_stored_wake_of_version_1_that_fell_due_meanwhile_is_made_up_for() {
     let sandbox = with_pins("0\n");
     let arguments = format!("{} {PINS} --state-dir .", tcp(&sandbox));

@@ -22,6 +22,7 @@ pub(crate) fn vectors() -> [Vec<u8>; 2] {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn the_image_answers_discovery_with_the_published_bytes() {
     let (board, [requests, responses]) = (Board::running(Image::Mctp), vectors());
     let mut peer = board.peer();
@@ -33,6 +34,7 @@ fn the_image_answers_discovery_with_the_published_bytes() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn a_known_reading_keeps_its_bytes() {
     let (mut port, mut echo) = (Serial::new(responder()), Echo::default());
     converse(&mut port, &mut echo, &bytes("7e 01 09 01 00 08 c9 00 81 01 00 09 a7 6d 7e"));
@@ -50,6 +52,7 @@ fn a_known_reading_keeps_its_bytes() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn a_lost_repeated_reordered_or_oversized_packet_drops_its_message_and_the_next_arrives() {
     let (message, longest): (Vec<u8>, _) = ((0..400).map(|at| (at % 251) as u8).collect(), vec![8; MAX_MESSAGE]);
     let whole = packets(8, &wrapped(&message));
@@ -78,6 +81,7 @@ fn a_lost_repeated_reordered_or_oversized_packet_drops_its_message_and_the_next_
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn the_sensor_is_read_in_the_middle_of_a_long_message() {
     let (mut endpoint, mut echo, message) = (Endpoint::new(responder()), Echo::default(), wrapped(&[7; 200]));
     for packet in packets(8, &message) {
@@ -89,6 +93,7 @@ fn the_sensor_is_read_in_the_middle_of_a_long_message() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn what_is_not_a_request_for_this_endpoint_gets_no_response() {
     // For endpoint 33; a response; without the request bit; a datagram; another vendor; another type; version 2.
     let strangers = ["01 21 08 c8 00 81 02", "01 00 08 c0 00 81 02", "01 00 08 c8 00 01 02", "01 00 08 c8 00 c1 02"];
@@ -102,6 +107,7 @@ fn what_is_not_a_request_for_this_endpoint_gets_no_response() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn any_packets_and_any_noise_are_recovered_from() {
     assert!(scripts().map(|script| responders::mctp(&script)).sum::<usize>() > 1000);
     for (count, noise) in (0..=255).cycle().zip(scripts()) {
@@ -110,6 +116,7 @@ fn any_packets_and_any_noise_are_recovered_from() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn pymctp_reads_the_risk_and_then_that_the_host_is_silent() {
     let board = Board::running(Image::Mctp);
     // A frame of no bytes, and then noise.
@@ -130,6 +137,7 @@ fn pymctp_reads_the_risk_and_then_that_the_host_is_silent() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn each_image_tells_the_boot_rom_its_size_and_runs_from_that_many_bytes() {
     for image in [Image::Frames, Image::Mctp] {
         let sandbox = Sandbox::new();

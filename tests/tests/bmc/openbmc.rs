@@ -130,6 +130,7 @@ impl Bus {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn bmcwebs_call_reads_the_risk_and_then_that_the_host_is_silent() {
     let bus = Bus::start();
     let daemon = Daemon::of(&mut bus.program());
@@ -172,6 +173,7 @@ fn bmcwebs_call_reads_the_risk_and_then_that_the_host_is_silent() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn the_load_comes_from_another_sensor_and_the_risk_says_that_it_rests_on_it() {
     const UTILIZATION: &str = "/xyz/openbmc_project/sensors/utilization";
     const METER: [&str; 2] = ["xyz.openbmc_project.Sensor.Value", "/xyz/openbmc_project/sensors/utilization/CPU"];
@@ -202,6 +204,7 @@ fn the_load_comes_from_another_sensor_and_the_risk_says_that_it_rests_on_it() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn the_mapper_and_ipmid_find_the_sensor_and_nobody_can_set_it() {
     let bus = Bus::start();
     let mut daemon = Daemon::of(&mut bus.program());
@@ -235,6 +238,7 @@ fn the_mapper_and_ipmid_find_the_sensor_and_nobody_can_set_it() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn a_wake_is_scheduled_outlives_a_reboot_and_is_cleared_when_the_host_returns() {
     let (bus, started) = (Bus::start(), now());
     let (_manager, daemon, mut agent) = bus.with_host();
@@ -255,6 +259,7 @@ fn a_wake_is_scheduled_outlives_a_reboot_and_is_cleared_when_the_host_returns() 
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn the_schedule_wakes_the_host_and_nothing_asks_twice() {
     let bus = Bus::start();
     let (_manager, _daemon, mut agent) = bus.with_host();
@@ -272,6 +277,7 @@ fn the_schedule_wakes_the_host_and_nothing_asks_twice() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn someone_elses_schedule_is_left_alone_and_the_host_is_still_woken() {
     let (bus, theirs) = (Bus::start(), now() + 86_400);
     let (_manager, _daemon, mut agent) = bus.with_host();
@@ -283,6 +289,7 @@ fn someone_elses_schedule_is_left_alone_and_the_host_is_still_woken() {
 }
 
 #[test]
+#[ignore = "needs QEMU and the BMC peers"]
 fn a_state_manager_that_is_away_costs_no_wake() {
     let bus = Bus::start();
     std::fs::create_dir(bus.sandbox.path("state")).unwrap();

@@ -127,6 +127,7 @@ fn seeded_agent(host: &Host, guest: &str) -> Agent {
 }
 
 #[test]
+#[ignore = "needs root, libvirt and QEMU, OpenSSL"]
 fn an_idle_host_sleeps_until_rising_risk_wakes_it_to_relieve_the_other() {
     let (sandbox, mut lab) = (Sandbox::new(), Lab::start(2));
     let bmc = Bmc::start(&sandbox);

@@ -3,6 +3,7 @@
 
 mod advice;
 mod conformance;
+mod conforms;
 mod live;
 mod maintenance;
 mod mock;

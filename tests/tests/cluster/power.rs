@@ -133,6 +133,7 @@ fn with_wake_delay(agent: &Agent) -> Site {
 }
 
 #[test]
+#[ignore = "needs QEMU"]
 fn the_pilot_sets_the_wake_delay_and_the_controller_presses_the_button() {
     let (board, no_guests) = (Board::start(), Sandbox::new());
     let mut agent = Agent::running(&no_guests.path(""), &format!("step = '1s'\ncontroller = '{}'", board.address()));
@@ -159,6 +160,7 @@ fn the_pilot_sets_the_wake_delay_and_the_controller_presses_the_button() {
 }
 
 #[test]
+#[ignore = "needs QEMU"]
 fn the_pilot_wakes_the_host_itself_when_a_reset_has_lost_the_delay() {
     let (board, no_guests) = (Board::start(), Sandbox::new());
     let mut agent = Agent::running(&no_guests.path(""), &format!("step = '1s'\ncontroller = '{}'", board.address()));

@@ -424,8 +424,9 @@ fn a_token_may_come_from_the_environment_and_is_never_shown() {
 
 /// The reply was recorded for DataDog's integrations-core (BSD licence).
 #[test]
+#[ignore = "needs ../shared"]
 fn a_recorded_reply_yields_its_one_running_vm() {
-    let Some(path) = shared("data/formats/cluster-resources.json") else { return };
+    let path = shared("data/formats/cluster-resources.json");
     let mut pve = Pve::new(0, &[("VM 100", "ip-122-82-3-112", 0.9)]);
     pve.nodes.insert("ip-122-82-3-112".into(), true);
     let reply: Value = serde_json::from_str(&fs::read_to_string(path).unwrap()).unwrap();

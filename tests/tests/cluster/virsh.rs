@@ -26,6 +26,7 @@ fn starts_at_boot(host: &Host) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs libvirt and QEMU"]
 fn a_real_migration_that_fails_or_drags_leaves_the_vm_running_where_it_was() {
     let (sandbox, mut lab) = (Sandbox::new(), Lab::start(2));
     let name = "db; list --all";
@@ -69,6 +70,7 @@ fn a_real_migration_that_fails_or_drags_leaves_the_vm_running_where_it_was() {
 }
 
 #[test]
+#[ignore = "needs libvirt and QEMU"]
 fn a_roll_over_two_real_daemons_puts_each_vm_back() {
     let (sandbox, lab) = (Sandbox::new(), Lab::start(2));
     for (host, name) in lab.hosts.iter().zip(["a", "b"]) {
@@ -103,6 +105,7 @@ fn apply_through(sandbox: &Sandbox, before: &str) -> Command {
 }
 
 #[test]
+#[ignore = "needs libvirt and QEMU"]
 fn autostart_survives_a_move_even_if_apply_is_killed_and_one_move_asks_only_two_of_100_hosts() {
     let (sandbox, lab) = (Sandbox::new(), Lab::start(2));
     let id = lab.hosts[0].start_guest("db", 1, Load::Idle);
@@ -158,8 +161,9 @@ fn autostart_survives_a_move_even_if_apply_is_killed_and_one_move_asks_only_two_
 }
 
 #[test]
+#[ignore = "needs root, libvirt and QEMU"]
 fn a_missing_bridge_and_a_snapshot_are_foreseen_and_a_local_disk_is_copied_but_overwrites_nothing() {
-    let Some(lab) = Lab::start_apart(&[&["br7"], &[], &["br7"]]) else { return };
+    let lab = Lab::start_apart(&[&["br7"], &[], &["br7"]]);
     let (sandbox, [h1, h2, h3]) = (Sandbox::new(), [0, 1, 2].map(|host| &lab.hosts[host]));
     let local = h1.local_folder().display().to_string();
     for host in [h1, h2, h3] {

@@ -29,6 +29,7 @@ fn two_vms(board: &Board) -> Peer {
 }
 
 #[test]
+#[ignore = "needs QEMU"]
 fn risk_and_ready_are_those_computed_in_process_and_the_pins_follow() {
     let (sandbox, board) = (fleet::sandbox(), Board::start());
     assert!(!board.valid() && !board.alert());
@@ -45,6 +46,7 @@ fn risk_and_ready_are_those_computed_in_process_and_the_pins_follow() {
 }
 
 #[test]
+#[ignore = "needs QEMU"]
 fn a_serial_port_serves_as_well_as_a_socket() {
     let (sandbox, board) = (fleet::sandbox(), Board::start());
     let printed = sandbox.run(&format!("{} --controller {}", last_hours(), board.serial_address())).succeeds();
@@ -76,6 +78,7 @@ fn risk_is_unchanged_by(board: &Board, mut meddle: impl FnMut(usize, u8) -> Vec<
 }
 
 #[test]
+#[ignore = "needs QEMU"]
 fn flipped_dropped_and_repeated_bytes_change_nothing() {
     let board = Board::start();
     risk_is_unchanged_by(&board, |at, byte| match at {
@@ -89,6 +92,7 @@ fn flipped_dropped_and_repeated_bytes_change_nothing() {
 }
 
 #[test]
+#[ignore = "needs QEMU"]
 fn resets_in_mid_frame_and_a_watchdog_reboot_change_nothing() {
     let (board, mut faults) = (Board::start(), 0);
     risk_is_unchanged_by(&board, |at, byte| {
@@ -104,6 +108,7 @@ fn resets_in_mid_frame_and_a_watchdog_reboot_change_nothing() {
 }
 
 #[test]
+#[ignore = "needs QEMU"]
 fn the_watchdog_lowers_the_pins_of_a_crashed_controller() {
     let board = Board::start();
     let mut peer = two_vms(&board);
@@ -117,6 +122,7 @@ fn the_watchdog_lowers_the_pins_of_a_crashed_controller() {
 }
 
 #[test]
+#[ignore = "needs QEMU"]
 fn a_silent_host_becomes_unknown() {
     let board = Board::start();
     let mut peer = two_vms(&board);
@@ -128,6 +134,7 @@ fn a_silent_host_becomes_unknown() {
 }
 
 #[test]
+#[ignore = "needs QEMU"]
 fn the_wake_delay_presses_the_button_only_of_a_host_that_is_off() {
     let board = Board::start();
     let mut peer = two_vms(&board);
@@ -151,6 +158,7 @@ fn the_wake_delay_presses_the_button_only_of_a_host_that_is_off() {
 }
 
 #[test]
+#[ignore = "needs QEMU"]
 fn bad_requests_get_error_codes_and_leave_the_state_whole() {
     let (board, expected) = (Board::start(), two_vms(&Board::start()).step(0, 2, 1.0));
     let mut peer = two_vms(&board);

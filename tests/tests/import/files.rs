@@ -6,12 +6,13 @@ use plimsoll_tests::{Run, Sandbox, plimsoll, shared};
 
 use crate::Written;
 
-fn import(name: &str, flags: &str) -> Option<Run> {
-    let path = shared(&format!("data/formats/{name}"))?;
-    Some(Run::of(plimsoll().args(["import", "-o", "-"]).arg(path).args(flags.split_whitespace())))
+fn import(name: &str, flags: &str) -> Run {
+    let path = shared(&format!("data/formats/{name}"));
+    Run::of(plimsoll().args(["import", "-o", "-"]).arg(path).args(flags.split_whitespace()))
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn every_format_gives_the_independent_sums() {
     let (percent, two) = ("--unit percent --vcpus 1", "--unit percent --vcpus 2");
     let bitbrains = [
@@ -40,7 +41,7 @@ fn every_format_gives_the_independent_sums() {
         ("pve8_guest_rrddata.json", "--step 1m", &[("pve8_guest_rrddata", 5, 0.031_746_506)]),
         ("pve9_qemu_rrddata.json", "", &[("pve9_qemu_rrddata", 10, 0.136_664_955)]),
     ] {
-        let Some(run) = import(name, flags) else { return };
+        let run = import(name, flags);
         let trace = Written::parse(&run.succeeds());
         vms.iter().for_each(|&(vm, samples, cores)| trace.assert_usage(vm, samples, cores));
         assert_eq!(trace.rows.len(), vms.iter().map(|vm| vm.1).sum::<usize>(), "{name}");
@@ -48,23 +49,26 @@ fn every_format_gives_the_independent_sums() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn bitbrains_brings_its_sizes() {
-    let Some(run) = import("bitbrains/149.csv", "") else { return };
+    let run = import("bitbrains/149.csv", "");
     let trace = Written::parse(&run.succeeds());
     assert_eq!((trace.runs("149", "vcpus").len() > 1, trace.runs("149", "memory_gib")), (true, vec!["2"]));
     assert_eq!(trace.cells("149", "memory_used_gib").len(), 8616);
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_summary_names_the_stray_line_and_the_coarse_step() {
-    let Some(stray) = import("grafana-sep-line.csv", "--unit percent --vcpus 1") else { return };
+    let stray = import("grafana-sep-line.csv", "--unit percent --vcpus 1");
     assert!(stray.stderr.contains("grafana-sep-line.csv, line 3:"), "{}", stray.stderr);
-    let Some(coarse) = import("pve9_qemu_rrddata.json", "") else { return };
+    let coarse = import("pve9_qemu_rrddata.json", "");
     let lines = ["Step       6h", "hides bursts", "Memory     1 of the VMs use"];
     assert!(lines.iter().all(|line| coarse.stderr.contains(line)), "{}", coarse.stderr);
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn what_is_not_known_to_be_load_is_refused() {
     for (name, cause) in [
         ("ec2_cpu_utilization_77c1ca.csv", "--unit"),
@@ -73,14 +77,15 @@ fn what_is_not_known_to_be_load_is_refused() {
         ("cluster-resources.json", "only describes VMs"),
         ("virsh-domstats-abridged.txt", "no header with a time column"),
     ] {
-        let Some(run) = import(name, "") else { return };
+        let run = import(name, "");
         run.fails_with(cause);
     }
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn proxmox_resources_name_the_vms_and_size_the_starter_cluster() {
-    let Some(formats) = shared("data/formats") else { return };
+    let formats = shared("data/formats");
     let sandbox = Sandbox::new();
     fs::create_dir(sandbox.path("pve")).unwrap();
     fs::copy(formats.join("pve8_guest_rrddata.json"), sandbox.path("pve/100.json")).unwrap();

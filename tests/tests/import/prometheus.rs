@@ -230,6 +230,7 @@ fn the_agents_samples_keep_their_own_stamps() {
 }
 
 #[test]
+#[ignore = "needs Prometheus, OpenSSL"]
 fn a_private_ca_and_a_password_get_in_and_nothing_less_does() {
     let sandbox = Sandbox::new();
     let server_key = "-subj /CN=server -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key \

@@ -58,6 +58,7 @@ fn on_loopback_too_reading_needs_a_token_and_only_the_acting_token_acts() {
 }
 
 #[test]
+#[ignore = "needs OpenSSL"]
 fn off_loopback_everything_needs_a_token_and_tls() {
     let (site, tls) = (crowded(), "--listen 0.0.0.0:0 --tls-certificate server.pem --tls-key server.key");
     certify(&site.sandbox);
@@ -81,6 +82,7 @@ fn off_loopback_everything_needs_a_token_and_tls() {
 }
 
 #[test]
+#[ignore = "needs OpenSSL"]
 fn replaced_tokens_and_certificates_are_taken_up() {
     let site = crowded();
     certify(&site.sandbox);
@@ -170,6 +172,7 @@ fn every_route_answers_as_the_openapi_description_says() {
 }
 
 #[test]
+#[ignore = "needs Prometheus"]
 fn the_shipped_alerts_and_panels_rest_on_metrics_that_the_pilot_serves() {
     promtool(&["test", "rules", root().join("tests/tests/pilot/alerts-test.yml").to_str().unwrap()]).succeeds();
     let site = crowded();

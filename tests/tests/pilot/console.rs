@@ -9,6 +9,7 @@ use crate::rig::{ACTING, Pilot, READING, SCRIPT, cluster, crowded};
 use crate::server::Server;
 
 #[test]
+#[ignore = "needs Chromium"]
 fn every_page_and_action_works_and_a_name_stays_text() {
     let site = cluster(5, &[(SCRIPT, "pve2", 1.0), ("web", "pve1", 1.0)]).with_power();
     let (pilot, browser) = (Pilot::start(&site.sandbox, "--approve --power pve5"), Browser::start());
@@ -85,6 +86,7 @@ fn every_page_and_action_works_and_a_name_stays_text() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn another_sites_page_can_neither_read_nor_act() {
     let (site, elsewhere) = (crowded(), Server::start(|_| (200, json!("another site"))));
     let (pilot, browser) = (Pilot::start(&site.sandbox, ""), Browser::start());
@@ -111,6 +113,7 @@ fn another_sites_page_can_neither_read_nor_act() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn the_demo_says_that_it_is_simulated_and_needs_no_token() {
     let sandbox = Sandbox::new();
     let (demo, browser) = (Pilot::run(&sandbox, "demo --live --listen 127.0.0.1:0"), Browser::start());

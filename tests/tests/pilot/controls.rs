@@ -11,6 +11,7 @@ fn logged(pilot: &Pilot, search: &str) -> usize {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn each_tab_acts_as_its_own_person_and_a_rejected_plan_stays_rejected() {
     let site = cluster(5, &[("web", "pve1", 1.0)]).with_power();
     let (pilot, browser) = (Pilot::start(&site.sandbox, "--approve --power pve4,pve5 --every 1s"), Browser::start());
@@ -36,6 +37,7 @@ fn each_tab_acts_as_its_own_person_and_a_rejected_plan_stays_rejected() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn a_drain_is_withdrawn_with_its_maintenance_and_an_empty_host_is_called_safe() {
     let site = cluster(3, &[("web", "pve1", 1.0)]);
     let (pilot, browser) = (Pilot::start(&site.sandbox, "--approve --every 5m"), Browser::start());
@@ -56,6 +58,7 @@ fn a_drain_is_withdrawn_with_its_maintenance_and_an_empty_host_is_called_safe() 
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn a_maintenance_that_the_rest_cannot_bear_says_why() {
     let site = cluster(
         5,
@@ -74,6 +77,7 @@ fn a_maintenance_that_the_rest_cannot_bear_says_why() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn a_wake_says_what_it_does_is_logged_once_and_its_hold_can_be_ended() {
     let site = cluster(7, &[("web", "pve1", 1.0)]).with_power();
     let (pilot, browser) = (Pilot::start(&site.sandbox, "--moves --power pve6,pve7 --every 1s"), Browser::start());
@@ -95,6 +99,7 @@ fn a_wake_says_what_it_does_is_logged_once_and_its_hold_can_be_ended() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn a_double_tap_acts_once_and_a_pause_shows_on_every_page() {
     let site = crowded();
     let (pilot, browser) = (Pilot::start(&site.sandbox, "--approve"), Browser::start());
@@ -122,6 +127,7 @@ fn a_double_tap_acts_once_and_a_pause_shows_on_every_page() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn the_end_of_an_approved_plan_stays_in_sight() {
     let site = crowded();
     site.pve().vms.values_mut().for_each(|vm| vm.fate = Fate::HaFails);
@@ -138,6 +144,7 @@ fn the_end_of_an_approved_plan_stays_in_sight() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn a_roll_is_started_followed_paused_and_called_off() {
     let site = cluster(3, &[("web", "pve1", 1.0), ("db", "pve2", 1.0)]);
     let (pilot, browser) = (Pilot::start(&site.sandbox, "--approve"), Browser::start());

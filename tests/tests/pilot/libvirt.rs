@@ -9,6 +9,7 @@ use crate::mock::says;
 use crate::rig::Pilot;
 
 #[test]
+#[ignore = "needs libvirt and QEMU"]
 fn three_commands_lead_to_a_plan_and_saturation_to_a_migration() {
     let (sandbox, lab) = (Sandbox::new(), Lab::start(2));
     let [h1, h2] = [&lab.hosts[0], &lab.hosts[1]];

@@ -58,6 +58,7 @@ fn three_commands_lead_from_a_token_to_a_plan() {
 }
 
 #[test]
+#[ignore = "needs OpenSSL"]
 fn no_token_is_sent_until_the_certificate_is_confirmed() {
     let (sandbox, requests) = (Sandbox::new(), Arc::new(AtomicUsize::new(0)));
     certify(&sandbox);
@@ -138,9 +139,10 @@ fn a_trace_seeds_the_pilot_by_name() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn recorded_replies_give_each_guest_its_load_and_its_memory_on_the_host() {
     for (release, used) in [(8, Value::Null), (9, json!(7.046875))] {
-        let Some(path) = shared(&format!("data/proxmox/pve{release}.json")) else { return };
+        let path = shared(&format!("data/proxmox/pve{release}.json"));
         let recorded: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
         let site = cluster(5, &[("web", "pve1", 1.0)]);
         site.pve()

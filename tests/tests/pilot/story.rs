@@ -13,6 +13,7 @@ fn peak(pilot: &Pilot, host: &str) -> i64 {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn a_refresh_moves_no_focus_pointer_target_or_selection() {
     let site = cluster(3, &[("first", "pve1", 3.0), ("second", "pve2", 2.0), ("third", "pve3", 1.0)]);
     let (pilot, browser) = (Pilot::start(&site.sandbox, ""), Browser::start());
@@ -45,6 +46,7 @@ fn a_refresh_moves_no_focus_pointer_target_or_selection() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn a_burst_is_told_of_the_worst_host_and_ends_with_its_risk() {
     let vms = [("a", "pve1", 1.0), ("b", "pve1", 1.0), ("c", "pve2", 1.0), ("d", "pve2", 1.0)];
     let site = cluster(3, &vms);
@@ -66,6 +68,7 @@ fn a_burst_is_told_of_the_worst_host_and_ends_with_its_risk() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn vms_outlast_their_node_and_the_past_does_not_change() {
     let site = cluster(3, &[("web", "pve2", 4.0), ("db", "pve1", 2.0), ("job", "pve1", 1.0)]);
     let (pilot, browser) = (Pilot::start(&site.sandbox, ""), Browser::start());
@@ -94,6 +97,7 @@ fn vms_outlast_their_node_and_the_past_does_not_change() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn a_chart_tells_its_values_and_week_and_back_keep_the_place() {
     let site = cluster(3, &[("web", "pve1", 4.0)]);
     let (pilot, browser) = (Pilot::start(&site.sandbox, ""), Browser::start());

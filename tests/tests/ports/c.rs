@@ -9,6 +9,7 @@ use plimsoll_tests::requests::moment;
 use plimsoll_tests::{Run, Sandbox, root};
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn both_libraries_restore_a_model_and_raise_the_same_alert_from_what_they_measure() {
     let sandbox = Sandbox::new();
     let readings = [&["c"][..], &["c", "small"]].map(|chore| {
@@ -21,11 +22,13 @@ fn both_libraries_restore_a_model_and_raise_the_same_alert_from_what_they_measur
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn a_vendor_sets_names_and_numbers_and_adds_the_sensor_to_its_own_records() {
     Run::of(&mut compiled(&Sandbox::new(), &["tests/names.c"])).succeeds();
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn a_gate_lets_in_only_the_host_that_has_its_key() {
     for (protocol, key, cause) in
         [("sealed", 7, None), ("sealed", 8, Some("another key")), ("frames", 7, Some("uses no key"))]

@@ -64,6 +64,7 @@ impl Host {
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn a_wrong_key_or_none_is_refused_and_the_right_one_then_works() {
     let sandbox = Sandbox::new();
     let (daemon, socket) = controller(&sandbox);
@@ -78,6 +79,7 @@ fn a_wrong_key_or_none_is_refused_and_the_right_one_then_works() {
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn a_replayed_message_is_refused_on_its_own_connection_and_on_any_other() {
     let sandbox = Sandbox::new();
     let (daemon, socket) = controller(&sandbox);
@@ -100,6 +102,7 @@ fn a_replayed_message_is_refused_on_its_own_connection_and_on_any_other() {
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn a_changed_byte_is_refused_wherever_it_is() {
     let sandbox = Sandbox::new();
     let (daemon, socket) = controller(&sandbox);
@@ -136,6 +139,7 @@ fn meddle(from: &TcpStream, mut to: &TcpStream, nth: usize) {
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn through_a_relay_that_changes_and_repeats_messages_the_rows_are_still_right() {
     let sandbox = fleet::sandbox();
     let (daemon, socket) = controller(&sandbox);
@@ -157,6 +161,7 @@ fn through_a_relay_that_changes_and_repeats_messages_the_rows_are_still_right() 
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn a_host_written_from_the_docs_is_let_in() {
     let sandbox = Sandbox::new();
     let (daemon, socket) = controller(&sandbox);
@@ -165,6 +170,7 @@ fn a_host_written_from_the_docs_is_let_in() {
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn tcp_is_served_only_with_a_key_that_is_private() {
     let sandbox = Sandbox::new();
     let listen = |address: &str| Run::of(&mut program(&sandbox, address));
@@ -180,6 +186,7 @@ fn tcp_is_served_only_with_a_key_that_is_private() {
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn a_socket_is_its_users_alone_unless_the_group_is_let_in() {
     let sandbox = Sandbox::new();
     for (arguments, mode) in [("unix:link", 0o600), ("ipmi+unix:link --group-access", 0o660)] {

@@ -48,6 +48,7 @@ fn is_alert(answer: Answer) -> bool {
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn a_file_that_is_missing_wrong_or_forgotten_is_unknown_and_never_idle() {
     let sandbox = Sandbox::new();
     let mut rig = Rig::armed(&sandbox);
@@ -69,6 +70,7 @@ fn a_file_that_is_missing_wrong_or_forgotten_is_unknown_and_never_idle() {
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn the_model_outlives_a_restart_with_no_word_from_the_host() {
     let sandbox = Sandbox::new();
     let mut rig = Rig::armed(&sandbox);
@@ -81,6 +83,7 @@ fn the_model_outlives_a_restart_with_no_word_from_the_host() {
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn a_stored_model_that_is_too_old_or_damaged_is_left_unused() {
     for (stored, warning) in [(FROZEN, "its model is too old"), (&FROZEN[1..], "it is damaged")] {
         let sandbox = Sandbox::new();
@@ -92,6 +95,7 @@ fn a_stored_model_that_is_too_old_or_damaged_is_left_unused() {
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn a_saved_watch_of_version_1_still_opens() {
     let seconds = |step| moment(step).slot().0 * 300;
     let mut watch = Watch::new();

@@ -16,13 +16,13 @@ use serde_json::Value;
 
 /// The scorer shares no code with the product. Its baseline has the true load, which no meter can read above the cores.
 fn beats_the_simple_rule_on(fleet: &str) {
-    let Some(bench) = shared(&format!("bench/{fleet}")) else { return };
+    let bench = shared(&format!("bench/{fleet}"));
     let sandbox = Sandbox::new();
     let mut risk = sandbox.command();
     risk.args("risk --board --from 2013-08-24T00:00:00Z --format csv --cluster".split(' '));
     let rows = Run::of(risk.arg(bench.join("risk.toml")).arg(bench.join("trace.csv.gz"))).succeeds();
     let mut scorer = Command::new(root().join("target/scorer/bin/python"));
-    scorer.arg(shared("tools/score").unwrap()).arg("risk").arg(&bench).arg(sandbox.write("rows.csv", rows));
+    scorer.arg(shared("tools/score")).arg("risk").arg(&bench).arg(sandbox.write("rows.csv", rows));
     let scores: Value = serde_json::from_str(&Run::of(&mut scorer).succeeds()).unwrap();
     println!("{fleet}: {scores}");
     assert!(scores["brier_ratio"].as_f64().unwrap() <= 0.9, "{scores}");
@@ -30,21 +30,25 @@ fn beats_the_simple_rule_on(fleet: &str) {
 }
 
 #[test]
+#[ignore = "needs ../shared, QEMU and cross compilers"]
 fn on_bitbrains() {
     beats_the_simple_rule_on("bitbrains");
 }
 
 #[test]
+#[ignore = "needs ../shared, QEMU and cross compilers"]
 fn on_azure_mixed() {
     beats_the_simple_rule_on("azure-mixed");
 }
 
 #[test]
+#[ignore = "needs ../shared, QEMU and cross compilers"]
 fn on_materna() {
     beats_the_simple_rule_on("materna");
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn a_replayed_board_sees_neither_the_future_nor_demand_above_the_cores() {
     let sandbox = Sandbox::new();
     sandbox.write("cluster.toml", "host = [{ name = 'a', cores = 4 }]\nvm = [{ name = 'vm', vcpus = 8, host = 'a' }]");
@@ -114,11 +118,13 @@ fn outlives_the_agent(image: Image) {
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn after_the_agent_is_killed_pymctp_reads_the_alert_from_the_smallest_image() {
     outlives_the_agent(Image::Small);
 }
 
 #[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn and_from_the_image_that_held_its_vms() {
     outlives_the_agent(Image::Mctp);
 }

@@ -25,10 +25,10 @@ fn risk() -> String {
     format!("risk {} --from 2013-08-24T00:00:00Z --host h01 --paths 128 --format csv", fleet::FILES)
 }
 
-fn week() -> Option<&'static Week> {
+fn week() -> &'static Week {
     static WEEK: OnceLock<Week> = OnceLock::new();
-    let bench = shared("bench/bitbrains")?;
-    Some(WEEK.get_or_init(|| {
+    let bench = shared("bench/bitbrains");
+    WEEK.get_or_init(|| {
         // Only one host's VMs are fitted, which keeps the test quick.
         let cluster = std::fs::read_to_string(bench.join("risk.toml")).unwrap();
         let ours = cluster.split("[[vm]]").filter(|vm| vm.contains("host = \"h01\""));
@@ -49,11 +49,11 @@ fn week() -> Option<&'static Week> {
             in_process.lines().skip(1).map(|row| row.split(',').nth(3).unwrap().parse().unwrap()).collect();
         assert!(risks.len() == 7 * 96 && risks.iter().any(|risk| (0.1..0.9).contains(risk)));
         Week { files: ["trace.csv", "cluster.toml", "models.json"].map(|name| (name, sandbox.read(name))), in_process }
-    }))
+    })
 }
 
 fn is_the_same_on<T>(start: impl FnOnce(&Sandbox) -> T, address: impl FnOnce(&T) -> String) {
-    let Some(week) = week() else { return };
+    let week = week();
     let sandbox = Sandbox::new();
     week.files.iter().for_each(|(name, text)| drop(sandbox.write(name, text)));
     let controller = start(&sandbox);
@@ -64,16 +64,19 @@ fn is_the_same_on<T>(start: impl FnOnce(&Sandbox) -> T, address: impl FnOnce(&T)
 }
 
 #[test]
+#[ignore = "needs ../shared, QEMU and cross compilers"]
 fn in_frames_to_the_ast1030() {
     is_the_same_on(|_| Board::running(Image::Frames), Board::address);
 }
 
 #[test]
+#[ignore = "needs ../shared, QEMU and cross compilers"]
 fn over_mctp_to_the_ast1030() {
     is_the_same_on(|_| Board::running(Image::Mctp), Board::address);
 }
 
 #[test]
+#[ignore = "needs ../shared, QEMU and cross compilers"]
 fn over_ipmi_in_the_smallest_messages() {
     let start =
         |sandbox: &_| Daemon::start(sandbox, "ipmi+unix:link --enterprise 49871 --ipmi-commands 0x70/7 --ipmi-size 25");
@@ -81,16 +84,19 @@ fn over_ipmi_in_the_smallest_messages() {
 }
 
 #[test]
+#[ignore = "needs ../shared, QEMU and cross compilers"]
 fn on_armv7() {
     is_the_same_on(|sandbox| Daemon::of(&mut program_on_armv7(sandbox, "unix:link")), |daemon| daemon.address.clone());
 }
 
 #[test]
+#[ignore = "needs ../shared, QEMU and cross compilers"]
 fn over_mctp_to_risc_v() {
     is_the_same_on(|_| Board::running(Image::Riscv), Board::address);
 }
 
 #[test]
+#[ignore = "needs ../shared, QEMU and cross compilers"]
 fn under_a_key_to_aarch64() {
     is_the_same_on(
         |sandbox| Daemon::of(&mut program_on_aarch64(sandbox, &tcp(sandbox))),
@@ -104,10 +110,10 @@ struct Watched {
     steps: Vec<(Pace, u8, Answer)>,
 }
 
-fn watched() -> Option<&'static Watched> {
+fn watched() -> &'static Watched {
     static WATCHED: OnceLock<Watched> = OnceLock::new();
-    let [(_, trace), (_, cluster), _] = &week()?.files;
-    Some(WATCHED.get_or_init(|| {
+    let [(_, trace), (_, cluster), _] = &week().files;
+    WATCHED.get_or_init(|| {
         let cluster: Cluster = cluster.parse().unwrap();
         let demand = &read_bytes("trace.csv", trace.as_bytes(), &ReadOptions::default()).unwrap().trace;
         let occupancy = Occupancy::stale_after(demand, Some(&cluster), 24);
@@ -128,11 +134,11 @@ fn watched() -> Option<&'static Watched> {
         assert!(steps.len() == 7 * 288 && steps.iter().any(|step| is_in_doubt(step.2)));
         assert!(steps.iter().any(|step| step.1 == 200), "the meter meets its cap");
         Watched { model, steps }
-    }))
+    })
 }
 
 fn watches_alike(mut peer: Peer, mut measure: impl FnMut(u8)) {
-    let Some(watched) = watched() else { return };
+    let watched = watched();
     peer.hello();
     watched.model.iter().for_each(|request| peer.tell(request));
     for &(pace, halves, answer) in &watched.steps {
@@ -147,16 +153,19 @@ fn board_watches_alike(image: Image) {
 }
 
 #[test]
+#[ignore = "needs ../shared, QEMU and cross compilers"]
 fn as_the_smallest_image_measures_it() {
     board_watches_alike(Image::Small);
 }
 
 #[test]
+#[ignore = "needs ../shared, QEMU and cross compilers"]
 fn as_risc_v_measures_it() {
     board_watches_alike(Image::Riscv);
 }
 
 #[test]
+#[ignore = "needs ../shared, QEMU and cross compilers"]
 fn as_aarch64_measures_it() {
     let sandbox = Sandbox::new();
     Run::of(Command::new("mkfifo").arg(sandbox.path("load"))).succeeds();

@@ -132,10 +132,9 @@ fn the_answer_counts_the_vms_that_earlier_advice_would_have_touched() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn on_long_means_no_real_vm_is_shrunk_below_what_it_used() {
-    let (Some(trace), Some(cluster)) = (shared("bench/site/trace.csv.gz"), shared("bench/site/cpu.toml")) else {
-        return;
-    };
+    let (trace, cluster) = (shared("bench/site/trace.csv.gz"), shared("bench/site/cpu.toml"));
     let truth = plimsoll_import::read(&trace, &ReadOptions::default()).unwrap().trace.slice(0..11 * DAY);
     let sandbox = Sandbox::new();
     Cluster::load(&cluster).unwrap().save(&sandbox.path("cluster.toml")).unwrap();

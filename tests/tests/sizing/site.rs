@@ -17,10 +17,9 @@ fn later_week(trace: &Trace, vm: &str) -> Vec<f64> {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn a_fixed_placement_and_new_sizes_hold_in_the_next_week() {
-    let (Some(trace), Some(cluster)) = (shared("bench/site/trace.csv.gz"), shared("bench/site/cpu.toml")) else {
-        return;
-    };
+    let (trace, cluster) = (shared("bench/site/trace.csv.gz"), shared("bench/site/cpu.toml"));
     let sandbox = Sandbox::new();
     let run = |command: &str, flags: &[&str]| -> Value {
         let files = [command, trace.to_str().unwrap(), "--cluster", cluster.to_str().unwrap()];
@@ -69,10 +68,9 @@ pub(super) fn averaged(trace: &Trace, steps: usize) -> Trace {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn on_long_means_the_true_peak_fits_with_a_host_down() {
-    let (Some(trace), Some(cluster)) = (shared("bench/site/trace.csv.gz"), shared("bench/site/cpu.toml")) else {
-        return;
-    };
+    let (trace, cluster) = (shared("bench/site/trace.csv.gz"), shared("bench/site/cpu.toml"));
     let truth = plimsoll_import::read(&trace, &ReadOptions::default()).unwrap().trace.slice(0..11 * 288);
     let total = |index: usize| truth.vms().iter().map(|vm| f64::from(vm.usage[index].max(0.0))).sum();
     let peak = (0..truth.grid().len()).map(total).fold(0.0, f64::max);

@@ -106,7 +106,7 @@ impl Platform for Daemons {
         &["plimsoll init qemu+ssh://root@h{1..30}/system --shared-storage /mnt/vms    libvirt; NAME=URI renames a host"]
     }
 
-    fn knows(&self, address: &str) -> bool {
+    fn knows(&self, address: &str, _: &Approach) -> bool {
         address.split_once("://").is_some_and(|(scheme, _)| !["http", "https"].contains(&&*scheme.to_lowercase()))
     }
 

@@ -10,7 +10,7 @@ use super::discover::{Node, discover};
 use super::keys::Keys;
 use super::{api, trust};
 use crate::in_parallel;
-use crate::init::{Approach, Introduction, PATIENCE, quoted};
+use crate::init::{self, Approach, Introduction, PATIENCE, quoted};
 use crate::rest::unusable;
 
 /// Makes a token that can only read. Its secret is shown once.
@@ -69,7 +69,7 @@ fn keys(approach: &Approach) -> Result<Keys, DriverError> {
         ));
         return Err(DriverError::refused("no token was given; run this again with --token-file FILE"));
     }
-    let pin = trust::first_pin(&url, approach)?;
+    let pin = approach.first_pin(&url, "On that node, `pvenode cert info` should show the same.")?;
     Ok(Keys {
         url,
         fallback_urls: Vec::new(),
@@ -114,7 +114,7 @@ fn guesses(url: &str, node: &Node) -> Vec<String> {
 }
 
 fn table(keys: &Keys, folder: &Path) -> Vec<String> {
-    let path = |path: &Path| quoted(&path.strip_prefix(folder).unwrap_or(path).to_string_lossy());
+    let path = |path: &Path| init::relative(path, folder);
     let mut lines = vec!["[proxmox]".into(), format!("url = {}", quoted(&keys.url))];
     lines.extend(keys.token_file.as_deref().map(|file| format!("token_file = {}", path(file))));
     lines.extend(keys.ca_file.as_deref().map(|file| format!("ca_file = {}", path(file))));

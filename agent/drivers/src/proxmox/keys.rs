@@ -139,7 +139,7 @@ impl Platform for ProxmoxVe {
         ]
     }
 
-    fn knows(&self, address: &str) -> bool {
+    fn knows(&self, address: &str, _: &Approach) -> bool {
         address.split_once("://").is_none_or(|(scheme, _)| ["http", "https"].contains(&&*scheme.to_lowercase()))
     }
 

@@ -32,8 +32,8 @@ fn refusal(status: u16, reason: &str) -> Value {
 }
 
 impl Replay {
-    fn of(release: u8) -> Option<Self> {
-        let text = fs::read_to_string(shared(&format!("data/proxmox/pve{release}.json"))?).unwrap();
+    fn of(release: u8) -> Self {
+        let text = fs::read_to_string(shared(&format!("data/proxmox/pve{release}.json"))).unwrap();
         let recorded: BTreeMap<String, Value> = serde_json::from_str(&text).unwrap();
         let mut replies: BTreeMap<_, _> =
             recorded.into_iter().map(|(key, reply)| (key[5..].to_owned(), reply)).collect();
@@ -70,7 +70,7 @@ impl Replay {
                 (&stream).write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
             }
         });
-        Some(replay)
+        replay
     }
 
     fn set(&self, path: &str, reply: Value) -> Option<Value> {
@@ -120,9 +120,10 @@ fn verdicts(survey: &Survey) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn every_guest_and_node_has_its_verdict() {
     for release in [8, 9] {
-        let Some(replay) = Replay::of(release) else { return };
+        let replay = Replay::of(release);
         let survey = replay.survey();
         // On 8 a group takes web1 back to pve1. On 9 a rule keeps it from web2, and another prefers pve2 for dns.
         let [web1, web2] = if release == 8 { ["2345", ""] } else { ["2", "1"] };
@@ -160,9 +161,10 @@ fn every_guest_and_node_has_its_verdict() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn each_duty_of_a_node_holds_it_alone() {
     for release in [8, 9] {
-        let Some(replay) = Replay::of(release).map(Replay::relieved) else { return };
+        let replay = Replay::of(release).relieved();
         let duty = |node| replay.survey().duties.get(node).map(ToString::to_string).unwrap_or_default();
         // Only pve3 has ZFS.
         assert!(duty("pve3").starts_with("qemu/110, which the token may not see, may need it for a replica"));
@@ -206,9 +208,10 @@ fn each_duty_of_a_node_holds_it_alone() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn local_disks_move_when_allowed_and_a_replicated_one_only_to_its_replica() {
     for release in [8, 9] {
-        let Some(mut replay) = Replay::of(release) else { return };
+        let mut replay = Replay::of(release);
         replay.driver.rules.move_local_disks = true;
         let survey = replay.survey();
         assert_eq!(verdicts(&survey)[3..5], ["mail on pve3: free | 125 | 125", "build on pve3: free |  | 1245"]);
@@ -224,8 +227,9 @@ fn local_disks_move_when_allowed_and_a_replicated_one_only_to_its_replica() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn what_a_vm_needs_of_a_node_is_foreseen() {
-    let Some(replay) = Replay::of(9) else { return };
+    let replay = Replay::of(9);
     for (key, value, expected) in [
         ("net1", "virtio=BC:24:11:00:01:08,bridge=vmbr1", "free | 345 | 345"),
         ("cpu", "x86-64-v3", "free |  | "),
@@ -267,9 +271,10 @@ fn what_a_vm_needs_of_a_node_is_foreseen() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn a_question_that_fails_never_allows_more_and_is_named() {
     for release in [8, 9] {
-        let Some(replay) = Replay::of(release).map(Replay::relieved) else { return };
+        let replay = Replay::of(release).relieved();
         let sound = replay.survey();
         let questions = replay.asked.lock().unwrap().clone();
         assert!(questions.len() > 60, "{questions:?}");
@@ -294,8 +299,9 @@ fn a_question_that_fails_never_allows_more_and_is_named() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn a_token_that_only_reads_gets_the_same_verdicts_but_makes_no_move() {
-    let Some(replay) = Replay::of(8) else { return };
+    let replay = Replay::of(8);
     let sound = verdicts(&replay.survey());
     let forbid = |question: &String| drop(replay.set(question, refusal(403, "Permission check failed")));
     forbid(&"nodes/pve1/qemu/108/migrate".into());
@@ -318,8 +324,9 @@ fn a_token_that_only_reads_gets_the_same_verdicts_but_makes_no_move() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn a_guest_too_new_for_the_clusters_list_is_sized_by_its_node() {
-    let Some(replay) = Replay::of(9) else { return };
+    let replay = Replay::of(9);
     replay.edit_resource("qemu/108", |new| {
         *new = json!({"id": "qemu/108", "type": "qemu", "vmid": 108, "node": "pve1", "status": "unknown"})
     });
@@ -329,8 +336,9 @@ fn a_guest_too_new_for_the_clusters_list_is_sized_by_its_node() {
 }
 
 #[test]
+#[ignore = "needs ../shared"]
 fn the_documented_token_passes_the_check_but_for_its_hidden_guest() {
-    let Some(replay) = Replay::of(9) else { return };
+    let replay = Replay::of(9);
     let rights = replay.replies.lock().unwrap()["access/permissions?path=/"]["body"]["data"]["/"].clone();
     let path = "/sdn/zones/localnetwork";
     replay.set(&format!("access/permissions?path={path}"), reply(json!({ path: rights })));

@@ -3,15 +3,13 @@
 use std::fs;
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_http::Fingerprint;
-use plimsoll_site::{DriverError, Finding};
+use plimsoll_site::Finding;
 use serde::Deserialize;
 
 use super::Proxmox;
 use super::api::{Number, PATIENCE, ProxmoxApi};
 use super::keys::Keys;
-use crate::init::Approach;
-use crate::rest::unusable;
+use crate::init::{Approach, is_vouched_for};
 
 const CLUSTER_CA: &str = "pve-root-ca.pem";
 /// A certificate is renewed up to 30 days before its end.
@@ -29,29 +27,6 @@ struct Certificate {
 
 fn certificates(api: &ProxmoxApi, node: &str) -> Vec<Certificate> {
     api.get(&["nodes", node, "certificates", "info"], &[]).unwrap_or_default()
-}
-
-/// The certificate to pin for the first request, which a person has given or confirms. None if a CA vouches for it.
-pub(super) fn first_pin(url: &str, approach: &Approach) -> Result<Option<Fingerprint>, DriverError> {
-    if approach.fingerprint.is_some() || approach.ca_file.is_some() || !url.starts_with("https") || is_vouched_for(url)
-    {
-        return Ok(approach.fingerprint);
-    }
-    let fingerprint = plimsoll_http::presented(url, crate::init::PATIENCE).map_err(unusable)?;
-    let facts = format!(
-        "{url} shows a certificate with this SHA-256 fingerprint:\n\n{fingerprint}\n\n\
-         On that node, `pvenode cert info` should show the same."
-    );
-    if !approach.person.confirms(&facts, "Is it the same?") {
-        let advice = "the token was not sent; if the fingerprint is right, give it with --fingerprint, or name the CA \
-                      with --ca-file";
-        return Err(DriverError::refused(advice));
-    }
-    Ok(Some(fingerprint))
-}
-
-fn is_vouched_for(url: &str) -> bool {
-    plimsoll_http::client(url, None, PATIENCE).is_ok_and(|(client, url)| client.head(url).send().is_ok())
 }
 
 /// Trusts the issuer in place of a pinned certificate, if the address works that way. `node` is behind that address.

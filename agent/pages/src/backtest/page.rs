@@ -44,7 +44,7 @@ impl BacktestReport<'_> {
 }
 
 const COMPARISON: &str = "All obey the same rules. Unmet demand is the share of CPU demand that found no core, and \
-    overflow the share of their time on that hosts had more demand than cores. The oracle knows the future.";
+    overflow the share of their time on that hosts had more demand than cores.";
 
 fn ink(policy: &dyn Policy) -> Ink {
     match policy.name() {

@@ -1,9 +1,9 @@
-//! What most operators run, as ProxLB and the hypervisors' own balancers do it. For the present load and for memory, each as a
-//! share of the host: `fullest − emptiest ≤ imbalance`.
+//! A simple balancer of our own. For the present load and for memory, each as a share of the host:
+//! `fullest − emptiest ≤ imbalance`.
 
 use std::sync::Arc;
 
-use super::{Algorithm, Builder, Policy, Scorer};
+use super::{Algorithm, Builder, Evenness, Policy, Scorer};
 
 /// Evens out hosts that differ by more than this share.
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +19,7 @@ impl Policy for Balance {
     }
 
     fn algorithm(&self) -> Algorithm {
-        Algorithm::Balance(self.0)
+        Algorithm::Balance(Evenness::Gap(self.0))
     }
 
     fn setting(&self) -> Option<f32> {

@@ -7,6 +7,7 @@ mod history;
 mod n_sigma;
 mod oracle;
 mod paper;
+mod proxmox;
 mod risk;
 mod scorer;
 mod r#static;
@@ -22,6 +23,7 @@ pub use self::history::JointHistory;
 pub use self::n_sigma::NSigma;
 pub use self::oracle::Oracle;
 pub use self::paper::{Paper, PresentLoad};
+pub use self::proxmox::Proxmox;
 pub use self::risk::Risk;
 pub use self::scorer::{Builder, Scorer};
 pub(crate) use self::scorer::{HostScore, Sum, millicores};
@@ -42,8 +44,12 @@ pub const CATALOG: &[Entry] = &[
     Entry("cloudsim-iqr", "CloudSim's interquartile range", |_| Arc::new(CloudSim::Iqr)),
     Entry("cloudsim-lr", "CloudSim's local regression", |_| Arc::new(CloudSim::Lr)),
     Entry("oracle", "Reads the future, under the same search and prices", |_| Arc::new(Oracle)),
-    Entry("balance", "Evens out load and memory when hosts differ by more than --imbalance, as the usual balancers do", |knobs| Arc::new(Balance(knobs.imbalance))),
+    Entry("balance", "Evens out load and memory when hosts differ by more than --imbalance", |knobs| Arc::new(Balance(knobs.imbalance))),
+    Entry("proxmox", "Proxmox's own balancer, at --proxmox-threshold and --proxmox-margin", |knobs| Arc::new(knobs.proxmox)),
 ];
+
+/// Those of them that an operator could run. The others are from papers, or read the future.
+pub const PRACTICAL: [&str; 6] = ["risk", "history", "static", "threshold", "balance", "proxmox"];
 
 /// A policy's name on the command line, what it does, and how to make it.
 pub struct Entry(pub &'static str, pub &'static str, pub fn(&Knobs) -> Arc<dyn Policy>);
@@ -57,6 +63,14 @@ pub struct Knobs {
     pub sigmas: f32,
     /// Of [`Balance`].
     pub imbalance: f32,
+    /// Of that policy.
+    pub proxmox: Proxmox,
+}
+
+impl Default for Knobs {
+    fn default() -> Self {
+        Self { threshold: 0.8, sigmas: 3.0, imbalance: 0.3, proxmox: Proxmox { threshold: 0.3, margin: 0.1 } }
+    }
 }
 
 /// One idea of when a host is too full.
@@ -131,8 +145,17 @@ pub enum Algorithm {
         /// Whether it tries to merge every host in every round, and not one in a round with no expansion.
         merges_all: bool,
     },
-    /// Evens out hosts that differ by more than this share, and switches none off.
-    Balance(f32),
+    /// Evens out the hosts, and switches none off.
+    Balance(Evenness),
+}
+
+/// When hosts are even enough.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Evenness {
+    /// The fullest and the emptiest differ by at most this share.
+    Gap(f32),
+    /// Their loads vary little.
+    Variation(Proxmox),
 }
 
 /// Which guest the classic algorithm moves first.

@@ -23,7 +23,7 @@ use self::confirm::Fresh;
 use self::draft::{Draft, Entry, Mark};
 use crate::constraint::Pace;
 use crate::objective::Objective;
-use crate::policy::Algorithm;
+use crate::policy::{Algorithm, Evenness};
 use crate::{Goal, GuestId, HostId, PerHost, Plan, PowerState, Snapshot, Violation};
 
 /// What to do now. The same snapshot gives the same plan, and nothing is remembered between two.
@@ -63,7 +63,8 @@ fn plan_cluster(snapshot: &Snapshot<'_>) -> Plan {
     match (algorithm, snapshot.status.goal) {
         _ if !search.may_relieve => {}
         (Algorithm::Classic { order, merges_all, .. }, _) => search.expand_or_merge(order, merges_all),
-        (Algorithm::Balance(imbalance), _) => search.balance(imbalance),
+        (Algorithm::Balance(Evenness::Gap(gap)), _) => search.close_gaps(gap),
+        (Algorithm::Balance(Evenness::Variation(settings)), _) => search.lower_variation(settings),
         (_, goal) => {
             search.relieve();
             match goal {

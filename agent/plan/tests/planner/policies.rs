@@ -118,6 +118,20 @@ fn the_paper_merges_one_host_in_a_round_with_no_expansion() {
 }
 
 #[test]
+fn a_vm_that_has_just_moved_may_flee_a_saturated_host_but_only_once() {
+    for (neighbour, has_fled, expected) in [(5.0, false, 1), (5.0, true, 0), (3.9, false, 0)] {
+        let mut scene = Scene::of_days(2);
+        (0..2).for_each(|_| scene.host(8.0).always_on = true);
+        scene.steady(0, 4.0);
+        scene.steady(0, neighbour).pinned = true;
+        let mut status = scene.status();
+        let (now, guest) = (status.now, &mut status.guests[plimsoll_plan::GuestId(0)]);
+        (guest.moved, guest.moved_before) = (Some(now), has_fled.then_some(now));
+        assert_eq!(scene.plan_for(&status, &under(PresentLoad(0.8))).moves().count(), expected, "{neighbour}");
+    }
+}
+
+#[test]
 fn a_second_host_is_woken_rather_than_a_crowd_of_idle_vms_moved() {
     let mut scene = Scene::of_days(2);
     for host in 0..2 {

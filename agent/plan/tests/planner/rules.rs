@@ -13,7 +13,7 @@ use crate::checker::{Checker, members};
 use crate::random::random_cluster;
 use crate::scene::{Scene, sleepers, under};
 
-fn policies() -> [Settings; 11] {
+fn policies() -> [Settings; 12] {
     [
         under(Risk),
         under(JointHistory),
@@ -26,6 +26,7 @@ fn policies() -> [Settings; 11] {
         under(PresentLoad(0.7)),
         under(CloudSim::Mad),
         under(Balance(0.2)),
+        under(plimsoll_plan::policy::Proxmox { threshold: 0.05, margin: 0.05 }),
     ]
 }
 

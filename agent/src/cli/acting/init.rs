@@ -24,6 +24,12 @@ pub(crate) struct Args {
     /// A file that holds the API's token; one that only reads is enough to watch
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
+    /// The account for vCenter; a read-only one is enough to watch
+    #[arg(long, value_name = "NAME", requires = "password_file", conflicts_with_all = ["token_file", "shared_storage"])]
+    user: Option<String>,
+    /// A file that holds its password
+    #[arg(long, value_name = "FILE", requires = "user")]
+    password_file: Option<PathBuf>,
     /// Trust this CA, such as a copy of the cluster's own
     #[arg(long, value_name = "FILE")]
     ca_file: Option<PathBuf>,
@@ -44,6 +50,8 @@ impl Args {
         let found = init::introduce(&Approach {
             addresses: &self.urls,
             token_file: self.token_file.as_deref().map(path::absolute).transpose()?,
+            user: self.user.clone(),
+            password_file: self.password_file.as_deref().map(path::absolute).transpose()?,
             ca_file: self.ca_file.as_deref().map(path::absolute).transpose()?,
             fingerprint: self.fingerprint,
             shared_storage: &self.shared_storage,

@@ -14,23 +14,26 @@ use plimsoll_site::meter::{GuestLoad, Past};
 
 use crate::cli::output::progress;
 
-/// A hypervisor keeps less detail the further back it goes, so each of these is asked for by itself.
-const SPANS: [Duration; 2] = [Duration::from_hours(24), Duration::from_hours(30 * 24)];
 const STORED: &str = "the pilot's history";
 const KEPT: &str = "the hypervisor's history";
 const GIB: f64 = (1 << 30) as f64;
 
 pub(super) fn is_cluster_file(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+    plimsoll_data::cluster::part::split(path)
+        .0
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
 }
 
 /// Adds the cluster's history, and returns what to call its source.
 pub(super) fn fetch(path: &Path, options: &ReadOptions, history: &mut History) -> Result<String> {
     let site = Site::open_anyway(path)?;
     let mut origins = Vec::new();
-    if let Some(trace) = plimsoll_pilot::stored_trace(&site, options.from, options.until)? {
-        stored(trace, history)?;
-        origins.push(STORED);
+    for part in Site::parts(path) {
+        if let Some(trace) = plimsoll_pilot::stored_trace(&Site::open_anyway(&part)?, options.from, options.until)? {
+            stored(trace, history)?;
+            origins = vec![STORED];
+        }
     }
     let platform = plimsoll_drivers::platform(site.cluster());
     if platform.is_some_and(|platform| platform.abilities().keeps_history) {
@@ -74,22 +77,31 @@ fn stored(trace: Trace, history: &mut History) -> Result<()> {
 fn kept(site: &Site, options: &ReadOptions, history: &mut History) -> Result<()> {
     let mut meter = plimsoll_drivers::meter(site.cluster())?;
     let wanted = options.from.map_or(Duration::MAX, |from| site.now().duration_since(from).unsigned_abs());
-    let mut spans = SPANS.map(|span| span.min(wanted)).to_vec();
+    let mut spans = Vec::from_iter(meter.spans().into_iter().map(|span| span.min(wanted)));
     spans.dedup();
     let loads = meter.read(&BTreeSet::new())?;
     for (host, why) in loads.hosts.iter().filter_map(|(host, load)| Some((host, load.as_ref().err()?))) {
         history.warn("the guests of a host that does not answer are left out", format!("{host}: {why}"));
     }
     let mut failures = Vec::new();
-    for guest in progress("Reading", loads.guests.len()).wrap_iter(loads.guests.iter()) {
-        match spans.iter().map(|&span| meter.past(guest, span)).collect::<Result<Vec<Past>, _>>() {
-            Ok(mut pasts) => {
-                pasts.dedup();
-                history.add(part(guest, &pasts)?)?;
+    let bar = progress("Reading", loads.guests.len());
+    for batch in Vec::from_iter(&loads.guests).chunks(meter.batch()) {
+        let mut replies = Vec::from_iter(spans.iter().map(|&span| meter.pasts(batch, span).into_iter()));
+        for &guest in batch {
+            match Vec::from_iter(replies.iter_mut().filter_map(Iterator::next))
+                .into_iter()
+                .collect::<Result<Vec<Past>, _>>()
+            {
+                Ok(mut pasts) => {
+                    pasts.dedup();
+                    history.add(part(guest, &pasts)?)?;
+                }
+                Err(error) => failures.push((guest, error)),
             }
-            Err(error) => failures.push((guest, error)),
         }
+        bar.inc(batch.len() as u64);
     }
+    bar.finish_and_clear();
     let is_hopeless = failures.len() == loads.guests.len();
     for (guest, error) in failures {
         if is_hopeless {
@@ -116,6 +128,7 @@ fn part(guest: &GuestLoad, pasts: &[Past]) -> Result<Part> {
             });
             let time = u32::try_from(mean.end.as_second())?;
             part.push_usage(time, mean.cores.into());
+            mean.ready.inspect(|ready| part.push_ready(time, f64::from(*ready)));
             mean.used_gib.inspect(|used| part.push_memory_bytes(time, f64::from(*used) * GIB));
         }
     }

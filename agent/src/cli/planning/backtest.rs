@@ -89,7 +89,7 @@ impl Args {
             cluster: &cluster,
             from,
             refit_steps: self.refit.map(|refit| refit.seconds().div_ceil(grid.step_seconds()) as usize),
-            rows: self.policies.rows(&base),
+            rows: self.policies.rows(&base, page.is_some()),
             seed: self.seed.seed,
             source: self.trace.title(),
         };
