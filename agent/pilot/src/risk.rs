@@ -207,3 +207,23 @@ fn group(
         trackers.get_mut(&guest.load.id).into_iter().flatten().for_each(|tracker| tracker.cohort = cohort);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::why::Scene;
+
+    #[test]
+    fn a_version_3_database_opens_with_its_hours_scenes_and_record_of_risks() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("history.db"), include_bytes!("../samples/history-3.db")).unwrap();
+        let (store, last) = (Store::open(folder.path(), STEP).unwrap(), Slot(5_996_134));
+        let record: Stored = store.setting(NAME).unwrap().unwrap();
+        assert_eq!((record.version, record.hosts["node-1"].1.risk.quiet), (VERSION, 48));
+        let scenes: Vec<Scene> = store.scenes(last..=last, Some("node-1")).unwrap();
+        assert_eq!((scenes[0].cores, scenes[0].guests[0].before_cores), (Some(24.0), Some(0.25)));
+        assert_eq!(store.pressure("app-01", last).unwrap(), Some(7.5));
+        let peaks = [store.hours("app-01"), store.fleet_hours()].map(|hours| hours.unwrap()[0].peak);
+        assert_eq!(peaks, [0.107_327_13, 3.187_379_4]);
+    }
+}

@@ -58,6 +58,19 @@ fn a_database_that_does_not_fit_is_refused() {
 }
 
 #[test]
+fn a_version_2_database_is_upgraded_whole_and_then_keeps_hours() {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("history.db"), include_bytes!("../../host/frozen/history-2.db")).unwrap();
+    let before = Store::open(folder.path(), 300).unwrap().samples("id-web", EVER).unwrap();
+    let mut store = created(folder.path());
+    assert_eq!((before.len(), &store.samples("id-web", EVER).unwrap()), (86, &before));
+    let writer = store.write().unwrap();
+    writer.sum_hours(before[0].slot..=before[85].slot, 300).unwrap();
+    writer.commit().unwrap();
+    assert_eq!(store.hours("id-web").unwrap().last().map(|hour| (hour.peak, hour.memory_gib)), Some((2.0, Some(0.75))));
+}
+
+#[test]
 fn a_stored_sample_is_never_overwritten() {
     let folder = TempDir::new().unwrap();
     let mut journal = Journal::new(created(folder.path()), 100);

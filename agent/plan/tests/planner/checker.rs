@@ -41,6 +41,13 @@ impl Checker<'_> {
         self.vms().filter(|&vm| self.host_of(vm) == Some(host) || is_leaving(vm)).collect()
     }
 
+    /// By its VMs' last samples.
+    pub(crate) fn is_saturated(&self, host: usize) -> bool {
+        let last = |vm: usize| self.scene.histories[vm].usage.iter().rev().copied().find(|cores| !cores.is_nan());
+        let load = |vm: usize| last(vm).map_or(self.scene.cluster.vms[vm].vcpus.into(), f64::from);
+        self.on(host).into_iter().map(load).sum::<f64>() >= self.scene.cluster.hosts[host].cores - 0.01
+    }
+
     pub(crate) fn serving(&self) -> Vec<usize> {
         self.status
             .hosts
@@ -206,7 +213,6 @@ impl Checker<'_> {
             Step::Move(ref moved) => {
                 let source = &before.hosts[moved.from];
                 assert!(!cluster.vms[moved.guest.0].pinned && source.power == PowerState::On);
-                assert!(before.guests[moved.guest].moved.is_none() || source.is_draining());
                 let is_choice = matches!(moved.reason, Reason::Consolidation | Reason::Precaution | Reason::Sharing);
                 let is_open = cluster.schedule.packing.is_none() || cluster.schedule.relief_anytime && !is_choice;
                 assert!(is_open || source.is_draining(), "{moved:?} is outside the window");

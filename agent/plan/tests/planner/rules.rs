@@ -36,6 +36,10 @@ fn check(scene: &Scene, start: &Status, plan: &Plan) {
     plan.steps.iter().for_each(|step| after.take(step));
     let (cluster, rules) = (&scene.cluster, &scene.cluster.rules);
     assert!(rules.max_moves.is_none_or(|most| plan.moves().count() <= most as usize));
+    assert_eq!(BTreeSet::from_iter(plan.moves().map(|moved| moved.guest)).len(), plan.moves().count());
+    for moved in plan.moves().filter(|moved| start.guests[moved.guest].moved.is_some()) {
+        assert!(start.hosts[moved.from].is_draining() || before.is_saturated(moved.from.0), "{moved:?} is too soon");
+    }
     let is_draining = plan.moves().any(|moved| moved.reason == Reason::Maintenance);
     let hourly = rules.max_moves_per_hour.filter(|_| !is_draining && plan.moves().count() > 0);
     assert!(hourly.is_none_or(|most| start.recent_moves.len() + plan.moves().count() <= most as usize));

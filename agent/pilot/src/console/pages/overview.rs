@@ -16,7 +16,7 @@ pub(super) fn page(console: &Console) -> Page {
         [] if clusters.iter().all(|cluster| cluster.tone == Tone::Good) => {
             format!("All is well in {}", count(clusters.len(), "cluster"))
         }
-        [] => format!("None of {} needs you", count(clusters.len(), "cluster")),
+        [] => "No cluster needs you".into(),
         [one] => format!("{one} needs attention"),
         _ => format!("{} need attention", list(&troubled)),
     };

@@ -110,10 +110,15 @@ pub(super) fn if_it_fails(status: &Status, host: &HostStatus) -> String {
 
 /// How much more the cluster takes.
 pub(super) fn room(status: &Status) -> Markup {
-    let Some(Reserve { memory_gib, cores, spare_hosts, .. }) = &status.reserve else {
+    let Some(Reserve { memory_gib, cores, spare_hosts, lack, .. }) = &status.reserve else {
         return tile("Room left", "unknown", "", "");
     };
-    let (cores, beside) = (figure(cores.max(0.0).floor()), if *spare_hosts > 0 { ", beside the spare" } else { "" });
+    let cores = figure(cores.max(0.0).floor());
+    let beside = match (spare_hosts, lack) {
+        (0, _) => "",
+        (_, None) => ", beside the spare",
+        (_, Some(_)) => ", but not where a failure would need it",
+    };
     match memory_gib {
         Some(gib) if *gib < 0.0 => tile("Room left", "None", "", &format!("{} GiB short of a spare", figure(-gib))),
         Some(gib) => tile("Room left", &figure(gib.floor()), "GiB", &format!("and {cores} cores{beside}")),
