@@ -69,6 +69,13 @@ pub(crate) fn build(binary: Option<&str>) -> Result<PathBuf> {
     Ok(package)
 }
 
+/// Tries an upgrade under real systemd. The packages' paths start at the workspace.
+pub(crate) fn upgrade(old: &str, new: &str) -> Result<()> {
+    tools::install(&[tools::QEMU_X86, Tool { program: "mke2fs", packages: "e2fsprogs" }])?;
+    tools::update_apt()?;
+    run(command("tests/install/run target/systemd").args([old, new]))
+}
+
 fn stage(tree: &Path, binary: &Path) -> Result<()> {
     let installed = tree.join("usr/bin/plimsoll");
     put(&installed, fs::read(binary)?, 0o755)?;

@@ -24,6 +24,8 @@ usage: cargo xtask CHORE
   lint           rustfmt, clippy and rustdoc for host and firmware; ruff and mypy
   bench [NAME]   measure speed beside the peers, or run one benchmark; --help lists them
   deb [BINARY]   build the Debian package, from a release build or from BINARY, and print its path
+  upgrade OLD NEW
+                 install one Debian package, upgrade to another and purge it, under systemd in a QEMU guest
   static         build one static binary for any Linux, and print its path
   firmware [mctp | small | riscv]
                  build the AST1030 image, the one that speaks MCTP, the smallest, or the RISC-V image,
@@ -63,6 +65,7 @@ fn run(arguments: &[&str]) -> Result<()> {
         ["lint"] => lint::all(),
         ["deb"] => deb::build(None).map(show),
         ["deb", binary] => deb::build(Some(binary)).map(show),
+        ["upgrade", old, new] => deb::upgrade(old, new),
         ["static"] => portable::build().map(show),
         ["firmware"] => firmware::image("frames").map(show),
         ["firmware", name] => firmware::image(name).map(show),

@@ -79,7 +79,8 @@ fn build_and_test(built: &str, tested: &str) -> Result<()> {
     // The first run shows why each test is ignored. The second takes those of them that can run here.
     let first = test("").stderr(Stdio::inherit()).output()?;
     io::stdout().write_all(&first.stdout)?;
-    let (printed, mut second) = (String::from_utf8_lossy(&first.stdout), test("--ignored --exact"));
+    let printed = String::from_utf8_lossy(&first.stdout);
+    let mut second = test("--ignored --exact");
     for (name, why) in printed.lines().filter_map(|line| line.strip_prefix("test ")?.split_once(" ... ignored")) {
         if name.ends_with(SOAK) || lacking.iter().any(|need| why.contains(need)) {
             second.args(["--skip", name]);

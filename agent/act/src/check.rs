@@ -108,7 +108,9 @@ impl Site {
 
     /// One finding for each need, in the same order.
     pub(crate) fn try_needs(&self, needs: &[(&str, Need)], survey: &Survey) -> Vec<Finding> {
-        let (agents, switches, now) = (&*self.agents, &self.switch, self.now());
+        let agents = &*self.agents;
+        let switches = &self.switch;
+        let now = self.now();
         let outcomes = in_parallel(needs, self.threads(), |&(host, need)| match need {
             Need::Reading => agents.read(host, &[], now).transpose().map(drop),
             Need::Arrival => agents.accepts_changes(host),

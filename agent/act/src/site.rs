@@ -107,7 +107,9 @@ impl Site {
     }
 
     pub(crate) fn live(path: &Path, cluster: Cluster, hypervisor: Box<dyn Hypervisor + Send>) -> Self {
-        let (limits, keys, home) = (Limits::of(&cluster), cluster.clone(), part::split(path).0.with_file_name(""));
+        let limits = Limits::of(&cluster);
+        let keys = cluster.clone();
+        let home = part::split(path).0.with_file_name("");
         Self {
             folder: Folder::on_disk(state_dir(path, &cluster)),
             machine: gethostname::gethostname().to_string_lossy().into_owned(),
@@ -200,7 +202,8 @@ impl Site {
         limit: SignedDuration,
         mut probe: impl FnMut(SignedDuration) -> Option<T>,
     ) -> Option<T> {
-        let (start, mut pause) = (self.clock.steady(), Duration::from_millis(50));
+        let start = self.clock.steady();
+        let mut pause = Duration::from_millis(50);
         loop {
             let waited = self.since(start);
             let answer = probe(waited);

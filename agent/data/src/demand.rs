@@ -45,7 +45,8 @@ impl Trace {
             }
             for ((vm, host), demands) in self.vms.iter().zip(&host_of).zip(&mut demands) {
                 if let (Some(host), Some(ready), Some(vcpus)) = (*host, &vm.ready, vm.vcpus_at(index)) {
-                    let (vcpus, cores) = (vcpus.min(Cores::MAX.get() as u32), cluster.hosts[host].capacity() as f32);
+                    let vcpus = vcpus.min(Cores::MAX.get() as u32);
+                    let cores = cluster.hosts[host].capacity() as f32;
                     demands[index] = demand(vm.usage[index], ready[index], vcpus, host_usage[host], cores);
                 }
             }

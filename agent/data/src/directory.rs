@@ -84,7 +84,8 @@ impl Directory {
     pub fn pair<'a>(&self, others: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<Option<usize>> {
         let others: Vec<(&str, &str)> = others.into_iter().collect();
         let theirs = Self::new(others.iter().copied());
-        let (mut paired, mut taken) = (vec![None; others.len()], vec![false; self.has_own_id.len()]);
+        let mut paired = vec![None; others.len()];
+        let mut taken = vec![false; self.has_own_id.len()];
         for spelling in Spelling::ALL {
             for (&(id, name), paired) in others.iter().zip(&mut paired).filter(|(_, paired)| paired.is_none()) {
                 // A bare number stands where the other side has an id.

@@ -74,7 +74,8 @@ impl<'a> Occupancy<'a> {
     /// For each host, whether any of its VMs has a sample at each index. No host stands for the whole trace.
     fn heard(&self) -> HashMap<Option<&'a str>, Vec<bool>> {
         let len = self.trace.grid().len();
-        let (mut by_host, mut anywhere) = (HashMap::new(), vec![false; len]);
+        let mut by_host = HashMap::new();
+        let mut anywhere = vec![false; len];
         for (vm, history) in self.trace.vms().iter().enumerate() {
             let starts = || [0].into_iter().chain(history.host.changes().iter().map(|&(from, _)| from.min(len)));
             for (from, until) in starts().zip(starts().skip(1).chain([len])) {

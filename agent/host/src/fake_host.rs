@@ -40,7 +40,8 @@ pub(crate) struct FakeHost {
 impl FakeHost {
     /// Eight CPUs and no VMs, at the start of a Monday.
     pub(crate) fn new() -> Self {
-        let (clock, folder) = (Clock::manual("2026-03-02T00:00:00Z".parse().unwrap()), TempDir::new().unwrap());
+        let clock = Clock::manual("2026-03-02T00:00:00Z".parse().unwrap());
+        let folder = TempDir::new().unwrap();
         let host = Self { clock, own_load: 0.0, folder, busy_seconds: 0.0, vms: BTreeMap::new() };
         host.write("proc/1/stat", &stat(1, "init", 0.0, 0));
         host.write("run/driver.pid", "1");

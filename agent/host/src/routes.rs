@@ -71,7 +71,8 @@ pub(crate) fn router(shared: Shared) -> Router {
 impl Shared {
     fn state(&self) -> HostState {
         let published = self.published.borrow();
-        let (mut state, age) = (published.state.clone(), self.clock.steady().saturating_sub(published.at));
+        let mut state = published.state.clone();
+        let age = self.clock.steady().saturating_sub(published.at);
         if age > self.config.step() * SILENT_STEPS {
             let reason = format!("the agent has finished no step for {} s", age.as_secs());
             state.problems.push(reason.clone());
@@ -101,7 +102,8 @@ async fn health(app: App) -> impl IntoResponse {
 }
 
 async fn models(app: App) -> Json<HostModels> {
-    let (step_seconds, timezone) = (app.config.step_seconds, app.config.zone_name().to_owned());
+    let step_seconds = app.config.step_seconds;
+    let timezone = app.config.zone_name().to_owned();
     Json(HostModels { step_seconds, timezone, models: app.published.borrow().models.clone() })
 }
 

@@ -28,7 +28,8 @@ impl Sampler {
         let step = config.step();
         let mut collector = Collector::new(config.proc_dir.clone(), config.pid_dirs.clone(), step, clock.clone());
         let patience = (step / 2).min(Duration::from_secs(2));
-        let (last, survey) = (slot_at(&clock, step), collector.survey(patience));
+        let last = slot_at(&clock, step);
+        let survey = collector.survey(patience);
         (Self { collector, clock, step, patience, last }, last, survey)
     }
 

@@ -14,7 +14,8 @@ use crate::sampler::Sampler;
 ///
 /// With a `cluster` and Ready in the trace, demand is derived; otherwise it is usage.
 pub fn seed(config: &Config, clock: Clock, trace: &Trace, cluster: Option<&Cluster>, all: bool) -> Result<Seeded> {
-    let (theirs, ours) = (trace.grid().step_seconds(), config.step_seconds);
+    let theirs = trace.grid().step_seconds();
+    let ours = config.step_seconds;
     ensure!(theirs == ours, "the trace has a step of {theirs} s, and the agent one of {ours} s; give --step {ours}s");
     let lock = Lock::take(&config.state_dir)?;
     let mut store = Store::create(&lock, config.step_seconds, config.zone_name())?;

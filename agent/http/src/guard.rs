@@ -105,7 +105,8 @@ impl Guard {
     /// The person whom a trusted proxy names. Any program on its machine has its address, so this counts only for a
     /// request that [`Self::check`] has let in.
     pub fn user(&self, request: &Request) -> Option<String> {
-        let (proxy, Peer(peer)) = (self.proxy.as_ref()?, request.extensions().get()?);
+        let proxy = self.proxy.as_ref()?;
+        let Peer(peer) = request.extensions().get()?;
         let name = request.headers().get_all(&proxy.header).into_iter().next_back()?;
         let name = String::from_utf8_lossy(name.as_bytes()).trim().to_owned();
         (proxy.addresses.contains(&peer.to_canonical()) && !name.is_empty()).then_some(name)

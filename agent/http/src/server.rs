@@ -132,7 +132,8 @@ impl Server {
     pub async fn serve_guarded(mut self, routes: impl FnOnce(Arc<Guard>) -> Router) -> io::Result<()> {
         let routes = routes(Arc::new(self.guard));
         let listener = tokio::net::TcpListener::from_std(self.listener)?;
-        let (mut tasks, mut open) = (JoinSet::new(), Vec::<(IpAddr, AbortHandle)>::new());
+        let mut tasks = JoinSet::new();
+        let mut open = Vec::<(IpAddr, AbortHandle)>::new();
         loop {
             let (stream, peer) = match listener.accept().await {
                 Ok(accepted) => accepted,
@@ -148,7 +149,8 @@ impl Server {
                 open.remove(first_to_go(&open)).1.abort();
                 tasks.join_next().await;
             }
-            let (routes, tls) = (routes.clone(), self.tls.as_mut().map(Certificate::acceptor));
+            let routes = routes.clone();
+            let tls = self.tls.as_mut().map(Certificate::acceptor);
             let from = Peer(peer.ip());
             let task = tasks.spawn(async move {
                 let Some(tls) = tls else { return answer(stream, from, routes).await };

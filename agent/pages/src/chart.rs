@@ -164,7 +164,8 @@ impl Chart {
         let has_dots = self.layers.iter().any(|layer| layer.mark == Mark::Dots);
         let x = self.x.spanning(points().map(|point| point.0), if has_dots { 0.05 } else { 0.0 });
         let y = self.y.spanning(points().map(|point| point.1), 0.06);
-        let (is_tiny, y_is_labelled) = (self.size.0 < 1000, self.y.is_labelled());
+        let is_tiny = self.size.0 < 1000;
+        let y_is_labelled = self.y.is_labelled();
         let root = SVGBackend::with_string(svg, self.size).into_drawing_area();
         let mut chart = ChartBuilder::on(&root)
             .margin_top(20)
@@ -192,7 +193,8 @@ impl Chart {
             .y_desc(&self.y.title)
             .draw()?;
         for layer in &self.layers {
-            let (colour, runs) = (layer.ink.colour(), layer.runs.iter().cloned());
+            let colour = layer.ink.colour();
+            let runs = layer.runs.iter().cloned();
             match layer.mark {
                 Mark::Line => chart.draw_series(runs.map(|run| PathElement::new(run, colour.stroke_width(3)))),
                 Mark::Dots => chart.draw_series(runs.flatten().map(|point| Circle::new(point, 8, colour.filled()))),

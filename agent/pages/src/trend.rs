@@ -120,7 +120,8 @@ impl Trend {
                 path.push('M');
                 // A line of one point is drawn as a dot only if it goes somewhere.
                 for point in run.iter().chain(run.first().filter(|_| run.len() == 1)) {
-                    let (across, down) = (x.map(&point.0, (0, SIDE)), y.map(&point.1, (SIDE, 0)));
+                    let across = x.map(&point.0, (0, SIDE));
+                    let down = y.map(&point.1, (SIDE, 0));
                     write!(path, "{across} {down} ").expect("a String takes any text");
                 }
             }

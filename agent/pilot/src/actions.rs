@@ -164,7 +164,8 @@ impl Action {
 
     /// What it would come to, where that takes a look at the cluster: whether all would go well, and the words.
     pub(crate) fn foresee(&self, shared: &Shared) -> Result<(bool, String)> {
-        let (site, forecasts) = (shared.world.site()?, shared.options.load()?);
+        let site = shared.world.site()?;
+        let forecasts = shared.options.load()?;
         let request = shared.options.request(forecasts.as_ref());
         let Self::EnterMaintenance(host) = self else {
             let Rehearsal { waves, blockers, .. } = site.rehearse(&[], &job(), request)?;
@@ -204,14 +205,16 @@ fn job() -> Job {
 
 fn begin_roll(shared: &Shared, by: &str) -> Result<String> {
     ensure!(shared.options.mode != Mode::Watch, "this pilot only watches; start it with --approve or --moves");
-    let (site, forecasts) = (shared.world.site()?, shared.options.load()?);
+    let site = shared.world.site()?;
+    let forecasts = shared.options.load()?;
     site.begin_roll(&site.rehearse(&[], &job(), shared.options.request(forecasts.as_ref()))?, job(), by)?;
     Ok("The roll has begun. This page says when each host is safe to reboot.".into())
 }
 
 fn judge(shared: &Shared, id: &str, verdict: Verdict) -> Result<String> {
     ensure!(shared.options.mode == Mode::Approve, "this pilot was not started with --approve");
-    let (mut place, standing) = (lock(&shared.proposal), shared.desk().status()?.standing);
+    let mut place = lock(&shared.proposal);
+    let standing = shared.desk().status()?.standing;
     let Some(old) = place.as_ref().filter(|old| proposal::id(&old.plan) == id) else {
         match &shared.board().seen.last {
             Some((Course { id: its, stage: Stage::Rejected, detail: Some(by), .. }, _)) if its == id => {
@@ -246,7 +249,8 @@ fn judge(shared: &Shared, id: &str, verdict: Verdict) -> Result<String> {
         }
     };
     let new = Proposal::new(old.plan.clone(), Some(verdict));
-    let (course, deeds) = (new.course(), proposal::deeds(&new.plan));
+    let course = new.course();
+    let deeds = proposal::deeds(&new.plan);
     Proposal::replace(&mut place, Some(new), &shared.state_folder)?;
     shared.desk().note(event, &by, &format!("{event} the plan to {deeds}"));
     let seen = &mut shared.board().seen;
@@ -275,8 +279,10 @@ impl Status {
 
 /// Boots take minutes, so the answer does not wait for them.
 fn wake(shared: &Arc<Shared>, by: &str) -> Result<String> {
-    let (site, message) = (shared.world.site_to_wake()?, shared.status().waking());
-    let (shared, by) = (Arc::clone(shared), by.to_owned());
+    let site = shared.world.site_to_wake()?;
+    let message = shared.status().waking();
+    let shared = Arc::clone(shared);
+    let by = by.to_owned();
     thread::Builder::new().name("wake".into()).spawn(move || {
         let request = WakeRequest { hold: SignedDuration::from_hours(WakeRequest::USUAL_HOURS), also: &[], by: &by };
         let problems = site.wake(&request, &|done| tracing::info!("{done}"));

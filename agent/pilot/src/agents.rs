@@ -23,8 +23,9 @@ pub(crate) struct Agents(BTreeMap<String, (drivers::Agent, Client)>);
 impl Agents {
     /// An agent that is silent or cannot be believed counts as having said nothing. The next plan names it.
     pub(crate) fn tick(&mut self, shared: &Shared) -> Duration {
-        let (cluster, hosts, mut kept) =
-            (shared.cluster(), shared.board().seen.hosts.clone(), std::mem::take(&mut self.0));
+        let cluster = shared.cluster();
+        let hosts = shared.board().seen.hosts.clone();
+        let mut kept = std::mem::take(&mut self.0);
         let awake = cluster.hosts.iter().filter(|host| hosts.get(&host.name).is_some_and(Result::is_ok));
         let answers: Vec<(&String, &drivers::Agent, Client, HostState)> = thread::scope(|scope| {
             let asked = awake.filter_map(|host| Some((&host.name, host.agent.as_ref()?))).map(|(name, keys)| {
@@ -37,7 +38,9 @@ impl Agents {
             });
             asked.collect::<Vec<_>>().into_iter().filter_map(|answer| answer.join().ok()?).collect()
         });
-        let (now, mut risks, mut ready) = (shared.world.now(), BTreeMap::new(), BTreeMap::new());
+        let now = shared.world.now();
+        let mut risks = BTreeMap::new();
+        let mut ready = BTreeMap::new();
         for (name, keys, client, state) in answers {
             self.0.insert(name.clone(), (keys.clone(), client));
             if state.believable(now).is_ok() {

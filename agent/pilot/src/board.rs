@@ -72,13 +72,15 @@ impl Shared {
     }
 
     pub(crate) fn status(&self) -> Status {
-        let (cluster, seen) = (self.cluster(), self.board().seen.clone());
+        let cluster = self.cluster();
+        let seen = self.board().seen.clone();
         Status::new(self.world.name(), &cluster, &self.desk(), Some(&seen), self.world.now())
     }
 
     /// Remembers the orders that stand, and writes them again if their file is lost.
     pub(crate) fn keep_orders(&self) {
-        let (desk, mut known) = (self.desk(), lock(&self.orders));
+        let desk = self.desk();
+        let mut known = lock(&self.orders);
         if desk.restore_orders(&known).is_ok()
             && let Ok(status) = desk.status()
         {

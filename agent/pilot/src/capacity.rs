@@ -21,6 +21,9 @@ const AFTER_A_FAILURE: SignedDuration = SignedDuration::from_mins(30);
 /// A large cluster is sized on fewer days, so that the samples stay below this number, but on no less than a week.
 const MOST_SAMPLES: usize = 6_000_000;
 const WEEK_SECONDS: usize = 7 * 86_400 + 3600;
+const WEEK_DAYS: f64 = 7.0;
+const TOO_EARLY: &str = "It is too early to buy or retire a host by this, since the pilot has not seen a whole week. \
+    plimsoll import and size also take what the hypervisor keeps.";
 
 /// The answers, in the words of the two commands.
 pub(crate) struct Capacity {
@@ -46,7 +49,8 @@ impl Sizer {
     }
 
     pub(crate) fn tick(&mut self) -> Duration {
-        let (shared, now) = (&self.shared, self.shared.world.now());
+        let shared = &self.shared;
+        let now = self.shared.world.now();
         let is_fresh = self.last.is_some_and(|(made, keeps)| now.duration_since(made).abs() < keeps);
         if !is_fresh && shared.board().seen.outlook.is_some() {
             let work = || {
@@ -62,16 +66,20 @@ impl Sizer {
 }
 
 fn size(shared: &Shared) -> Result<Capacity> {
-    let (site, guests) = (shared.world.site()?, shared.board().guests.len().max(1));
+    let site = shared.world.site()?;
+    let guests = shared.board().guests.len().max(1);
     let seconds = (MOST_SAMPLES / guests * STEP as usize).clamp(WEEK_SECONDS, RETENTION_SECONDS as usize);
-    let (made, span) = (site.now(), SignedDuration::from_secs(seconds as i64));
+    let made = site.now();
+    let span = SignedDuration::from_secs(seconds as i64);
     let trace = stored_trace(&site, Some(made - span), None)?.context("no sample has been stored yet")?;
     let look = Look::at(site, Source::Hypervisor)?;
     let case = Case::new(trace, look.sources())?;
+    let days = case.evidence.trace().grid().days();
     let (hosts, doubts) = match Study::new(&case, &Variants::default(), Request::default()) {
         Ok(study) => {
             let reports = SizeReport::all("the pilot's history", &study, Request::default());
-            let answers = reports.iter().flat_map(SizeReport::answer).collect();
+            let caution = (days < WEEK_DAYS).then(|| TOO_EARLY.to_owned());
+            let answers = caution.into_iter().chain(reports.iter().flat_map(SizeReport::answer)).collect();
             (answers, study.doubts().into_iter().map(sizing::doubt).collect())
         }
         Err(error) => (vec![format!("The hosts cannot be counted: {error}.")], Vec::new()),
@@ -79,5 +87,5 @@ fn size(shared: &Shared) -> Result<Capacity> {
     let entries = rightsize::entries(&case);
     let sizes = rightsize::summary(&case, &entries, &case.evidence.doubts(made));
     let resized = entries.into_iter().filter(Entry::is_news).map(|Entry(vm, advice)| (vm.clone(), advice)).collect();
-    Ok(Capacity { made, days: case.evidence.trace().grid().days(), hosts, doubts, sizes, resized })
+    Ok(Capacity { made, days, hosts, doubts, sizes, resized })
 }

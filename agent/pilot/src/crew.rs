@@ -99,7 +99,8 @@ impl Crew {
 
     /// Serves the console, and runs until that fails. `shown_token` is put in every page, for a demo's visitor.
     pub fn run(self, server: Server, shown_token: Option<String>) -> Result<Infallible> {
-        let (is_alone, mut berths) = (self.0.len() == 1, Vec::new());
+        let is_alone = self.0.len() == 1;
+        let mut berths = Vec::new();
         for (Start { name, mut open }, service) in self.0 {
             let path = if is_alone { String::new() } else { format!("/{}", crate::console::cluster_page(&name)) };
             let console = format!("{}{}", server.url(), path.trim_end_matches('/'));

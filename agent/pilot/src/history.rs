@@ -76,7 +76,8 @@ impl Curves {
         counts: impl Fn(&str) -> F,
         present: &[&str],
     ) -> Result<Self> {
-        let (store, now) = (Store::open(&shared.history_folder, STEP)?, slot_at(shared.world.now()));
+        let store = Store::open(&shared.history_folder, STEP)?;
+        let now = slot_at(shared.world.now());
         let (grid, slots) = window(now, days * STEPS_A_DAY)?;
         let [mut demand_cores, mut ready_percent, mut used_gib] = [(); 3].map(|()| vec![f32::NAN; grid.len()]);
         for id in past {
@@ -97,7 +98,8 @@ impl Curves {
 /// Sums paths that are drawn for each VM alone, so VMs that burst together spread wider than this.
 fn forecast(store: &Store, ids: &[&str], now: Slot, zone: &TimeZone) -> Result<Vec<Ahead>> {
     let (grid, slots) = window(now, HABIT_SECONDS / STEP)?;
-    let (moments, mut sums) = (grid.moments(zone), Vec::<i64>::new());
+    let moments = grid.moments(zone);
+    let mut sums = Vec::<i64>::new();
     for id in ids {
         let Some(fitted) = store.model(id)? else { return Ok(Vec::new()) };
         let mut tracker = Tracker::new(id, &fitted.model);
@@ -123,7 +125,8 @@ fn forecast(store: &Store, ids: &[&str], now: Slot, zone: &TimeZone) -> Result<V
 
 /// Puts each host's last day on the board.
 pub(crate) fn sum_day(shared: &Shared, store: &Store) -> Result<()> {
-    let (tally, (_, slots)) = (shared.board().tally.clone(), window(slot_at(shared.world.now()), STEPS_A_DAY)?);
+    let tally = shared.board().tally.clone();
+    let (_, slots) = window(slot_at(shared.world.now()), STEPS_A_DAY)?;
     let mut day = BTreeMap::<String, BTreeMap<Slot, f32>>::new();
     for vm in store.vms()? {
         let host_at = tally.hosts(&vm.id);

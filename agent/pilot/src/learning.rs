@@ -70,7 +70,8 @@ impl Learner {
     }
 
     fn learn(&mut self, guests: &[Guest]) -> Result<()> {
-        let (shared, cluster) = (Arc::clone(&self.shared), self.shared.cluster());
+        let shared = Arc::clone(&self.shared);
+        let cluster = self.shared.cluster();
         let (mut store, zone) =
             match self.store.take().filter(|(store, zone)| *zone == cluster.zone() && !store.is_deleted()) {
                 Some(open) => open,
@@ -98,7 +99,8 @@ impl Learner {
 
         let refit = Refit::usual(zone.clone());
         for guest in guests {
-            let (id, now) = (&guest.load.id, slot_at(shared.world.now()));
+            let id = &guest.load.id;
+            let now = slot_at(shared.world.now());
             if self.due.get(id).is_some_and(|(due, _)| (now.0 + 1..=now.0 + STEPS_A_DAY).contains(&due.0)) {
                 continue;
             }
@@ -119,7 +121,8 @@ impl Learner {
     }
 
     fn seed_with(&self, store: &mut Store, trace: Trace, guests: &[Guest]) -> Result<()> {
-        let (step, now) = (trace.grid().step_seconds(), slot_at(self.shared.world.now()));
+        let step = trace.grid().step_seconds();
+        let now = slot_at(self.shared.world.now());
         ensure!(step == STEP, "its step is {step} s, and the pilot's is {STEP} s");
         let demand = trace.clone().into_demand(&self.shared.cluster());
         let running: Vec<_> = guests.iter().map(|guest| identity(&guest.load)).collect();
@@ -204,7 +207,7 @@ fn add(store: &mut Store, load: &GuestLoad, past: &Past, now: Slot) -> Result<us
         return Ok(0);
     }
     let writer = store.write()?;
-    let added = writer.add(&identity(load), now, &samples, Origin::Elsewhere)?;
+    let added = writer.add(&identity(load), now, &samples, Origin::Here)?;
     for (sample, pressure) in samples.iter().zip(pressures).filter_map(|(sample, it)| Some((sample, it?))) {
         writer.set_pressure(&load.id, sample.slot, pressure)?;
     }
@@ -232,11 +235,13 @@ fn samples(past: &Past, now: Slot) -> Vec<(Sample, Option<f32>)> {
 
 /// Fits a guest if that is due, and returns when it next is.
 fn fit(store: &mut Store, refit: &Refit, guest: &Guest, now: Slot) -> Result<Slot> {
-    let (id, old) = (&guest.load.id, store.model(&guest.load.id)?);
+    let id = &guest.load.id;
+    let old = store.model(&guest.load.id)?;
     if let Some(due) = old.as_ref().map(|old| refit.next_fit(old, now)).filter(|due| *due > now) {
         return Ok(due);
     }
-    let (least, reader) = (refit.least_samples(old.as_ref(), now), &mut *store);
+    let least = refit.least_samples(old.as_ref(), now);
+    let reader = &mut *store;
     let fitting = move || {
         // Plans are cautious until a guest has its first model, so only later ones give way to other work.
         if old.is_some() {

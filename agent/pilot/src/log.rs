@@ -173,7 +173,8 @@ impl Log {
     }
 
     fn added(&mut self) -> io::Result<Vec<u8>> {
-        let (mut file, mut bytes) = (File::open(&self.path)?, Vec::new());
+        let mut file = File::open(&self.path)?;
+        let mut bytes = Vec::new();
         let about = file.metadata()?;
         if about.ino() != self.read.0 || about.len() < self.read.1 {
             self.read = (about.ino(), 0);

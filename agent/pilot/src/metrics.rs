@@ -20,7 +20,8 @@ pub(crate) fn unstarted() -> Metrics {
 }
 
 pub(crate) fn page(shared: &Shared) -> Metrics {
-    let (status, mut page) = (shared.status(), shared.board().record.metrics());
+    let status = shared.status();
+    let mut page = shared.board().record.metrics();
     let by_host = |value: fn(&HostStatus) -> Option<f64>| {
         status.hosts.iter().filter_map(move |host| Some((vec![("host", host.name.clone())], value(host)?)))
     };

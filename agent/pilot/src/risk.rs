@@ -84,8 +84,10 @@ impl Forecaster {
             )
         };
         let mut store = self.store.take().filter(|store| !store.is_deleted()).map_or_else(|| self.open(), Ok)?;
-        let (cluster, now) = (self.shared.cluster(), slot_at(self.shared.world.now()));
-        let (zone, limit) = (cluster.zone(), self.shared.options.risk);
+        let cluster = self.shared.cluster();
+        let now = slot_at(self.shared.world.now());
+        let zone = cluster.zone();
+        let limit = self.shared.options.risk;
         let moment = |slot: Slot| Grid::new(slot, STEP, 1).map(|grid| grid.moment(0, &zone));
         self.trackers
             .retain(|id, _| !relearnt.contains(id) && guests.binary_search_by(|it| it.load.id.cmp(id)).is_ok());
@@ -98,7 +100,8 @@ impl Forecaster {
         }
         let (mut risks, mut may_group) = (BTreeMap::new(), true);
         for (name, cores) in measured.iter().filter_map(|(name, host)| Some((name, host.as_ref().ok()?.cores))) {
-            let (here, cores) = (residents.remove(&**name).unwrap_or_default(), Cores::saturating(cores as f32));
+            let here = residents.remove(&**name).unwrap_or_default();
+            let cores = Cores::saturating(cores as f32);
             let host =
                 self.hosts.entry(name.clone()).or_insert_with(|| Host::new((Correction::new(), Warnings::default())));
             let is_modelled = here.iter().all(|guest| self.trackers[&guest.load.id].is_some());
@@ -186,7 +189,8 @@ fn step(
 /// A guest's filter as its stored samples leave it.
 fn tracker(store: &Store, id: &str, now: Slot, zone: &TimeZone) -> Result<Option<Box<Tracker>>> {
     let Some(fitted) = store.model(id)? else { return Ok(None) };
-    let (grid, mut tracker) = (Grid::ending(now, STEP, WARM_UP_STEPS as u32)?, Tracker::new(id, &fitted.model));
+    let grid = Grid::ending(now, STEP, WARM_UP_STEPS as u32)?;
+    let mut tracker = Tracker::new(id, &fitted.model);
     let loads = series(grid, &store.samples(id, grid.first()..=now)?, |sample| Some(sample.demand.get()));
     tracker.follow(&History { samples: &loads, moments: &grid.moments(zone), vcpus: None });
     Ok(Some(Box::new(tracker)))

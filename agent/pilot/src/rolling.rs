@@ -27,7 +27,8 @@ impl Rolling {
         if options.mode == Mode::Watch || !shared.desk().roll()?.is_some_and(|roll| roll.may_advance()) {
             return Ok(());
         }
-        let (site, report) = (shared.world.site()?, |news: &str| tracing::info!("{news}"));
+        let site = shared.world.site()?;
+        let report = |news: &str| tracing::info!("{news}");
         if let Some(mut roller) = Roller::take(&site, PILOT, &report)? {
             roller.obeys_pause = true;
             roller.pursue(options.request(options.load()?.as_ref()))?;

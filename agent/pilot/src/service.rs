@@ -104,7 +104,9 @@ impl Service {
         let site = world.site()?;
         let needs_history = options.needs_history(site.cluster());
         site.close_state();
-        let (mode, power, risk_limit) = (options.mode, options.power.clone(), options.risk);
+        let mode = options.mode;
+        let power = options.power.clone();
+        let risk_limit = options.risk;
         let seen =
             Seen { mode, power, risk_limit, speed: world.speed(), started: Some(world.now()), ..Seen::default() };
         let shared = Arc::new(Shared {
@@ -144,7 +146,8 @@ impl Service {
         let shared = Arc::clone(&self.shared);
         *lock(&shared.running) = Some(status::announce(&shared.state_folder).context("cannot use the state folder")?);
         for (name, mut tick) in self.parts(true)? {
-            let (shared, span) = (Arc::clone(&shared), span.clone());
+            let shared = Arc::clone(&shared);
+            let span = span.clone();
             thread::Builder::new().name(name.into()).spawn(move || {
                 let _span = span.entered();
                 loop {
@@ -163,11 +166,16 @@ impl Service {
     /// Each does what is due, and returns the time until it should be called again. Sampling comes first.
     fn parts(self, is_paced: bool) -> Result<Vec<(&'static str, Tick)>> {
         let Self { shared, mut steering, seed, mut webhook, .. } = self;
-        let (share, speed) = (|| Arc::clone(&shared), shared.world.speed().unwrap_or(1.0));
-        let (mut sampler, mut learner) = (Sampler::new(share())?, Learner::new(share(), seed));
-        let (mut agents, mut forecaster, mut medic) =
-            (Agents::default(), Forecaster::new(share()), Medic::new(share()));
-        let (rolling, mut sizer, [asked, told]) = (Rolling(share()), Sizer::new(share()), [share(), share()]);
+        let share = || Arc::clone(&shared);
+        let speed = shared.world.speed().unwrap_or(1.0);
+        let mut sampler = Sampler::new(share())?;
+        let mut learner = Learner::new(share(), seed);
+        let mut agents = Agents::default();
+        let mut forecaster = Forecaster::new(share());
+        let mut medic = Medic::new(share());
+        let rolling = Rolling(share());
+        let mut sizer = Sizer::new(share());
+        let [asked, told] = [share(), share()];
         Ok(vec![
             ("sampling", Box::new(move || if is_paced { sampler.keep_up(speed) } else { sampler.tick() })),
             ("learning", Box::new(move || learner.tick())),

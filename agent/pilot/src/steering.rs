@@ -66,7 +66,8 @@ impl Options {
 impl Steering {
     pub(crate) fn new(shared: Arc<Shared>) -> Result<Self> {
         let options = &shared.options;
-        let (forecasts, now) = (options.load()?, shared.world.now());
+        let forecasts = options.load()?;
+        let now = shared.world.now();
         let pilot = Pilot::on(shared.world.site()?, options.mode != Mode::Watch, options.request(forecasts.as_ref()))?;
         if options.mode == Mode::Approve {
             // A plan can always be made again, so one that cannot be read stops nothing.
@@ -107,7 +108,8 @@ impl Steering {
     }
 
     fn is_due(&mut self) -> bool {
-        let (now, mut board) = (self.shared.world.now(), self.shared.board());
+        let now = self.shared.world.now();
+        let mut board = self.shared.board();
         let troubled = board.troubled();
         self.retries.retain(|host, _| troubled.contains(host));
         let needs_relief = troubled.iter().any(|host| self.retries.get(host).is_none_or(|(at, _)| now >= *at));
@@ -122,13 +124,15 @@ impl Steering {
 
     /// Brings what the console says up to date. A pilot that asks nobody moves VMs only when a cycle is due.
     fn look(&mut self) -> Result<(), PilotError> {
-        let (plan, troubled) = (self.propose()?, self.shared.board().troubled());
+        let plan = self.propose()?;
+        let troubled = self.shared.board().troubled();
         if self.shared.options.mode == Mode::Move { Ok(()) } else { self.dispose(plan, &troubled) }
     }
 
     /// Makes a plan, and does with it what the mode allows.
     fn cycle(&mut self) -> Result<(), PilotError> {
-        let (start, urgent) = (self.shared.world.now(), self.shared.board().troubled());
+        let start = self.shared.world.now();
+        let urgent = self.shared.board().troubled();
         let fresh: Vec<&str> = urgent.iter().filter(|host| !self.retries.contains_key(*host)).map(|h| &**h).collect();
         if !fresh.is_empty() {
             let detail = format!("{} must be relieved, so a plan is made at once", list(&fresh));
@@ -140,7 +144,8 @@ impl Steering {
         let outcome = plan.and_then(|plan| self.dispose(plan, &urgent));
 
         // A pause after even the longest cycle lets `apply` and `release` take their turn.
-        let (now, every) = (self.shared.world.now(), self.shared.options.every);
+        let now = self.shared.world.now();
+        let every = self.shared.options.every;
         self.due = (start + every).max(now + every / 4);
         if self.failures > 0 || matches!(outcome, Err(PilotError::Apply(ApplyError::Busy))) {
             self.due = self.due.min(now + AFTER_A_FAILURE * (1 << self.failures.saturating_sub(1).min(10)));
@@ -182,7 +187,8 @@ impl Steering {
     }
 
     fn propose(&mut self) -> Result<Plan, PilotError> {
-        let (start, speed) = (Instant::now(), self.shared.world.speed().unwrap_or(1.0));
+        let start = Instant::now();
+        let speed = self.shared.world.speed().unwrap_or(1.0);
         self.shared.board().wants_look = false;
         let outcome = self.ask(Pilot::propose);
         let vacancies = outcome.as_ref().map(|plan| self.vacancies(plan)).unwrap_or_default();
@@ -259,9 +265,12 @@ impl Steering {
     fn carry_out(&mut self, plan: &Plan, by: Option<&str>) -> Result<(), PilotError> {
         self.show(plan, Stage::Running, by.map(str::to_owned));
         // A long plan must not keep a host that saturates meanwhile waiting for relief.
-        let (shared, known, halt) = (Arc::clone(&self.shared), self.shared.board().troubled(), OnceCell::new());
+        let shared = Arc::clone(&self.shared);
+        let known = self.shared.board().troubled();
+        let halt = OnceCell::new();
         let go_on = || {
-            let (cluster, newcomer) = (shared.cluster(), shared.board().troubled().difference(&known).next().cloned());
+            let cluster = shared.cluster();
+            let newcomer = shared.board().troubled().difference(&known).next().cloned();
             let is_vain = shared.desk().status().is_ok_and(|status| drains_in_vain(plan, &status.standing, &cluster));
             let why = newcomer.map(|host| format!("{host} needs relief first"));
             why.or(is_vain.then(|| "The maintenance has ended".into())).map(|why| halt.set(why)).is_none()
@@ -289,7 +298,8 @@ impl Steering {
 
     /// Puts a plan before a person. One that they may be reading stays until it is too old to be carried out.
     fn offer(&self, mut plan: Plan, is_urgent: bool) {
-        let (shared, id) = (&self.shared, proposal::id(&plan));
+        let shared = &self.shared;
+        let id = proposal::id(&plan);
         let keeps =
             SignedDuration::from_secs_f64(shared.cluster().acting.plan_minutes * 60.0) - self.shared.options.every;
         let mut place = lock(&shared.proposal);

@@ -29,7 +29,8 @@ impl Medic {
     }
 
     pub(crate) fn tick(&mut self) -> Duration {
-        let (shared, cluster) = (&self.shared, self.shared.cluster());
+        let shared = &self.shared;
+        let cluster = self.shared.cluster();
         let hosts = shared.board().seen.hosts.clone();
         let asleep = shared.desk().status().map(|status| status.standing.sleepers).unwrap_or_default();
         let is_silent = |name: &String| hosts.get(name).is_some_and(Result::is_err) && !asleep.contains_key(name);

@@ -47,8 +47,8 @@ impl Live {
     pub fn all(files: &[PathBuf]) -> anyhow::Result<Vec<Self>> {
         let paths = Vec::from_iter(files.iter().flat_map(|file| Site::parts(file)));
         let names = |path: &PathBuf| {
-            let ((file, own), text) =
-                (part::split(path), |name: Option<&OsStr>| name.unwrap_or_default().to_string_lossy().into_owned());
+            let (file, own) = part::split(path);
+            let text = |name: Option<&OsStr>| name.unwrap_or_default().to_string_lossy().into_owned();
             let whole = std::path::absolute(file).unwrap_or_default();
             let [stem, folder] = [file.file_stem(), whole.parent().and_then(Path::file_name)].map(text);
             match own {

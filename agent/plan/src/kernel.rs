@@ -89,7 +89,8 @@ pub(crate) fn root_mean_square(loads: &[i32]) -> f32 {
 /// Writes the highest column of each chunk of lanes, over all steps, to `tops`.
 #[multiversion(targets("x86_64+avx2"))]
 pub(crate) fn find_tops(sum: &[i32], tops: &mut [i32]) {
-    let (sum, chunks) = (sum.as_chunks::<CHUNK>().0, tops.len());
+    let sum = sum.as_chunks::<CHUNK>().0;
+    let chunks = tops.len();
     let steps = sum.len() / chunks;
     for (chunk, top) in tops.iter_mut().enumerate() {
         let mut most = sum[chunk];
@@ -128,15 +129,20 @@ pub(crate) fn overflow(
     weights: &[f32],
     within: usize,
 ) -> Overflow {
-    let (sum, loads) = (sum.as_chunks::<CHUNK>().0, row.loads.as_chunks::<CHUNK>().0);
-    let (weights, chunks, steps) = (weights.as_chunks::<CHUNK>().0, tops.len(), sum.len() / tops.len());
+    let sum = sum.as_chunks::<CHUNK>().0;
+    let loads = row.loads.as_chunks::<CHUNK>().0;
+    let weights = weights.as_chunks::<CHUNK>().0;
+    let chunks = tops.len();
+    let steps = sum.len() / tops.len();
     let mut sums = ([0.0f32; CHUNK], [0.0f32; CHUNK]);
     let (risk, unmet) = black_box(&mut sums);
     for chunk in 0..chunks {
         if tops[chunk] <= capacity - row.rise {
             continue;
         }
-        let (mut all, mut early, weight) = ([0i32; CHUNK], [0i32; CHUNK], &weights[chunk]);
+        let mut all = [0i32; CHUNK];
+        let mut early = [0i32; CHUNK];
+        let weight = &weights[chunk];
         for step in 0..steps {
             let excess = excess(&sum[step * chunks + chunk], &loads[step * chunks + chunk], row.sign, capacity);
             let counts = -i32::from(step < within);
@@ -179,7 +185,8 @@ pub(crate) fn episodes<const N: usize>(
             continue;
         }
         // The oldest chunk has nothing before it, and counts as steady.
-        let (first, earlier) = (chunk * CHUNK, (chunk * CHUNK + 1).min(sum.len() - CHUNK));
+        let first = chunk * CHUNK;
+        let earlier = (chunk * CHUNK + 1).min(sum.len() - CHUNK);
         let now = excess(chunk_at(sum, first), chunk_at(row.loads, first), row.sign, capacity);
         let before = excess(chunk_at(sum, earlier), chunk_at(row.loads, earlier), row.sign, capacity);
         for set in 0..N {

@@ -12,6 +12,8 @@ use crate::outlook::ACTIVE_MILLICORES;
 use crate::policy::{Algorithm, HostScore};
 use crate::{Fleet, GuestId, HostId, PerHost, PowerState, Settings, Snapshot, Tuning};
 
+const SHORT_NIGHT_HOURS: f32 = 9.0;
+const LONG_NIGHT_HOURS: f32 = 14.0;
 /// A move of a VM with this much memory costs twice that of a tiny one.
 const DOUBLING_GIB: f32 = 64.0;
 /// What a move of an active VM costs on top: it dirties memory as it is copied, and its users may notice.
@@ -31,7 +33,7 @@ const HUNGER_WITH_SPARES: f32 = 2.0 * SPREADING;
 pub(crate) const SPANS: usize = 3;
 
 pub(crate) fn span_hours(tuning: &Tuning) -> [f32; SPANS] {
-    [tuning.lasting_hours, 9.0, 14.0]
+    [tuning.lasting_hours, SHORT_NIGHT_HOURS, LONG_NIGHT_HOURS]
 }
 
 /// Host-hours for each expected millicore of unmet demand.

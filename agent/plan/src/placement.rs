@@ -238,7 +238,8 @@ impl<'a> Placement<'a> {
 
     /// Every rule that the placement breaks as it stands, at a total load of `cores`.
     pub fn broken(&self, cores: f64) -> Vec<Violation> {
-        let (mut broken, hosts) = (self.broken_on_hosts(), Vec::from_iter(self.serving()));
+        let mut broken = self.broken_on_hosts();
+        let hosts = Vec::from_iter(self.serving());
         broken.extend(constraint::all_suffice(self, &hosts, cores).map(|refusal| self.of_cluster(refusal)));
         broken
     }

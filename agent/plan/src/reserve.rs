@@ -1,6 +1,6 @@
 //! What a cluster has in reserve as it stands: whether its hosts could take over from a failure, and what is left.
 
-use crate::constraint::{Constraint, Spare};
+use crate::constraint::{Constraint, Quorum, Spare};
 use crate::snapshot::{UNLIMITED, gib};
 use crate::{HostId, Placement, Refusal, Snapshot, Unprotected, Violation};
 
@@ -27,24 +27,32 @@ impl Snapshot<'_> {
 
 impl Reserve {
     fn of(snapshot: &Snapshot<'_>) -> Self {
-        let (at, fleet) = (Placement::new(snapshot), snapshot.fleet);
+        let at = Placement::new(snapshot);
+        let fleet = snapshot.fleet;
         let guests = Vec::from_iter(at.guests.iter().flatten().copied());
         let load = guests.iter().map(|&guest| f64::from(snapshot.outlook.present(guest))).sum::<f64>() / 1000.0;
         let serving = Vec::from_iter(at.serving());
-        let verdict = Spare::could_suffice(&at, &serving, load).and_then(|()| Spare::suffice(&at, &serving));
+        let room = Spare::could_suffice(&at, &serving, load).and_then(|()| Spare::suffice(&at, &serving));
+        let quorum = Quorum::could_suffice(&at, &serving, load).err().filter(|_| fleet.spare_hosts > 0);
+        let mut unprotected = at.unprotected();
+        if quorum.is_some() {
+            // A cluster without its quorum restarts nothing.
+            unprotected.stranded.extend(guests.iter().filter(|guest| !unprotected.exempt.contains(guest)));
+        }
         let usable = Vec::from_iter(fleet.hosts.ids().filter(|&host| at.serves(host) || at.may_wake(host)));
         let beyond_spares = |size: &dyn Fn(HostId) -> f64| {
             let mut sizes = Vec::from_iter(usable.iter().map(|&host| size(host)));
             sizes.sort_by(|a, b| b.total_cmp(a));
             sizes.iter().skip(fleet.spare_hosts as usize).sum::<f64>()
         };
-        let (taken, offers) = (at.need(&guests), &snapshot.offers);
+        let taken = at.need(&guests);
+        let offers = &snapshot.offers;
         let allocated = beyond_spares(&|host| gib(offers[host].allocated)) - gib(taken.allocated);
         let used = beyond_spares(&|host| gib(offers[host].peak)) - gib(taken.peak);
         let is_limited = usable.iter().all(|&host| offers[host].allocated < UNLIMITED);
         Self {
-            lack: verdict.err().map(|lack| at.of_cluster(Refusal::from(lack))),
-            unprotected: at.unprotected(),
+            lack: quorum.map(Refusal::from).or(room.err().map(Refusal::from)).map(|lack| at.of_cluster(lack)),
+            unprotected,
             memory_gib: is_limited.then(|| allocated.min(used)),
             cores: beyond_spares(&|host| snapshot.cores[host]) - load,
         }

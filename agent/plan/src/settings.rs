@@ -6,6 +6,11 @@ use plimsoll_data::cluster::rules::Rules;
 
 use crate::policy::{Policy, Risk};
 
+/// Fewer cores or GiB than this are the rounding of a sum of doubles.
+pub(crate) const SPECK: f64 = 1e-6;
+/// What a host counts as at the least, so that a share of it is a number.
+pub(crate) const LEAST_CORES: f64 = 0.001;
+
 /// How to plan.
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -43,7 +48,9 @@ impl Default for Settings {
 impl Settings {
     /// The usual settings, with this policy.
     pub fn under(policy: impl Policy + 'static) -> Self {
-        let (policy, prices, tuning) = (Arc::new(policy), Prices::default(), Tuning::default());
+        let policy = Arc::new(policy);
+        let prices = Prices::default();
+        let tuning = Tuning::default();
         Self { policy, risk: 0.35, horizon_minutes: 15, move_minutes: None, seed: 1, prices, tuning, verifies: false }
     }
 

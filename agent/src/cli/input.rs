@@ -124,7 +124,8 @@ pub(crate) fn warn(summary: &Summary) {
 impl ReadArgs {
     pub(crate) fn options<'a>(&self, cluster: Option<&'a Cluster>) -> ReadOptions<'a> {
         let Self { unit, scale, core_mhz, vcpus, date_order, decimal, .. } = *self;
-        let (timezone, step_seconds) = (self.timezone.clone(), self.step.map(Period::seconds));
+        let timezone = self.timezone.clone();
+        let step_seconds = self.step.map(Period::seconds);
         ReadOptions {
             cluster,
             timezone,
@@ -220,7 +221,8 @@ impl Time {
     /// As `--from`: the index of the first sample at or after this time. There must be one.
     pub(crate) fn first_index(self, grid: Grid, zone: &TimeZone) -> Result<usize> {
         let time = self.in_zone(zone)?;
-        let (index, last) = (grid.count_before(time), grid.time(grid.len().saturating_sub(1)));
+        let index = grid.count_before(time);
+        let last = grid.time(grid.len().saturating_sub(1));
         ensure!(index < grid.len(), "--from {time} is after the trace's last sample, at {last}");
         Ok(index)
     }

@@ -20,7 +20,8 @@ static BARS: LazyLock<Mutex<Vec<WeakProgressBar>>> = LazyLock::new(|| {
 /// A bar for `total` pieces of work, or with 0 just the name of a stage. It goes away when dropped.
 pub(crate) fn progress(label: &str, total: usize) -> ProgressBar {
     let count = |state: &indicatif::ProgressState, out: &mut dyn std::fmt::Write| {
-        let (done, all) = (state.pos(), state.len().unwrap_or(0));
+        let done = state.pos();
+        let all = state.len().unwrap_or(0);
         out.write_str(&how_far(done, all, state.eta())).ok();
     };
     let style = ProgressStyle::with_template("{prefix} [{bar:30}] {count} {msg}").expect("the template is valid");

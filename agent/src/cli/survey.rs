@@ -34,7 +34,8 @@ impl Args {
             }
         }
         survey.omissions.iter().for_each(|omission| tracing::warn!("{}", printable(&omission.to_string())));
-        let (hosts, guests) = (counted(survey.hosts.len(), "host"), counted(survey.guests.len(), "running guest"));
+        let hosts = counted(survey.hosts.len(), "host");
+        let guests = counted(survey.guests.len(), "running guest");
         eprintln!(
             "Surveyed {hosts}, {guests} and {} stopped. `size`, `rightsize`, `place` and `plan` take it by --survey.",
             survey.stopped.len()

@@ -50,7 +50,8 @@ impl Writer<'_> {
         let [first, last] = [slots.start(), slots.end()].map(|slot| slot.0.saturating_sub(1) / steps);
         let bounds = params![first * steps + 1, (last + 1) * steps, BLOCK_SLOTS, steps];
         let samples = "FROM sample WHERE block BETWEEN ?1 / ?3 AND ?2 / ?3 AND slot BETWEEN ?1 AND ?2";
-        let (load, memory) = ("coalesce(demand, usage)", "memory_gib");
+        let load = "coalesce(demand, usage)";
+        let memory = "memory_gib";
         let each =
             format!("SELECT vm, (slot - 1) / ?4, avg({load}), max({load}), max({memory}) {samples} GROUP BY 1, 2");
         let sums = format!("SELECT slot, sum({load}) AS load, sum({memory}) AS used {samples} GROUP BY slot");

@@ -178,8 +178,10 @@ impl Writer<'_> {
             list.execute([block])?;
             for sample in run {
                 let demand = (sample.demand != sample.usage).then_some(sample.demand.get());
-                let (usage, ready) = (sample.usage.get(), sample.ready.map(Ready::get));
-                let (here, memory) = (origin == Origin::Here, sample.memory_gib);
+                let usage = sample.usage.get();
+                let ready = sample.ready.map(Ready::get);
+                let here = origin == Origin::Here;
+                let memory = sample.memory_gib;
                 added += insert.execute(params![block, key, sample.slot.0, usage, demand, ready, here, memory])?;
             }
         }

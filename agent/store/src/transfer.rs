@@ -95,12 +95,14 @@ impl Store {
         let stored = Grid::new(*span.start(), step_seconds, (span.end().0 - span.start().0) as usize + 1)?;
         let start = from.map_or(0, |from| stored.count_before(from));
         let end = stored.count_before(until.unwrap_or(now + jiff::SignedDuration::from_secs(step_seconds.into())));
-        let (first, last) = (stored.time(0), stored.time(stored.len() - 1));
+        let first = stored.time(0);
+        let last = stored.time(stored.len() - 1);
         if until.is_none() && end < stored.len() {
             tracing::warn!("left out the samples that are stamped in the future, up to {last}; --until takes them in");
         }
         ensure!(start < end, "there is no sample in that period: the history runs from {first} to {last}");
-        let (grid, known) = (Grid::new(stored.slot(start), step_seconds, end - start)?, self.vms()?);
+        let grid = Grid::new(stored.slot(start), step_seconds, end - start)?;
+        let known = self.vms()?;
         ensure!(
             grid.len().saturating_mul(known.len()) <= limits::VALUES / 8,
             "the history runs from {first} to {last}, which is too long for one trace; give --from or --until"

@@ -108,7 +108,8 @@ fn prepare(args: &Args) -> Result<()> {
 }
 
 fn one_day(folder: &Path) -> Result<()> {
-    let (config, clock) = (config(folder)?, Clock::manual(START));
+    let config = config(folder)?;
+    let clock = Clock::manual(START);
     let step = config.step();
     let mut agent = Agent::start(config, clock.clone())?;
     agent.tick();

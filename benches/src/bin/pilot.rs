@@ -74,7 +74,9 @@ impl World for Metered {
 }
 
 fn main() -> Result<()> {
-    let (args, folder, start) = (Args::parse(), tempfile::tempdir()?, "2026-03-04T10:00:00Z".parse()?);
+    let args = Args::parse();
+    let folder = tempfile::tempdir()?;
+    let start = "2026-03-04T10:00:00Z".parse()?;
     let cluster = cluster(args.hosts);
     let simulated = Simulated::new(cluster.clone(), start, load);
     let history = Site::simulated(&simulated, folder.path()).history_folder();
@@ -83,10 +85,13 @@ fn main() -> Result<()> {
     println!("{} hosts, {} VMs, {} days stored in {} MiB", args.hosts, cluster.vms.len(), args.days, disk >> 20);
 
     let bind = || Server::bind(&Access { listen: ([127, 0, 0, 1], 0).into(), token: None, tls: None });
-    let (proxmox, console, runtime) = (bind()?, bind()?, tokio::runtime::Runtime::new()?);
+    let proxmox = bind()?;
+    let console = bind()?;
+    let runtime = tokio::runtime::Runtime::new()?;
     fs::write(folder.path().join("token"), "bench@pve!read=none")?;
     let keys = format!("proxmox = {{ url = '{}', token_file = {:?} }}", proxmox.url(), folder.path().join("token"));
-    let (metered, served) = (Cluster { hosts: cluster.hosts.clone(), ..keys.parse()? }, simulated.clone());
+    let metered = Cluster { hosts: cluster.hosts.clone(), ..keys.parse()? };
+    let served = simulated.clone();
     let routes = Router::new().route("/api2/json/cluster/resources", get(move || future::ready(resources(&served))));
     runtime.spawn(proxmox.serve(routes.fallback(|| async { r#"{"data": []}"# })));
 
@@ -94,8 +99,8 @@ fn main() -> Result<()> {
         Simulation { name: "bench", simulated: simulated.clone(), folder: folder.path().into(), speed: None },
         metered,
     );
-    let (every, risk) =
-        (SignedDuration::from_mins(15), Probability::saturating(plimsoll_plan::Settings::default().risk));
+    let every = SignedDuration::from_mins(15);
+    let risk = Probability::saturating(plimsoll_plan::Settings::default().risk);
     let options = Options { mode: Mode::Move, power: Vec::new(), every, risk, seed: 1, forecasts: None };
     let (client, base) = plimsoll_http::client(&console.url(), None, Duration::from_secs(600))?;
     let fetch = |path: &str| -> Result<String> { Ok(client.get(base.join(path)?).send()?.error_for_status()?.text()?) };
@@ -104,13 +109,16 @@ fn main() -> Result<()> {
     let mut step = Service::new(Arc::new(world), options)?.stepped(console)?;
     simulated.sleep(step());
     println!("start, with a first plan: {:.1} CPU s", began.elapsed().as_secs_f64());
-    let (began, from, mut readings) = (ProcessTime::now(), simulated.now(), 0);
+    let began = ProcessTime::now();
+    let from = simulated.now();
+    let mut readings = 0;
     while simulated.now() < from + SignedDuration::from_hours(args.hours.into()) {
         simulated.sleep(step());
         readings += 1;
     }
     let share = 100.0 * began.elapsed().as_secs_f64() / simulated.now().duration_since(from).as_secs_f64();
-    let (store, metrics) = (Store::open(&history, STEP)?, fetch("/metrics")?);
+    let store = Store::open(&history, STEP)?;
+    let metrics = fetch("/metrics")?;
     let refits = cluster.vms.iter().filter(|vm| store.model(vm.id()).ok().flatten().is_some_and(|it| it.time > start));
     println!("{readings} readings and {} refits in {} hours: {share:.1} % of a core", refits.count(), args.hours);
     let counts = metrics.lines().filter(|line| line.starts_with("plimsoll_pilot_cycles") || line.contains("\"move\","));
@@ -193,7 +201,10 @@ fn resources(simulated: &Simulated) -> String {
     let (now, mut text) = (simulated.now(), String::from(r#"{"data":["#));
     let uptime = now.as_second();
     for guest in simulated.guests() {
-        let (id, node, vcpus, cpu) = (&guest.id, &guest.host, guest.vcpus, load(&guest.id, now) / guest.vcpus as f32);
+        let id = &guest.id;
+        let node = &guest.host;
+        let vcpus = guest.vcpus;
+        let cpu = load(&guest.id, now) / guest.vcpus as f32;
         let _ = write!(
             text,
             r#"{{"cpu":{cpu},"disk":0,"diskread":1000000,"diskwrite":2000000,"id":"{id}","maxcpu":{vcpus},"maxdisk":34359738368,

@@ -38,7 +38,8 @@ const CASES: [Case; 4] = [
 
 fn main() -> anyhow::Result<()> {
     let grid = Grid::starting("2026-03-02T10:00:00Z".parse()?, 300, 14 * DAY + 1)?;
-    let (model, moments) = (office_worker(), grid.moments(&TimeZone::UTC));
+    let model = office_worker();
+    let moments = grid.moments(&TimeZone::UTC);
     let histories: Vec<_> = (0..HISTORIES).map(|seed| simulate_vm(&model, &moments, seed as u64)).collect();
     let vm = |vm: usize| {
         let mut usage = histories[vm % HISTORIES].clone();
@@ -59,14 +60,18 @@ fn main() -> anyhow::Result<()> {
             let host = host_of(index).map(|host| format!("h{host}"));
             VmSpec { memory_gib: Some([2.0, 4.0, 8.0][index % 3]), host, ..VmSpec::new(&vm.name, 4) }
         };
-        let (hosts, vms) = ((0..HOSTS).map(host).collect(), trace.vms().iter().enumerate().map(spec).collect());
+        let hosts = (0..HOSTS).map(host).collect();
+        let vms = trace.vms().iter().enumerate().map(spec).collect();
         let cluster = Cluster { hosts, vms, ..Cluster::default() };
         for settings in [Settings::default(), Settings::under(Threshold(0.8))] {
-            let (start, history) = (Instant::now(), History::of_usage(&trace, &cluster, grid.len(), Some(&models)));
+            let start = Instant::now();
+            let history = History::of_usage(&trace, &cluster, grid.len(), Some(&models));
             let Picture { fleet, status, .. } = Picture::of_file(&cluster, grid.time(grid.len() - 1));
             let outlook = Outlook::new(&history, &fleet, &status, &settings)?;
             let plan = plan(&Snapshot::new(&fleet, &status, &outlook, &settings));
-            let (seconds, moves, over) = (start.elapsed().as_secs_f64(), plan.moves().count(), plan.overloaded.len());
+            let seconds = start.elapsed().as_secs_f64();
+            let moves = plan.moves().count();
+            let over = plan.overloaded.len();
             let sleeps = plan.steps.iter().filter(|step| matches!(step, Step::Sleep { .. })).count();
             println!("{name:20} {:10} {seconds:8.2} {moves:6} {sleeps:7} {over:11}", settings.policy);
             slowest = slowest.max(seconds);

@@ -76,7 +76,8 @@ fn main() -> Result<()> {
 
 fn workers(count: u64, seed: u64) -> Result<Trace> {
     let grid = Grid::starting("2026-01-05T00:00:00Z".parse()?, 300, ALL)?;
-    let (model, moments) = (office_worker(), grid.moments(&TimeZone::UTC));
+    let model = office_worker();
+    let moments = grid.moments(&TimeZone::UTC);
     let worker = |number: u64| Vm {
         vcpus: Some(4),
         ..Vm::new(format!("worker{number}"), simulate_vm(&model, &moments, seed << 32 | number))

@@ -222,7 +222,8 @@ where
         extend: impl FnOnce(&mut Resident, &V::Extension) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
         let has_no_table = self.has_no_table();
-        let (told, table) = (&mut self.told, self.table.borrow_mut());
+        let told = &mut self.told;
+        let table = self.table.borrow_mut();
         let watch = self.watch.as_mut().map(W::borrow_mut).ok_or(Refusal::NoMeter);
         let is_new = |moment: Moment| told.committed.is_none_or(|last| last < moment.slot());
         match *request {
@@ -281,7 +282,9 @@ where
         let settings = self.told.ledger.settings.ok_or(Refusal::NotConfigured)?;
         self.abandon();
         count(&mut self.counters.steps);
-        let (told, table, slot) = (&mut self.told, self.table.borrow_mut(), moment.slot());
+        let told = &mut self.told;
+        let table = self.table.borrow_mut();
+        let slot = moment.slot();
         told.committed = Some(slot);
         table::commit(table, slot);
         let load = if vms as usize > table::len(table) {

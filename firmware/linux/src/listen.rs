@@ -145,7 +145,8 @@ fn accept_from<S: Read + Write + Send + 'static>(
             match accept() {
                 Ok(_) if Arc::strong_count(&connections) > MAX_CONNECTIONS => {}
                 Ok((mut stream, gate)) => {
-                    let (counted, mut line) = (Arc::clone(&connections), line.clone());
+                    let counted = Arc::clone(&connections);
+                    let mut line = line.clone();
                     thread::spawn(move || {
                         let _ = converse(&mut stream, &mut *(line.protocol)(line.standards), &mut line, gate);
                         drop(counted);

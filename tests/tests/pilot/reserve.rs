@@ -34,6 +34,15 @@ fn a_lost_spare_is_told_between_cycles() {
 }
 
 #[test]
+fn with_one_of_three_nodes_down_no_other_can_fail_however_much_room_is_left() {
+    let site = cluster(3, &[("web", "pve1", 1.0)]);
+    site.pve().nodes.insert("pve2".into(), false);
+    let pilot = Pilot::start(&site.sandbox, "");
+    says(&pilot.notice("spare").to_string(), &["quorum would not survive", "If pve1 failed, web would stay down"]);
+    says(&pilot.metrics(), &["plimsoll_pilot_spare_ok 0"]);
+}
+
+#[test]
 fn a_node_that_joins_is_watched_and_the_operator_is_told_how_to_list_it() {
     let site = cluster(3, &[("web", "pve1", 1.0)]);
     let pilot = Pilot::start(&site.sandbox, "");

@@ -66,6 +66,7 @@ fn a_cluster_under_automatic_drs_is_only_watched_and_no_host_is_switched() {
     assert!(
         changes.contains(&"move east-vm2 to east-2".into()) && !changes.contains(&"move east-vm0 to east-2".into())
     );
+    sandbox.run("maintenance exit west-1 --return --cluster cluster.toml").succeeds();
     sandbox.run("maintenance roll --cluster cluster.toml").fails_with("cluster.toml#east");
 
     sandbox.write(

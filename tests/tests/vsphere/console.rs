@@ -7,6 +7,9 @@ use axum::body::Bytes;
 use axum::http::{HeaderMap, Method, Uri};
 use serde_json::Value;
 
+use jiff::{SignedDuration, Timestamp};
+use plimsoll_tests::wait_for;
+
 use crate::browser::Browser;
 use crate::mock::says;
 use crate::rig::{ACTING, Pilot, Receiver};
@@ -30,6 +33,9 @@ fn of_three_clusters_one_that_hangs_leads_the_overview_and_holds_up_no_other() {
     browser.confirm("Approve");
     browser.sees("east-1 is safe to reboot");
     assert_eq!(vcenter.changes().last().unwrap(), "enter east-1");
+
+    let why = format!("why east-vm3 --cluster cluster.toml --at {}", Timestamp::now() - SignedDuration::from_hours(3));
+    wait_for("vCenter's Ready", || sandbox.run(&why).stdout.contains("1 % of the time (CPU Ready)").then_some(()));
 
     assert_eq!([pilot.post("/clusters/west/v1/pause").0, pilot.post("/v1/pause").0], [200, 404]);
     let of = |cluster: &str| pilot.get(&format!("/clusters/{cluster}/v1/status"));

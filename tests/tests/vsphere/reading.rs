@@ -36,6 +36,8 @@ fn the_readmes_lines_lead_from_one_address_to_a_report_for_each_cluster() {
     sandbox.run(&line("import live.toml")).succeeds();
     says(&sandbox.run(&line("size trace.csv.gz --cluster live.toml")).succeeds(), &["The 2 clusters need"]);
     says(&sandbox.read("size.html"), &["east", "west"]);
+    let merged = sandbox.run("size trace.csv.gz --cluster live.toml --merge west,east").succeeds();
+    says(&merged, &["east-1 and east-2 must stay, since east-vm2"]);
     says(&sandbox.run("rightsize trace.csv.gz --cluster live.toml").succeeds(), &["east-vm3"]);
     let at = Timestamp::now() - SignedDuration::from_hours(3);
     let why = sandbox.run(&format!("why east-vm3 --at {at} --trace trace.csv.gz --cluster live.toml")).succeeds();

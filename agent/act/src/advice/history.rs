@@ -100,13 +100,17 @@ impl<'a> View<'a> {
         if let Some((trace, models)) = recorded {
             return Ok(self.recorded(trace, models));
         }
-        let (site, survey) = (self.site, self.survey.ok_or(PlanError::Request("--offline needs --trace".into()))?);
+        let site = self.site;
+        let survey = self.survey.ok_or(PlanError::Request("--offline needs --trace".into()))?;
         let hosts: Vec<&String> =
             survey.hosts.keys().filter(|host| survey.up(host).is_some() && wanted(host)).collect();
-        let (agents, ours) = (site.ask_agents(survey, &hosts), (DEFAULT_STEP_SECONDS, site.cluster.zone()));
+        let agents = site.ask_agents(survey, &hosts);
+        let ours = (DEFAULT_STEP_SECONDS, site.cluster.zone());
         let (step, zone) = common_clock(&agents)?.unwrap_or(ours.clone());
         let mut series = Series::new(step, &zone, self.now, &site.cluster)?;
-        let (memory, mut seen, mut notes) = (site.history.borrow(), BTreeSet::new(), Vec::new());
+        let memory = site.history.borrow();
+        let mut seen = BTreeSet::new();
+        let mut notes = Vec::new();
         let guests = hosts.iter().flat_map(|host| survey.on(host)).filter(|guest| seen.insert(&guest.id));
         let (with_agent, without): (Vec<&Guest>, Vec<&Guest>) =
             guests.partition(|guest| agents.contains_key(&guest.host));
@@ -140,7 +144,8 @@ impl<'a> View<'a> {
 
     /// Used memory in a file may be the guest's own figure, or only its active memory, so no live plan rests on it.
     fn recorded(self, trace: &'a Trace, models: Option<&'a Models>) -> Gathered<'a> {
-        let (cluster, grid) = (&self.site.cluster, trace.grid());
+        let cluster = &self.site.cluster;
+        let grid = trace.grid();
         let end = self.survey.map_or(grid.len(), |_| grid.count_before(self.now));
         let History { mut demand, ready, .. } = History::of_usage(trace, cluster, end, None);
         if cluster.rules.memory_overcommit > 1.0 && self.survey.is_some() {
@@ -153,7 +158,9 @@ impl<'a> View<'a> {
 
 impl Site {
     fn ask_agents(&self, survey: &Survey, hosts: &[&String]) -> BTreeMap<String, Result<HostState, String>> {
-        let (now, agents, mut memory) = (self.clock.now(), &*self.agents, self.history.borrow_mut());
+        let now = self.clock.now();
+        let agents = &*self.agents;
+        let mut memory = self.history.borrow_mut();
         let known = |host| Vec::from_iter(survey.on(host).map(|guest| (&*guest.id, memory.since(host, &guest.id))));
         let questions: Vec<_> = hosts.iter().map(|&host| (host.clone(), known(host))).collect();
         let answers = in_parallel(&questions, self.threads(), |(host, vms)| agents.read(host, vms, now));
@@ -242,7 +249,8 @@ struct Series {
 
 impl Series {
     fn new(step: u32, zone: &TimeZone, now: Timestamp, cluster: &Cluster) -> Result<Self, PlanError> {
-        let (last, with_memory) = (data::slot_at(now, step).0, cluster.rules.memory_overcommit > 1.0);
+        let last = data::slot_at(now, step).0;
+        let with_memory = cluster.rules.memory_overcommit > 1.0;
         let first = last.saturating_sub(window(step));
         let grid = Grid::new(Slot(first), step, (last - first + 1) as usize)
             .map_err(|error| PlanError::Forecasts(error.to_string()))?;

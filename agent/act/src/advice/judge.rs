@@ -18,7 +18,8 @@ pub(crate) fn judge(site: &Site, survey: &Survey, state: &Standing, plan: &Plan,
     let usual = Request { risk: plan.risk_limit, present, urgent: urgent.unwrap_or_default(), ..Request::default() };
     let request =
         plan.sampling.map_or(usual, |Sampling { horizon_minutes, seed }| Request { horizon_minutes, seed, ..usual });
-    let (view, failed) = (View::live(site, survey, state), |error: &dyn ToString| error.to_string());
+    let view = View::live(site, survey, state);
+    let failed = |error: &dyn ToString| error.to_string();
     // Files hold nothing newer than what the plan saw.
     let is_asked = |host: &str| !matches!(step, Step::Move { .. }) || step.touches(host);
     let fresh =
@@ -29,7 +30,8 @@ pub(crate) fn judge(site: &Site, survey: &Survey, state: &Standing, plan: &Plan,
         return Err(format!("the load on {host} is unknown: {why}"));
     }
     let picture = view.picture(fresh.as_ref(), request, Goal::Confirm).map_err(|error| failed(&error))?;
-    let (Picture { fleet, status, .. }, settings) = (&picture, request.settings());
+    let Picture { fleet, status, .. } = &picture;
+    let settings = request.settings();
     let outlook = fresh.as_ref().map(|fresh| Outlook::new(&fresh.history(), fleet, status, &settings)).transpose();
     let outlook = outlook.map_err(|error| failed(&error))?.unwrap_or_else(|| Outlook::unasked(fleet));
     let snapshot = &picture.snapshot(&outlook, &settings);
@@ -68,7 +70,9 @@ fn numbered(fleet: &Fleet, step: &Step) -> Option<planner::Step> {
         Step::Wake { host, .. } => planner::Step::Wake { host: fleet.host(host)?, reason: Reason::Overload },
         Step::Sleep { host, .. } => planner::Step::Sleep { host: fleet.host(host)? },
         Step::Move { route, .. } => {
-            let (guest, from, to) = (fleet.guest(&route.vm)?, fleet.host(&route.from)?, fleet.host(&route.to)?);
+            let guest = fleet.guest(&route.vm)?;
+            let from = fleet.host(&route.from)?;
+            let to = fleet.host(&route.to)?;
             planner::Step::Move(planner::Move::new(guest, from, to, Reason::Overload))
         }
     })

@@ -130,7 +130,8 @@ impl Request<'_> {
 
     fn check(self, cluster: &Cluster) -> Result<(), PlanError> {
         let refuse = |problem| Err(PlanError::Request(problem));
-        let (hosts, switched) = (&cluster.hosts, self.power.unwrap_or_default());
+        let hosts = &cluster.hosts;
+        let switched = self.power.unwrap_or_default();
         for name in self.drain.iter().chain(switched) {
             cluster.require_host(name).map_err(PlanError::Request)?;
         }

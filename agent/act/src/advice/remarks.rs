@@ -10,7 +10,8 @@ use crate::plan::{Plan, Resident, Step};
 
 impl View<'_> {
     pub(super) fn annotated(self, mut plan: Plan, snapshot: &Snapshot, gathered: &Gathered, request: Request) -> Plan {
-        let (mut problems, mut notes) = (Vec::new(), gathered.notes.clone());
+        let mut problems = Vec::new();
+        let mut notes = gathered.notes.clone();
         if let Some(survey) = self.survey {
             notes.extend(survey.omissions.iter().map(ToString::to_string));
             self.of_hosts(survey, &mut plan, request, &mut problems, &mut notes);
@@ -48,7 +49,8 @@ impl View<'_> {
         notes: &mut Vec<String>,
     ) {
         for (view, spec) in plan.hosts.iter_mut().zip(&self.site.cluster.hosts) {
-            let (host, seen) = (view.name.clone(), survey.sighting(&view.name));
+            let host = view.name.clone();
+            let seen = survey.sighting(&view.name);
             let condition = self.standing.host(spec, seen, &self.site.limits, self.now).condition;
             let why = match (&condition, survey.hosts.get(&host)) {
                 (Condition::Silent, Some(Host::Silent(why))) => Some(why.to_string()),

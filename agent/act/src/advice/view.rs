@@ -65,8 +65,8 @@ impl<'a> View<'a> {
     pub(crate) fn plan(self, request: Request) -> Result<Plan, PlanError> {
         request.check(&self.site.cluster)?;
         self.site.history.borrow_mut().remember(request, self.now);
-        let (gathered, settings) =
-            (self.gather(request.recorded.map(|it| (it.trace, Some(it.models))), |_| true)?, request.settings());
+        let gathered = self.gather(request.recorded.map(|it| (it.trace, Some(it.models))), |_| true)?;
+        let settings = request.settings();
         let is_rolling = self.site.roll()?.is_some_and(|roll| roll.needs_room());
         let picture = self.picture(Some(&gathered), request, request.goal(is_rolling))?;
         let outlook = Outlook::new(&gathered.history(), &picture.fleet, &picture.status, &settings)?;

@@ -18,7 +18,8 @@ use crate::{Problem, Reserve};
 
 /// `path` is the cluster file's.
 pub(super) fn plan(snapshot: &Snapshot, answer: &planner::Plan, path: &Path, request: Request) -> Plan {
-    let (fleet, before) = (snapshot.fleet, Placement::new(snapshot));
+    let fleet = snapshot.fleet;
+    let before = Placement::new(snapshot);
     let packed = answer.moves().find(|moved| moved.reason == Reason::Consolidation).map(|moved| moved.from);
     Plan {
         version: VERSION,
@@ -38,7 +39,8 @@ pub(super) fn plan(snapshot: &Snapshot, answer: &planner::Plan, path: &Path, req
 }
 
 fn reserve(snapshot: &Snapshot, at: &Placement) -> Option<Reserve> {
-    let (fleet, [found]) = (snapshot.fleet, <[_; 1]>::try_from(snapshot.reserves()).ok()?);
+    let fleet = snapshot.fleet;
+    let [found] = <[_; 1]>::try_from(snapshot.reserves()).ok()?;
     let by_host = |guests: &BTreeSet<GuestId>| {
         let mut names = BTreeMap::<String, Vec<String>>::new();
         for (&guest, host) in guests.iter().filter_map(|guest| Some((guest, at.host_of(*guest)?))) {
@@ -85,7 +87,8 @@ fn named(snapshot: &Snapshot, step: &planner::Step) -> Option<Step> {
 }
 
 fn view(snapshot: &Snapshot, before: &Placement, answer: &planner::Plan, host: HostId) -> HostView {
-    let (fleet, status) = (snapshot.fleet, &snapshot.status.hosts[host]);
+    let fleet = snapshot.fleet;
+    let status = &snapshot.status.hosts[host];
     let resident = |&guest: &GuestId| {
         let stuck =
             [(fleet.guests[guest].pinned, Stuck::Pinned), (snapshot.status.guests[guest].stuck.is_some(), Stuck::Tied)];

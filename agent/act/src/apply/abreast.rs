@@ -14,7 +14,8 @@ impl Session<'_> {
         to_do: &Numbered<'p>,
     ) -> Result<Vec<(usize, &'p Route)>, ApplyError> {
         let acting = &self.site.cluster.acting;
-        let (mut moves, mut has_looked) = (Vec::<(usize, &Route)>::new(), false);
+        let mut moves = Vec::<(usize, &Route)>::new();
+        let mut has_looked = false;
         for &(index, step) in to_do.iter().take(acting.parallel_moves as usize) {
             let Step::Move { route, .. } = step else { break };
             let others: Vec<&Route> = moves.iter().map(|(_, other)| *other).collect();

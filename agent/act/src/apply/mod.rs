@@ -181,7 +181,8 @@ impl<'a> Session<'a> {
 
     /// Makes `plan` the journal's, if it is not yet, and tells of a step. Nothing is saved.
     fn begin(&mut self, plan: &Plan, index: usize) {
-        let (step, now) = (&plan.steps[index], self.now());
+        let step = &plan.steps[index];
+        let now = self.now();
         if self.journal_of(plan).is_none() {
             let steps = vec![Progress::Waiting; plan.steps.len()];
             self.ledger.journal = Some(Journal { steps, updated: now, plan: plan.clone() });
@@ -281,7 +282,8 @@ impl<'a> Session<'a> {
 
     fn check_age(&self, plan: &Plan) -> Result<(), ApplyError> {
         let (what, since) = self.journal_of(plan).map_or(("made", plan.made), |journal| ("left", journal.updated));
-        let (age, most) = (self.now().duration_since(since), self.site.limits.plan_age);
+        let age = self.now().duration_since(since);
+        let most = self.site.limits.plan_age;
         if age.abs() <= most {
             return Ok(());
         }

@@ -100,7 +100,8 @@ impl Session<'_> {
     }
 
     pub(super) fn record_move(&mut self, route: &Route, outcome: &Outcome) {
-        let (now, vm) = (self.now(), route.vm.clone());
+        let now = self.now();
+        let vm = route.vm.clone();
         let is_forced = self.site.in_maintenance(&route.from, self.state());
         let state = &mut self.ledger.state;
         match outcome {
@@ -120,7 +121,8 @@ impl Session<'_> {
     /// Holds a failed move against the VM, its target, or both. Where the hypervisor's words do not tell, a second
     /// failure does: of the same VM elsewhere, or of another VM at the same target.
     fn blame(&mut self, route: &Route, reason: &str) {
-        let (site, state) = (self.site, &mut self.ledger.state);
+        let site = self.site;
+        let state = &mut self.ledger.state;
         let until = site.now() + site.limits.quarantine;
         let earlier = || state.failed_moves.iter().map(|failed| &failed.route);
         let failed_elsewhere = earlier().any(|other| other.vm == route.vm && other.to != route.to);

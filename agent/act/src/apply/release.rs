@@ -21,7 +21,9 @@ impl Session<'_> {
         self.settle()?;
         let survey = self.survey(Examine::None)?;
         self.hand_over_late(&survey);
-        let (mut state, mut lifted, mut subjects) = (self.state().clone(), Vec::new(), Vec::new());
+        let mut state = self.state().clone();
+        let mut lifted = Vec::new();
+        let mut subjects = Vec::new();
         for name in names {
             let before = lifted.len();
             let namesakes = survey.guests.iter().filter(|guest| guest.name == *name).map(|guest| &guest.id);

@@ -16,7 +16,8 @@ impl Session<'_> {
             Ok(switch) => switch,
             Err(error) => return Ok(Outcome::Failed(error.to_string())),
         };
-        let (now, hardware) = (self.now(), survey.up(host).cloned().unwrap_or_default());
+        let now = self.now();
+        let hardware = survey.up(host).cloned().unwrap_or_default();
         let sleeper = Sleeper {
             phase: Phase::Stopping,
             since: now,

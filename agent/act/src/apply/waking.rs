@@ -27,7 +27,8 @@ impl Site {
     /// Given a reason why it is `blind`, that is all of them, since it could not tell when they are needed.
     pub(crate) fn due(&self, state: &Standing, enabled: &[String], blind: Option<&str>) -> Vec<(String, String)> {
         // The controller goes first, so that two presses of the button cannot meet.
-        let (now, grace) = (self.now(), self.limits.settle);
+        let now = self.now();
+        let grace = self.limits.settle;
         let ours =
             state.sleepers.iter().filter(|(host, _)| enabled.contains(host) && !self.in_maintenance(host, state));
         let due = ours.filter_map(|(host, sleeper)| {
@@ -54,7 +55,8 @@ impl Session<'_> {
     /// A host that is not ours is left alone.
     fn power_on(&mut self, host: &str) -> Result<(), DriverError> {
         let Some(before) = self.state().sleepers.get(host).cloned() else { return Ok(()) };
-        let (now, again) = (self.now(), before.phase == Phase::Waking);
+        let now = self.now();
+        let again = before.phase == Phase::Waking;
         self.ledger.state.enter(host, Phase::Waking, now);
         self.ledger.save_if_possible();
         let result = self.site.switch_on(host, again);
@@ -77,8 +79,8 @@ impl Session<'_> {
             return Ok(());
         }
         (self.report)(&format!("waiting for {host} to boot"));
-        let (limit, mut ask_at) =
-            (site.cluster.host(host).map_or(site.limits.power, |host| site.limits.boot(host)), site.limits.settle);
+        let limit = site.cluster.host(host).map_or(site.limits.power, |host| site.limits.boot(host));
+        let mut ask_at = site.limits.settle;
         let booted = site.poll(limit, |waited| {
             if site.is_back(host) {
                 return Some(());

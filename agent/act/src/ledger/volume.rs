@@ -43,7 +43,8 @@ impl Volume for Disk {
     }
 
     fn tail(&self, path: &Path, bytes: u64) -> io::Result<Vec<u8>> {
-        let (mut file, mut tail) = (File::open(path)?, Vec::new());
+        let mut file = File::open(path)?;
+        let mut tail = Vec::new();
         file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
         file.take(bytes).read_to_end(&mut tail)?;
         Ok(tail)

@@ -69,7 +69,8 @@ impl Look {
         if site.cluster.hosts.is_empty() {
             return Err(FileError::Content { path: site.path, problem: "it lists no [[host]]".into() }.into());
         }
-        let (mut standing, mut now) = (site.folder.state()?, site.now());
+        let mut standing = site.folder.state()?;
+        let mut now = site.now();
         for name in plimsoll_drivers::parts(&site.cluster) {
             standing.join(Folder::on_disk(site::state_dir(&part::join(&site.path, name), &site.cluster)).state()?);
         }

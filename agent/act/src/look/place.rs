@@ -78,7 +78,9 @@ fn is_same(a: &VmSpec, b: &VmSpec) -> bool {
 impl Look {
     /// The best host for a new VM. If it exists already, that is the host that it has.
     pub fn place(&self, new: Newcomer) -> Result<Berth, PlaceError> {
-        let (site, view, names) = (&self.site, self.view(), self.cluster().clusters());
+        let site = &self.site;
+        let view = self.view();
+        let names = self.cluster().clusters();
         if let Some(name) = new.spec.cluster.as_deref().filter(|name| !names.contains(name)) {
             let problem = format!("the cluster file has no cluster {name:?}{}", suggestion(name, names));
             return Err(PlanError::Request(problem).into());
@@ -98,7 +100,8 @@ impl Look {
             return Err(PlaceError::Exists(new.spec.name.clone()));
         }
 
-        let (lock, now) = (new.is_named.then(|| site.await_lock("reservations.lock")), site.now());
+        let lock = new.is_named.then(|| site.await_lock("reservations.lock"));
+        let now = site.now();
         if matches!(lock, Some(Err(ApplyError::Busy))) {
             return Err(PlaceError::Busy);
         }

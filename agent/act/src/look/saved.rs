@@ -46,7 +46,8 @@ impl Saved {
 impl Look {
     /// The text of a survey file; none if the look was at the files alone.
     pub fn saved(&self) -> Option<io::Result<String>> {
-        let (survey, mut standing) = (self.survey.clone()?, self.standing.clone());
+        let survey = self.survey.clone()?;
+        let mut standing = self.standing.clone();
         standing.boot = None;
         // These may quote a power command, and so its secret.
         let faults = standing.sleepers.values_mut().filter_map(|sleeper| sleeper.fault.as_mut());

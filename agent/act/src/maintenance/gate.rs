@@ -3,7 +3,7 @@
 use std::slice;
 
 use plimsoll_plan::Goal;
-use plimsoll_site::{Ailment, Examine, Hazard, Host, Intent, Order, Standing, Survey};
+use plimsoll_site::{Ailment, Examine, Hazard, Host, Intent, Order, Standing, Standstill, Survey};
 
 use super::{MaintenanceError, joined};
 use crate::advice::View;
@@ -46,7 +46,8 @@ impl Site {
 
     /// The state as it would be with these hosts in maintenance.
     pub(super) fn supposing(&self, state: &Standing, hosts: &[String]) -> Standing {
-        let (mut state, order) = (state.clone(), Order { by: String::new(), since: self.now() });
+        let mut state = state.clone();
+        let order = Order { by: String::new(), since: self.now() };
         state.orders.maintenance.extend(hosts.iter().map(|host| (host.clone(), order.clone())));
         state
     }
@@ -111,7 +112,10 @@ impl Site {
             self.cluster.require_host(host).map(|spec| self.limits.boot(spec)).map_err(MaintenanceError::Refused)?;
         let mut trouble = String::new();
         let is_well = self.poll(limit, |_| {
-            let now = joined(self.ailments(slice::from_ref(host)));
+            let mut ailments = self.ailments(slice::from_ref(host));
+            // No wait ends that.
+            ailments.retain(|ailment| !matches!(ailment, Ailment::Standstill(Standstill::OwnBalancer(_))));
+            let now = joined(ailments);
             if !now.is_empty() && now != trouble {
                 report(&format!("waiting for {host}: {now}"));
             }

@@ -52,7 +52,9 @@ impl Site {
         homes: &BTreeMap<String, String>,
         request: Request,
     ) -> Result<(Vec<Route>, Plan), MaintenanceError> {
-        let (request, mut moved, mut setbacks) = (Request { homes: Some(homes), ..request }, Vec::new(), 0);
+        let request = Request { homes: Some(homes), ..request };
+        let mut moved = Vec::new();
+        let mut setbacks = 0;
         loop {
             session.settle()?;
             let plan = self.plan(request)?;

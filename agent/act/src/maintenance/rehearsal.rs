@@ -57,7 +57,8 @@ impl Site {
     /// Tries the maintenance of one host, beside those that are in maintenance already.
     pub fn foresee(&self, host: &String, request: Request) -> Result<Foresight, MaintenanceError> {
         self.require_host(host)?;
-        let (mut state, hosts) = (self.folder.state()?, std::slice::from_ref(host));
+        let mut state = self.folder.state()?;
+        let hosts = std::slice::from_ref(host);
         let survey = self.survey(Examine::All, &mut state)?;
         let (wave, ..) = self.try_wave(&survey, &state, hosts, &Job::default(), request)?;
         let hazards = if survey.up(host).is_some() { self.hazards(&survey, &state, hosts, true)? } else { Vec::new() };
@@ -79,7 +80,8 @@ impl Site {
         }
         let own = self.own_hosts(Some(&survey));
         waiting.sort_by_key(|host| own.contains(host));
-        let (mut waves, mut blockers) = (Vec::new(), self.unfitness(&state));
+        let mut waves = Vec::new();
+        let mut blockers = self.unfitness(&state);
         let exists =
             |word: &&String| survey.guests.iter().chain(&survey.stopped).any(|it| it.id == **word || it.name == **word);
         blockers.extend(job.leave.iter().filter(|word| !exists(word)).map(|word| format!("no guest goes by {word:?}")));
@@ -119,7 +121,8 @@ impl Site {
         request: Request,
     ) -> Result<(Wave, Vec<String>), PlanError> {
         let (mut wave, blockers, _) = self.try_wave(survey, state, &waiting[..1], job, request)?;
-        let (own, most) = (self.own_hosts(Some(survey)), self.in_service(state).len() / HOSTS_FOR_EACH);
+        let own = self.own_hosts(Some(survey));
+        let most = self.in_service(state).len() / HOSTS_FOR_EACH;
         let others = waiting.iter().take(most).take_while(|host| blockers.is_empty() && !own.contains(host)).count();
         for size in 2..=others {
             match self.try_wave(survey, state, &waiting[..size], job, request)? {
@@ -160,7 +163,8 @@ impl Site {
                     .map(|hazard| format!("if {} went down{}, {hazard}", hosts.join(" and "), self.those_held(state))),
             );
         }
-        let (mut moves, mut seconds) = (Vec::new(), self.limits.settle.as_secs_f64());
+        let mut moves = Vec::new();
+        let mut seconds = self.limits.settle.as_secs_f64();
         for step in &plan.steps {
             if let Step::Move { route, memory_gib, .. } = step {
                 let disks = survey.guests.iter().find(|guest| guest.id == route.vm).map_or(0.0, |it| it.local_disk_gib);

@@ -48,7 +48,8 @@ impl<'a> Roller<'a> {
 
     /// Goes on until the roll is over, or needs a person. Returns it as it then is.
     pub fn pursue(&mut self, request: Request) -> Outcome<Roll> {
-        let (site, mut faults) = (self.site, None::<(Duration, u32)>);
+        let site = self.site;
+        let mut faults = None::<(Duration, u32)>;
         let pause = (site.limits.settle / 6).unsigned_abs().min(Duration::from_secs(10));
         loop {
             let roll = site.amend_roll(|roll| roll.clone())?;
@@ -86,7 +87,8 @@ impl<'a> Roller<'a> {
 
     fn advance(&mut self, roll: &Roll, request: Request) -> Outcome<Next> {
         let is_away = |stage: &Stage| matches!(stage, Stage::HandedOver { .. } | Stage::Healing { .. });
-        let (emptying, away) = (roll.hosts_at(|stage| *stage == Stage::Emptying), roll.hosts_at(is_away));
+        let emptying = roll.hosts_at(|stage| *stage == Stage::Emptying);
+        let away = roll.hosts_at(is_away);
         if !emptying.is_empty() {
             self.empty_and_hand_over(roll, &emptying, request)?;
         } else if roll.holds_recovery && away.is_empty() {
@@ -104,7 +106,8 @@ impl<'a> Roller<'a> {
     }
 
     fn begin_wave(&self, roll: &Roll, request: Request) -> Outcome {
-        let (site, mut state) = (self.site, self.site.folder.state()?);
+        let site = self.site;
+        let mut state = self.site.folder.state()?;
         let survey = site.survey(Examine::All, &mut state)?;
         let (wave, blockers) = site.next_wave(&survey, &state, &roll.waiting, &roll.job, request)?;
         let blockers = [site.unfitness(&state), blockers].concat();
@@ -125,7 +128,8 @@ impl<'a> Roller<'a> {
     }
 
     fn empty_and_hand_over(&self, roll: &Roll, hosts: &[String], request: Request) -> Outcome {
-        let (site, go_on) = (self.site, || self.may_go_on(&roll.course));
+        let site = self.site;
+        let go_on = || self.may_go_on(&roll.course);
         let mut session = Session::open(site, self.report)?.by(self.by);
         session.go_on = &go_on;
         hosts.iter().try_for_each(|host| site.enter_maintenance(host, self.by).map(drop))?;
@@ -186,7 +190,8 @@ impl<'a> Roller<'a> {
     fn watch(&mut self, roll: &Roll) -> Outcome<Next> {
         let (site, mut next) = (self.site, Next::Never);
         for turn in &roll.turns {
-            let (host, is_it) = (&turn.host, |other: &Turn| other == turn);
+            let host = &turn.host;
+            let is_it = |other: &Turn| other == turn;
             match turn.stage {
                 // The run that started its command has died, perhaps of this very reboot. A person may reboot twice.
                 Stage::HandedOver { uptime: Some(before) }
@@ -230,7 +235,9 @@ impl<'a> Roller<'a> {
     }
 
     fn refill(&self, roll: &Roll, turn: &Turn, request: Request) -> Outcome {
-        let (site, host, go_on) = (self.site, &turn.host, || self.may_go_on(&roll.course));
+        let site = self.site;
+        let host = &turn.host;
+        let go_on = || self.may_go_on(&roll.course);
         site.exit_maintenance(host, self.by)?;
         let mut session = Session::open(site, self.report)?.by(self.by);
         session.go_on = &go_on;

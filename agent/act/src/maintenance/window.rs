@@ -34,7 +34,9 @@ type Strain = (f64, f64);
 
 /// `None` unless the history has every hour of the week.
 pub(super) fn quietest(demand: &Trace, cluster: &Cluster, survey: &Survey, waves: &[Wave]) -> Option<Window> {
-    let (grid, zone, loads) = (demand.grid(), cluster.zone(), loads(demand, survey));
+    let grid = demand.grid();
+    let zone = cluster.zone();
+    let loads = loads(demand, survey);
     let step_minutes = f64::from(grid.step_seconds()) / 60.0;
     let strains: Vec<Vec<Strain>> =
         waves.iter().map(|wave| strains(cluster, survey, &loads, wave, grid.len())).collect();

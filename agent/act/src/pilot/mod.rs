@@ -181,7 +181,8 @@ impl Pilot {
     }
 
     fn plan_only(&self, request: Result<Request, PilotError>) -> Result<Proposal, PilotError> {
-        let (site, mut state) = (&self.site, self.site.folder.state()?);
+        let site = &self.site;
+        let mut state = self.site.folder.state()?;
         let survey = site.survey(Examine::All, &mut state).map_err(ApplyError::from);
         let plan = self.plan(&survey, &state, request);
         for (host, reason) in site.due(&state, &self.record.power, self.blindness(&survey, &plan).as_deref()) {
@@ -192,7 +193,8 @@ impl Pilot {
 
     fn tend_and_plan(&mut self, request: Result<Request, PilotError>) -> Result<Proposal, PilotError> {
         let claimed = self.claim();
-        let (site, power) = (&self.site, &self.record.power);
+        let site = &self.site;
+        let power = &self.record.power;
         let mut session = match claimed.map_err(ApplyError::from).and_then(|_| open(site, self.memory.as_ref())) {
             Ok(session) => session.by(PILOT),
             Err(ApplyError::File(error)) => {
@@ -245,7 +247,8 @@ impl Pilot {
         state: &Standing,
         request: Result<Request, PilotError>,
     ) -> Result<Proposal, PilotError> {
-        let (site, request) = (&self.site, Request { power: Some(&self.record.power), ..request? });
+        let site = &self.site;
+        let request = Request { power: Some(&self.record.power), ..request? };
         let mut survey = survey.as_ref().map_err(|error| PlanError::Forecasts(error.to_string()))?.clone();
         site.check_request(request)?;
         let (mut state, mut unusable) = (state.clone(), Vec::new());

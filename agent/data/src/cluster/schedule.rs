@@ -102,8 +102,8 @@ pub struct Window {
 
 impl Window {
     fn contains(&self, now: DateTime) -> bool {
-        let (day, minute) =
-            (now.weekday().to_monday_zero_offset() as usize, now.hour() as u16 * 60 + now.minute() as u16);
+        let day = now.weekday().to_monday_zero_offset() as usize;
+        let minute = now.hour() as u16 * 60 + now.minute() as u16;
         let is_open = |day: usize, minute| self.days[day] && (self.opens..self.opens + self.minutes).contains(&minute);
         is_open(day, minute) || is_open((day + 6) % 7, minute + DAY_MINUTES)
     }

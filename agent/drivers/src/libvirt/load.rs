@@ -66,7 +66,8 @@ impl Meter for LibvirtMeter {
             let answers = [listed?, statistics?, cpu.unwrap_or_default(), memory.unwrap_or_default()];
             counters(&answers, Instant::now()).ok_or_else(|| unreadable(name, "statistics"))
         });
-        let (before, mut loads) = (std::mem::take(&mut self.last), Loads::default());
+        let before = std::mem::take(&mut self.last);
+        let mut loads = Loads::default();
         let mut guests = BTreeMap::new();
         for (name, answer) in names.into_iter().zip(answers) {
             let host = answer.map_err(|error| error.to_string()).map(|now| {

@@ -50,7 +50,8 @@ pub(super) fn blame(reason: &str) -> Culprit {
 
 impl Libvirt {
     pub(super) fn migrate(&self, route: &Route) -> Result<Option<String>, DriverError> {
-        let (id, target) = (uuid(&route.vm)?, self.endpoint(&route.to)?);
+        let id = uuid(&route.vm)?;
+        let target = self.endpoint(&route.to)?;
         let [info, description] = self.ask_each(&route.from, [&format!("dominfo {id}"), &format!("dumpxml {id}")])?;
         let domain =
             xml::domain(&description?, &self.keys.shared_storage).ok_or_else(|| unreadable(&route.from, "domains"))?;

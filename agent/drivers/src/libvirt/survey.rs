@@ -33,7 +33,8 @@ impl Libvirt {
             survey.hosts.insert(name.clone(), host.unwrap_or_else(Host::Silent));
         }
 
-        let (hosts, mut doubts) = (candidates(&survey, sleeping), Doubts::new());
+        let hosts = candidates(&survey, sleeping);
+        let mut doubts = Doubts::new();
         let mut examined: Vec<_> = domains.iter_mut().filter(|domain| examine.vm(&domain.guest.id)).collect();
         examined.iter_mut().for_each(|domain| self.judge(domain, &hosts, &holdings, &mut doubts));
         self.compare_cpus(&mut examined, &survey, &hosts, &mut doubts);

@@ -31,7 +31,8 @@ pub(super) fn runs_on(service: &Value, node: &str) -> bool {
 
 /// Each host that has OSDs, and whether one of them is down while Ceph still counts on it.
 fn holders(api: &ProxmoxApi, node: &str) -> Result<BTreeMap<String, bool>, DriverError> {
-    let (tree, mut holders) = (ask::<Value>(api, node, "osd")?, BTreeMap::new());
+    let tree = ask::<Value>(api, node, "osd")?;
+    let mut holders = BTreeMap::new();
     let mut branches = vec![(&tree["root"], String::new())];
     while let Some((branch, above)) = branches.pop() {
         let named = if branch["type"] == "host" { &branch["name"] } else { &branch["host"] };
@@ -51,14 +52,16 @@ pub(super) fn has_disks(api: &ProxmoxApi, node: &str) -> Result<bool, DriverErro
 
 /// Each pool is taken to keep its copies on different hosts, as Proxmox sets it up.
 pub(super) fn hazards(api: &ProxmoxApi, leaving: &[String], others: &[String]) -> Result<Vec<Hazard>, DriverError> {
-    let (away, mut hazards) = (|| leaving.iter().chain(others), Vec::new());
+    let away = || leaving.iter().chain(others);
+    let mut hazards = Vec::new();
     for node in leaving {
         let monitors: Vec<Value> = ask(api, node, "mon")?;
         let votes = |monitor: &&Value| {
             monitor.get("quorum").is_none_or(|flag| Number::from(flag.clone()).is_set())
                 && !away().any(|host| runs_on(monitor, host))
         };
-        let (left, all) = (monitors.iter().filter(votes).count(), monitors.len());
+        let left = monitors.iter().filter(votes).count();
+        let all = monitors.len();
         if 2 * left <= all && monitors.iter().any(|monitor| runs_on(monitor, node)) {
             hazards.push(Hazard::CephMonitors { left, all });
         }

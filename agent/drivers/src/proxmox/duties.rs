@@ -87,7 +87,8 @@ impl<'a> Duties<'a> {
         if doors.len() < 2 {
             doors.extend(local(members));
         }
-        let (storage, zones) = (api.get(&["storage"], &[]), api.get_if_known(&["cluster", "sdn", "zones"]));
+        let storage = api.get(&["storage"], &[]);
+        let zones = api.get_if_known(&["cluster", "sdn", "zones"]);
         Self { api, resources, facts, export, doors, storage, zones }
     }
 

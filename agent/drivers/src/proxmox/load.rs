@@ -49,8 +49,8 @@ impl ProxmoxMeter {
         let step_seconds = rows.windows(2).map(|pair| (pair[1].time.0 - pair[0].time.0) as u32).min().unwrap_or(60);
         let mean = |row: &Resource| {
             let end = Timestamp::from_second(row.time.0 as i64).ok()?;
-            let (used_gib, pressure) =
-                (row.used_gib(&guest.id).map(|gib| gib as f32), row.pressurecpusome.map(|it| it.0 as f32));
+            let used_gib = row.used_gib(&guest.id).map(|gib| gib as f32);
+            let pressure = row.pressurecpusome.map(|it| it.0 as f32);
             Some(Mean { end, cores: row.cores()?, ready: None, pressure, used_gib })
         };
         Ok(Past { step_seconds, means: rows.iter().filter_map(mean).collect() })

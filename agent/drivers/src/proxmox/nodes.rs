@@ -51,7 +51,8 @@ pub(super) fn entry<'a>(resources: &'a [Resource], name: &str) -> Option<&'a Res
 /// A node's size from the cluster's list, which costs no request.
 pub(super) fn sketch(resources: &[Resource], name: &str) -> Option<Hardware> {
     let entry = entry(resources, name).filter(|entry| entry.maxmem.is_set())?;
-    let (cpus, memory_gib) = (entry.maxcpu.0 as u32, gib(entry.maxmem.0));
+    let cpus = entry.maxcpu.0 as u32;
+    let memory_gib = gib(entry.maxmem.0);
     Some(Hardware { hostname: name.to_owned(), cpus, memory_gib, ..Hardware::default() })
 }
 

@@ -45,6 +45,8 @@ pub(super) struct Court<'a> {
     pub(super) facts: &'a Facts,
     /// The hosts that it might be sent to, and its own.
     pub(super) hosts: &'a BTreeMap<String, Hardware>,
+    /// Every node of the cluster file, also one that is down.
+    pub(super) nodes: &'a [String],
     /// The nodes that HA could send it to, now or once they have been woken.
     pub(super) usable: BTreeSet<&'a str>,
     pub(super) shared: Shared<'a>,
@@ -128,7 +130,7 @@ impl Court<'_> {
         }
         for (key, can_start_elsewhere) in devices {
             guest.hold(Obstacle::Device(format!("device, {key}")));
-            let others = self.hosts.keys().filter(|host| !can_start_elsewhere && **host != guest.host);
+            let others = self.nodes.iter().filter(|host| !can_start_elsewhere && **host != guest.host);
             guest.cannot_restart.extend(others.cloned().collect::<Vec<_>>());
         }
         if let Some(partner) = found.and_then(|found| found.dependent_ha_resources.first()) {

@@ -64,8 +64,9 @@ impl Replay {
                 let key = if replies.contains_key(&target) { &target } else { target.split('?').next().unwrap() };
                 asked.lock().unwrap().insert(key.to_owned());
                 let reply = replies.get(key).cloned().unwrap_or_else(|| refusal(599, "not recorded"));
-                let (status, reason, body) =
-                    (&reply["status"], reply["reason"].as_str().unwrap_or("OK"), reply["body"].to_string());
+                let status = &reply["status"];
+                let reason = reply["reason"].as_str().unwrap_or("OK");
+                let body = reply["body"].to_string();
                 let head = format!("HTTP/1.1 {status} {reason}\r\nConnection: close\r\nContent-Length: {}", body.len());
                 (&stream).write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
             }

@@ -141,6 +141,7 @@ impl<'a> Look<'a> {
         let court = Court {
             facts,
             hosts: &hosts,
+            nodes: &self.driver.hosts,
             usable: present.map(|member| &*member.name).filter(|name| !in_maintenance(name)).collect(),
             shared: storage.map(|entry| (&*entry.storage, entry.shared.is_set())).collect(),
             rules: &self.driver.rules,

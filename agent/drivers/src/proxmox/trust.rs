@@ -41,7 +41,8 @@ pub(super) fn lasting(keys: Keys, node: &str, approach: &Approach) -> Keys {
             .tell("This machine's CAs vouch for that certificate, so they are trusted, and it may be renewed.");
         return by_issuer(None);
     }
-    let (path, known) = (approach.folder.join(CLUSTER_CA), keys.api(PATIENCE).map(|api| certificates(&api, node)));
+    let path = approach.folder.join(CLUSTER_CA);
+    let known = keys.api(PATIENCE).map(|api| certificates(&api, node));
     let Some(ca) = known.iter().flatten().find(|it| it.filename == CLUSTER_CA) else { return keys };
     let is_new = !path.exists();
     let is_saved = match is_new {

@@ -205,7 +205,8 @@ impl Agents for Simulated {
     fn read(&self, host: &str, vms: &[(&str, Option<Slot>)], _: Timestamp) -> Option<Result<Report, DriverError>> {
         let step_seconds = DEFAULT_STEP_SECONDS;
         let record = |world: &World, id: &str| {
-            let (guest, last) = (world.guests.get(id)?, (world.now / i64::from(step_seconds)) as u32);
+            let guest = world.guests.get(id)?;
+            let last = (world.now / i64::from(step_seconds)) as u32;
             let samples = (last + 1 - world.kept_steps..=last).map(|slot| {
                 let usage = Cores::saturating((self.load)(id, timestamp(i64::from(slot) * i64::from(step_seconds))));
                 Sample {

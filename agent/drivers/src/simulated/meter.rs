@@ -32,7 +32,8 @@ impl Meter for Simulated {
             let measured = |guest: Guest| measure((self.load)(&guest.id, now), guest, fullness);
             let guests: Vec<GuestLoad> = guests.into_iter().map(measured).collect();
             let used: f64 = guests.iter().filter_map(|guest| guest.used_gib).map(f64::from).sum();
-            let (busy, memory_gib) = (Some(fullness.min(1.0)), Some(machine.memory_gib));
+            let busy = Some(fullness.min(1.0));
+            let memory_gib = Some(machine.memory_gib);
             loads.hosts.insert(
                 name,
                 Ok(HostLoad { busy, cpus: Some(machine.cpus), memory_gib, used_gib: Some(used + OWN_GIB) }),

@@ -131,7 +131,9 @@ impl World {
             (host.name.clone(), machine)
         });
         let guests = cluster.vms.iter().filter_map(|vm| {
-            let (id, name, host) = (vm.id().to_owned(), vm.name.clone(), vm.host.clone()?);
+            let id = vm.id().to_owned();
+            let name = vm.name.clone();
+            let host = vm.host.clone()?;
             let memory_gib = vm.memory_gib.unwrap_or(1.0);
             Some((id.clone(), Guest { id, name, host, vcpus: vm.vcpus, memory_gib, arrived: 0 }))
         });
@@ -165,7 +167,8 @@ impl World {
     /// Starts a migration after `delay` seconds. Returns the number of its task.
     pub fn migrate(&mut self, route: &Route, delay: i64) -> u64 {
         let memory = self.guests.get(&route.vm).map_or(0.0, |guest| guest.memory_gib);
-        let (starts, task) = (self.now + delay, self.migrations.last_key_value().map_or(0, |(last, _)| last + 1));
+        let starts = self.now + delay;
+        let task = self.migrations.last_key_value().map_or(0, |(last, _)| last + 1);
         let ends = starts + MIGRATION_SECONDS + memory as i64;
         let recent = self.now - 86_400;
         self.migrations.retain(|_, migration| migration.ends > recent);

@@ -92,8 +92,8 @@ impl Archive {
         let &(step, kept) =
             covering.or(self.intervals.last()).ok_or_else(|| DriverError::refused("vCenter keeps no statistics"))?;
         // A range that reaches beyond what an interval keeps comes back in the next coarser one.
-        let (end, seconds) =
-            (Timestamp::now() + self.skew, (span.as_secs().min(i64::MAX as u64) as i64).min(kept - step));
+        let end = Timestamp::now() + self.skew;
+        let seconds = (span.as_secs().min(i64::MAX as u64) as i64).min(kept - step);
         let range = leaf("startTime", format!("{:.0}", end - SignedDuration::from_secs(seconds)))
             + &leaf("endTime", format!("{end:.0}"));
         let metrics = String::from_iter(
@@ -122,7 +122,8 @@ impl Archive {
             let values = series.into_iter().flat_map(|series| series.at("value").text.split(','));
             Vec::from_iter(values.map(|value| value.parse::<f64>().ok().filter(|value| *value >= 0.0)))
         });
-        let (stamps, mut past) = (Vec::from_iter(found.at("sampleInfoCSV").text.split(',')), Past::default());
+        let stamps = Vec::from_iter(found.at("sampleInfoCSV").text.split(','));
+        let mut past = Past::default();
         for (index, pair) in stamps.chunks_exact(2).enumerate() {
             let of = |values: &[Option<f64>]| values.get(index).copied().flatten();
             let (Ok(seconds @ 1..), Ok(end), Some(used)) = (pair[0].parse::<u32>(), pair[1].parse(), of(&mhz)) else {

@@ -58,7 +58,8 @@ pub(super) fn introduce(approach: &Approach) -> Result<Introduction, DriverError
     table.extend(pin.iter().map(|pin| {
         format!("# `ca_file`, from {url}/certs/download.zip, would outlast a renewal.\nfingerprint = {}", quoted(pin))
     }));
-    let (password_file, ca_file) = (Some(password_file.clone()), approach.ca_file.clone());
+    let password_file = Some(password_file.clone());
+    let ca_file = approach.ca_file.clone();
     let keys = Keys { url, user: user.clone(), password_file, password_env: None, ca_file, fingerprint: pin };
     Ok(Introduction { table, ..Vcenter::new(&keys, PATIENCE)?.within(discover)? })
 }
@@ -109,8 +110,8 @@ fn discover(call: &Call) -> Result<Introduction, DriverError> {
 }
 
 fn machine(host: &Esxi, cluster: Option<&String>) -> Machine {
-    let (hardware, mut keys) =
-        (host.hardware(), Vec::from_iter(cluster.map(|name| format!("cluster = {}", quoted(name)))));
+    let hardware = host.hardware();
+    let mut keys = Vec::from_iter(cluster.map(|name| format!("cluster = {}", quoted(name))));
     for (key, part) in [("speed", "cpuMhz"), ("sockets", "numCpuPkgs"), ("licensed_cores", "numCpuCores")] {
         keys.extend(host.built(part).map(|amount| format!("{key} = {amount}")));
     }

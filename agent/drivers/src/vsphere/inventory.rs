@@ -135,7 +135,8 @@ impl Call<'_> {
         in_detail: bool,
     ) -> Result<Vec<Vm>, DriverError> {
         let paths = [VM, if in_detail { VM_IN_DETAIL } else { &[] }].concat();
-        let (hosts, mut seen) = (Vec::from_iter(hosts.map(|host| &host.0.reference)), BTreeSet::new());
+        let hosts = Vec::from_iter(hosts.map(|host| &host.0.reference));
+        let mut seen = BTreeSet::new();
         let vms = self.follow(&hosts, "vm", &[("VirtualMachine", &paths)])?.into_iter().map(Vm);
         Ok(vms.filter(|vm| !vm.is_an_agent() && seen.insert(vm.0.reference.clone())).collect())
     }

@@ -27,7 +27,8 @@ impl VsphereMeter {
     }
 
     fn loads(&self, call: &Call) -> Result<Loads, DriverError> {
-        let (all, names) = (call.hosts()?, Vec::from_iter(self.hosts.iter().map(String::as_str)));
+        let all = call.hosts()?;
+        let names = Vec::from_iter(self.hosts.iter().map(String::as_str));
         let mut hosts = BTreeMap::from_iter(self.hosts.iter().map(|name| (name.clone(), connected(&all, name))));
         hosts.extend(
             unlisted(&all, &names)

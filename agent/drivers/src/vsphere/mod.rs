@@ -126,7 +126,8 @@ impl Hypervisor for Vsphere {
     fn locate(&self, route: &Route) -> Result<Whereabouts, DriverError> {
         self.vcenter.within(|call| {
             // In this order, a move that ends in between is not taken for one that had no effect.
-            let (migrating, vm) = (call.migrating()?, call.vm(&route.vm)?);
+            let migrating = call.migrating()?;
+            let vm = call.vm(&route.vm)?;
             let Some(vm) = vm.filter(Vm::may_run) else { return Ok(Whereabouts::Gone) };
             if migrating.contains(&vm.0.reference) {
                 return Ok(Whereabouts::Moving);

@@ -73,8 +73,8 @@ impl Call<'_> {
         };
         let sets = String::from_iter(wanted.iter().map(set));
         let arguments = format!("<specSet>{sets}{starts}</specSet><options>{}</options>", leaf("maxObjects", PAGE));
-        let (mut reply, mut objects) =
-            (self.ask_service("RetrievePropertiesEx", "propertyCollector", &arguments)?, Vec::new());
+        let mut reply = self.ask_service("RetrievePropertiesEx", "propertyCollector", &arguments)?;
+        let mut objects = Vec::new();
         loop {
             let page = reply.children.pop().unwrap_or_default();
             let token = page.at("token").text.clone();

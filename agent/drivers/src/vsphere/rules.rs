@@ -78,8 +78,9 @@ impl Rules {
             groups.any(|group| group.children.iter().any(|it| it.reference() == *member))
         };
         let forbids = |rule: &&Element| {
-            let (only_on, not_on, host) =
-                (rule.at("affineHostGroupName"), rule.at("antiAffineHostGroupName"), &host.0.reference);
+            let only_on = rule.at("affineHostGroupName");
+            let not_on = rule.at("antiAffineHostGroupName");
+            let host = &host.0.reference;
             holds(rule.at("vmGroupName"), &vm.0.reference)
                 && (only_on.exists() && !holds(only_on, host) || holds(not_on, host))
         };

@@ -172,8 +172,8 @@ impl Account {
             .get_all(header::SET_COOKIE)
             .into_iter()
             .filter_map(|it| it.to_str().ok()?.split(';').next());
-        let (cookie, status) =
-            (cookies.filter(|it| it.starts_with(COOKIE)).map(String::from).next(), response.status().as_u16());
+        let cookie = cookies.filter(|it| it.starts_with(COOKIE)).map(String::from).next();
+        let status = response.status().as_u16();
         let unreadable = |said: String| DriverError::Unconfirmed(Cause::Unreadable { request: request.clone(), said });
         let text = response.text().map_err(|error| unreadable(plimsoll_http::cause(&error)))?;
         let envelope = Element::parse(&text).ok().and_then(|mut it| it.children.pop()?.children.pop());

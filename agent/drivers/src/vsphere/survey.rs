@@ -14,7 +14,8 @@ use super::xml::Ref;
 type Member<'a> = (&'a HostSpec, &'a Esxi);
 
 pub(super) fn take(call: &Call, specs: &[HostSpec], examine: Examine) -> Result<Survey, DriverError> {
-    let (all, mut survey) = (call.hosts()?, Survey::default());
+    let all = call.hosts()?;
+    let mut survey = Survey::default();
     let members = Vec::from_iter(specs.iter().filter_map(|spec| Some((spec, named(&all, &spec.name).ok()?))));
     let names = Vec::from_iter(specs.iter().map(|spec| &*spec.name));
     survey.omissions.extend(unlisted(&all, &names).into_iter().map(|host| Omission::UnlistedHost(host.0.name())));
@@ -35,7 +36,8 @@ pub(super) fn take(call: &Call, specs: &[HostSpec], examine: Examine) -> Result<
     }
     survey.standstill = clusters.values().find_map(Rules::standstill);
 
-    let (vms, migrating) = (call.vms(members.iter().map(|(_, host)| *host), examine.is_close())?, call.migrating()?);
+    let vms = call.vms(members.iter().map(|(_, host)| *host), examine.is_close())?;
+    let migrating = call.migrating()?;
     let labels =
         if examine.is_close() { call.find(&[("Datastore", &["name"]), ("Network", &["name"])])? } else { Vec::new() };
     let labels = BTreeMap::from_iter(labels.iter().map(|object| (object.reference.clone(), object.name())));
@@ -69,7 +71,8 @@ pub(super) fn take(call: &Call, specs: &[HostSpec], examine: Examine) -> Result<
 }
 
 fn guest(vm: &Vm, id: String, (spec, host): Member) -> Guest {
-    let (storage, is_seen) = (vm.0.get("summary.storage"), host.silence().is_none() && vm.may_run());
+    let storage = vm.0.get("summary.storage");
+    let is_seen = host.silence().is_none() && vm.may_run();
     let [committed, uncommitted] = ["committed", "uncommitted"].map(|part| storage.at(part).value::<f64>());
     let mut guest = Guest {
         id,
@@ -93,7 +96,8 @@ fn guest(vm: &Vm, id: String, (spec, host): Member) -> Guest {
 fn obstacle(vm: &Vm) -> Option<Obstacle> {
     let mut devices = vm.0.get("config.hardware.device").children.iter();
     let device = devices.find_map(|device| {
-        let (label, backing) = (device.at("deviceInfo.label").title(), &device.at("backing").kind);
+        let label = device.at("deviceInfo.label").title();
+        let backing = &device.at("backing").kind;
         let is_of_the_host = backing.starts_with("VirtualCdromAtapi") || backing.starts_with("VirtualCdromPassthrough");
         match &*device.kind {
             "VirtualPCIPassthrough" | "VirtualSCSIPassthrough" | "VirtualSriovEthernetCard" => {
@@ -121,8 +125,11 @@ fn judge(
     labels: &BTreeMap<Ref, String>,
 ) {
     let name = &spec.name;
-    // The planner keeps the file's clusters apart by itself, unless it is asked to try them as one.
+    let (rule, is_mandatory) = rules.forbids(vm, target).unzip();
+    // The planner keeps the file's clusters apart by itself. If it is asked to try them as one, only rules still hold.
     if home_spec.cluster != spec.cluster {
+        guest.cannot_restart.extend((is_mandatory == Some(true)).then(|| name.clone()));
+        rule.into_iter().for_each(|rule| guest.bar(name, Bar::Rule(rule)));
         return;
     }
     let lacking =
@@ -133,7 +140,6 @@ fn judge(
         });
     let foreign =
         (home.parent() != target.parent()).then(|| Bar::Objection(format!("{name} is in another cluster of vCenter")));
-    let (rule, is_mandatory) = rules.forbids(vm, target).unzip();
     if foreign.is_some() || lacking.is_some() || is_mandatory == Some(true) {
         guest.cannot_restart.insert(name.clone());
     }

@@ -51,7 +51,8 @@ impl HostState {
     /// Whether the agent speaks of the present, and of all its VMs. If not, why.
     pub fn believable(&self, now: Timestamp) -> Result<(), String> {
         let Some(last) = self.time else { return Ok(()) };
-        let (ahead, patience) = (last.as_second() - now.as_second(), i64::from(patience_seconds(self.step_seconds)));
+        let ahead = last.as_second() - now.as_second();
+        let patience = i64::from(patience_seconds(self.step_seconds));
         match ahead {
             _ if ahead < -patience => {
                 Err(format!("its agent has measured nothing since {last}, or its clock is behind"))

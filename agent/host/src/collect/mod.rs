@@ -155,7 +155,9 @@ impl Collector {
         let mut readers = BTreeMap::new();
         for &pid in pids.iter().filter(|pid| !self.stuck.contains_key(pid)) {
             let known = self.readings.get(&pid).map(|known| (known.start_time, known.guest.clone()));
-            let (folder, clock, sender) = (self.proc.join(pid.to_string()), self.clock.clone(), sender.clone());
+            let folder = self.proc.join(pid.to_string());
+            let clock = self.clock.clone();
+            let sender = sender.clone();
             let reader = thread::Builder::new().spawn(move || {
                 // Nobody listens once the survey is over.
                 let _ = sender.send((pid, read_guest(folder, known, &clock)));

@@ -232,7 +232,8 @@ impl Engine {
             usage: sample.map(|sample| sample.usage),
             ready: sample.and_then(|sample| sample.ready),
         });
-        let (moment, samples) = (self.config.moment(self.now), samples.collect::<Vec<_>>());
+        let moment = self.config.moment(self.now);
+        let samples = samples.collect::<Vec<_>>();
         let step = if to_controller {
             self.link.step(moment, &samples).await
         } else {

@@ -90,7 +90,8 @@ impl Engine {
                     ..vm(resident, sample)
                 }
             });
-        let (vms, risk) = (vms.collect(), self.risk(survey, outlook.answer));
+        let vms = vms.collect();
+        let risk = self.risk(survey, outlook.answer);
         let alert = |risk: Option<Risk>| risk.is_some_and(|risk| risk.alert);
         match (alert(self.state.risk), &risk) {
             (false, Ok(risk)) if risk.alert => {
@@ -140,7 +141,8 @@ impl Engine {
             return Vec::new();
         };
         let guest = Guest { model: &vm.model, filter: &vm.filter, id: vm_key(id), cohort: vm.cohort };
-        let (now, horizon) = (self.config.moment(self.now), self.config.horizon_steps as usize);
+        let now = self.config.moment(self.now);
+        let horizon = self.config.horizon_steps as usize;
         let steps = vector::forecast(guest, SEED, now, horizon, Cores::saturating(vector::ACTIVE_CORES));
         let ahead = |(index, step): (usize, &Forecast)| Ahead {
             seconds: (index as u32 + 1) * self.config.step_seconds,

@@ -50,7 +50,8 @@ impl Schedule {
         self.due.retain(|id, due| due.is_none() || roster.get(id).is_some());
         let mut jobs = Vec::new();
         for resident in roster.iter() {
-            let (guest, old) = (&resident.guest, resident.fitted.as_ref());
+            let guest = &resident.guest;
+            let old = resident.fitted.as_ref();
             let due = self.due.entry(guest.id.clone()).or_insert_with(|| {
                 self.cohorts_outdated = true;
                 Some(old.map_or(now, |fitted| config.refit.next_fit(fitted, now)))

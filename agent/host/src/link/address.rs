@@ -81,7 +81,8 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (scheme, rest) = text.split_once(':').unwrap_or_default();
-        let (scheme, enterprise) = (scheme.to_ascii_lowercase(), EXAMPLE_ENTERPRISE);
+        let scheme = scheme.to_ascii_lowercase();
+        let enterprise = EXAMPLE_ENTERPRISE;
         let ipmi =
             |is_terminal| Carrier::Ipmi { enterprise, chunk: DEFAULT_CHUNK, commands: Commands::DEFAULT, is_terminal };
         let (mut carrier, scheme) = match scheme.split_once('+') {

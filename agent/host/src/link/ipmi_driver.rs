@@ -88,7 +88,8 @@ impl Driver {
 
 fn receive(file: &File, buffer: &mut [u8]) -> io::Result<usize> {
     let (head, data) = buffer.split_first_chunk_mut().ok_or(ErrorKind::InvalidInput)?;
-    let (mut address, length) = ([0_u8; 40], data.len().try_into().unwrap_or(u16::MAX));
+    let mut address = [0_u8; 40];
+    let length = data.len().try_into().unwrap_or(u16::MAX);
     let mut received = Received {
         kind: 0,
         address: address.as_mut_ptr(),

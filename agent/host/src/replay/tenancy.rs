@@ -36,7 +36,8 @@ pub fn tenancies<'a>(
         let unmeasured = occupancy.unmeasured().iter().filter(|spec| spec.host.as_ref() == Some(&host.name));
         Tenancy { host, vms: Vec::new(), unmeasured: unmeasured.map(|spec| spec.name.as_str()).collect(), occupancy }
     };
-    let (mut tenancies, mut homeless) = (cluster.hosts.iter().map(vacant).collect::<Vec<_>>(), Vec::new());
+    let mut tenancies = cluster.hosts.iter().map(vacant).collect::<Vec<_>>();
+    let mut homeless = Vec::new();
     for (at, vm) in trace.vms().iter().enumerate().filter(|(_, vm)| vm.lifetime().is_some()) {
         let changes = [0].into_iter().chain(vm.host.changes().iter().map(|&(from, _)| from));
         let hosts: Vec<_> = changes.filter_map(|index| occupancy.host(at, index)).collect();

@@ -117,8 +117,10 @@ impl Chunk<'_> {
         check_seconds(LIBVIRT_DELAY, &delay, ", or leave Ready out with --without-ready")?;
         let mut found = Observations::new();
         for (labels, usage) in &usage.0 {
-            let (key, delay, vcpus, memory) =
-                (label(labels, "domain"), delay.of(labels), vcpus.of(labels), memory.of(labels));
+            let key = label(labels, "domain");
+            let delay = delay.of(labels);
+            let vcpus = vcpus.of(labels);
+            let memory = memory.of(labels);
             let resident = resident.of(labels);
             let (name, host): (Arc<str>, _) = (key.into(), shared(labels, "host").or_else(|| target(labels)));
             found.entry(key).or_default().extend(usage.iter().enumerate().map(|(at, &usage)| Observation {
@@ -178,8 +180,8 @@ impl Chunk<'_> {
         let vm_label = vm_label(query, &usage.0.keys().collect::<Vec<_>>())?;
         let mut found = Observations::new();
         for (labels, usage) in &usage.0 {
-            let (key, host) =
-                (label(labels, vm_label), query.host_label.as_ref().and_then(|name| shared(labels, name)));
+            let key = label(labels, vm_label);
+            let host = query.host_label.as_ref().and_then(|name| shared(labels, name));
             let first = Observation::new(
                 key.into(),
                 Setting { unit: (Unit::Cores, Basis::Unknown), host, ..Setting::default() },

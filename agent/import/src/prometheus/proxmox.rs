@@ -19,14 +19,16 @@ impl Chunk<'_> {
     }
 
     pub(super) fn proxmox(&self, fleet: &mut Fleet) -> Result<(), Error> {
-        let (mean, up) = (self.over_step("avg", PROXMOX_USAGE), self.over_step("max", "pve_up"));
+        let mean = self.over_step("avg", PROXMOX_USAGE);
+        let up = self.over_step("max", "pve_up");
         let usage = self.ask(&format!("avg by (id) ({mean}) unless max by (id) ({up}) == 0"))?;
         if usage.0.is_empty() {
             return Ok(());
         }
         let most = |function, metric| self.ask(&format!("max by (id) ({})", self.over_step(function, metric)));
         let (vcpus, memory) = (most("max", "pve_cpu_usage_limit")?, most("max", "pve_memory_size_bytes")?);
-        let (used, contested) = (most("avg", "pve_memory_usage_bytes")?, self.contested(&usage)?);
+        let used = most("avg", "pve_memory_usage_bytes")?;
+        let contested = self.contested(&usage)?;
         let seen = self.ask(&format!("max by (id, name, node) (timestamp({}))", self.metric("pve_guest_info")))?;
         let targets = self.targets()?;
 

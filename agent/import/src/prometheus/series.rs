@@ -53,7 +53,8 @@ impl Matrix {
         for (labels, values) in &mut self.0 {
             let time = scraped.of(labels);
             let rate = |index: usize| {
-                let (rise, seconds) = (values[index] - values[index - 1], time(index) - time(index - 1));
+                let rise = values[index] - values[index - 1];
+                let seconds = time(index) - time(index - 1);
                 // A fall is a restart and a long wait is a gap: neither says what the load was.
                 let is_known = rise >= 0.0 && seconds > 0.0 && seconds < 1.75 * step as f64;
                 if is_known { rise / seconds } else { f64::NAN }

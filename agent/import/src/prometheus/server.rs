@@ -144,7 +144,8 @@ impl Server {
             None => request,
         };
         let response = request.send().map_err(|error| self.failure(&error))?;
-        let (status, mut body) = (response.status(), Vec::new());
+        let status = response.status();
+        let mut body = Vec::new();
         response.take(REPLY_BYTES).read_to_end(&mut body).map_err(|error| self.failure(&error))?;
         if body.len() as u64 == REPLY_BYTES {
             return Err(Error::TooLarge(format!("{} sent more than {} MiB", self.name(), REPLY_BYTES >> 20)));

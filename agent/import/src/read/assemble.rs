@@ -149,7 +149,8 @@ fn span(vms: &[Part], step: u32, summary: &Summary) -> Result<Grid, ReadError> {
     let grid = grid.map_err(|error| ReadError::at(&last.1.origin, error))?;
     let refused = |problem: String| {
         let end = |index, vm: &Part| format!("{} (VM {} in {})", grid.time(index), quoted(&vm.name), vm.origin);
-        let (from, to) = (end(0, first.1), end(grid.len() - 1, last.1));
+        let from = end(0, first.1);
+        let to = end(grid.len() - 1, last.1);
         ReadError(format!("the samples run from {from} to {to}, {problem}; {MEND_SPAN}"))
     };
     if grid.days() > limits::SPAN_DAYS as f64 + 1.0 {

@@ -82,7 +82,8 @@ pub(super) fn assign_slots(series: &mut [Sample], step: u32) {
         return series.iter_mut().zip(slots).for_each(|(sample, slot)| sample.time = slot);
     }
     let own_step = cadence(series).map_or(step, |cadence| cadence.min(step));
-    let (step, jitter) = (i64::from(step), i64::from(own_step / 4));
+    let step = i64::from(step);
+    let jitter = i64::from(own_step / 4);
     let mut previous: Option<(i64, i64)> = None;
     for sample in series {
         let time = i64::from(sample.time);

@@ -40,7 +40,8 @@ pub(super) fn separate(parts: &mut [Part], summary: &mut Summary) {
 
 /// Whether `new`, under another name, follows `old` after an absence or at another size.
 fn is_another(old: &Part, new: &Part) -> bool {
-    let (last, first) = (old.usage[old.usage.len() - 1].time, new.usage[0].time);
+    let last = old.usage[old.usage.len() - 1].time;
+    let first = new.usage[0].time;
     if first <= last {
         return false;
     }

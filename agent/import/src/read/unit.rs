@@ -176,7 +176,8 @@ fn check_usage(vm: &Part, summary: &mut Summary) -> Result<(), String> {
     }
     let (mut far, mut measured, mut refused) = (Cases::default(), 0, 0);
     for sample in vm.usage.iter().filter(|sample| !sample.value.is_nan()) {
-        let (cores, setting) = (sample.value, &vm.settings[sample.setting as usize]);
+        let cores = sample.value;
+        let setting = &vm.settings[sample.setting as usize];
         measured += 1;
         if cores > Cores::MAX.get() {
             return Err(format!("would use {cores} cores at {}, so the units are wrong; {ASK}", time(sample)));

@@ -24,7 +24,8 @@ impl<'a> Workbook<'a> {
     pub(super) fn open(bytes: &'a [u8]) -> Result<Self, String> {
         let archive = ZipArchive::from_slice(bytes).map_err(|error| error.to_string())?;
         let mut workbook = Self { archive, sheets: Vec::new(), strings: Vec::new() };
-        let (book, links) = (workbook.part("xl/workbook.xml")?, workbook.part("xl/_rels/workbook.xml.rels")?);
+        let book = workbook.part("xl/workbook.xml")?;
+        let links = workbook.part("xl/_rels/workbook.xml.rels")?;
         let (book, links) = (parse(&book)?, parse(&links)?);
         let target = |key: &str, is_it: &dyn Fn(&str) -> bool| {
             let link = all(links.root(), "Relationship").find(|link| link.attribute(key).is_some_and(is_it))?;
@@ -44,7 +45,8 @@ impl<'a> Workbook<'a> {
 
     /// The rows of the sheet at `path`.
     pub(super) fn lines(&self, path: &str) -> Result<Vec<Line>, String> {
-        let (xml, mut lines) = (self.part(path)?, Vec::new());
+        let xml = self.part(path)?;
+        let mut lines = Vec::new();
         for row in all(parse(&xml)?.root(), "row") {
             let mut cells = Vec::new();
             for cell in all(row, "c") {

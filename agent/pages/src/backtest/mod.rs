@@ -39,7 +39,8 @@ pub struct BacktestReport<'a> {
 impl BacktestReport<'_> {
     /// How many hosts were on, which were never needed, what that saves and what it costs.
     fn answer(&self) -> Vec<String> {
-        let (subject, hosts) = (&self.scores[0], self.replay.fleet.hosts.len());
+        let subject = &self.scores[0];
+        let hosts = self.replay.fleet.hosts.len();
         // The first day goes on packing, if the replay is long enough to tell it from the rest.
         let day = self.grid.steps_a_day();
         let (skipped, after) = if subject.hosts_on.len() >= 2 * day { (day, " after the first day") } else { (0, "") };
@@ -74,7 +75,8 @@ impl BacktestReport<'_> {
     }
 
     fn saving(&self) -> String {
-        let (subject, costs) = (&self.scores[0], &self.cluster.costs);
+        let subject = &self.scores[0];
+        let costs = &self.cluster.costs;
         let kwh = subject.kwh_all_on - subject.kwh;
         if kwh < 0.01 {
             return "That saves no energy.".into();
@@ -93,8 +95,10 @@ impl BacktestReport<'_> {
 
     /// The hosts that had no VM in any sample from the index `from` on.
     fn unused_hosts(&self, from: usize) -> Vec<&str> {
-        let (fleet, arrivals) = (&self.replay.fleet, &self.scores[0].placements);
-        let (mut is_used, mut then) = (fleet.hosts.map(|_| false), fleet.guests.map(|_| None));
+        let fleet = &self.replay.fleet;
+        let arrivals = &self.scores[0].placements;
+        let mut is_used = fleet.hosts.map(|_| false);
+        let mut then = fleet.guests.map(|_| None);
         for arrival in arrivals {
             if arrival.after < from {
                 then[arrival.guest] = Some(arrival.host);

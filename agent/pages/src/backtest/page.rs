@@ -19,10 +19,14 @@ impl BacktestReport<'_> {
     #[must_use]
     pub fn page(&self) -> String {
         let (replay, scores) = (self.replay, self.scores);
-        let (subject, rows) = (&scores[0], &scores[..self.rows]);
-        let (hosts, zone) = (replay.fleet.hosts.len(), self.cluster.zone());
+        let subject = &scores[0];
+        let rows = &scores[..self.rows];
+        let hosts = replay.fleet.hosts.len();
+        let zone = self.cluster.zone();
         let day = |index| zone.to_datetime(self.grid.time(index)).strftime("%-d %b %Y %H:%M").to_string();
-        let (first, last, vms) = (day(replay.scored.start - 1), day(replay.scored.end - 1), replay.fleet.guests.len());
+        let first = day(replay.scored.start - 1);
+        let last = day(replay.scored.end - 1);
+        let vms = replay.fleet.guests.len();
         let title = format!("{:.1} of {hosts} hosts on", subject.hosts());
         let subtitle = format!("A backtest of {vms} VMs in {}, from {first} to {last}", self.source);
         let body = html! {
@@ -163,7 +167,8 @@ fn reliability(rows: &[Score]) -> Option<Markup> {
     let mut chart = Chart::new(caption, axis("stated, %"), axis("happened, %")).small().line("", Ink::Grey, diagonal);
     let shown = rows[1..].iter().filter(|score| score.settings.policy.name() == "history");
     for score in shown.chain(&rows[..1]) {
-        let (policy, points) = (&*score.settings.policy, || bands(score).map(|(_, said, happened)| (said, happened)));
+        let policy = &*score.settings.policy;
+        let points = || bands(score).map(|(_, said, happened)| (said, happened));
         chart = chart.line("", ink(policy), points()).scatter(&policy.to_string(), ink(policy), points());
     }
     rows[0].settings.policy.states_risk().then(|| html! { (chart) })
@@ -177,7 +182,8 @@ fn bands_table(score: &Score) -> Markup {
 }
 
 fn assumptions(report: &BacktestReport<'_>, subject: &Score) -> Markup {
-    let (replay, settings) = (report.replay, &subject.settings);
+    let replay = report.replay;
+    let settings = &subject.settings;
     let boot_minutes = replay.fleet.hosts.iter().map(|host| host.boot_minutes).fold(0.0, f64::max);
     let notes = figures::problems(subject)
         .into_iter()

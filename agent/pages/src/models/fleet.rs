@@ -25,7 +25,8 @@ fn totals(fleet: Fleet) -> Vec<f64> {
     let mut sums = vec![(0.0, 0_usize, 0_usize); fleet.moments.len()];
     for vm in fleet.trace.vms() {
         for index in vm.lifetime().unwrap_or_default() {
-            let ((sum, running, missing), load) = (&mut sums[index], vm.sample(index));
+            let (sum, running, missing) = &mut sums[index];
+            let load = vm.sample(index);
             *sum += load.map_or(0.0, |load| f64::from(load.get()));
             *running += 1;
             *missing += usize::from(load.is_none());

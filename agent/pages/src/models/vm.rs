@@ -95,8 +95,8 @@ impl Subject<'_> {
 
     /// The periods of the last `samples` in which `path` is in `state`. A sample stands for the step that it ends.
     fn periods(&self, path: &[Option<usize>], state: usize, samples: usize) -> Vec<(f64, f64)> {
-        let (step, window) =
-            (f64::from(self.fleet.trace.grid().step_seconds()), self.latest(samples).collect::<Vec<_>>());
+        let step = f64::from(self.fleet.trace.grid().step_seconds());
+        let window = self.latest(samples).collect::<Vec<_>>();
         let runs = window.chunk_by(|a, b| path[a.0] == path[b.0]).filter(|run| path[run[0].0] == Some(state));
         runs.map(|run| (run[0].1 - step, run[run.len() - 1].1)).collect()
     }
@@ -141,14 +141,14 @@ impl Subject<'_> {
     /// The odds may depend on the recent load, so each point is a mean over the history, weighted by being in the state.
     fn transition_charts(&self) -> Vec<Chart> {
         let [mut weekdays, mut weekends, mut hour]: [[Profile; STATES]; 3] = Default::default();
-        let (mut filter, mut before) = (Filter::new(), None::<PerState<f64>>);
+        let mut filter = Filter::new();
+        let mut before = None::<PerState<f64>>;
         for (index, &moment) in self.history.moments.iter().enumerate() {
-            let (rows, day) = (
-                filter.transitions(self.model, moment),
-                if moment.is_weekend() { &mut weekends } else { &mut weekdays },
-            );
+            let rows = filter.transitions(self.model, moment);
+            let day = if moment.is_weekend() { &mut weekends } else { &mut weekdays };
             for (state, presence) in before.iter().flatten().enumerate().take(STATES) {
-                let (staying, weight) = (rows[state][state].into(), presence + LEAST_WEIGHT);
+                let staying = rows[state][state].into();
+                let weight = presence + LEAST_WEIGHT;
                 day[state].add_by_hour(moment, staying, weight);
                 hour[state].add_by_minute(moment, staying, weight);
             }

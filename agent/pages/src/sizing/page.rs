@@ -114,7 +114,8 @@ impl SizeReport<'_> {
     }
 
     fn money_tile(&self) -> Tile {
-        let (costs, saving) = (&self.case.cluster.costs, &self.proposal.saving);
+        let costs = &self.case.cluster.costs;
+        let saving = &self.proposal.saving;
         if let Some((model, bill)) = self.purchase.map(Purchase::choice) {
             let value = bill.total.map_or_else(|| "unknown".into(), |total| money(total, costs));
             return Tile { label: format!("Cost over {}", purchase::years(costs)), value, note: model.name.clone() };
@@ -151,7 +152,9 @@ impl SizeReport<'_> {
     }
 
     fn charts(&self) -> Markup {
-        let (grid, cluster, proposal) = (self.case.grid, &self.case.cluster, self.proposal);
+        let grid = self.case.grid;
+        let cluster = &self.case.cluster;
+        let proposal = self.proposal;
         let time = |index: usize| grid.time(index).as_second() as f64;
         let stride = grid.len().div_ceil(POINTS);
         let peaks = |first: usize, values: &[f32]| -> Vec<(f64, f64)> {
@@ -180,7 +183,8 @@ impl SizeReport<'_> {
     }
 
     fn savings(&self) -> Markup {
-        let (saving, costs) = (&self.proposal.saving, &self.case.cluster.costs);
+        let saving = &self.proposal.saving;
+        let costs = &self.case.cluster.costs;
         let priced = |amount: Option<f64>| amount.map_or_else(|| "no price".into(), |amount| money(amount, costs));
         let row = |name: String, energy: plimsoll_data::cluster::costs::Energy, ownership: Option<f64>, marked| {
             let total = energy.money.into_iter().chain(ownership).reduce(|a, b| a + b);
@@ -241,7 +245,8 @@ impl SizeReport<'_> {
         let ways = [("fixed", &self.sizing.fixed)]
             .into_iter()
             .chain(self.sizing.piloted.iter().map(|answer| ("with the pilot", answer)));
-        let (mut rows, mut refusals) = (Vec::new(), std::collections::BTreeMap::new());
+        let mut rows = Vec::new();
+        let mut refusals = std::collections::BTreeMap::new();
         for (way, Answer { hosts, trials, .. }) in ways {
             for trial in trials {
                 let check = match &trial.result {
@@ -262,8 +267,8 @@ impl SizeReport<'_> {
                 rows.push(Row { cells, marked: trial.hosts == *hosts });
             }
         }
-        let (floor, busier) =
-            (&self.sizing.floor, format!("{} busier", percent(100.0 * f64::from(self.request.margin))));
+        let floor = &self.sizing.floor;
+        let busier = format!("{} busier", percent(100.0 * f64::from(self.request.margin)));
         html! {
             (table(&["", "Earlier days", "Later days", &busier, "Moves a day", "Within the limit"], rows))
             @for (hosts, why) in refusals { p.note { "On " (counted(hosts, "host")) ", " (why) "." } }

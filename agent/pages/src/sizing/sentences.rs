@@ -15,7 +15,8 @@ const NAMED: usize = 40;
 #[must_use]
 pub fn total(reports: &[SizeReport]) -> Vec<String> {
     let sum = |of: fn(&SizeReport) -> usize| reports.iter().map(of).sum::<usize>();
-    let (needed, now) = (sum(|it| it.sizing.answer().hosts), sum(|it| it.case.cluster.hosts.len()));
+    let needed = sum(|it| it.sizing.answer().hosts);
+    let now = sum(|it| it.case.cluster.hosts.len());
     let advice = match (sum(|it| it.proposal.retire.len()), sum(|it| it.bought())) {
         (0, 0) => "none can go".into(),
         (go, 0) => format!("{go} can go"),
@@ -23,7 +24,8 @@ pub fn total(reports: &[SizeReport]) -> Vec<String> {
         (go, new) if go == now => format!("{new} new ones replace them"),
         (go, new) => format!("{go} can go, and {new} must be added"),
     };
-    let (clusters, needed) = (reports.len(), counted(needed, "host"));
+    let clusters = reports.len();
+    let needed = counted(needed, "host");
     let mut verdict =
         format!("The {clusters} clusters need {needed} in all, each with its own spare. You have {now}, so {advice}.");
     if reports.iter().any(|it| it.proposal.hosts_for_a_year.is_some()) {
@@ -82,7 +84,8 @@ impl SizeReport<'_> {
     }
 
     fn verdict(&self) -> String {
-        let (cluster, retire) = (&self.case.cluster, &self.proposal.retire);
+        let cluster = &self.case.cluster;
+        let retire = &self.proposal.retire;
         let changes = self.scenarios.last().into_iter().flat_map(|scenario| &scenario.changes);
         let subject = match Vec::from_iter(changes.map(ToString::to_string)) {
             changes if changes.is_empty() => "The".into(),
@@ -94,7 +97,8 @@ impl SizeReport<'_> {
             spares if self.proposal.stranded.is_empty() => format!("{spares} of them spare"),
             spares => format!("{spares} of them spare, though not every VM could restart"),
         };
-        let (vms, hosts) = (counted(cluster.vms.len(), "VM"), counted(self.sizing.answer().hosts, "host"));
+        let vms = counted(cluster.vms.len(), "VM");
+        let hosts = counted(self.sizing.answer().hosts, "host");
         let kind = self.proposal.cluster.hosts.last().map(|host| match self.purchase {
             Some(purchase) => format!("{} × {}", self.bought(), purchase.choice().0.name),
             None => format!("{} of {}", self.bought(), purchase::build(host)),
@@ -110,7 +114,8 @@ impl SizeReport<'_> {
     }
 
     fn cause(&self) -> String {
-        let (Answer { hosts, cause, check, .. }, floor) = (self.sizing.answer(), &self.sizing.floor);
+        let Answer { hosts, cause, check, .. } = self.sizing.answer();
+        let floor = &self.sizing.floor;
         let spares = self.case.cluster.spare_hosts as usize;
         let after_failure = match spares {
             0 => String::new(),
@@ -122,13 +127,19 @@ impl SizeReport<'_> {
             Cause::Peak => {
                 let when = wording::moment(self.case.grid.time(floor.peak_at), &self.case.cluster.zone());
                 let (peak, mean) = (rough(floor.peak), rough(floor.mean));
-                let peaked = if self.case.is_coarse() { "may have peaked" } else { "peaked" };
-                format!(
-                    "CPU sets that number: demand averages {mean} cores, {peaked} at {peak} on {when}{after_failure}."
-                )
+                let demand = format!("CPU sets that number: demand averages {mean} cores");
+                match self.case.is_coarse() {
+                    false => format!("{demand}, peaked at {peak} on {when}{after_failure}."),
+                    true => format!(
+                        "{demand}, may have peaked at {peak}{after_failure}. The highest on record is {}; the rest is \
+                         room for bursts that long means may hide.",
+                        rough(self.case.highest_on_record())
+                    ),
+                }
             }
             Cause::Memory => {
-                let (allocated, cpu) = (rough(floor.allocated), counted(floor.cpu, "host"));
+                let allocated = rough(floor.allocated);
+                let cpu = counted(floor.cpu, "host");
                 format!("Memory sets that number: {allocated} GiB are allocated{after_failure}. CPU alone needs {cpu}.")
             }
             Cause::Held => {
@@ -193,7 +204,8 @@ impl SizeReport<'_> {
     }
 
     fn saving(&self) -> Option<String> {
-        let (saving, costs) = (&self.proposal.saving, &self.case.cluster.costs);
+        let saving = &self.proposal.saving;
+        let costs = &self.case.cluster.costs;
         let less = |amount: f64| if amount < 0.0 { "more" } else { "less" };
         (!self.proposal.retire.is_empty() || self.bought() > 0).then(|| {
             let subject = if self.bought() == 0 { "Retiring" } else { "That change" };
@@ -260,7 +272,8 @@ impl SizeReport<'_> {
     }
 
     fn check(&self) -> String {
-        let (check, (earlier, later)) = (&self.sizing.answer().check, self.case.periods());
+        let check = &self.sizing.answer().check;
+        let (earlier, later) = self.case.periods();
         let part = match &check.earlier.indices {
             all if *all == earlier => "there".into(),
             part => format!("in a replay of {} around their peak", lasting(self.seconds(part))),
@@ -282,7 +295,8 @@ impl SizeReport<'_> {
     }
 
     fn episode(&self) -> String {
-        let (outcome, span) = (&self.proposal.outcome, self.span());
+        let outcome = &self.proposal.outcome;
+        let span = self.span();
         let Some(worst) = &outcome.worst else {
             return format!("With the proposed placement, no host has more demand than cores {span}.");
         };

@@ -120,7 +120,8 @@ fn search(call: &Call, shared: &Shared) -> Reply {
 }
 
 fn entries(call: &Call, shared: &Shared) -> Reply {
-    let (filter, mut log) = (call.filter()?, lock(&shared.log));
+    let filter = call.filter()?;
+    let mut log = lock(&shared.log);
     let found = log.follow().entries.iter().filter(|entry| entry.matches(&filter.q));
     Ok(json!(Vec::from_iter(found.skip(filter.offset).take(filter.limit.unwrap_or(USUAL_ENTRIES)))))
 }

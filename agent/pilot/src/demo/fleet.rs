@@ -53,7 +53,8 @@ const ROLES: [Role; 9] = [
 /// The cores that the VM of this name asks for. A name begins with its role, as `web-07` does.
 pub fn load(name: &str, time: Timestamp) -> f32 {
     let role = ROLES.iter().find(|role| name.starts_with(role.name)).unwrap_or(&ROLES[0]);
-    let (key, second) = (vm_key(name), time.as_second());
+    let key = vm_key(name);
+    let second = time.as_second();
     let hour = second.rem_euclid(86_400) as f32 / 3600.0 + 1.5 * (chance(key, -1) - 0.5);
     let from_peak = ((hour - role.hours[0] + 36.0) % 24.0 - 12.0).abs();
     let activity = 1.0 / (1.0 + (2.0 * (from_peak - role.hours[1])).exp());
@@ -72,7 +73,8 @@ fn chance(key: u64, index: i64) -> f32 {
 
 /// Goes from one chance to the next in `period` seconds.
 fn drift(key: u64, second: i64, period: i64) -> f32 {
-    let (index, along) = (second.div_euclid(period), second.rem_euclid(period) as f32 / period as f32);
+    let index = second.div_euclid(period);
+    let along = second.rem_euclid(period) as f32 / period as f32;
     chance(key, index) * (1.0 - along) + chance(key, index + 1) * along
 }
 

@@ -33,7 +33,9 @@ const MISHAP: SignedDuration = SignedDuration::from_hours(3);
 
 /// Runs until Ctrl-C. `ready` is told the console's address.
 pub fn run(listen: SocketAddr, risk: Probability, ready: impl FnOnce(&str)) -> Result<Infallible> {
-    let (token, folder, start) = (Secret::random(), tempfile::tempdir()?, fleet::start()?);
+    let token = Secret::random();
+    let folder = tempfile::tempdir()?;
+    let start = fleet::start()?;
     let server = Server::bind(&Access { listen, token: None, tls: None })?.acting_with(Some(&token))?;
     let pilot = |(name, cluster): (&'static str, Cluster)| {
         let folder = folder.path().join(name);
@@ -54,7 +56,8 @@ pub fn run(listen: SocketAddr, risk: Probability, ready: impl FnOnce(&str)) -> R
 
 fn open(name: &'static str, cluster: Cluster, start: Timestamp, folder: &Path, risk: Probability) -> Result<Service> {
     let power = cluster.hosts.iter().filter(|host| host.power.is_some()).map(|host| host.name.clone()).collect();
-    let (past, simulated) = (fleet::past(&cluster, start)?, Simulated::new(cluster, start, load).paced(SPEED));
+    let past = fleet::past(&cluster, start)?;
+    let simulated = Simulated::new(cluster, start, load).paced(SPEED);
     let world = Simulation { name, simulated: simulated.clone(), folder: folder.into(), speed: Some(SPEED) };
     let options =
         Options { mode: Mode::Approve, power, every: SignedDuration::from_mins(15), risk, seed: 1, forecasts: None };
@@ -67,7 +70,8 @@ fn open(name: &'static str, cluster: Cluster, start: Timestamp, folder: &Path, r
 
 /// Plays the operator who is not there, and the one thing that goes wrong.
 fn stand_in(shared: &Arc<Shared>, simulated: &Simulated) {
-    let (mut waiting_since, mut mishap) = (None, Some(simulated.now() + MISHAP));
+    let mut waiting_since = None;
+    let mut mishap = Some(simulated.now() + MISHAP);
     loop {
         thread::sleep(Duration::from_millis(50));
         let now = simulated.now();

@@ -52,7 +52,8 @@ impl Keeper {
     }
 
     fn connect(&self) -> Result<(Journal, Lock)> {
-        let (shared, zone) = (&self.shared, self.shared.cluster().zone());
+        let shared = &self.shared;
+        let zone = self.shared.cluster().zone();
         let lock = Lock::take(&shared.history_folder)?;
         private::close(&shared.history_folder);
         let create = || Store::create(&lock, STEP, zone.iana_name().unwrap_or("UTC"));
@@ -65,7 +66,8 @@ impl Keeper {
             }
             store => store?,
         };
-        let (tally, known) = (Tally::load(&store)?, store.vms()?);
+        let tally = Tally::load(&store)?;
+        let known = store.vms()?;
         let board = &mut *shared.board();
         // What is in memory is newer, if a store was lost under a running pilot.
         if board.tally == Tally::default() {
@@ -77,7 +79,8 @@ impl Keeper {
             else {
                 continue;
             };
-            let (vcpus, memory_gib) = (vm.vcpus.unwrap_or(0), vm.memory_gib.unwrap_or(0.0));
+            let vcpus = vm.vcpus.unwrap_or(0);
+            let memory_gib = vm.memory_gib.unwrap_or(0.0);
             let load = GuestLoad {
                 id: vm.id.clone(),
                 name: vm.name,
@@ -126,7 +129,8 @@ impl Keeper {
             let started = slot_at(now - SignedDuration::from_secs(uptime.min(u32::MAX.into()) as i64));
             let is_renamed = journal.store().vm(id)?.is_some_and(|stored| stored.name != *name);
             if is_renamed && journal.samples(id, Slot(started.0 + 2)..=Slot(u32::MAX))?.is_empty() {
-                let (old_id, writer) = (format!("{id}~{}", started.0), journal.store_mut().write()?);
+                let old_id = format!("{id}~{}", started.0);
+                let writer = journal.store_mut().write()?;
                 writer.retire(id, &old_id)?;
                 writer.commit()?;
                 let mut board = self.shared.board();

@@ -93,12 +93,14 @@ impl Sampler {
             self.reload();
         }
         shared.keep_orders();
-        let (cluster, standing) = (shared.cluster(), shared.desk().status().ok().map(|status| status.standing));
+        let cluster = shared.cluster();
+        let standing = shared.desk().status().ok().map(|status| status.standing);
         let sleepers = standing.iter().flat_map(|standing| &standing.sleepers);
         let asleep: BTreeSet<String> =
             sleepers.filter(|(_, it)| it.phase != Phase::Waking).map(|(host, _)| host.clone()).collect();
         let reading = self.meter.read(&asleep);
-        let (now, interval) = (shared.world.now(), self.meter.interval());
+        let now = shared.world.now();
+        let interval = self.meter.interval();
         let failure = reading.as_ref().err().map(|error| format!("the load cannot be read: {error}"));
         shared.trouble("reading", failure);
 

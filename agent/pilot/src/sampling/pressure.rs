@@ -57,10 +57,12 @@ impl Pressure {
         let mut residents = BTreeMap::<String, Vec<GuestLoad>>::new();
         loads.into_iter().for_each(|load| residents.entry(load.host.clone()).or_default().push(load));
 
-        let (before, mut guests) = (std::mem::take(&mut self.saturated), Vec::new());
+        let before = std::mem::take(&mut self.saturated);
+        let mut guests = Vec::new();
         let mut measure = |name: &String, machine: HostLoad| {
             let cores = cluster.host(name).map_or(machine.cpus.unwrap_or(u32::MAX).into(), HostSpec::capacity) as f32;
-            let (loads, busy) = (residents.remove(name).unwrap_or_default(), machine.busy.unwrap_or(0.0));
+            let loads = residents.remove(name).unwrap_or_default();
+            let busy = machine.busy.unwrap_or(0.0);
             // A guest waits for whatever fills the machine, be it other guests or the host's own work.
             let fullness = (loads.iter().filter_map(|load| load.cores).sum::<f32>() / cores).max(busy);
             let here: Vec<Guest> = loads.into_iter().map(|load| self.guest(load, fullness, span.end)).collect();
@@ -94,7 +96,8 @@ impl Pressure {
         let demanded = |cores| demand(cores, load.ready.unwrap_or(f32::NAN), load.vcpus, fullness, 1.0);
         recent.extend(load.cores.map(|cores| (now, demanded(cores))));
         let sum = recent.iter().map(|(_, cores)| *cores).reduce(|a, b| a + b);
-        let (demand, minute) = (recent.back().map(|(_, cores)| *cores), sum.map(|sum| sum / recent.len() as f32));
+        let demand = recent.back().map(|(_, cores)| *cores);
+        let minute = sum.map(|sum| sum / recent.len() as f32);
         let usual = demand.map(|demand| {
             let (last, usual) = self.usual.entry(load.id.clone()).or_insert((now, demand));
             *usual += (demand - *usual)

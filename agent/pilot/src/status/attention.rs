@@ -17,7 +17,8 @@ fn notice(tone: Tone, cause: Cause, title: impl Into<String>, detail: &str) -> N
 }
 
 fn quoting(tone: Tone, cause: Cause, title: impl Into<String>, message: &str) -> Notice {
-    let (title, detail) = (title.into(), told(message));
+    let title = title.into();
+    let detail = told(message);
     Notice { tone, cause, title, detail, more: Vec::new(), hosts: Vec::new(), page: None, hold: None }
 }
 
@@ -29,7 +30,8 @@ fn group(
     hosts: &[&HostStatus],
     why: impl Fn(&HostStatus) -> String,
 ) -> Option<Notice> {
-    let (first, names) = (hosts.first()?, Vec::from_iter(hosts.iter().map(|host| &*host.name)));
+    let first = hosts.first()?;
+    let names = Vec::from_iter(hosts.iter().map(|host| &*host.name));
     let title = format!("{} {}", list(&names), verbs[usize::from(hosts.len() > 1)]);
     let mut lines = hosts
         .iter()
@@ -131,7 +133,8 @@ impl Facts<'_> {
             hosts.sort_by(|a, b| gravity(b).unwrap_or(0.0).total_cmp(&gravity(a).unwrap_or(0.0)));
             hosts
         };
-        let (any, why) = (|is: &dyn Fn(&HostStatus) -> bool| those(is, |_| None), |host: &HostStatus| host.why.clone());
+        let any = |is: &dyn Fn(&HostStatus) -> bool| those(is, |_| None);
+        let why = |host: &HostStatus| host.why.clone();
         let silent = any(&|host| host.state == PowerState::Unknown && !host.in_maintenance);
         let short = those(&|host| host.is_short_of_memory, |host| Some(host.used_gib? / host.memory_gib?));
         let saturated = those(&|host| host.is_saturated, |host| Some(f64::from(host.demand_cores?) / host.cores));
@@ -206,7 +209,8 @@ impl Facts<'_> {
             ));
         }
         if let Some(order) = self.standing.orders.rejected.values().max_by_key(|order| order.since) {
-            let (by, until) = (&order.by, self.clock(order.since + Orders::REJECTION));
+            let by = &order.by;
+            let until = self.clock(order.since + Orders::REJECTION);
             let detail = format!(
                 "Rejected by {by}. Its aim is not proposed again before {until}, unless a host is in trouble or you ask for a plan"
             );

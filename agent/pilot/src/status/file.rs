@@ -31,7 +31,8 @@ pub(crate) fn leave(shared: &Shared) {
     let board = shared.board();
     let Some(seen) = board.keeps_history.then(|| board.seen.clone()) else { return };
     drop(board);
-    let (draft, path) = (shared.state_folder.join("seen.json.new"), shared.state_folder.join(SEEN));
+    let draft = shared.state_folder.join("seen.json.new");
+    let path = shared.state_folder.join(SEEN);
     // It is written at every reading, and not worth waiting for the disk.
     let write = || {
         let mut file = private::open(&draft)?;

@@ -33,7 +33,8 @@ impl Facts<'_> {
 
     fn host(&self, spec: &HostSpec) -> HostStatus {
         let name = &spec.name;
-        let (sleeper, reading) = (self.standing.sleepers.get(name), self.seen.hosts.get(name));
+        let sleeper = self.standing.sleepers.get(name);
+        let reading = self.seen.hosts.get(name);
         let view = self.view(name);
         let is_switched_off = sleeper.is_some_and(|sleeper| sleeper.phase != Phase::Waking);
         let measured = reading.and_then(|reading| reading.as_ref().ok()).filter(|_| !is_switched_off);

@@ -236,9 +236,10 @@ impl Status {
     /// `seen` is none if no pilot runs.
     pub(crate) fn new(name: String, cluster: &Cluster, site: &Site, seen: Option<&Seen>, now: Timestamp) -> Self {
         let remembered = site.status();
-        let (unreadable, remembered) =
-            (remembered.as_ref().err().map(ToString::to_string), remembered.unwrap_or_default());
-        let (standing, limits) = (&remembered.standing, Limits::of(cluster));
+        let unreadable = remembered.as_ref().err().map(ToString::to_string);
+        let remembered = remembered.unwrap_or_default();
+        let standing = &remembered.standing;
+        let limits = Limits::of(cluster);
         let nothing = Seen::default();
         let facts = Facts { standing, limits, seen: seen.unwrap_or(&nothing), now, zone: cluster.zone() };
         let outlook = facts.seen.outlook.as_ref();

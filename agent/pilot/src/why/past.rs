@@ -81,8 +81,10 @@ impl Past {
 
     /// All that a pilot has stored of a span.
     pub fn stored(site: &Site, span: &RangeInclusive<Timestamp>) -> Result<Self> {
-        let (past, hour) = (Self::seen(site, span, None)?, SignedDuration::from_secs(BEFORE[0].into()));
-        let (from, until) = (*span.start() - hour, *span.end() + hour / 6);
+        let past = Self::seen(site, span, None)?;
+        let hour = SignedDuration::from_secs(BEFORE[0].into());
+        let from = *span.start() - hour;
+        let until = *span.end() + hour / 6;
         let kept = past.store.as_ref().map(Store::span).transpose()?.flatten();
         let has_samples =
             kept.is_some_and(|kept| *kept.start() <= slot_at(until - hour / 3600) && *kept.end() > slot_at(from));
@@ -199,7 +201,8 @@ impl Past {
                 pressure_percent: None,
             }
         };
-        let (host, guests) = (host.unwrap_or_default(), here.iter().map(party).collect());
+        let host = host.unwrap_or_default();
+        let guests = here.iter().map(party).collect();
         let cores = self.cluster.host(host).map(HostSpec::capacity);
         Some(Scene { time: grid.time(index), seconds, host: host.into(), cores, busy: None, guests }.sorted())
     }

@@ -51,7 +51,8 @@ pub struct Answer {
 impl Past {
     /// Explains one time.
     pub fn explain(&self, subject: &Subject, time: Timestamp) -> Answer {
-        let (when, scene) = (moment(time, &self.zone()), self.scene(subject, time));
+        let when = moment(time, &self.zone());
+        let scene = self.scene(subject, time);
         let (Subject::Vm { name, .. } | Subject::Host(name)) = subject;
         let own = |scene: &'_ Scene| {
             scene.guests.iter().find(|it| matches!(subject, Subject::Vm { id, .. } if it.id == *id)).cloned()
@@ -161,7 +162,8 @@ fn judge(scene: &Scene, own: Option<&Party>) -> (Verdict, String) {
 }
 
 fn findings(scene: &Scene, own: Option<&Party>) -> Vec<String> {
-    let (host, wanted) = (&scene.host, figure(scene.demand()));
+    let host = &scene.host;
+    let wanted = figure(scene.demand());
     let whose = own.map_or(format!("The VMs on {host}"), |_| format!("It ran on {host}, whose VMs"));
     let mut lines = vec![match scene.cores {
         _ if host.is_empty() => "The history does not say where it ran.".into(),

@@ -22,7 +22,8 @@ impl Constraint for Affinity {
     }
 
     fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
-        let (first, guest) = (&snapshot.fleet.guests[self.first].name, subject.names(snapshot).0);
+        let first = &snapshot.fleet.guests[self.first].name;
+        let guest = subject.names(snapshot).0;
         match subject {
             Subject::Resident(..) => format!("{first} and {guest} must share a host, but do not"),
             _ => "its affinity group is split".into(),

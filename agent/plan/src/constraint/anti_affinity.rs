@@ -111,7 +111,8 @@ impl Constraint for AntiAffinity {
     }
 
     fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
-        let (rival, (guest, host)) = (&snapshot.fleet.guests[self.rival].name, subject.names(snapshot));
+        let rival = &snapshot.fleet.guests[self.rival].name;
+        let (guest, host) = subject.names(snapshot);
         let (shared, there) = if self.by == Domain::Rack { ("a rack", "in that rack") } else { (host, "there") };
         match subject {
             Subject::Resident(..) => format!("{rival} and {guest} must stay apart, but share {shared}"),

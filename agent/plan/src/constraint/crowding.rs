@@ -20,13 +20,15 @@ impl Constraint for Crowding {
     });
 
     fn may_run(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
-        let (left, offer) = (at.free[host] - at.need(guests), at.snapshot.offers[host]);
+        let left = at.free[host] - at.need(guests);
+        let offer = at.snapshot.offers[host];
         require(left.guests >= 0, Self::Guests(offer.guests))?;
         require(left.vcpus >= 0, Self::Vcpus(offer.vcpus))
     }
 
     fn holds(at: &Placement<'_>, host: HostId) -> Result<(), Self> {
-        let (left, offer) = (at.free[host] + at.need(&at.leaving[host]), at.snapshot.offers[host]);
+        let left = at.free[host] + at.need(&at.leaving[host]);
+        let offer = at.snapshot.offers[host];
         require(left.guests >= 0, Self::Guests(offer.guests))?;
         require(left.vcpus >= 0, Self::Vcpus(offer.vcpus))
     }

@@ -78,7 +78,8 @@ pub(crate) fn exempt(at: &Placement<'_>) -> Vec<GuestId> {
 /// Who would be stranded by each failure among `hosts`. Guests on other hosts count as lost in every one.
 pub(crate) fn stranded<'a>(at: &'a Placement<'a>, hosts: &'a [HostId]) -> impl Iterator<Item = Stranded> + 'a {
     let outside: Vec<HostId> = at.power.ids().filter(|host| hosts.binary_search(host).is_err()).collect();
-    let (slack, mut trial) = (Slack::new(at, hosts), None);
+    let slack = Slack::new(at, hosts);
+    let mut trial = None;
     failures(at, hosts).into_iter().flat_map(move |failed| {
         let lost: Vec<GuestId> = failed.iter().chain(&outside).flat_map(|&host| &at.guests[host]).copied().collect();
         let is_proved = slack.surely_takes(at, &lost, &failed);
@@ -130,7 +131,8 @@ fn restart(
     lost.iter().rev().for_each(|&guest| trial.put(guest, None));
     let mut stranded = Vec::new();
     for guests in bundles {
-        let (need, mut best) = (at.need(guests), None::<HostId>);
+        let need = at.need(guests);
+        let mut best = None::<HostId>;
         for &host in survivors {
             let is_tighter = best.is_none_or(|best| trial.free[host].peak < trial.free[best].peak);
             if is_tighter && trial.free[host].covers(need) && takes_over(trial, guests, host).is_ok() {

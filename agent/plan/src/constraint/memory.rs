@@ -46,13 +46,15 @@ impl Constraint for Memory {
     fn may_arrive(at: &Placement<'_>, guests: &[GuestId], host: HostId) -> Result<(), Self> {
         let from_elsewhere = at.adrift.iter().filter(|&&guest| at.host_of[guest] != Some(host));
         Self::fits(at.need(guests), at.free[host] - from_elsewhere.map(|&guest| at.snapshot.needs[guest]).sum())?;
-        let (needed, free) = (guests.iter().map(|&guest| at.memory_taken(guest, host)).sum(), at.measured_free[host]);
+        let needed = guests.iter().map(|&guest| at.memory_taken(guest, host)).sum();
+        let free = at.measured_free[host];
         require(needed <= free, Self::Full { needed, free })
     }
 
     fn holds(at: &Placement<'_>, host: HostId) -> Result<(), Self> {
         let on_its_way_out = at.need(&at.leaving[host]);
-        let (left, measured) = (at.free[host] + on_its_way_out, at.measured_free[host] + on_its_way_out.peak);
+        let left = at.free[host] + on_its_way_out;
+        let measured = at.measured_free[host] + on_its_way_out.peak;
         require(measured >= 0 || at.guests[host].is_empty(), Self::Short(-measured))?;
         require(left.allocated >= 0, Self::Allocated(-left.allocated))?;
         if left.peak >= 0 || at.guests[host].is_empty() {
@@ -68,7 +70,8 @@ impl Constraint for Memory {
     }
 
     fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
-        let (host, size) = (subject.names(snapshot).1, |mib: i64| (gib(mib.max(0)) * 10.0).round() / 10.0);
+        let host = subject.names(snapshot).1;
+        let size = |mib: i64| (gib(mib.max(0)) * 10.0).round() / 10.0;
         match (self, subject) {
             (Self::Full { needed, free }, Subject::Arrival(..)) => {
                 format!("it needs {} GiB of memory, and {:.1} GiB are free", size(needed), size(free))

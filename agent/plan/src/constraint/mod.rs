@@ -270,7 +270,8 @@ impl Violation {
 
     /// A sentence with the names and the facts.
     pub fn words(&self, snapshot: &Snapshot<'_>) -> String {
-        let ((guest, host), why) = (self.subject.names(snapshot), self.cause(snapshot));
+        let (guest, host) = self.subject.names(snapshot);
+        let why = self.cause(snapshot);
         match self.subject {
             Subject::Departure(id) if snapshot.status.guests[id].location == crate::Location::Unplaced => {
                 format!("{guest} cannot be placed: {why}")

@@ -25,7 +25,8 @@ pub enum Pace {
 impl Pace {
     /// The most moves in this plan. The hourly limit does not bind what a person has `asked` for.
     pub(crate) fn move_budget(snapshot: &Snapshot<'_>, asked: bool) -> usize {
-        let (rules, status) = (&snapshot.fleet.rules, snapshot.status);
+        let rules = &snapshot.fleet.rules;
+        let status = snapshot.status;
         let hourly = rules.max_moves_per_hour.filter(|_| !asked && !matches!(status.goal, Goal::Keep(_)));
         let hourly = hourly.map(|most| (most as usize).saturating_sub(status.moves_of_the_last_hour().count()));
         rules.max_moves.map(|most| most as usize).into_iter().chain(hourly).min().unwrap_or(usize::MAX)

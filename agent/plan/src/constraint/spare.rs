@@ -66,14 +66,16 @@ impl Constraint for Spare {
     }
 
     fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
-        let (fleet, spares) = (snapshot.fleet, snapshot.fleet.spare_hosts);
+        let fleet = snapshot.fleet;
+        let spares = snapshot.fleet.spare_hosts;
         let lack = match self {
             Self::Hosts => "no host would be left after a failure".into(),
             Self::Cores(cores) => format!("a failure would leave the rest {cores:.1} cores short"),
             Self::Memory(mib) => format!("a failure would leave the rest {:.1} GiB of memory short", gib(mib)),
             Self::Room { guest, failed, most_free } => {
-                let (name, host, need) =
-                    (&fleet.guests[guest].name, &fleet.hosts[failed].name, snapshot.needs[guest].peak);
+                let name = &fleet.guests[guest].name;
+                let host = &fleet.hosts[failed].name;
+                let need = snapshot.needs[guest].peak;
                 let what = match most_free {
                     Some(free) if free < need => {
                         format!(

@@ -22,12 +22,14 @@ impl Constraint for Width {
     }
 
     fn may_stay(at: &Placement<'_>, guest: GuestId, host: HostId) -> Result<(), Self> {
-        let (vcpus, cpus) = (at.snapshot.needs[guest].vcpus as u32, at.snapshot.cpus[host]);
+        let vcpus = at.snapshot.needs[guest].vcpus as u32;
+        let cpus = at.snapshot.cpus[host];
         require(vcpus <= cpus, Self { vcpus, cpus })
     }
 
     fn explain(self, snapshot: &Snapshot<'_>, subject: Subject) -> String {
-        let (Self { vcpus, cpus }, (guest, host)) = (self, subject.names(snapshot));
+        let Self { vcpus, cpus } = self;
+        let (guest, host) = subject.names(snapshot);
         match subject {
             Subject::Resident(..) => format!("{guest} has more vCPUs than {host} has cores"),
             Subject::Arrival(..) => format!("it has {vcpus} vCPUs, and the host {cpus} cores"),

@@ -114,7 +114,8 @@ impl Layout {
         // One lane for each horizon of history. A short history is repeated to fill a day.
         let lanes_of = |days: usize| (at.clamp(day, days * day) / horizon).max(1).next_multiple_of(CHUNK);
         let looks = (spans.checkpoints.len(), spans.checkpoints.partition_point(|&step| step <= horizon));
-        let (once, whole_paths) = ((1, 1), (path_steps, horizon.min(path_steps)));
+        let once = (1, 1);
+        let whole_paths = (path_steps, horizon.min(path_steps));
 
         let (mut len, mut number) = (0, 0);
         let mut block = |kind: Option<Scenarios>, lanes: usize, (steps, within): (usize, usize)| {

@@ -13,9 +13,11 @@ const LEAST_DAYS: usize = 3;
 
 /// For each index, the highest of `used` in the days up to it. NaN where there is too little of it, or none lately.
 pub(super) fn peaks(used: &[f32], spans: &Spans) -> Vec<f32> {
-    let (window, stale) = (HISTORY_DAYS * spans.day, stale_steps(spans.step_seconds));
+    let window = HISTORY_DAYS * spans.day;
+    let stale = stale_steps(spans.step_seconds);
     // The samples that no later one exceeds, oldest first.
-    let (mut leaders, mut count) = (VecDeque::<usize>::new(), 0);
+    let mut leaders = VecDeque::<usize>::new();
+    let mut count = 0;
     let peak = |at: usize| {
         if used.get(at).is_some_and(|gib| !gib.is_nan()) {
             while leaders.pop_back_if(|earlier| used[*earlier] <= used[at]).is_some() {}

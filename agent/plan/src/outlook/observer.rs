@@ -84,7 +84,8 @@ impl<'a> Observer<'a> {
     /// # Panics
     /// If `settings` is empty.
     pub fn new(trace: &'a Trace, fleet: &'a Fleet, settings: &[Settings]) -> Self {
-        let (spans, pasts) = (Spans::new(trace.grid().step_seconds(), fleet, &settings[0]), pasts(trace, fleet));
+        let spans = Spans::new(trace.grid().step_seconds(), fleet, &settings[0]);
+        let pasts = pasts(trace, fleet);
         let peaks = |past: &Past| {
             let used = past.position.and_then(|position| trace.vms()[position].memory_used());
             used.filter(|_| fleet.rules.memory_overcommit > 1.0)
@@ -152,7 +153,8 @@ impl<'a> Observer<'a> {
         let elapsed = usize::try_from(status.now.as_second() - grid.time(0).as_second()).ok();
         let at = elapsed.filter(|_| !grid.is_empty()).ok_or(OutlookError::NoHistory)? / grid.step_seconds() as usize;
         let moment = |index: usize| grid.moment(index, &self.zone);
-        let (layout, now) = (Layout::new(kinds, &self.spans, at, moment), moment(at));
+        let layout = Layout::new(kinds, &self.spans, at, moment);
+        let now = moment(at);
         if let Some(trackers) = self.trackers.as_mut().filter(|_| layout.has_paths()) {
             trackers.advance(self.trace, &self.zone, &self.pasts, at, self.spans.day);
         }
@@ -182,7 +184,9 @@ impl<'a> Observer<'a> {
         layout: &Layout,
         row: &mut [i32],
     ) -> (Load, PathSource) {
-        let (past, state, step) = (&self.pasts[guest], &status.guests[guest], self.spans.step_seconds);
+        let past = &self.pasts[guest];
+        let state = &status.guests[guest];
+        let step = self.spans.step_seconds;
         let age_seconds = past.age(at).map(|steps| u32::try_from(steps).unwrap_or(u32::MAX).saturating_mul(step));
         let recent = age_seconds.filter(|&age| age <= recent_seconds(step));
         let mut steady = |evidence, load: i32, assumed, expected: i32| {
@@ -221,7 +225,8 @@ impl<'a> Observer<'a> {
                         let day = layout.has_paths().then(|| past.window(at, day + path_steps).into_owned());
                         day.map_or(PathSource::Steady(present), |day| PathSource::Repeats { present, day })
                     });
-                let (evidence, unseen) = (Evidence::Measured { age_seconds }, past.unseen(at).min(cap));
+                let evidence = Evidence::Measured { age_seconds };
+                let unseen = past.unseen(at).min(cap);
                 (
                     Load {
                         evidence,
@@ -240,8 +245,8 @@ impl<'a> Observer<'a> {
             }
             (Some(Glimpse::Instant(cores)), None) if age_seconds.is_none() => {
                 // A few seconds of a guest that is booting say nothing of what is to come.
-                let (now, is_settled) =
-                    (millicores(cores), state.uptime_seconds.is_some_and(|seconds| seconds >= SETTLED_SECONDS));
+                let now = millicores(cores);
+                let is_settled = state.uptime_seconds.is_some_and(|seconds| seconds >= SETTLED_SECONDS);
                 if is_settled {
                     steady(Evidence::Glimpsed, now, 0, half)
                 } else {

@@ -16,7 +16,8 @@ pub(crate) struct Origin {
 
 /// The `count` origins before the index `at`, latest first. `moment` gives the local time of an index.
 pub(super) fn origins(count: usize, spans: &Spans, at: usize, moment: impl Fn(usize) -> Moment) -> Vec<Origin> {
-    let (now, tomorrow) = (moment(at), moment(at + spans.day));
+    let now = moment(at);
+    let tomorrow = moment(at + spans.day);
     let origin = |horizons_ago: usize| {
         let hours_ago = horizons_ago as f32 * spans.horizon_hours();
         // Before the trace begins, there is only the clock to go by.

@@ -30,8 +30,11 @@ pub(crate) struct Past {
 
 impl Past {
     pub(crate) fn new(trace: &Trace, guest: &Guest, position: Option<usize>) -> Self {
-        let (history, grid) = (position.map(|position| &trace.vms()[position]), trace.grid());
-        let (mut born, mut gaps, mut last) = (usize::MAX, Vec::<Range<usize>>::new(), 0);
+        let history = position.map(|position| &trace.vms()[position]);
+        let grid = trace.grid();
+        let mut born = usize::MAX;
+        let mut gaps = Vec::<Range<usize>>::new();
+        let mut last = 0;
         let held = |index| {
             let is_in_gap = gaps.last().is_some_and(|gap| gap.end == usize::MAX);
             match history.and_then(|history| history.sample(index)) {
@@ -88,7 +91,8 @@ impl Past {
         if missing == 0 || missing <= self.day && lived.len() >= self.day {
             return Cow::Borrowed(&self.loads[self.day + at + 1 - len..][..len]);
         }
-        let (mut window, period) = (vec![0; missing], self.day.min(lived.len()));
+        let mut window = vec![0; missing];
+        let period = self.day.min(lived.len());
         window.extend_from_slice(lived);
         (0..missing).rev().for_each(|index| window[index] = window[index + period]);
         Cow::Owned(window)
@@ -112,8 +116,8 @@ impl Past {
         for (look, &ahead) in spans.checkpoints.iter().enumerate() {
             let rises = &mut row[layout.rises.step(look)];
             if !rises.is_empty() {
-                let (before, after) =
-                    (&window[..=origin(layout.unfinished)], &window[..=origin(layout.unfinished) + ahead]);
+                let before = &window[..=origin(layout.unfinished)];
+                let after = &window[..=origin(layout.unfinished) + ahead];
                 strides::find_rises(before, after, spans.horizon, (present, cap), rises);
             }
             let today = layout.precedents.first().into_iter().flatten().filter(|&&lane| lane >= layout.unfinished);
@@ -129,7 +133,8 @@ impl Past {
 
 /// The value that three in four of some days reached. One day alone shows no habit.
 fn on_most(days: impl Iterator<Item = i32>) -> i32 {
-    let (mut lowest, mut count) = ([i32::MAX; HISTORY_DAYS / 4 + 1], 0);
+    let mut lowest = [i32::MAX; HISTORY_DAYS / 4 + 1];
+    let mut count = 0;
     for mut day in days {
         for low in &mut lowest {
             (*low, day) = (day.min(*low), day.max(*low));

@@ -47,7 +47,8 @@ impl Trackers {
         let moments: Vec<Moment> = unseen.clone().map(|index| trace.grid().moment(index, zone)).collect();
         self.trackers.par_iter_mut().zip(pasts).with_min_len(32).for_each(|(tracker, past)| {
             let (Some(tracker), Some(position)) = (tracker, past.position) else { return };
-            let (tracker, history) = (Arc::make_mut(tracker), &trace.vms()[position]);
+            let tracker = Arc::make_mut(tracker);
+            let history = &trace.vms()[position];
             unseen.clone().zip(&moments).for_each(|(index, &moment)| tracker.observe(moment, history.sample(index)));
         });
         self.next = end;

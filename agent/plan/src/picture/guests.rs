@@ -21,7 +21,8 @@ pub(super) fn surveyed(sources: Sources<'_>, survey: &Survey, readings: &Reading
     let mut stopped = BTreeMap::new();
     for guest in survey.stopped.iter().filter(|guest| !sightings.contains_key(&*guest.id)) {
         let Some(host) = position(sources.cluster, &guest.host) else { continue };
-        let ((spec, status), kept) = (entry(sources, guest), Stopped { host, is_template: guest.is_template });
+        let (spec, status) = entry(sources, guest);
+        let kept = Stopped { host, is_template: guest.is_template };
         stopped.entry(&guest.id).or_insert((spec, GuestStatus { stopped: Some(kept), ..status }));
     }
     running.chain(stopped.into_values()).collect()
@@ -56,7 +57,8 @@ fn entry(sources: Sources<'_>, guest: &Guest) -> Entry {
 }
 
 fn location(sources: Sources<'_>, seen: &[&Guest]) -> Location {
-    let (guest, id) = (seen[0], |host: &str| position(sources.cluster, host));
+    let guest = seen[0];
+    let id = |host: &str| position(sources.cluster, host);
     let ours = sources.standing.handovers.get(&guest.id).filter(|_| guest.migrating).map(|handover| &handover.route);
     let ends = ours.map(|route| (&route.from, &route.to)).or(seen.get(1).map(|other| (&guest.host, &other.host)));
     let moving = ends.and_then(|(from, to)| Some(Location::Moving { from: id(from)?, to: id(to)? }));

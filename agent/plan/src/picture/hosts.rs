@@ -46,7 +46,8 @@ pub(super) fn statuses(
     let states: Vec<HostState> = cluster.hosts.iter().enumerate().map(state).collect();
     let has_takers = guests.iter().any(|guest| !guest.takes.is_empty());
     let status = |(spec, state): (&HostSpec, &HostState)| {
-        let (name, agent) = (&spec.name, readings.agents.get(&spec.name));
+        let name = &spec.name;
+        let agent = readings.agents.get(&spec.name);
         let said = agent.and_then(|agent| agent.as_ref().ok());
         let is_enabled = question.switching.and_then(|it| it.enabled).is_none_or(|enabled| enabled.contains(name));
         let power = Some(state.condition.power()).filter(|&power| power == PowerState::On || is_enabled);

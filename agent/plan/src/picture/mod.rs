@@ -212,7 +212,8 @@ impl Picture {
 
     /// Counts a guest that does not run yet on a host, as if the host had measured all its memory in use.
     fn expect(&mut self, guest: GuestId, host: HostId) {
-        let (gib, status) = (self.fleet.guests[guest].memory_gib, &mut self.status.guests[guest]);
+        let gib = self.fleet.guests[guest].memory_gib;
+        let status = &mut self.status.guests[guest];
         (status.location, status.glimpse) = (Location::On(host), Some(Glimpse::Expected));
         status.memory_used_gib = Some(gib);
         self.status.hosts[host].memory_free_gib.iter_mut().for_each(|free| *free -= gib);

@@ -10,7 +10,9 @@ use crate::{Goal, GuestId, HostId};
 /// The cluster file with `vms` in place of its own. They take over the pins, tags and pools that it lists, and a rule
 /// that knows one by another name gains its id. Also returns the names in rules that stand for no guest.
 pub(super) fn adopt(sources: Sources<'_>, mut vms: Vec<VmSpec>) -> (Cluster, Vec<String>) {
-    let (file, directory, mut strangers) = (sources.cluster, Directory::new(vms.iter().map(VmSpec::key)), Vec::new());
+    let file = sources.cluster;
+    let directory = Directory::new(vms.iter().map(VmSpec::key));
+    let mut strangers = Vec::new();
     for listed in &file.vms {
         let governed = directory.governed(listed.id(), &listed.name);
         strangers.extend((listed.pinned && governed.is_empty()).then(|| listed.name.clone()));
@@ -26,7 +28,8 @@ pub(super) fn adopt(sources: Sources<'_>, mut vms: Vec<VmSpec>) -> (Cluster, Vec
     for group in cluster.groups_mut() {
         let unknown = group.vms.iter().filter(|word| Group::meant_by(word, &directory, &file.vms).is_empty());
         strangers.extend(unknown.cloned());
-        let (members, plain) = (group.select(&vms, &directory, &file.vms), group.select(&vms, &directory, &[]));
+        let members = group.select(&vms, &directory, &file.vms);
+        let plain = group.select(&vms, &directory, &[]);
         if members.is_empty() {
             strangers.extend(group.patterns.iter().chain(&group.tags).chain(&group.pools).cloned());
         }

@@ -76,7 +76,8 @@ fn local_regression(loads: &[f32]) -> f32 {
         ages.clone().zip(loads).map(|(age, &load)| weight(age) * of(age, load)).sum::<f32>()
             / ages.map(weight).sum::<f32>()
     };
-    let (mean_age, mean_load) = (mean(&|age, _| age), mean(&|_, load| load));
+    let mean_age = mean(&|age, _| age);
+    let mean_load = mean(&|_, load| load);
     let slope = mean(&|age, load| (age - mean_age) * load) / mean(&|age, _| (age - mean_age).powi(2));
     mean_load + slope * (-1.0 - mean_age)
 }

@@ -18,7 +18,8 @@ impl Policy for JointHistory {
     }
 
     fn scorer<'a>(&'a self, builder: Builder<'a>) -> Scorer<'a> {
-        let (layout, tuning) = (builder.layout, &builder.settings.tuning);
+        let layout = builder.layout;
+        let tuning = &builder.settings.tuning;
         let terms = vec![
             Term::Near(layout.rises, weights::of_rises(layout, tuning, TimeOfDay::Ignored, 1.0)),
             Term::Far(layout.peaks, weights::of_peaks(layout, tuning, TimeOfDay::Ignored)),

@@ -33,7 +33,9 @@ impl Policy for NSigma {
 impl NSigma {
     pub(super) fn level(self, loads: &[f32]) -> f32 {
         // In eight lanes, which the CPU adds at once.
-        let ((chunks, rest), mut sums, mut squares) = (loads.as_chunks::<8>(), [0.0; 8], [0.0; 8]);
+        let (chunks, rest) = loads.as_chunks::<8>();
+        let mut sums = [0.0; 8];
+        let mut squares = [0.0; 8];
         for chunk in chunks {
             for lane in 0..8 {
                 sums[lane] += chunk[lane];

@@ -24,8 +24,10 @@ impl Policy for Risk {
     }
 
     fn scorer<'a>(&'a self, builder: Builder<'a>) -> Scorer<'a> {
-        let (layout, tuning) = (builder.layout, &builder.settings.tuning);
-        let (models, history) = (tuning.model_share, 1.0 - tuning.model_share);
+        let layout = builder.layout;
+        let tuning = &builder.settings.tuning;
+        let models = tuning.model_share;
+        let history = 1.0 - tuning.model_share;
         let terms = vec![
             Term::Near(layout.rises, weights::of_rises(layout, tuning, TimeOfDay::Known, history)),
             Term::Far(layout.peaks, weights::of_peaks(layout, tuning, TimeOfDay::Known)),

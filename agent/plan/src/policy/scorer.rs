@@ -9,6 +9,9 @@ use crate::objective::{SPANS, UnmetRates};
 use crate::outlook::{Block, CHUNK, Layout};
 use crate::{Fleet, GuestId, Outlook, Settings};
 
+/// With no forecast, a host at its limit costs this share of each hour ahead, and less by this power below it.
+const COST_AT_LIMIT: f32 = 0.5;
+const STEEPNESS: i32 = 8;
 /// A move may fill a host to this share of a statistic's limit.
 const STATISTIC_ENTRY: f32 = 0.9;
 
@@ -211,17 +214,23 @@ impl<'a> Scorer<'a> {
                 let level = level(&shares);
                 let near = (level - self.limit).max(0.0) * capacity as f32 * self.rates.near;
                 // With no forecast to price, a steep curve stands in: it makes a tight packing wait until it pays.
-                let far = self.settings.tuning.lookahead_hours * 0.5 * (level / self.limit).min(1.0).powi(8);
+                let far = self.settings.tuning.lookahead_hours
+                    * COST_AT_LIMIT
+                    * (level / self.limit).min(1.0).powi(STEEPNESS);
                 HostScore { level, near, far, unrelieved: [far; SPANS], ..HostScore::default() }
             }
         }
     }
 
     fn expect(&self, terms: &[Term], capacity: i32, sum: &Sum, delta: Delta<'_>) -> HostScore {
-        let (mut score, rates, tuning) = (HostScore::default(), self.rates, &self.settings.tuning);
+        let mut score = HostScore::default();
+        let rates = self.rates;
+        let tuning = &self.settings.tuning;
         for term in terms {
             let block = term.block();
-            let (tops, sum, delta) = (&sum.tops[block.chunks()], &sum.columns[block.columns()], delta.within(block));
+            let tops = &sum.tops[block.chunks()];
+            let sum = &sum.columns[block.columns()];
+            let delta = delta.within(block);
             let overflow = |weights, rate: f32| {
                 let Overflow { risk, unmet } = kernel::overflow(sum, tops, delta, capacity, weights, block.within);
                 (risk, unmet * rate)
@@ -256,7 +265,8 @@ impl<'a> Scorer<'a> {
     /// `score`, with its sampled part taken from these summed `paths` instead, which have the steps of `block`.
     pub(crate) fn resample(&self, score: HostScore, capacity: i32, paths: &[i32], block: Block) -> HostScore {
         let lanes = paths.len() / block.steps;
-        let (weights, tops) = (vec![self.sampled_share / lanes as f32; lanes], vec![i32::MAX; lanes / CHUNK]);
+        let weights = vec![self.sampled_share / lanes as f32; lanes];
+        let tops = vec![i32::MAX; lanes / CHUNK];
         let Overflow { risk: sampled_level, unmet } =
             kernel::overflow(paths, &tops, Delta::nothing(paths), capacity, &weights, block.within);
         let sampled_near = unmet * self.rates.near;

@@ -5,6 +5,18 @@ use crate::Tuning;
 use crate::objective::{SPANS, span_hours};
 use crate::outlook::{Block, CHUNK, Layout, Origin};
 
+/// The weight of this very moment, and the age at which that has halved.
+const FRESHEST: f32 = 24.0;
+const HALF_FRESH_HOURS: f32 = 2.0;
+/// Times of day that are this close are the same minute, or about the same time.
+const SAME_MINUTE_HOURS: f32 = 0.01;
+const ABOUT_THEN_HOURS: f32 = 0.6;
+/// What a rise at either weighs.
+const SAME_MINUTE: f32 = 8.0;
+const ABOUT_THEN: f32 = 2.0;
+/// Stands in where no like hour has been seen.
+const LEAST_WEIGHT: f32 = 1e-6;
+
 /// `weights` for the lanes of a block, scaled to add up to `share`.
 fn scaled(block: Block, share: f32, weights: impl Iterator<Item = f32>) -> Vec<f32> {
     let mut weights: Vec<f32> = weights.take(block.lanes).collect();
@@ -13,9 +25,8 @@ fn scaled(block: Block, share: f32, weights: impl Iterator<Item = f32>) -> Vec<f
     weights
 }
 
-/// Falls from 24 to a half of that in two hours.
 fn freshness(origin: &Origin) -> f32 {
-    24.0 / (1.0 + origin.hours_ago / 2.0)
+    FRESHEST / (1.0 + origin.hours_ago / HALF_FRESH_HOURS)
 }
 
 /// Whether a policy knows the time of day.
@@ -43,8 +54,9 @@ pub(super) fn of_rises(layout: &Layout, tuning: &Tuning, time: TimeOfDay, share:
     let weight = |origin: &Origin| {
         let apart = origin.hours_ahead.min(24.0 - origin.hours_ahead);
         // Scheduled jobs start at the same minute of every day, or of every hour.
-        let daily = if apart < 0.01 { 8.0 } else { 2.0 * f32::from(apart < 0.6) };
-        let hourly = tuning.hourly * f32::from((apart - apart.round()).abs() < 0.01);
+        let daily =
+            if apart < SAME_MINUTE_HOURS { SAME_MINUTE } else { ABOUT_THEN * f32::from(apart < ABOUT_THEN_HOURS) };
+        let hourly = tuning.hourly * f32::from((apart - apart.round()).abs() < SAME_MINUTE_HOURS);
         1.0 + tuning.time_of_day * likeness(origin, tuning, time) * (daily + hourly)
             + tuning.rise_recency * freshness(origin)
     };
@@ -56,8 +68,7 @@ pub(super) fn of_peaks(layout: &Layout, tuning: &Tuning, time: TimeOfDay) -> Vec
     let sets: [Vec<f32>; SPANS] = std::array::from_fn(|span| {
         let weight = |origin: &Origin| {
             if span > 0 && time == TimeOfDay::Known {
-                // The floor stands in where no such hour has been seen.
-                return 1e-6
+                return LEAST_WEIGHT
                     + likeness(origin, tuning, time) * f32::from(origin.hours_ahead < span_hours(tuning)[span]);
             }
             let coming = (1.0 - origin.hours_ahead / tuning.lookahead_hours).max(0.0);

@@ -100,10 +100,12 @@ impl<'a> Replay<'a> {
         let Picture { fleet, status: start, strangers, .. } =
             Picture::new(sources, &Readings::default(), Question::default())?;
         require_clusters(&fleet, fleet.guests.ids())?;
-        let (history, occupancy) =
-            (History::of_usage(trace, cluster, from + 1, None), Occupancy::new(trace, Some(cluster)));
+        let history = History::of_usage(trace, cluster, from + 1, None);
+        let occupancy = Occupancy::new(trace, Some(cluster));
         let pasts = pasts(&history.demand, &fleet);
-        let (mut present, mut demand, mut most_memory) = (Vec::new(), Vec::new(), 0.0f64);
+        let mut present = Vec::new();
+        let mut demand = Vec::new();
+        let mut most_memory = 0.0f64;
         for at in (from..).step_by(horizon).take(plans) {
             let presences = pasts.map(|past| presence(trace, &occupancy, past.position, at));
             let exists = presences.map(|&presence| presence != Presence::Absent);
@@ -127,7 +129,8 @@ impl<'a> Replay<'a> {
         if demand.iter().all(|cores| cores.is_nan()) {
             return Err(ReplayError::Unmeasured);
         }
-        let (needs, scored) = (Needs::new(&fleet, &start, most_memory, &demand), from + 1..from + 1 + plans * horizon);
+        let needs = Needs::new(&fleet, &start, most_memory, &demand);
+        let scored = from + 1..from + 1 + plans * horizon;
         Ok(Self {
             fleet,
             strangers,
@@ -180,14 +183,15 @@ impl<'a> Replay<'a> {
         settings: &[Settings],
         mut new_models: impl FnMut(usize) -> Option<Models>,
     ) -> Result<Vec<Score>, OutlookError> {
-        let (from, grid) = (self.scored.start - 1, self.usage.grid());
+        let from = self.scored.start - 1;
+        let grid = self.usage.grid();
         let mut observer = Observer::new(&self.history.demand, &self.fleet, settings);
         observer.use_ready(self.history.ready.clone())?;
         let mut runs: Vec<_> =
             settings.iter().map(|settings| Run::new(&self.fleet, &self.start, settings, grid, from)).collect();
         for (at, total) in (from..).zip(&self.demand) {
-            let (present, is_full) =
-                (&self.present[(at - from) / self.horizon], (at - from).is_multiple_of(self.horizon));
+            let present = &self.present[(at - from) / self.horizon];
+            let is_full = (at - from).is_multiple_of(self.horizon);
             if is_full {
                 let models = new_models(at);
                 if at > from && models.is_some() {

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::constraint::fewest_voting_hosts;
+use crate::settings::SPECK;
 use crate::{Fleet, Status};
 
 /// Lower bounds on the hosts that must be on, taking the largest hosts first and ignoring how VMs fit together.
@@ -61,7 +62,7 @@ fn fewest(sizes: impl Iterator<Item = f64>, total: f64) -> usize {
     let mut left = total;
     for (taken, size) in (1..).zip(&sizes) {
         left -= size;
-        if left <= 1e-6 {
+        if left <= SPECK {
             return taken;
         }
     }

@@ -145,7 +145,8 @@ impl<'a> Run<'a> {
 /// A plan's steps, in the order in which they end.
 fn schedule(snapshot: &Snapshot<'_>, steps: Vec<Step>) -> VecDeque<Pending> {
     let now = snapshot.status.now.as_second() as f64;
-    let (mut up, mut clock) = (snapshot.fleet.hosts.map(|_| now), now);
+    let mut up = snapshot.fleet.hosts.map(|_| now);
+    let mut clock = now;
     let pending = |step: Step| {
         let (done, is_active) = match step {
             Step::Wake { host, .. } => {

@@ -6,6 +6,7 @@ use plimsoll_data::cluster::costs::HOURS_A_YEAR;
 use plimsoll_model::contention::Placements;
 
 use crate::policy::millicores;
+use crate::settings::SPECK;
 use crate::{
     Fleet, GuestId, HostId, Location, PerGuest, PerHost, Plan, PowerState, Reason, Rule, Settings, Snapshot, Status,
     Step,
@@ -220,8 +221,8 @@ impl Score {
             self.unmet.push(0.0);
             return fleet.hosts.map(|_| false);
         }
-        let (sums, demand) =
-            (host_loads(status, &sample.loads), sample.loads.iter().copied().map(i64::from).sum::<i64>());
+        let sums = host_loads(status, &sample.loads);
+        let demand = sample.loads.iter().copied().map(i64::from).sum::<i64>();
         let excess: PerHost<i64> =
             fleet.hosts.entries().map(|(id, host)| (sums[id] - i64::from(millicores(host.cores))).max(0)).collect();
         for (id, host) in fleet.hosts.entries() {
@@ -250,7 +251,7 @@ impl Score {
         for (guest, gib) in status.guests.iter().zip(used.iter()) {
             guest.location.host().into_iter().for_each(|host| free[host] -= gib);
         }
-        *self.samples_short_of_memory.get_or_insert(0) += free.iter().filter(|&&gib| gib < -1e-6).count() as u64;
+        *self.samples_short_of_memory.get_or_insert(0) += free.iter().filter(|&&gib| gib < -SPECK).count() as u64;
     }
 
     fn add_ready(&mut self, fleet: &Fleet, status: &Status, Sample { loads, ready, .. }: &Sample<'_>) {

@@ -25,7 +25,8 @@ impl Search<'_> {
 
     /// See [`Proxmox`]. It obeys the rules, but does not ask whether a target has the CPU.
     pub(super) fn lower_variation(&mut self, Proxmox { threshold, margin }: Proxmox) {
-        let (hosts, load) = (self.serving(), |[cpu, memory]: [f32; 2]| f64::from(cpu.min(1.0) + memory) / 2.0);
+        let hosts = self.serving();
+        let load = |[cpu, memory]: [f32; 2]| f64::from(cpu.min(1.0) + memory) / 2.0;
         let count = hosts.len() as f64;
         let imbalance =
             |[sum, squares]: [f64; 2]| ((count * squares / (sum * sum) - 1.0).max(0.0) / (count - 1.0)).sqrt();

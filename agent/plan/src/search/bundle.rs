@@ -29,7 +29,8 @@ pub(super) struct Bundle {
 
 /// Every guest that is not absent, in exactly one bundle.
 pub(super) fn bundles(placement: &Placement<'_>, objective: &Objective<'_>) -> Table<BundleId, Bundle> {
-    let (fleet, status) = (placement.fleet, placement.snapshot.status);
+    let fleet = placement.fleet;
+    let status = placement.snapshot.status;
     let exists = |guest: &GuestId| status.guests[*guest].location != Location::Absent;
     let first_of_group = |guest: GuestId| {
         let members = fleet.guests[guest].together.map_or(&[][..], |group| &fleet.together[group]);

@@ -6,6 +6,9 @@ use super::{Budget, Search};
 use crate::policy::Order;
 use crate::{GuestId, HostId, PowerState, Reason, Violation};
 
+/// Small enough that load only decides between guests of equal memory.
+const TIE_BREAK: f64 = 1e-12;
+
 impl Search<'_> {
     pub(super) fn expand_or_merge(&mut self, order: Order, merges_all: bool) {
         let mark = self.draft.mark();
@@ -52,7 +55,8 @@ impl Search<'_> {
     }
 
     fn in_order(&self, bundles: Vec<BundleId>, order: Order) -> Vec<BundleId> {
-        let (snapshot, outlook) = (self.snapshot, self.snapshot.outlook);
+        let snapshot = self.snapshot;
+        let outlook = self.snapshot.outlook;
         let block =
             if snapshot.settings.policy.needs_models() { outlook.layout.rounded } else { outlook.layout.present };
         let expected = |guest: GuestId| {
@@ -64,7 +68,7 @@ impl Search<'_> {
             Order::Smallest => expected(guest),
             Order::MostActive => -f64::from(outlook.active[guest]),
             Order::LeastActive => f64::from(outlook.active[guest]),
-            Order::LeastMemory => snapshot.fleet.guests[guest].memory_gib - expected(guest) * 1e-12,
+            Order::LeastMemory => snapshot.fleet.guests[guest].memory_gib - expected(guest) * TIE_BREAK,
         };
         let mut ranked: Vec<(f64, BundleId)> =
             bundles.into_iter().map(|bundle| (self.draft.guests(bundle).iter().map(rank).sum(), bundle)).collect();

@@ -52,7 +52,9 @@ impl Search<'_> {
 
     /// Whether a host is above the limit, beyond doubt from sampling.
     pub(super) fn is_overloaded(&mut self, host: HostId) -> bool {
-        let (score, limit, share) = (self.draft.scores[host], self.draft.scorer.limit, self.draft.scorer.sampled_share);
+        let score = self.draft.scores[host];
+        let limit = self.draft.scorer.limit;
+        let share = self.draft.scorer.sampled_share;
         let is_plain =
             self.snapshot.doubts[host].is_some() || score.level <= limit || score.level - score.sampled_level > limit;
         if is_plain || !self.samples() {
@@ -83,7 +85,8 @@ impl Search<'_> {
         }
         let mut surprise = 0.0;
         for (host, (guests, gained)) in earlier {
-            let (was_empty, after) = (guests.is_empty(), self.draft.scores[host]);
+            let was_empty = guests.is_empty();
+            let after = self.draft.scores[host];
             let fresh_before = self.second_look(host, guests, before[host]);
             let fresh_after = self.second_look(host, self.draft.placement.guests[host].clone(), after);
             if gained && !self.draft.has_room(fresh_before, fresh_after, was_empty) {

@@ -14,6 +14,8 @@ use crate::{
     Table, Violation,
 };
 
+/// A guest hardly adds to a level if this many like it fit between the entry level and the limit.
+const HARDLY: f32 = 10.0;
 /// A host sleeps only if the others could take over at this much more than the present load, so that it is not
 /// woken again at once.
 const SPARE_MARGIN: f64 = 1.15;
@@ -68,8 +70,11 @@ pub(super) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     pub(super) fn new(snapshot: &'a Snapshot<'a>, objective: &Objective<'_>) -> Self {
-        let (outlook, scorer, placement) = (snapshot.outlook, &snapshot.scorer, Placement::new(snapshot));
-        let (bundles, mut bundle_of) = (bundles(&placement, objective), outlook.loads.map(|_| None));
+        let outlook = snapshot.outlook;
+        let scorer = &snapshot.scorer;
+        let placement = Placement::new(snapshot);
+        let bundles = bundles(&placement, objective);
+        let mut bundle_of = outlook.loads.map(|_| None);
         for (id, bundle) in bundles.entries() {
             bundle.guests.iter().for_each(|&guest| bundle_of[guest] = Some(id));
         }
@@ -236,7 +241,9 @@ impl<'a> Draft<'a> {
 
     /// A host's score with a bundle added, if the rules and the policy's limit let it in.
     pub(super) fn entry(&self, host: HostId, bundle: BundleId) -> Result<HostScore, Refusal> {
-        let (guests, residents, before) = (self.guests(bundle), &self.placement.guests[host], self.scores[host]);
+        let guests = self.guests(bundle);
+        let residents = &self.placement.guests[host];
+        let before = self.scores[host];
         self.placement.admits(host, guests)?;
         let agents = self.snapshot.status.hosts[host].risk.filter(|_| self.snapshot.settings.policy.states_risk());
         require(
@@ -259,7 +266,7 @@ impl<'a> Draft<'a> {
     pub(super) fn has_room(&self, before: HostScore, after: HostScore, was_empty: bool) -> bool {
         let (limit, entry) = (self.scorer.limit, self.scorer.entry);
         after.level <= entry
-            || after.level <= limit && (was_empty || after.level - before.level <= (limit - entry) / 10.0)
+            || after.level <= limit && (was_empty || after.level - before.level <= (limit - entry) / HARDLY)
     }
 
     pub(super) fn mark(&self) -> Mark {
@@ -316,7 +323,8 @@ impl<'a> Draft<'a> {
 
     /// Takes back everything since `mark`, and returns it, oldest first.
     pub(super) fn rewind(&mut self, mark: Mark) -> Vec<Entry> {
-        let (undone, mut touched) = (self.journal.split_off(mark.0), BTreeSet::new());
+        let undone = self.journal.split_off(mark.0);
+        let mut touched = BTreeSet::new();
         for &entry in undone.iter().rev() {
             match entry {
                 Entry::Switch { host, from, .. } => self.placement.power[host] = from,
@@ -363,8 +371,8 @@ impl<'a> Draft<'a> {
     pub(super) fn closed(&self) -> Vec<HostId> {
         let mut hosts: Vec<HostId> = self.scores.ids().filter(|&host| self.placement.may_wake(host)).collect();
         hosts.sort_by_key(|&id| {
-            let (host, is_asleep) =
-                (&self.snapshot.fleet.hosts[id], self.snapshot.status.hosts[id].power == PowerState::Asleep);
+            let host = &self.snapshot.fleet.hosts[id];
+            let is_asleep = self.snapshot.status.hosts[id].power == PowerState::Asleep;
             (is_asleep, (host.watts.idle / host.cores).to_bits(), host.boot_minutes.to_bits())
         });
         hosts

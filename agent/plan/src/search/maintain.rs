@@ -33,7 +33,8 @@ impl Search<'_> {
             let home = self.draft.guests(bundle).iter().find_map(|&guest| status.guests[guest].home)?;
             (self.draft.host_of(bundle)? != home).then_some((bundle, home))
         };
-        let (mut away, mut left) = (Vec::from_iter(self.draft.bundles.ids().filter_map(errand)), Vec::new());
+        let mut away = Vec::from_iter(self.draft.bundles.ids().filter_map(errand));
+        let mut left = Vec::new();
         let _: Result<bool, ()> = self.attempt_in_parts(Budget::Asked, |search| {
             loop {
                 left.clear();

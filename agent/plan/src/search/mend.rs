@@ -34,7 +34,8 @@ impl Search<'_> {
             self.draft.bundles.ids().filter_map(|bundle| Some((fault(self, bundle)?, bundle))).collect();
         // The cheapest first. A host with too much comes last, as the other moves may mend it.
         let rank = |&(refusal, bundle): &(Refusal, BundleId)| {
-            let (draft, price) = (&self.draft, self.draft.bundles[bundle].price);
+            let draft = &self.draft;
+            let price = self.draft.bundles[bundle].price;
             let need = draft.placement.need(draft.guests(bundle));
             let (frees, missing) = match (refusal, draft.host_of(bundle)) {
                 (Refusal::Memory(Memory::Short(missing)), Some(host)) => {
@@ -74,7 +75,8 @@ impl Search<'_> {
     }
 
     fn gather(&mut self, pieces: &[BundleId], host: HostId) -> Result<(), Refusal> {
-        let (draft, reason) = (&mut self.draft, Reason::Rule(Rule::Affinity));
+        let draft = &mut self.draft;
+        let reason = Reason::Rule(Rule::Affinity);
         if draft.placement.may_wake(host) {
             draft.switch(host, PowerState::On, reason);
         }

@@ -36,7 +36,8 @@ pub fn plan(snapshot: &Snapshot<'_>) -> Plan {
 }
 
 fn plan_cluster(snapshot: &Snapshot<'_>) -> Plan {
-    let (mut search, algorithm) = (Search::new(snapshot), snapshot.settings.policy.algorithm());
+    let mut search = Search::new(snapshot);
+    let algorithm = snapshot.settings.policy.algorithm();
     let may_move = algorithm != Algorithm::PlaceOnly;
     if snapshot.status.goal == Goal::Maintain {
         search.empty_hosts_in_maintenance();
@@ -109,7 +110,8 @@ struct Search<'a> {
 
 impl<'a> Search<'a> {
     fn new(snapshot: &'a Snapshot<'a>) -> Self {
-        let (hosts, objective) = (&snapshot.fleet.hosts, Objective::new(snapshot));
+        let hosts = &snapshot.fleet.hosts;
+        let objective = Objective::new(snapshot);
         Self {
             snapshot,
             draft: Draft::new(snapshot, &objective),
@@ -144,7 +146,8 @@ impl<'a> Search<'a> {
         budget: Budget,
         change: impl FnOnce(&mut Self) -> Result<(), E>,
     ) -> Result<bool, E> {
-        let (mark, usual) = (self.draft.mark(), std::mem::replace(&mut self.draft.budget, usize::MAX));
+        let mark = self.draft.mark();
+        let usual = std::mem::replace(&mut self.draft.budget, usize::MAX);
         let outcome = self.attempt(change);
         self.draft.budget = usual;
         outcome.map(|()| self.cut_to(budget, mark))

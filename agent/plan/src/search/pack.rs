@@ -38,7 +38,8 @@ impl Search<'_> {
         self.draft.packing = true;
         let worthwhile = self.worthwhile();
         for (rank, &retirement) in worthwhile.iter().enumerate() {
-            let (next, moves) = (self.next_in_line(&worthwhile[rank..]), self.draft.moves);
+            let next = self.next_in_line(&worthwhile[rank..]);
+            let moves = self.draft.moves;
             let is_whole = self.retire_gently(Retirement { may_make_room: rank < ROOM_TRIES, ..retirement }, &next);
             if is_whole == Some(false) || self.is_gentle() && self.draft.moves > moves {
                 let pause = if is_whole == Some(true) { Pace::Pause } else { Pace::MoveBudget };
@@ -99,14 +100,15 @@ impl Search<'_> {
 
     /// The hosts that it would pay to empty: one that is under way first, then the most rewarding.
     fn worthwhile(&mut self) -> Vec<Retirement> {
-        let (budget, closed) = (std::mem::replace(&mut self.draft.budget, usize::MAX), self.draft.closed());
+        let budget = std::mem::replace(&mut self.draft.budget, usize::MAX);
+        let closed = self.draft.closed();
         let mut worthwhile = Vec::new();
         for host in self.serving() {
             let is_frugal = |&other: &HostId| self.objective.hourly[other] < FRUGAL * self.objective.hourly[host];
             let successor = closed.iter().copied().find(is_frugal);
             let mut gain_with = |successor| {
-                let (mark, retirement) =
-                    (self.draft.mark(), Retirement { host, successor, is_asked: false, may_make_room: false });
+                let mark = self.draft.mark();
+                let retirement = Retirement { host, successor, is_asked: false, may_make_room: false };
                 let gain = self.evacuate(retirement).map(|evacuation| self.objective.gain(&evacuation));
                 self.draft.rewind(mark);
                 gain.map(|gain| worthwhile.push((gain, retirement)))
@@ -132,7 +134,8 @@ impl Search<'_> {
     /// Retires a host within the move budget, if possible without filling those that are `next`. Returns whether this
     /// plan finishes that; none if it cannot be done.
     fn retire_gently(&mut self, retirement: Retirement, next: &[HostId]) -> Option<bool> {
-        let (host, moves) = (retirement.host, self.draft.moves);
+        let host = retirement.host;
+        let moves = self.draft.moves;
         let outcome =
             self.attempt_in_parts(if self.draft.placing { Budget::Asked } else { Budget::Window }, |search| {
                 let mut spared = next;
@@ -153,7 +156,9 @@ impl Search<'_> {
 
     /// Empties a host and closes it, if the rest then keep N+1 and a second look confirms the gain.
     fn retire(&mut self, retirement: Retirement) -> Result<(), Violation> {
-        let (host, mark, before) = (retirement.host, self.draft.mark(), self.draft.scores.clone());
+        let host = retirement.host;
+        let mark = self.draft.mark();
+        let before = self.draft.scores.clone();
         let mut evacuation = self.evacuate(retirement)?;
         let verdict = self.draft.may_close(host);
         self.draft.switch(host, PowerState::Asleep, Reason::Consolidation);
@@ -175,7 +180,8 @@ impl Search<'_> {
 
     /// What can be said against emptying a host without trying it.
     pub(super) fn may_empty(&self, host: HostId) -> Result<Vec<BundleId>, Violation> {
-        let (draft, placement) = (&self.draft, &self.draft.placement);
+        let draft = &self.draft;
+        let placement = &self.draft.placement;
         placement.may_rest(host).map_err(stays_on(host))?;
         let others = || placement.serving().filter(|&other| other != host);
         let free: Resources = others().map(|other| placement.free(other).zip(Resources::default(), i64::max)).sum();
@@ -232,7 +238,8 @@ impl Search<'_> {
     /// Whether emptying a host may count on the longest span. Where load comes and goes, the host that gathers the idle
     /// guests may not: one with a few busy guests will give the same saving for fewer moves, once they calm down.
     fn may_last(&self, host: HostId) -> bool {
-        let (draft, placement) = (&self.draft, &self.draft.placement);
+        let draft = &self.draft;
+        let placement = &self.draft.placement;
         let guests: usize = placement.serving().map(|host| placement.guests[host].len()).sum();
         let is_crowded = placement.guests[host].len() * placement.serving().count() > CROWD * guests;
         !is_crowded || draft.placing || placement.serving().all(|host| draft.scores[host].unrelieved[0] == 0.0)

@@ -18,7 +18,8 @@ impl Search<'_> {
             return;
         }
         let is_priced = matches!(self.snapshot.settings.policy.algorithm(), Algorithm::Priced | Algorithm::PlaceOnly);
-        let (mark, mut refused) = (self.draft.mark(), Vec::new());
+        let mark = self.draft.mark();
+        let mut refused = Vec::new();
         self.draft.placing = true;
         for bundle in if is_priced { self.draft.by_size(new.clone()) } else { new.clone() } {
             refused.extend(self.place(bundle, is_priced).err().map(|violation| (bundle, violation)));
@@ -72,7 +73,8 @@ impl Search<'_> {
 
     /// A guest has to run somewhere: the host where the rules allow it and it does the least harm, limit or no limit.
     fn least_bad(&self, bundle: BundleId) -> Option<HostId> {
-        let (draft, guests) = (&self.draft, self.draft.guests(bundle));
+        let draft = &self.draft;
+        let guests = self.draft.guests(bundle);
         let harm = |host: HostId| {
             let guessed = draft.guessed(&draft.placement.guests[host]) + draft.guessed(guests);
             self.change(host, guests.len() as isize, draft.score_with(host, bundle, guessed))

@@ -11,7 +11,8 @@ impl Search<'_> {
         if let Algorithm::Balance(_) = self.snapshot.settings.policy.algorithm() {
             return;
         }
-        let (mut empty, hourly) = (self.serving(), &self.objective.hourly);
+        let mut empty = self.serving();
+        let hourly = &self.objective.hourly;
         empty.retain(|&host| self.draft.placement.guests[host].is_empty());
         empty.sort_by(|&a, &b| hourly[b].total_cmp(&hourly[a]).then(b.cmp(&a)));
         for host in empty {
@@ -57,7 +58,8 @@ impl Search<'_> {
                 self.snapshot.status.voters.iter().any(|voter| voter.host == Some(host) && voter.votes > 0)
             }
             Refusal::Spare(Spare::Room { .. }) if self.draft.placement.could_suffice(host, self.draft.load).is_ok() => {
-                let (mark, before) = (self.draft.mark(), self.shortfall().0);
+                let mark = self.draft.mark();
+                let before = self.shortfall().0;
                 self.draft.switch(host, PowerState::On, Reason::Rule(Rule::Spare));
                 let after = self.shortfall().0;
                 self.draft.rewind(mark);

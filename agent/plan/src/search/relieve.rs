@@ -48,7 +48,8 @@ impl Search<'_> {
     /// chosen afresh after each wake: with too few hosts, a hundred idle guests may have stood in for one busy one.
     fn relieve_and_wake(&mut self) {
         let at_stake: f32 = self.draft.placement.running().map(|host| self.draft.scores[host].cost()).sum();
-        let (mut mark, mut woken) = (self.draft.mark(), Vec::new());
+        let mut mark = self.draft.mark();
+        let mut woken = Vec::new();
         let mut best = self.relieve_all();
         let mut moves = self.draft.rewind(mark);
         loop {
@@ -145,7 +146,8 @@ impl Search<'_> {
 
     /// Makes a move if, on fresh paths, its target has room and it costs less than `most`. Returns that cost.
     fn try_move(&mut self, candidate: Candidate, reason: Reason, most: f32) -> Option<f32> {
-        let (mark, before) = (self.draft.mark(), self.draft.scores.clone());
+        let mark = self.draft.mark();
+        let before = self.draft.scores.clone();
         self.draft.shift(candidate.bundle, candidate.to, reason);
         let cost = self
             .confirm(mark, &before)
@@ -161,7 +163,8 @@ impl Search<'_> {
     /// The best move from a host. Unless it is `urgent`, only one that pays.
     fn best_move(&self, host: HostId, urgent: bool, refused: &[BundleId]) -> Option<Candidate> {
         let draft = &self.draft;
-        let (now, limit) = (draft.scores[host], draft.scorer.limit);
+        let now = draft.scores[host];
+        let limit = draft.scorer.limit;
         let mut leavers: Vec<(f32, f32, BundleId)> = Vec::new();
         for bundle in draft.bundles_on(host) {
             let price = self.price(bundle);

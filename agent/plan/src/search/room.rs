@@ -29,8 +29,10 @@ impl Search<'_> {
 
     /// Clears a host for a bundle that no host has room for. Returns that host, and the price of the moves.
     pub(super) fn make_room_for(&mut self, bundle: BundleId) -> Option<(Target, f32)> {
-        let (placement, guests) = (&self.draft.placement, self.draft.guests(bundle));
-        let (need, moves) = (placement.need(guests), self.draft.moves_of(bundle));
+        let placement = &self.draft.placement;
+        let guests = self.draft.guests(bundle);
+        let need = placement.need(guests);
+        let moves = self.draft.moves_of(bundle);
         let is_only_full =
             |&host: &HostId| self.may_make_room() && placement.admits(host, guests).is_err_and(lacks_room);
         let mut hosts: Vec<HostId> = self.candidates(bundle).filter(is_only_full).collect();
@@ -74,7 +76,8 @@ impl Search<'_> {
 
     /// The MiB of guests that failures would strand, over every failure, and the largest such guests.
     pub(super) fn shortfall(&self) -> (i64, Option<Stranded>) {
-        let (placement, hosts) = (&self.draft.placement, self.serving());
+        let placement = &self.draft.placement;
+        let hosts = self.serving();
         let all: Vec<Stranded> = stranded(placement, &hosts).collect();
         let size = |stranded: &Stranded| placement.need(&stranded.guests).peak.max(1);
         (all.iter().map(size).sum(), all.into_iter().max_by_key(size))

@@ -7,6 +7,10 @@ use crate::constraint::{Constraint, LeastHosts, Pace, Spare, require};
 use crate::snapshot::UNLIMITED;
 use crate::{GuestId, HostId, Reason, Rule};
 
+/// A move that closes less of a host than this is not worth making.
+const LEAST_CLOSED: f32 = 0.01;
+/// Evening out memory may add this share of a move's price to its target's cost.
+const EVENING_COST: f32 = 0.25;
 /// A host that was woken for a peak gets this long to fall asleep again, before it is given a share.
 const SETTLING_MINUTES: f64 = 6.0 * 60.0;
 /// A spare with less than this much of the average share is as good as empty.
@@ -45,7 +49,9 @@ impl Search<'_> {
         if !self.may_choose || self.draft.may_shift(bundle).is_err() || self.draft.entry(to, bundle).is_err() {
             return false;
         }
-        let (mark, before, had_spares) = (self.draft.mark(), self.draft.scores.clone(), self.has_spares());
+        let mark = self.draft.mark();
+        let before = self.draft.scores.clone();
+        let had_spares = self.has_spares();
         let moved = self.attempt(|search| {
             search.draft.shift(bundle, to, reason);
             let is_sound =
@@ -76,7 +82,8 @@ impl Search<'_> {
         let hosts = self.serving();
         let mean = hosts.iter().map(|&host| self.share(host)).sum::<f32>() / hosts.len() as f32;
         let is_idle_spare = |&host: &HostId| {
-            let (placement, status) = (&self.draft.placement, self.snapshot.status);
+            let placement = &self.draft.placement;
+            let status = self.snapshot.status;
             let others: Vec<HostId> = hosts.iter().copied().filter(|&other| other != host).collect();
             self.share(host) < NEARLY_EMPTY * mean
                 && !status.is_within(status.hosts[host].woken, SETTLING_MINUTES)
@@ -102,7 +109,8 @@ impl Search<'_> {
     /// Evens out memory once two hosts are far apart. Only a host that packing would never empty is given guests, and
     /// only while relief would find nothing to take back.
     pub(super) fn even_out_memory(&mut self) {
-        let (hosts, status) = (self.serving(), self.snapshot.status);
+        let hosts = self.serving();
+        let status = self.snapshot.status;
         let stays_on = |&host: &HostId| {
             let has_duty = status.hosts[host].duty.as_ref().is_some_and(|duty| duty.is_lasting());
             (has_duty || self.snapshot.fleet.hosts[host].always_on) && !status.is_being_emptied(host)
@@ -125,10 +133,12 @@ impl Search<'_> {
                 takers.iter().copied().filter(|&host| is_apart(most - memory(host))).collect();
             emptier.sort_by_key(|&host| memory(host).to_bits());
             let is_evened = emptier.into_iter().any(|to| {
-                let (before, price) = (self.draft.scores[to].cost(), self.snapshot.settings.prices.moving);
+                let before = self.draft.scores[to].cost();
+                let price = self.snapshot.settings.prices.moving;
                 let moved = self.attempt(|search| {
                     require(
-                        search.even_out(from, to, Some(1)) && search.draft.scores[to].cost() - before < price / 4.0,
+                        search.even_out(from, to, Some(1))
+                            && search.draft.scores[to].cost() - before < price * EVENING_COST,
                         (),
                     )
                 });
@@ -150,8 +160,7 @@ impl Search<'_> {
         };
         let mut gaps: Vec<(f32, BundleId)> =
             self.draft.bundles_on(from).into_iter().map(|bundle| (gap_after(bundle), bundle)).collect();
-        // A move that closes less than a hundredth of a host is not worth making.
-        gaps.retain(|&(gap, _)| gap < level(source) - level(target) - 0.01);
+        gaps.retain(|&(gap, _)| gap < level(source) - level(target) - LEAST_CLOSED);
         gaps.sort_by(|a, b| a.0.total_cmp(&b.0));
         gaps.into_iter().any(|(_, bundle)| self.choose(bundle, to, Reason::Sharing))
     }

@@ -48,8 +48,10 @@ impl Search<'_> {
 
     /// The serving host that the policy would put a bundle on. If there is none, the refusal of the nearest miss.
     pub(super) fn target(&self, bundle: BundleId) -> Result<Target, Violation> {
-        let (draft, algorithm) = (&self.draft, self.snapshot.settings.policy.algorithm());
-        let (mut best, mut nearest_miss) = (None::<(Rank, Target)>, Refusal::from(State::NoOtherHost));
+        let draft = &self.draft;
+        let algorithm = self.snapshot.settings.policy.algorithm();
+        let mut best = None::<(Rank, Target)>;
+        let mut nearest_miss = Refusal::from(State::NoOtherHost);
         let mut hosts = Vec::with_capacity(draft.scores.len());
         let best_rank = self.best_rank(algorithm, bundle);
         self.candidates(bundle).for_each(|host| hosts.push((best_rank(host), host)));
@@ -88,7 +90,8 @@ impl Search<'_> {
     /// The best that a host could rank as a bundle's target, without scoring it. A host that scores lower with a guest
     /// than without, as one may whose bursts the guest evens out, gets no credit for that.
     fn best_rank(&self, algorithm: Algorithm, bundle: BundleId) -> impl Fn(HostId) -> Rank {
-        let (gained, specs) = (self.draft.guests(bundle), &self.snapshot.fleet.guests);
+        let gained = self.draft.guests(bundle);
+        let specs = &self.snapshot.fleet.guests;
         let has_rivals = gained.iter().any(|&guest| !specs[guest].apart.is_empty());
         move |host| {
             let guests = self.draft.placement.guests[host].len();

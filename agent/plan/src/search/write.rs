@@ -14,7 +14,9 @@ impl Search<'_> {
 
         let wanted = self.draft.placement.power.clone();
         let journal = self.draft.rewind(Mark(0));
-        let (draft, mut steps, mut idle) = (&mut self.draft, Vec::new(), Vec::new());
+        let draft = &mut self.draft;
+        let mut steps = Vec::new();
+        let mut idle = Vec::new();
         let risks_before: PerHost<Option<f32>> = wanted.ids().map(|host| draft.risk(host)).collect();
         for &entry in &journal {
             if let Entry::Switch { host, reason, .. } = entry
@@ -111,7 +113,8 @@ impl Draft<'_> {
 
     /// A guest's predicted Ready where it is, at the present load.
     fn ready_of(&self, guest: GuestId) -> Option<f32> {
-        let (host, fleet) = (self.placement.host_of(guest)?, self.snapshot.fleet);
+        let host = self.placement.host_of(guest)?;
+        let fleet = self.snapshot.fleet;
         let cores = |guests: &[GuestId]| self.present(guests) as f32 / 1000.0;
         let curve = self.outlook.ready.curve(fleet.hosts[host].cores)?;
         curve

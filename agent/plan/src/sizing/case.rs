@@ -104,7 +104,9 @@ impl Case {
     /// If there is next to no history.
     pub fn new(trace: Trace, sources: Sources<'_>) -> Result<Self, SizingError> {
         let evidence = Arc::new(Evidence::new(without_hidden_memory(trace, sources.survey()), sources.cluster));
-        let (file, trace, grid) = (sources.cluster, evidence.trace(), evidence.trace().grid());
+        let file = sources.cluster;
+        let trace = evidence.trace();
+        let grid = evidence.trace().grid();
         if grid.len() < LEAST_SAMPLES {
             return Err(SizingError::TooShort(grid.len()));
         }
@@ -137,7 +139,8 @@ impl Case {
         };
         let counted: HashSet<usize> = exists.ids().filter(|&it| exists[it]).filter_map(|it| positions[it.0]).collect();
         let gone = trace.vms().iter().enumerate().filter(|(at, vm)| !counted.contains(at) && vm.lifetime().is_some());
-        let (outlook, settings) = (Outlook::unasked(&picture.fleet), Settings::under(Static));
+        let outlook = Outlook::unasked(&picture.fleet);
+        let settings = Settings::under(Static);
         let mut case = Self {
             cluster: picture.cluster.clone(),
             status: picture.status.clone(),
@@ -179,7 +182,8 @@ impl Case {
     pub fn clusters(&self) -> Vec<Self> {
         let fleet = Fleet::new(&self.cluster);
         let part = |(at, name): (usize, &String)| {
-            let (mut case, fleet) = (self.clone(), Fleet { scope: Some(at), ..fleet.clone() });
+            let mut case = self.clone();
+            let fleet = Fleet { scope: Some(at), ..fleet.clone() };
             case.status.voters = self.status.within(&fleet).voters;
             case.retain(&fleet.guests.map(|guest| guest.cluster == Some(at)));
             (case.cluster, case.status) =
@@ -254,6 +258,16 @@ impl Case {
         self.doubts.iter().any(|doubt| matches!(doubt, Doubt::History(evidence::Doubt::Coarse { .. })))
     }
 
+    /// The most cores that its VMs were recorded to want at once, with no room for what the history may hide.
+    pub fn highest_on_record(&self) -> f64 {
+        let trace = self.evidence.trace();
+        let mut total = vec![0.0; trace.grid().len()];
+        for position in self.histories.iter().filter_map(|vm| trace.position(&vm.id)) {
+            total.iter_mut().zip(&trace.vms()[position].usage).for_each(|(total, cores)| *total += cores.max(0.0));
+        }
+        total.into_iter().fold(0.0, f32::max).into()
+    }
+
     /// The VMs that exist, as against the copies that a what-if adds.
     pub fn real_vms(&self) -> usize {
         self.cluster.vms.len() - self.originals.len()
@@ -300,7 +314,8 @@ fn revive<'t>(
     has_run_lately: impl Fn(GuestId) -> bool,
 ) {
     for (guest, spec) in status.guests.ids().zip(&mut cluster.vms) {
-        let (listed, history) = (file.vms.get(guest.0), history(guest));
+        let listed = file.vms.get(guest.0);
+        let history = history(guest);
         let known = listed.cloned().or(history.map(VmSpec::from)).expect("a guest is in one of the files");
         (spec.id, spec.vcpus) = (known.id, known.vcpus);
         let host = file.hosts.iter().position(|host| Some(&host.name) == spec.host.as_ref());

@@ -308,7 +308,8 @@ impl<'a> Pilot<'a> {
         let cut = (indices.end < self.trace.grid().len()).then(|| self.trace.slice(0..indices.end));
         let trace = cut.as_ref().unwrap_or(&self.trace);
         let replay = Replay::new(trace, &cluster, indices.start - 1, self.settings.horizon_minutes);
-        let (mut replay, mut models) = (replay.map_err(|error| failed(&error))?, self.models.clone());
+        let mut replay = replay.map_err(|error| failed(&error))?;
+        let mut models = self.models.clone();
         replay.bind(&self.case.on_hosts(cluster.hosts.clone()).1);
         let stage = format!("replaying the pilot on {} hosts", cluster.hosts.len());
         let scores = replay.run(std::slice::from_ref(self.settings), |_| {

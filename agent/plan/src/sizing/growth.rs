@@ -7,7 +7,10 @@ use serde::Serialize;
 use super::loads::sum;
 use super::shelf::Shelf;
 use super::{Case, Cause, Sizing};
+use crate::settings::SPECK;
 
+/// A rise below this share of the mean is rounding.
+const LEAST_RISE: f64 = 1e-5;
 /// Fewer weeks cannot tell growth from a busy week.
 const LEAST_WEEKS: usize = 4;
 /// A line is drawn at most this many times as far ahead as the history is long.
@@ -107,7 +110,8 @@ fn held(usage: &[f32]) -> impl Iterator<Item = f32> {
 
 /// The slope of the least-squares line, or 0 unless it is a rise by Student's t at about 95 %.
 fn clear_rise(values: &[f64]) -> f64 {
-    let (count, mean) = (values.len() as f64, values.iter().sum::<f64>() / values.len() as f64);
+    let count = values.len() as f64;
+    let mean = values.iter().sum::<f64>() / values.len() as f64;
     let points = || values.iter().enumerate().map(|(x, y)| (x as f64 - (count - 1.0) / 2.0, y - mean));
     let spread: f64 = points().map(|(x, _)| x * x).sum();
     let slope = points().map(|(x, y)| x * y).sum::<f64>() / spread;
@@ -115,7 +119,7 @@ fn clear_rise(values: &[f64]) -> f64 {
     let error = (points().map(|(x, y)| (y - slope * x).powi(2)).sum::<f64>() / freedom / spread).sqrt();
     // Within 0.12 of the two-sided quantile, from 2 degrees of freedom on.
     let critical = 1.96 + 2.4 / freedom + 4.6 / (freedom * freedom);
-    if slope > critical * error + 1e-5 * mean { slope } else { 0.0 }
+    if slope > critical * error + LEAST_RISE * mean { slope } else { 0.0 }
 }
 
 /// Until when an answer with this room holds: for as long as its history lasted, or until the hosts are full.
@@ -137,8 +141,10 @@ impl Room {
 
     /// On the first `hosts` of the shelf, which are at least those of the answer.
     pub(super) fn new(case: &Case, sizing: &Sizing, shelf: &Shelf<'_>, hosts: usize) -> Self {
-        let (floor, answer) = (&sizing.floor, sizing.answer());
-        let (needed, offered) = (shelf.capacity(answer.hosts), shelf.capacity(hosts));
+        let floor = &sizing.floor;
+        let answer = sizing.answer();
+        let needed = shelf.capacity(answer.hosts);
+        let offered = shelf.capacity(hosts);
         // Where the answer took more hosts than the sums do, they are taken to be as full as hosts can get.
         let cores = match answer.cause {
             Cause::Unmet(_) => offered.cores / needed.cores * floor.peak,
@@ -148,8 +154,10 @@ impl Room {
             Cause::Rule(_) if floor.memory > Some(floor.cpu) => offered.memory / needed.memory * floor.allocated,
             _ => offered.memory,
         };
-        let (free_cores, free_memory) = ((cores - floor.peak).max(0.0), (memory - floor.allocated).max(0.0));
-        let (by_cpu, by_memory) = (free_cores / floor.peak, free_memory / floor.allocated);
+        let free_cores = (cores - floor.peak).max(0.0);
+        let free_memory = (memory - floor.allocated).max(0.0);
+        let by_cpu = free_cores / floor.peak;
+        let by_memory = free_memory / floor.allocated;
         let limit = if by_memory < by_cpu { Resource::Memory } else { Resource::Cpu };
         let more = by_cpu.min(by_memory) * case.cluster.vms.len() as f64;
         let trend = case.parts[0].rates.map_or(Trend::TooShort, |rates| {
@@ -161,7 +169,7 @@ impl Room {
                 Some(days) => Trend::Full(after(case, days)),
             }
         });
-        Self { hosts, more_vms: more.is_finite().then_some((more + 1e-6) as usize), limit, trend }
+        Self { hosts, more_vms: more.is_finite().then_some((more + SPECK) as usize), limit, trend }
     }
 }
 

@@ -32,7 +32,8 @@ pub enum Tie {
 
 /// Those of today's hosts in `order` that cannot go. Where any of several would do, the first are taken.
 pub(super) fn held(case: &Case, today: &Stage, order: &[HostId]) -> BTreeMap<HostId, Tie> {
-    let (snapshot, mut held) = (today.snapshot(), BTreeMap::new());
+    let snapshot = today.snapshot();
+    let mut held = BTreeMap::new();
     let (fleet, status) = (snapshot.fleet, snapshot.status);
     // On every host, `always_on` only says that the pilot is not to switch power.
     let is_choice = order.iter().any(|&host| !fleet.hosts[host].always_on);
@@ -42,7 +43,8 @@ pub(super) fn held(case: &Case, today: &Stage, order: &[HostId]) -> BTreeMap<Hos
         held.extend(duty.map(Tie::Duty).or(always_on).map(|tie| (host, tie)));
     }
     for (guest, spec) in fleet.guests.entries().filter(|(guest, _)| case.notes[guest.0].stays) {
-        let (name, status) = (spec.name.clone(), &status.guests[guest]);
+        let name = spec.name.clone();
+        let status = &status.guests[guest];
         let tie = match status.stuck.clone() {
             Some(obstacle) => Tie::Stuck(name, obstacle),
             None if spec.pinned => Tie::Pinned(name),
@@ -61,7 +63,8 @@ pub(super) fn held(case: &Case, today: &Stage, order: &[HostId]) -> BTreeMap<Hos
     // Each of these needs so many of some hosts.
     let mut needs = BTreeMap::<(Vec<HostId>, usize), Tie>::new();
     let among = |is_one: &dyn Fn(HostId) -> bool| Vec::from_iter(order.iter().copied().filter(|&host| is_one(host)));
-    let (empty, name) = (Placement::empty(&snapshot), |host: HostId| &fleet.hosts[host].name);
+    let empty = Placement::empty(&snapshot);
+    let name = |host: HostId| &fleet.hosts[host].name;
     let in_service = among(&|host| !case.resting.contains(name(host)));
     for unit in units(fleet) {
         let tie = || Tie::Few(fleet.guests[unit[0]].name.clone());

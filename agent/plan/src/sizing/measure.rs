@@ -78,7 +78,9 @@ impl<'a> Whereabouts<'a> {
     }
 
     pub(super) fn measure(&self, loads: &Loads<'_>, indices: Range<usize>, margin: f32) -> Outcome {
-        let (mut unmet, mut demand, mut worst) = (vec![0.0; indices.len()], 0.0, None::<(usize, Episode)>);
+        let mut unmet = vec![0.0; indices.len()];
+        let mut demand = 0.0;
+        let mut worst = None::<(usize, Episode)>;
         let mut hosts = Vec::new();
         for (host, sums) in self.sums(loads, &indices, margin).into_iter().enumerate() {
             let spec = &self.cluster.hosts[host];
@@ -92,7 +94,8 @@ impl<'a> Whereabouts<'a> {
             for run in excess.split(|&excess| excess == 0.0) {
                 let total = sum(run);
                 if total > worst.as_ref().map_or(0.0, |(_, episode)| episode.total) {
-                    let (indices, name) = (start..start + run.len(), spec.name.clone());
+                    let indices = start..start + run.len();
+                    let name = spec.name.clone();
                     worst = Some((host, Episode { indices, host: name, short: highest(run), total, vms: Vec::new() }));
                 }
                 start += run.len() + 1;

@@ -68,7 +68,8 @@ impl<'a> Judge<'a> {
     }
 
     pub(super) fn placement(&self, at: &Placement<'_>) -> Result<(), Misfit> {
-        let (notes, hosts) = (&self.case.notes, Vec::<HostId>::from_iter(at.serving()));
+        let notes = &self.case.notes;
+        let hosts = Vec::<HostId>::from_iter(at.serving());
         let broken = |violation: Violation| Err(Misfit::Broken(violation.words(at.snapshot)));
         let lost = |guest: GuestId| Err(Misfit::Failover(at.fleet.guests[guest].name.clone()));
         at.broken_on_hosts().into_iter().find(|violation| !self.is_excused(at, violation)).map_or(Ok(()), broken)?;

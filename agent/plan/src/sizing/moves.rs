@@ -45,9 +45,11 @@ pub(super) fn transfers(case: &Case, goal: &Cluster) -> Vec<Transfer> {
     let spreads = both.picture.fleet.apart.iter_mut().zip(&case.parts[0].spreads);
     spreads.for_each(|(group, spread)| group.soft |= spread.is_some());
     let snapshot = both.snapshot();
-    let (fleet, mut placement) = (snapshot.fleet, Placement::new(&snapshot));
+    let fleet = snapshot.fleet;
+    let mut placement = Placement::new(&snapshot);
     let route = |vm: GuestId| {
-        let (home, to) = (placement.host_of(vm)?, fleet.host(goal.vms[vm.0].host.as_deref()?)?);
+        let home = placement.host_of(vm)?;
+        let to = fleet.host(goal.vms[vm.0].host.as_deref()?)?;
         (home != to).then_some(Route { vm, home, from: home, to })
     };
     let (mut stopped, mut left): (Vec<Route>, Vec<Route>) =

@@ -12,6 +12,10 @@ use super::{Case, Floor};
 use crate::constraint::{State, is_choosy, takes_over};
 use crate::{GuestId, HostId, PerGuest, PerHost, Placement, Refusal, Snapshot, Subject};
 
+/// Memory is large from this share of the smallest host's.
+const LARGE_MEMORY: f64 = 1.0 / 8.0;
+/// A gain below this share of a move's price is rounding.
+const LEAST_GAIN: f32 = 1.0 / 16.0;
 /// What it costs that a VM is not on the host that it has today, for each core of an average host. On real fleets
 /// this saves over half of the moves; five times as much saves few more, and doubles later unmet demand.
 const MOVE_PRICE: f32 = 2e-4;
@@ -173,8 +177,10 @@ struct Change {
 
 impl<'a> Board<'a> {
     fn new(puzzle: &'a Puzzle<'a>) -> Self {
-        let (hosts, host_of) = (&puzzle.snapshot.fleet.hosts, vec![None; puzzle.units.len()]);
-        let (sums, costs) = (hosts.map(|_| puzzle.nothing.clone()), hosts.map(|_| 0.0));
+        let hosts = &puzzle.snapshot.fleet.hosts;
+        let host_of = vec![None; puzzle.units.len()];
+        let sums = hosts.map(|_| puzzle.nothing.clone());
+        let costs = hosts.map(|_| 0.0);
         Self { puzzle, placement: Placement::empty(puzzle.snapshot), host_of, sums, costs }
     }
 
@@ -185,7 +191,8 @@ impl<'a> Board<'a> {
     }
 
     fn put(&mut self, unit: usize, host: Option<HostId>) {
-        let (Unit { vms, row, .. }, nothing) = (&self.puzzle.units[unit], &self.puzzle.nothing);
+        let Unit { vms, row, .. } = &self.puzzle.units[unit];
+        let nothing = &self.puzzle.nothing;
         self.placement.put_all(vms, host);
         for (host, sign) in [(std::mem::replace(&mut self.host_of[unit], host), -1.0), (host, 1.0)] {
             let Some(host) = host else { continue };
@@ -209,7 +216,8 @@ impl<'a> Board<'a> {
     }
 
     fn homeless(&self, vm: GuestId, host: HostId, refusal: Refusal) -> Misfit {
-        let (snapshot, why) = (self.puzzle.snapshot, refusal.of(Subject::Arrival(vm, host)));
+        let snapshot = self.puzzle.snapshot;
+        let why = refusal.of(Subject::Arrival(vm, host));
         Misfit::Homeless { vm: snapshot.fleet.guests[vm].name.clone(), why: why.cause(snapshot) }
     }
 
@@ -240,8 +248,8 @@ impl<'a> Board<'a> {
         let Puzzle { stage, snapshot, units, nothing, .. } = self.puzzle;
         let hosts = || snapshot.fleet.hosts.ids().filter(|host| !empty.contains(host));
         // Large memory is the hardest to fit in late. The rest stay in the order of their load.
-        let large =
-            snapshot.fleet.hosts.ids().map(|host| stage.memory_offered(host)).fold(f64::INFINITY, f64::min) / 8.0;
+        let large = snapshot.fleet.hosts.ids().map(|host| stage.memory_offered(host)).fold(f64::INFINITY, f64::min)
+            * LARGE_MEMORY;
         let bulk = |unit: usize| if start == Start::Tight { units[unit].memory } else { units[unit].memory.max(large) };
         homeless.sort_by(|&a, &b| bulk(b).total_cmp(&bulk(a)));
         homeless.sort_by_key(|&unit| !units[unit].vms.iter().any(|&vm| is_choosy(&self.placement, vm)));
@@ -299,7 +307,8 @@ impl<'a> Board<'a> {
 
     /// The changes that would gain, whatever the rules say, the best first.
     fn changes(&self, unit: usize, from: HostId) -> Vec<Change> {
-        let (puzzle, row) = (self.puzzle, &self.puzzle.units[unit].row);
+        let puzzle = self.puzzle;
+        let row = &self.puzzle.units[unit].row;
         let fare = |unit, from, to| puzzle.fare(unit, to) - puzzle.fare(unit, from);
         let relief = -self.rise(from, &puzzle.nothing, row);
         let mut changes = Vec::new();
@@ -319,8 +328,7 @@ impl<'a> Board<'a> {
             let gain = -rise - fare(unit, from, host) - fare(other, host, from);
             changes.push(Change { gain, host, partner: Some(other) });
         }
-        // Less than this is rounding.
-        changes.retain(|change| change.gain > puzzle.move_price / 16.0);
+        changes.retain(|change| change.gain > puzzle.move_price * LEAST_GAIN);
         changes.sort_by(|a, b| b.gain.total_cmp(&a.gain));
         changes
     }
@@ -328,7 +336,8 @@ impl<'a> Board<'a> {
     /// Makes a change if the rules admit it.
     fn exchange(&mut self, unit: usize, from: HostId, to: HostId, partner: Option<usize>) -> bool {
         let units = &self.puzzle.units;
-        let (ours, theirs) = (&units[unit].vms, partner.map_or(&[][..], |partner| &units[partner].vms));
+        let ours = &units[unit].vms;
+        let theirs = partner.map_or(&[][..], |partner| &units[partner].vms);
         self.placement.put_all(ours, None);
         self.placement.put_all(theirs, None);
         let mut is_allowed = self.placement.admits(to, ours).is_ok();

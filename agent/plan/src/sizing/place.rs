@@ -67,7 +67,8 @@ impl<'a> View<'a> {
 
     /// The guests that have no failover once `guest` is on `host`, or why that is too high a price.
     fn with(&mut self, guest: GuestId, host: HostId, load: f64) -> Result<Unprotected, String> {
-        let (is_sound, at) = (self.is_sound(), &mut self.placement);
+        let is_sound = self.is_sound();
+        let at = &mut self.placement;
         at.put(guest, Some(host));
         // A cluster that already falls short of N+1 still has to put the guest somewhere.
         let lacking = at.suffices(None, load).err().filter(|_| is_sound);
@@ -79,7 +80,8 @@ impl<'a> View<'a> {
 
 impl<'a> Views<'a> {
     fn new(snapshot: &'a Snapshot<'a>) -> Self {
-        let (fleet, all) = (snapshot.fleet, Placement::new(snapshot));
+        let fleet = snapshot.fleet;
+        let all = Placement::new(snapshot);
         let ours = || fleet.guests.ids().filter(|&guest| fleet.includes(guest));
         let load = ours().map(|guest| f64::from(snapshot.outlook.present(guest))).sum::<f64>() / 1000.0;
         let mut running = all.clone();
@@ -88,17 +90,20 @@ impl<'a> Views<'a> {
     }
 
     fn try_host(&mut self, guest: GuestId, host: HostId, promised: Option<HostId>) -> Result<(Rank, Berth), String> {
-        let (at, snapshot) = (&mut self.all.placement, self.running.placement.snapshot);
+        let at = &mut self.all.placement;
+        let snapshot = self.running.placement.snapshot;
         let admitted = at.admits(host, &[guest]);
         at.put(guest, Some(host));
         let refusal = admitted.err().or_else(|| at.misplaced(guest));
-        let (risk, fullness) = (snapshot.risk(host, at.guests_on(host)), fullness(at, host));
+        let risk = snapshot.risk(host, at.guests_on(host));
+        let fullness = fullness(at, host);
         at.put(guest, None);
         refusal.map_or(Ok(()), |refusal| Err(refusal.of(Subject::Arrival(guest, host)).cause(snapshot)))?;
 
         let names =
             |guests: &mut dyn Iterator<Item = GuestId>| guests.map(|it| &snapshot.fleet.guests[it].name).join(", ");
-        let (before, after) = (self.running.unprotected.all(), self.running.with(guest, host, self.load)?.all());
+        let before = self.running.unprotected.all();
+        let after = self.running.with(guest, host, self.load)?.all();
         let later =
             self.all.with(guest, host, self.load).map_err(|why| format!("once the stopped guests run, {why}"))?;
         let lost = &(&after - &before) | &(&later.exempt - &self.all.unprotected.all());
@@ -107,7 +112,8 @@ impl<'a> Views<'a> {
             return Err(format!("after a failure, no host would be left to restart {lost}"));
         }
 
-        let (name, at) = (snapshot.fleet.hosts[host].name.clone(), &self.running.placement);
+        let name = snapshot.fleet.hosts[host].name.clone();
+        let at = &self.running.placement;
         let short = at.suffices(None, self.load).err().map(|why| at.of_cluster(why).words(snapshot));
         let bare = (!after.is_empty())
             .then(|| format!("after a failure, no host could restart {}", names(&mut after.iter().copied())));
@@ -123,8 +129,10 @@ impl<'a> Views<'a> {
 
 /// The larger of a host's shares of CPU and memory in use. With no history, all its guests' vCPUs count.
 fn fullness(placement: &Placement<'_>, host: HostId) -> f64 {
-    let (snapshot, guests) = (placement.snapshot, placement.guests_on(host));
-    let (outlook, need) = (snapshot.outlook, placement.need(guests));
+    let snapshot = placement.snapshot;
+    let guests = placement.guests_on(host);
+    let outlook = snapshot.outlook;
+    let need = placement.need(guests);
     let millicores = |&guest: &GuestId| f64::from(outlook.present(guest) + outlook.loads[guest].assumed);
     let cores =
         if outlook.has_scenarios() { guests.iter().map(millicores).sum::<f64>() / 1000.0 } else { need.vcpus as f64 };

@@ -13,6 +13,9 @@ use rayon::prelude::*;
 use super::Case;
 use super::loads::Loads;
 
+const HIGHEST_KNEE: f32 = 0.5;
+/// The knee is gone with one more host than this share above the least.
+const KNEELESS_SURPLUS: f32 = 0.25;
 /// Columns are summed in this many lanes, so that every instruction set gives the same bits.
 const LANES: usize = 16;
 /// A longer history gets windows of more than an hour.
@@ -35,7 +38,8 @@ pub(super) struct Profiles {
 impl Profiles {
     /// From the samples at `indices` alone.
     pub(super) fn new(case: &Case, loads: &Loads<'_>, indices: Range<usize>) -> Self {
-        let (len, day) = (indices.len(), case.grid.steps_a_day());
+        let len = indices.len();
+        let day = case.grid.steps_a_day();
         let window = (day / 24).max(len.div_ceil(MOST_WINDOWS));
         let days = day.max(len.div_ceil(MOST_WINDOWS / 16));
         let row = |vm: usize| {
@@ -84,7 +88,7 @@ impl Profiles {
 /// The share of a host's cores up to which load costs nothing. It is a half on the `least` hosts that could do, and
 /// falls as hosts are added: they are there because bursts met, and would be left empty by a fleet that looks quiet.
 pub(super) fn knee(hosts: usize, least: usize) -> f32 {
-    0.5 * (1.0 - (hosts - least) as f32 / (1.0 + least as f32 / 4.0)).max(0.0)
+    HIGHEST_KNEE * (1.0 - (hosts - least) as f32 / (1.0 + least as f32 * KNEELESS_SURPLUS)).max(0.0)
 }
 
 #[multiversion(targets("x86_64+avx2"))]

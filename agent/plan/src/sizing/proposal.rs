@@ -138,9 +138,12 @@ impl Proposal {
     /// # Errors
     /// If the pilot cannot be replayed.
     pub fn new(case: &Case, sizing: &Sizing, request: Request<'_>) -> Result<Self, SizingError> {
-        let (answer, loads, all) = (sizing.answer(), Loads::new(case), 0..case.grid.len());
+        let answer = sizing.answer();
+        let loads = Loads::new(case);
+        let all = 0..case.grid.len();
         let stage = Stage::new(case, answer.cluster.hosts.clone());
-        let (snapshot, profiles) = (stage.snapshot(), Profiles::new(case, &loads, all.clone()));
+        let snapshot = stage.snapshot();
+        let profiles = Profiles::new(case, &loads, all.clone());
         let puzzle = Puzzle::new(case, (&stage, &snapshot), &profiles, &sizing.floor);
         let measure = |hosts: &[HostId]| Whereabouts::fixed(&answer.cluster, hosts).measure(&loads, all.clone(), 0.0);
         let (placement, outcome) = if sizing.is_piloted {
@@ -154,11 +157,13 @@ impl Proposal {
         };
         let failure = failure(case, &loads, &puzzle, (&answer.cluster, &placement), &outcome);
 
-        let (mut cluster, mut placed) = (seated(&answer.cluster, &placement), Placement::empty(&snapshot));
+        let mut cluster = seated(&answer.cluster, &placement);
+        let mut placed = Placement::empty(&snapshot);
         placement.entries().for_each(|(guest, &host)| placed.put(guest, Some(host)));
 
         let host_use = |(host, &(mean, peak_cores)): (usize, &(f64, f32))| {
-            let (name, guests) = (&cluster.hosts[host].name, placed.guests_on(HostId(host)));
+            let name = &cluster.hosts[host].name;
+            let guests = placed.guests_on(HostId(host));
             HostUse {
                 name: name.clone(),
                 is_new: case.cluster.host(name).is_none(),
@@ -180,7 +185,8 @@ impl Proposal {
         let shelf = Shelf::new(case, sizing.floor.peak);
         let counts = [answer.hosts].into_iter().chain(Some(shelf.len()).filter(|&all| all > answer.hosts));
         let names = case.cluster.hosts.iter().map(|host| host.name.clone());
-        let (unprotected, name) = (placed.unprotected(), |&vm: &GuestId| snapshot.fleet.guests[vm].name.clone());
+        let unprotected = placed.unprotected();
+        let name = |&vm: &GuestId| snapshot.fleet.guests[vm].name.clone();
         // Sums see room where the hosts that matter have none.
         let room = |hosts| {
             let room = Room::new(case, sizing, &shelf, hosts);

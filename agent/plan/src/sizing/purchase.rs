@@ -114,7 +114,8 @@ impl Case {
 
     /// The model, with what today's hosts and prices add to it.
     pub(super) fn completed(&self, model: &Model) -> Result<Model, String> {
-        let (name, costs) = (&model.name, &self.cluster.costs);
+        let name = &model.name;
+        let costs = &self.cluster.costs;
         if let Some(key) = costs.by_socket().filter(|_| model.host.sockets.or(costs.sockets).is_none()) {
             return Err(format!("`costs.{key}` needs the sockets of {name}; give --buy a `sockets=`"));
         }

@@ -9,6 +9,8 @@ use plimsoll_data::evidence::{Ceiling, FLAT_OUT, Withheld};
 use super::Case;
 use super::loads::sum;
 
+/// A VM is too small if its vCPUs are flat out for this much of the time.
+const MOSTLY_PERCENT: f32 = 50.0;
 /// A VM gets this many times the most that it may have used, and [`SPARE_CORES`] more. The most and not a percentile:
 /// the 95th frees a third more vCPUs, and cuts three times as much of later demand.
 const CPU_MARGIN: f32 = 1.15;
@@ -169,7 +171,7 @@ fn resize(advice: &mut Advice, spec: &VmSpec, ceiling: Ceiling, widest: u32) {
             advice.new_memory_gib = Some(needed);
         }
     }
-    if advice.flat_out_percent >= 50.0 {
+    if advice.flat_out_percent >= MOSTLY_PERCENT {
         advice.verdict = Verdict::TooSmall;
         advice.new_vcpus = (spec.vcpus + spec.vcpus.div_ceil(2)).min(widest).max(spec.vcpus);
     } else if advice.p99 < IDLE_CORES && ceiling.cores < BUSY_CORES {

@@ -9,6 +9,7 @@ use super::Case;
 use super::held::{Tie, held};
 use super::loads::{Loads, ROUNDING, sum};
 use super::stage::Stage;
+use crate::settings::SPECK;
 use crate::{HostId, Picture};
 
 /// What the fleet needs if its VMs could be cut to fit. Each number of hosts includes the spares.
@@ -60,14 +61,15 @@ impl<'a> Shelf<'a> {
     /// cheapest, and then the fullest, which saves moves. Where a rule is about racks, the racks take turns. Hosts in
     /// maintenance come last.
     pub(super) fn new(case: &'a Case, peak: f64) -> Self {
-        let (cluster, today) = (&case.cluster, Stage::today(case));
+        let cluster = &case.cluster;
+        let today = Stage::today(case);
         let Picture { fleet, status, .. } = &today.picture;
         let allocated: f64 = fleet.guests.iter().map(|guest| guest.memory_gib).sum();
         let mut guests = fleet.hosts.map(|_| 0.0);
         status.guests.iter().filter_map(|guest| guest.location.host()).for_each(|host| guests[host] += 1.0);
         let rank = |id: HostId| {
             let host = &fleet.hosts[id];
-            let carries = (host.cores / peak.max(1e-9)).min(today.memory_offered(id) / allocated.max(1e-9));
+            let carries = (host.cores / peak.max(SPECK)).min(today.memory_offered(id) / allocated.max(SPECK));
             let price = cluster.costs.per_year(&cluster.hosts[id.0]).unwrap_or(0.0);
             let energy = cluster.costs.energy(host.watts.idle * HOURS_A_YEAR / 1e3);
             [-carries, price + energy.money.unwrap_or(0.0), energy.kwh, -guests[id]]
@@ -143,7 +145,8 @@ impl<'a> Shelf<'a> {
     /// With spares, the rest must carry the peak. Without, they may leave `limit_percent` of the demand unmet.
     pub(super) fn floor(&self, loads: &Loads<'_>, limit_percent: f64) -> Floor {
         let cluster = &self.case.cluster;
-        let (peak_at, demand) = (loads.busiest(0..loads.total.len()), sum(&loads.total));
+        let peak_at = loads.busiest(0..loads.total.len());
+        let demand = sum(&loads.total);
         let allowed = if cluster.spare_hosts == 0 { demand * limit_percent / 100.0 } else { 0.0 };
         let unmet =
             |cores: f64| loads.total.iter().map(|&total| (f64::from(total) - cores - ROUNDING).max(0.0)).sum::<f64>();
@@ -160,7 +163,7 @@ impl<'a> Shelf<'a> {
             mean: demand / loads.total.len() as f64 - self.case.notes.iter().map(|note| note.hidden).sum::<f64>(),
             allocated,
             cpu: fewest(&|offer| unmet(offer.cores) <= allowed),
-            memory: is_limit.then(|| fewest(&|offer| offer.memory >= allocated - 1e-6)),
+            memory: is_limit.then(|| fewest(&|offer| offer.memory >= allocated - SPECK)),
             held: self.held.iter().map(|(host, tie)| (cluster.hosts[host.0].name.clone(), tie.clone())).collect(),
         }
     }

@@ -49,7 +49,8 @@ impl Case {
         let before: PerHost<Option<HostId>> = hosts.iter().map(|host| find(&host.name, &self.cluster.hosts)).collect();
         let new = || before.ids().filter(|&host| before[host].is_none());
         let guest = |guest: &GuestStatus| {
-            let (mut moved, home) = (guest.clone(), guest.location.host().and_then(|host| now[host]));
+            let mut moved = guest.clone();
+            let home = guest.location.host().and_then(|host| now[host]);
             moved.location = home.map_or(Location::Unplaced, Location::On);
             moved.stuck.take_if(|_| home.is_none());
             moved.barred = guest.barred.iter().filter_map(|(host, bar)| Some((now[*host]?, bar.clone()))).collect();

@@ -122,7 +122,8 @@ impl Trials<'_> {
     }
 
     fn purchase(&mut self, case: &Case) -> Result<Purchase, SizingError> {
-        let (variants, years) = (self.variants, case.cluster.costs.years());
+        let variants = self.variants;
+        let years = case.cluster.costs.years();
         let mut offers = Vec::new();
         let mut before = None;
         for model in &variants.models {

@@ -65,7 +65,8 @@ pub(super) fn settle(Picture { cluster, status, .. }: &mut Picture, file: &Clust
 
 /// The stopped guests that are absent from a picture.
 pub(super) fn shelved(snapshot: &Snapshot<'_>, vms: &[VmSpec]) -> Vec<Shelved> {
-    let (fleet, empty) = (snapshot.fleet, Placement::empty(snapshot));
+    let fleet = snapshot.fleet;
+    let empty = Placement::empty(snapshot);
     let shelve = |(guest, status): (GuestId, &GuestStatus)| {
         let home = status.stopped.filter(|_| status.location == Location::Absent)?.host;
         let is_known = !matches!(status.stuck, Some(Obstacle::Unexamined(_)));

@@ -95,7 +95,8 @@ impl Case {
     }
 
     fn copy(&mut self, vms: Vec<usize>) -> Result<(), SizingError> {
-        let (total, most) = (self.cluster.vms.len() + vms.len(), limits::VMS.min(limits::VALUES / 4 / self.grid.len()));
+        let total = self.cluster.vms.len() + vms.len();
+        let most = limits::VMS.min(limits::VALUES / 4 / self.grid.len());
         if total > most {
             let limit = format!("that makes {total} VMs, and with this much history the limit is {most}");
             return Err(SizingError::WhatIf(limit));

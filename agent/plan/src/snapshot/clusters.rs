@@ -17,7 +17,8 @@ impl Snapshot<'_> {
 
 impl Status {
     pub(crate) fn within(&self, fleet: &Fleet) -> Self {
-        let (mut status, is_foreign) = (self.clone(), |host: HostId| Some(fleet.hosts[host].cluster) != fleet.scope);
+        let mut status = self.clone();
+        let is_foreign = |host: HostId| Some(fleet.hosts[host].cluster) != fleet.scope;
         for host in fleet.hosts.ids().filter(|&host| is_foreign(host)) {
             status.hosts[host] = HostStatus { power: PowerState::Unknown, ..HostStatus::default() };
         }

@@ -7,6 +7,7 @@ use plimsoll_data::cluster::rules::{Rules, Watts};
 use plimsoll_data::cluster::{Domain, Group, GuestKind, HostSpec, Schedule, VmSpec};
 use plimsoll_data::{Cluster, Directory};
 
+use crate::settings::{LEAST_CORES, SPECK};
 use crate::{GuestId, HostId, PerGuest, PerHost};
 
 /// What a host is taken to draw if the cluster file does not say.
@@ -112,7 +113,7 @@ impl Host {
             cluster,
             cores: spec.capacity(),
             cpus: spec.cpus(),
-            max_vcpus: rules.max_vcpus_per_core.map(|ratio| (ratio * spec.cores + 1e-6) as u32),
+            max_vcpus: rules.max_vcpus_per_core.map(|ratio| (ratio * spec.cores + SPECK) as u32),
             memory_gib: spec.memory_gib.map(|installed| (installed - reserve).max(0.0)),
             max_guests: spec.max_vms.or(rules.max_vms_per_host),
             rack,
@@ -148,7 +149,8 @@ impl Guest {
 impl Fleet {
     /// The rules of `cluster`, applied to its VMs.
     pub(crate) fn new(cluster: &Cluster) -> Self {
-        let (directory, names) = (Directory::new(cluster.vms.iter().map(VmSpec::key)), cluster.clusters());
+        let directory = Directory::new(cluster.vms.iter().map(VmSpec::key));
+        let names = cluster.clusters();
         let position = |name: Option<&str>| names.iter().position(|known| Some(*known) == name);
         let cluster_of = |vm: &VmSpec| {
             let of_host = || cluster.host(vm.host.as_deref()?)?.cluster.as_deref();
@@ -228,7 +230,7 @@ impl Fleet {
     }
 
     pub(crate) fn mean_cores(&self) -> f32 {
-        self.mean(|host| host.cores).max(0.001) as f32
+        self.mean(|host| host.cores).max(LEAST_CORES) as f32
     }
 }
 

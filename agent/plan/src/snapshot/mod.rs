@@ -120,7 +120,8 @@ impl<'a> Snapshot<'a> {
         let sum = |of: fn(&Load) -> i32| {
             guests.iter().map(|&guest| of(&self.outlook.loads[guest])).fold(0, i32::saturating_add)
         };
-        let (assumed, guessed) = (sum(|load| load.assumed), sum(|load| load.assumed + load.unsure));
+        let assumed = sum(|load| load.assumed);
+        let guessed = sum(|load| load.assumed + load.unsure);
         let is_known = guessed == 0 || level(guessed) <= self.scorer.limit || level(0) > self.scorer.limit;
         is_known.then(|| level(assumed).max(agents.unwrap_or(0.0)))
     }

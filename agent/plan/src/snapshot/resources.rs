@@ -37,7 +37,8 @@ pub(crate) fn gib(mib: i64) -> f64 {
 
 impl Resources {
     pub(super) fn need(fleet: &Fleet, guest: GuestId, load: &Load) -> Self {
-        let (vcpus, size) = (fleet.guests[guest].vcpus.into(), fleet.guests[guest].memory_gib);
+        let vcpus = fleet.guests[guest].vcpus.into();
+        let size = fleet.guests[guest].memory_gib;
         let peak =
             load.memory_peak_gib.map_or(size, |used| (PEAK_MARGIN * f64::from(used)).clamp(LEAST_SHARE * size, size));
         Self { allocated: mib(size), peak: mib(peak), vcpus, guests: 1 }
@@ -45,7 +46,8 @@ impl Resources {
 
     /// `used_by_guests` is the memory that the host's guests take now, as far as it is known.
     pub(super) fn offer(fleet: &Fleet, status: &Status, host: HostId, used_by_guests: f64) -> Self {
-        let (spec, rules) = (&fleet.hosts[host], &fleet.rules);
+        let spec = &fleet.hosts[host];
+        let rules = &fleet.rules;
         // Overcommit must leave what the host really uses for itself, ZFS's cache included, whatever its reserve.
         let measured = status.hosts[host].memory_free_gib.filter(|_| rules.memory_overcommit > 1.0);
         let for_guests = measured.map_or(f64::INFINITY, |free| free + used_by_guests);

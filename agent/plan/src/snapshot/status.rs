@@ -5,6 +5,9 @@ use plimsoll_site::{Bar, Duty, Maintenance, Need, Obstacle, Offers, PowerState, 
 
 use crate::{HostId, PerGuest, PerHost, Reason, Step};
 
+/// A week and a day.
+const EMPTYING_MINUTES: f64 = 8.0 * 24.0 * 60.0;
+
 /// The state of a [`Fleet`](crate::Fleet), and what is asked of the next plan.
 #[derive(Clone, Debug)]
 pub struct Status {
@@ -220,7 +223,7 @@ impl Status {
 
     /// Whether packing has started on a host. It may have to wait a week for its next window.
     pub(crate) fn is_being_emptied(&self, host: HostId) -> bool {
-        self.is_within(self.packing.filter(|last| last.host == host).map(|last| last.at), 8.0 * 24.0 * 60.0)
+        self.is_within(self.packing.filter(|last| last.host == host).map(|last| last.at), EMPTYING_MINUTES)
     }
 
     pub(crate) fn moves_of_the_last_hour(&self) -> impl Iterator<Item = Timestamp> {

@@ -5,8 +5,11 @@ use plimsoll_data::Period;
 use super::{Glimpse, Snapshot};
 use crate::outlook::LONG_SILENCE_SECONDS;
 use crate::policy::millicores;
+use crate::settings::LEAST_CORES;
 use crate::{Evidence, GuestId, HostId};
 
+/// How exactly a host's cores are derated.
+const DERATING_STEP_CORES: f64 = 0.005;
 /// The hypervisor contradicts the samples if it sees this share of the host's cores more in use.
 const CONTRADICTION: f64 = 1.0 / 3.0;
 /// A saturated host hides how much more its guests want, so it counts as having this share of what they get.
@@ -84,7 +87,7 @@ impl Snapshot<'_> {
 
     /// The file's cores, or what the host's own work leaves if that is less.
     pub(super) fn nominal_cores(&self, host: HostId) -> f64 {
-        self.fleet.hosts[host].cores.min(self.status.hosts[host].capacity.unwrap_or(f64::INFINITY)).max(0.001)
+        self.fleet.hosts[host].cores.min(self.status.hosts[host].capacity.unwrap_or(f64::INFINITY)).max(LEAST_CORES)
     }
 
     /// A guest that has been silent for days is more likely stopped than lost sight of, unless all are.
@@ -106,14 +109,15 @@ impl Snapshot<'_> {
     fn derated(&self, guests: &[GuestId], cores: f64, risk: f32) -> Result<f64, Doubt> {
         let sum = self.scorer.sum(self.outlook, guests);
         let reaches = |cores| self.scorer.read(millicores(cores), 0, &sum).level >= risk;
-        let (mut low, mut high) = (LEAST_DERATING * cores, cores);
+        let mut low = LEAST_DERATING * cores;
+        let mut high = cores;
         if reaches(high) {
             return Ok(high);
         }
         if !reaches(low) {
             return Err(Doubt::Riskier);
         }
-        while high - low > 0.005 {
+        while high - low > DERATING_STEP_CORES {
             let middle = low.midpoint(high);
             *if reaches(middle) { &mut low } else { &mut high } = middle;
         }

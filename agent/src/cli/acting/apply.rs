@@ -28,7 +28,8 @@ impl Args {
         let cluster = self.cluster.as_ref().unwrap_or(&plan.cluster);
         let site = Site::open(cluster)?;
         let mut session = Session::open(&site, &say)?.by(&who());
-        let (done, steps) = (session.admit(&plan)?, plan.steps.len());
+        let done = session.admit(&plan)?;
+        let steps = plan.steps.len();
         if done < steps && !self.yes {
             // A question that nobody answers must not lock out the pilot, or `wake`.
             drop(session);

@@ -116,7 +116,8 @@ fn enter(host: &String, no_wait: bool, force: bool, args: &RequestArgs, voice: V
     }
     let vacate = || -> Result<Vacancy> {
         let report = |line: &str| voice.say(line);
-        let (mut session, loaded) = (take_turn(&site, &report)?, args.basis.load(site.cluster())?);
+        let mut session = take_turn(&site, &report)?;
+        let loaded = args.basis.load(site.cluster())?;
         Ok(site.vacate(&mut session, host, args.basis.request(loaded.as_ref()))?)
     };
     let vacancy = vacate().with_context(|| format!("{host} is not known to be empty"))?;
@@ -142,8 +143,8 @@ fn enter(host: &String, no_wait: bool, force: bool, args: &RequestArgs, voice: V
 fn exit(host: &str, args: &RequestArgs, voice: Voice) -> Result<()> {
     let site = Site::open_anyway(&Site::part_with(&args.cluster.cluster, host))?;
     let was_held = site.exit_maintenance(host, &who())?;
-    let (silence, done) =
-        (site.silence(host), if was_held { "is no longer in maintenance" } else { "was not in maintenance" });
+    let silence = site.silence(host);
+    let done = if was_held { "is no longer in maintenance" } else { "was not in maintenance" };
     let answers = silence.as_ref().ok().map(Option::is_none);
     voice.conclude(&json!({"host": host, "was_in_maintenance": was_held, "answers": answers}));
     match silence {
@@ -155,7 +156,8 @@ fn exit(host: &str, args: &RequestArgs, voice: Voice) -> Result<()> {
 }
 
 fn exit_and_refill(host: &String, args: &RequestArgs, voice: Voice) -> Result<()> {
-    let (site, report) = (Site::open(&Site::part_with(&args.cluster.cluster, host))?, |line: &str| voice.say(line));
+    let site = Site::open(&Site::part_with(&args.cluster.cluster, host))?;
+    let report = |line: &str| voice.say(line);
     let loaded = args.basis.load(site.cluster())?;
     site.await_health(host, &report)?;
     let mut session = take_turn(&site, &report)?;

@@ -84,7 +84,8 @@ impl Args {
         args.check(&worlds)?;
         let is_alone = worlds.len() == 1;
         let start = |world: Live| {
-            let (args, world) = (Arc::clone(&args), Arc::new(world));
+            let args = Arc::clone(&args);
+            let world = Arc::new(world);
             Start { name: world.name.clone(), open: Box::new(move || args.open(&world, is_alone)) }
         };
         let crew = Crew::new(worlds.into_iter().map(start).collect())?;
@@ -130,7 +131,9 @@ impl Args {
         let own = |word: &String| host_of(word, world, &cluster).or(is_alone.then_some(word)).map(String::from);
         let power = Vec::from_iter(self.power.iter().filter_map(own));
         let switched = if power.is_empty() { "no host".into() } else { power.join(", ") };
-        let (every, asked, args) = (self.every.duration().try_into()?, self.basis.request(None), Arc::clone(self));
+        let every = self.every.duration().try_into()?;
+        let asked = self.basis.request(None);
+        let args = Arc::clone(self);
         let forecasts = self.basis.has_files().then(|| Box::new(move || args.basis.load(&file.load()?)) as Loader);
         let options = Options { mode, power, every, risk: asked.risk, seed: asked.seed, forecasts };
         let mut service = Service::new(Arc::clone(world) as _, options)?;
@@ -154,7 +157,8 @@ impl Args {
         server.trust(Proxy { addresses: self.trusted_proxy.clone(), header });
         let first =
             self.cluster.iter().find_map(|file| Site::open_salvaged(file).ok()).context("no cluster file opens")?;
-        let (url, path) = (server.url(), first.0.state_dir().join(OWN_TOKEN));
+        let url = server.url();
+        let path = first.0.state_dir().join(OWN_TOKEN);
         let own = server.close(&path);
         tracing::info!("serving {url}/metrics, and the console at {url}/");
         if let Some(token) = own {

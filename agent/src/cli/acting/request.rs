@@ -48,7 +48,8 @@ impl BasisArgs {
         let Some(trace) = &self.trace else { return Ok(None) };
         let files =
             Files { trace: path::absolute(trace)?, models: self.models.as_ref().map(path::absolute).transpose()? };
-        let (trace, zone) = (self.read.load(trace, Some(cluster))?, self.read.zone(Some(cluster)));
+        let trace = self.read.load(trace, Some(cluster))?;
+        let zone = self.read.zone(Some(cluster));
         let models = match self.models.as_deref().map(ModelsFile::open).transpose()? {
             Some(file) => file.check(trace.grid().step_seconds(), &zone).map(|()| file.models)?,
             None => fit_before(

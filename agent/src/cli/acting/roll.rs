@@ -66,7 +66,8 @@ impl Args {
     }
 
     pub(super) fn run(self, voice: Voice) -> Result<()> {
-        let (site, by) = (Site::open(&self.request.cluster.cluster)?, who());
+        let site = Site::open(&self.request.cluster.cluster)?;
+        let by = who();
         let loaded = self.request.basis.load(site.cluster())?;
         let request = self.request.basis.request(loaded.as_ref());
         if let Some(word) = self.word() {

@@ -35,8 +35,11 @@ fn describe(out: &mut impl Write, status: &Status) -> io::Result<()> {
         writeln!(out, "{} Its console is at {}/", status.conduct(), printable(console))?;
     }
     if let Some(reserve) = status.reserve.as_ref().filter(|it| it.spare_hosts > 0 && it.lack.is_none()) {
-        let memory = reserve.memory_gib.map(|gib| format!("{gib:.0} GiB and ")).unwrap_or_default();
-        writeln!(out, "N+{} holds, with room for {memory}{:.0} cores more.", reserve.spare_hosts, reserve.cores)?;
+        let memory = reserve.memory_gib.map(|gib| format!("{} GiB and ", gib.floor())).unwrap_or_default();
+        writeln!(out, "N+{} holds, with room for {memory}{} cores more.", reserve.spare_hosts, reserve.cores.floor())?;
+        if let Some(names) = plimsoll_data::some_of(reserve.exempt.values().flatten().map(String::as_str)) {
+            writeln!(out, "But {} can run on one host only.", printable(&names))?;
+        }
     }
     writeln!(out)?;
     hosts(out, status.hosts.iter(), Format::Table)?;

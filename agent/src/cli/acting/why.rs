@@ -143,7 +143,7 @@ fn number(value: Option<f32>) -> Cell<'static> {
 fn list(episodes: Vec<Episode>, pasts: &[Past], format: Format) -> Result<()> {
     if episodes.is_empty() && format == Format::Table {
         let said = match pasts.iter().any(Past::has_samples) {
-            true => "The last week of history shows no CPU contention.",
+            true => "What is stored of the last week shows no CPU contention.",
             false => {
                 "That was not measured: no pilot has stored history of the last week. --trace takes an imported one."
             }

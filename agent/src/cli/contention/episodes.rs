@@ -85,7 +85,8 @@ impl Found<'_> {
         let rows = self.trace.vms().iter().zip(&self.by_vm).enumerate().map(|(position, (vm, runs))| {
             let measured = || vm.ready.iter().flatten().copied().filter(|ready| !ready.is_nan());
             let lengths = || runs.iter().map(|run| run.indices.len());
-            let (total, longest) = (lengths().sum::<usize>() as f64, lengths().max().unwrap_or(0) as f64);
+            let total = lengths().sum::<usize>() as f64;
+            let longest = lengths().max().unwrap_or(0) as f64;
             let peak = measured().reduce(f32::max).map(Ready::saturating);
             // A VM that was never measured has an unknown number of episodes, not none.
             let known = |cell| if peak.is_some() { cell } else { ready_cell(None, self.format) };

@@ -21,7 +21,8 @@ impl Args {
         let (trace, cluster) = self.source.load_placed()?;
         let mut replay = Replay::new(&trace, cluster.as_ref(), &self.regressors.selection);
         let mut rows = Rows::stdout(self.output.format, &["time", "vm", "ready"])?;
-        let (mut score, mut last) = (Score::default(), vec![None; trace.vms().len()]);
+        let mut score = Score::default();
+        let mut last = vec![None; trace.vms().len()];
         for index in 0..trace.grid().len() {
             let time = trace.grid().time(index);
             for (position, (vm, &predicted)) in trace.vms().iter().zip(replay.predict(index)).enumerate() {

@@ -141,7 +141,8 @@ fn save(mut file: AtomicFile, choice: &Choice) -> Result<()> {
 fn run_with_progress(search: &Search) -> Vec<Attempt> {
     let total = search.subsets();
     tracing::info!("trying {total} subsets with {} models on {} folds", Regression::ALL.len(), search.folds());
-    let (bar, done) = (progress("subsets", total), AtomicUsize::new(0));
+    let bar = progress("subsets", total);
+    let done = AtomicUsize::new(0);
     search.run(|| {
         bar.inc(1);
         let done = done.fetch_add(1, Ordering::Relaxed) + 1;
@@ -175,7 +176,8 @@ impl Tables<'_> {
 
     fn attempts<'t>(&self, title: &str, attempts: impl IntoIterator<Item = &'t Attempt>) -> io::Result<()> {
         let rows = attempts.into_iter().map(|attempt| {
-            let ([r2, spread], time) = (scores(attempt.score), Cell::number(attempt.run_time.as_secs_f64() * 1e3, 3));
+            let [r2, spread] = scores(attempt.score);
+            let time = Cell::number(attempt.run_time.as_secs_f64() * 1e3, 3);
             [attempt.model.name().into(), r2, spread, time, self.names(&attempt.subset).into()]
         });
         print(self.format, title, ["model", "r2", "r2_sd", "run_ms", "regressors"], rows)

@@ -64,8 +64,10 @@ fn probability(text: &str) -> Result<Probability, &'static str> {
 pub(super) fn run(args: &Args) -> Result<()> {
     let cluster = args.cluster.load()?;
     let file = args.models.as_deref().map(ModelsFile::open).transpose()?;
-    let (trace, zone) = (args.trace.load_fine(Some(&cluster))?, args.trace.zone(Some(&cluster)));
-    let (grid, measured) = (trace.grid(), trace.has_ready().then(|| trace.clone()));
+    let trace = args.trace.load_fine(Some(&cluster))?;
+    let zone = args.trace.zone(Some(&cluster));
+    let grid = trace.grid();
+    let measured = trace.has_ready().then(|| trace.clone());
     let demand = trace.into_demand(&cluster);
     if let Some(file) = &file {
         file.check(grid.step_seconds(), &zone)?;
@@ -171,7 +173,8 @@ impl Table {
         let mut out = Rows::stdout(format, &headers)?;
         for (at, index) in (from..grid.len()).step_by(every).enumerate() {
             for (Tenancy { host, .. }, rows) in tenancies.iter().zip(rows) {
-                let (row, number) = (&rows[at], |probability: Probability| Cell::number(probability.get(), 5));
+                let row = &rows[at];
+                let number = |probability: Probability| Cell::number(probability.get(), 5);
                 let risk = row.risk.as_ref().ok();
                 let mut cells = vec![
                     grid.time(index).into(),

@@ -56,7 +56,9 @@ fn stored(trace: Trace, history: &mut History) -> Result<()> {
     let grid = trace.grid();
     for vm in trace.into_vms() {
         let mut part = Part::new(Arc::clone(&origin), Some(&vm.id), &vm.name);
-        let (vcpus, memory_gib, interval_seconds) = (vm.vcpus, vm.memory_gib, Some(grid.step_seconds()));
+        let vcpus = vm.vcpus;
+        let memory_gib = vm.memory_gib;
+        let interval_seconds = Some(grid.step_seconds());
         let mut host = None;
         for index in vm.lifetime().unwrap_or_default() {
             if host.replace(vm.host.at(index)) != Some(vm.host.at(index)) {

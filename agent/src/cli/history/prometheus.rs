@@ -75,7 +75,8 @@ impl PrometheusArgs {
 
     /// Adds the server's history, and says where it came from.
     pub(super) fn fetch(&self, url: &str, options: &ReadOptions, history: &mut History) -> Result<String> {
-        let (ca_file, timeout) = (self.ca_file.as_deref(), self.timeout.duration());
+        let ca_file = self.ca_file.as_deref();
+        let timeout = self.timeout.duration();
         let (credentials, headers) = (self.credentials()?, self.headers()?);
         let server = Server::new(url, Access { credentials, headers, ca_file, timeout, retries: self.retries })?;
         let has_labels = self.vm_label.is_some() || self.host_label.is_some();

@@ -48,7 +48,8 @@ impl Census {
             else {
                 continue;
             };
-            let (life, samples) = (&vm.usage[first..=last], vm.samples());
+            let life = &vm.usage[first..=last];
+            let samples = vm.samples();
             census.vms += 1;
             census.with_vcpus += usize::from(vm.vcpus.is_some());
             census.with_ready += usize::from(vm.ready.is_some());
@@ -77,10 +78,13 @@ pub(super) fn print(
     origins: &[String],
     written: &[&Path],
 ) -> io::Result<()> {
-    let (summary, grid) = (&reading.summary, reading.trace.grid());
+    let summary = &reading.summary;
+    let grid = reading.trace.grid();
     let census = Census::of(&reading.trace);
     let Census { vms, with_vcpus, with_ready, with_memory, partial, samples, cores, gaps, missing, .. } = census;
-    let (first, last, mean) = (grid.time(0), grid.time(grid.len() - 1), cores / grid.len() as f64);
+    let first = grid.time(0);
+    let last = grid.time(grid.len() - 1);
+    let mean = cores / grid.len() as f64;
     let units = summary.units.iter().map(|(unit, basis)| format!("{unit} ({basis})")).collect::<Vec<_>>().join(", ");
     let zone = summary.zone.as_deref().unwrap_or("not needed: every stamp has its own");
     if format != Format::Table {

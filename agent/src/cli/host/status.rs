@@ -111,7 +111,8 @@ fn summary(state: &HostState) -> Vec<(&'static str, String)> {
         lines.push(("Memory", format!("the VMs use {used:.1} GiB{allocated}")));
     }
     let fitted = state.vms.iter().filter(|vm| vm.fitted.is_some()).count();
-    let (cautious, fits) = (state.vms.len() - fitted, state.fits);
+    let cautious = state.vms.len() - fitted;
+    let fits = state.fits;
     lines.push((
         "Models",
         format!("{fitted} fitted, {cautious} cautious; {} fits waiting, {} failed", fits.waiting, fits.failed),

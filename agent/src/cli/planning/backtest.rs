@@ -62,7 +62,8 @@ impl Args {
                 [Some(&*self.trace.trace), Some(&*self.cluster.cluster), self.models.as_deref(), other.as_deref()];
             path.as_deref().map(|path| destination::create(path, &others)).transpose()
         };
-        let (placements, page) = (create(&self.placements, &self.report)?, create(&self.report, &None)?);
+        let placements = create(&self.placements, &self.report)?;
+        let page = create(&self.report, &None)?;
         let mut cluster = self.cluster.load()?;
         let zone = self.trace.zone(Some(&cluster));
         cluster.timezone = Some(zone.clone());

@@ -27,7 +27,8 @@ pub(super) fn write_placements(out: impl Write, score: &Score, fleet: &Fleet, gr
     let is_shared = |name: &str| names.get(names.partition_point(|&other| other < name) + 1) == Some(&name);
     let mut rows = Rows::new(out, Format::Csv, &["time", "vm", "host"])?;
     for placement in &score.placements {
-        let (vm, host) = (&fleet.guests[placement.guest], &fleet.hosts[placement.host]);
+        let vm = &fleet.guests[placement.guest];
+        let host = &fleet.hosts[placement.host];
         let name = if is_shared(&vm.name) { &vm.id } else { &vm.name };
         rows.push(&[grid.time(placement.after).into(), name.into(), (&host.name).into()])?;
     }

@@ -53,7 +53,9 @@ pub(crate) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let name = self.name.as_deref().unwrap_or("the new VM");
-        let (memory_gib, tags, pool) = (Some(self.memory_gib), self.tag.clone(), self.pool.clone());
+        let memory_gib = Some(self.memory_gib);
+        let tags = self.tag.clone();
+        let pool = self.pool.clone();
         let vm = VmSpec { memory_gib, tags, pool, ..VmSpec::new(name, self.vcpus) };
         Cluster { vms: vec![vm.clone()], ..Cluster::default() }.check().map_err(|problem| anyhow!(problem))?;
         let look = self.sight.look(&self.cluster.cluster, Source::Usual)?;

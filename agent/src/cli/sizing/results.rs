@@ -138,7 +138,8 @@ fn json_of_all(reports: &[SizeReport]) -> Value {
 }
 
 fn json(report: &SizeReport) -> Value {
-    let (SizeReport { case, sizing, proposal, .. }, floor) = (report, &report.sizing.floor);
+    let SizeReport { case, sizing, proposal, .. } = report;
+    let floor = &report.sizing.floor;
     let episode = |episode: &Episode| {
         let vms: Vec<Value> = episode.vms.iter().map(|(vm, cores)| json!({ "vm": vm, "cores": cores })).collect();
         json!({

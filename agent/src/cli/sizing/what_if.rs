@@ -70,7 +70,8 @@ fn model(text: &str) -> Result<Model, String> {
         let Some((key, value)) = pair.split_once('=') else {
             return Err(format!("{pair:?} is not KEY=VALUE; commas part the keys, so write 18000 and 2.5"));
         };
-        let (key, value) = (key.trim().to_lowercase().replace('-', "_"), value.trim());
+        let key = key.trim().to_lowercase().replace('-', "_");
+        let value = value.trim();
         if key == "name" {
             name = Some(printable(value).into_owned()).filter(|name| !name.is_empty());
             continue;

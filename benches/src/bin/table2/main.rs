@@ -85,7 +85,8 @@ fn main() -> anyhow::Result<()> {
 fn row(strategy: String, minutes: u32, (limit, days): (f32, Vec<Figures>), theirs: Option<[f64; 3]>) -> Vec<String> {
     let mut cells = vec![strategy, minutes.to_string(), format!("{limit:.3}")];
     for (figure, decimals) in [2, 2, 2, 3].into_iter().enumerate() {
-        let (count, mean) = (days.len() as f64, mean(&days, figure));
+        let count = days.len() as f64;
+        let mean = mean(&days, figure);
         let variance = days.iter().map(|day| (day[figure] - mean).powi(2)).sum::<f64>() / (count - 1.0);
         cells.push(format!("{mean:.decimals$} ± {:.decimals$}", 1.96 * (variance / count).sqrt()));
         cells.extend((figure < 3).then(|| theirs.map_or_else(String::new, |theirs| theirs[figure].to_string())));
@@ -124,7 +125,8 @@ impl Experiment {
             days.push(Day { trace: Trace::new(grid, vms)?, active });
         }
         let host = |host| HostSpec { boot_minutes: Some(0.0), ..HostSpec::new(format!("h{host}"), CORES.into()) };
-        let (hosts, vms) = ((0..VMS).map(host).collect(), models.vms.keys().map(|name| VmSpec::new(name, 4)).collect());
+        let hosts = (0..VMS).map(host).collect();
+        let vms = models.vms.keys().map(|name| VmSpec::new(name, 4)).collect();
         let mut cluster = Cluster { hosts, vms, spare_hosts: 0, ..Cluster::default() };
         (cluster.rules.cooldown_minutes, cluster.rules.packing_pause_minutes) = (0.0, 0.0);
         let Picture { fleet, status: start, .. } = Picture::of_file(&cluster, first);
@@ -134,14 +136,16 @@ impl Experiment {
     /// Each day's outlook at each update. If `rounded`, the planner sees loads in whole cores.
     fn outlooks(&self, settings: &Settings, rounded: bool) -> anyhow::Result<Vec<Vec<Outlook>>> {
         let of_day = |day: &Day| {
-            let (grid, ahead) = (day.trace.grid(), settings.horizon_minutes as usize / 5);
+            let grid = day.trace.grid();
+            let ahead = settings.horizon_minutes as usize / 5;
             let seen = |vm: &Vm| {
                 Vm::new(&vm.name, vm.usage.iter().map(|&load| if rounded { load.ceil() } else { load }).collect())
             };
             let trace = Trace::new(grid, day.trace.vms().iter().map(seen).collect())?;
             let mut observer = Observer::new(&trace, &self.fleet, std::slice::from_ref(settings));
             observer.use_models(Some(&self.models))?;
-            let (mut filters, mut outlooks) = (vec![Filter::new(); VMS], Vec::new());
+            let mut filters = vec![Filter::new(); VMS];
+            let mut outlooks = Vec::new();
             let moment = |index| grid.moment(index, &TimeZone::UTC);
             for at in 0..UPDATES * EVERY {
                 let users = filters.iter_mut().zip(self.models.vms.values()).zip(trace.vms());
@@ -165,7 +169,8 @@ impl Experiment {
     fn tune(&self, outlooks: &[Vec<Outlook>], most: f32, at: impl Fn(f32) -> Settings) -> (f32, Vec<Figures>) {
         let (mut low, mut high) = (0.0, most);
         let attempt = |_| {
-            let (limit, settings) = (f32::midpoint(low, high), at(f32::midpoint(low, high)));
+            let limit = f32::midpoint(low, high);
+            let settings = at(f32::midpoint(low, high));
             let live = |(day, outlooks): (_, &Vec<_>)| self.live_through(day, outlooks, &settings);
             let days: Vec<Figures> = self.days.par_iter().zip(outlooks).map(live).collect();
             *if mean(&days, 3) > EXCEEDANCE { &mut high } else { &mut low } = limit;

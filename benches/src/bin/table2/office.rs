@@ -12,11 +12,13 @@ use rand_xoshiro::Xoshiro256PlusPlus as Random;
 /// the office worker's.
 pub(crate) fn user(random: &mut Random) -> anyhow::Result<Model> {
     let mut parameters = *office_worker().parameters();
-    let (shift, stretch) = (random.random_range(-3.0..3.0f32) / 12.0, random.random_range(0.8..1.2f32));
+    let shift = random.random_range(-3.0..3.0f32) / 12.0;
+    let stretch = random.random_range(0.8..1.2f32);
     let Rhythm::Quadratic(gamma) = &mut parameters.rhythm else { bail!("the office worker is not the paper's model") };
     for [constant, linear, square] in gamma {
         // The same parabola, in (t − shift) / stretch.
-        let (slope, curve) = (*linear / stretch, *square / stretch.powi(2));
+        let slope = *linear / stretch;
+        let curve = *square / stretch.powi(2);
         (*constant, *linear, *square) =
             (*constant - slope * shift + curve * shift.powi(2), slope - 2.0 * curve * shift, curve);
     }
@@ -39,7 +41,8 @@ fn activation(model: &Model, moment: Moment) -> [f32; 2] {
 /// give out the hidden state, which the experiment counts.
 pub(crate) fn day(model: &Model, moments: &[Moment], random: &mut Random) -> (Vec<bool>, Vec<f32>) {
     let parameters = model.parameters();
-    let (mut state, mut y) = (0, parameters.emissions[1][0].c);
+    let mut state = 0;
+    let mut y = parameters.emissions[1][0].c;
     let step = |&moment: &Moment| {
         let next = usize::from(random.random::<f32>() < activation(model, moment)[state]);
         let emission = parameters.emissions[state][next];

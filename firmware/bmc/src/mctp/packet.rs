@@ -103,7 +103,8 @@ impl Assembler {
     /// Takes one packet. At the end of a message it returns that, and at a fault the error.
     pub fn push<'a>(&'a mut self, packet: Packet<'a>) -> Option<Result<&'a [u8], Dropped>> {
         let Packet { route, flags, payload } = packet;
-        let (sequence, is_last) = (flags & SEQUENCE, flags & END != 0);
+        let sequence = flags & SEQUENCE;
+        let is_last = flags & END != 0;
         let own = Some(self.progress).filter(|progress| progress.length > 0 && progress.route == route);
         let progress = match (flags & START != 0, own) {
             (true, _) if is_last => return Some(Ok(payload)),

@@ -26,7 +26,8 @@ pub(super) fn get(data: &[u8], sensor: &Sensor, limit: Probability, out: &mut Wr
     const CRC: Crc<u8, NoTable> = Crc::<u8, NoTable>::new(&CRC_8_SMBUS);
     let &[h0, h1, h2, h3, t0, t1, t2, t3, operation, c0, c1, _, _] = data else { return Err(INVALID_LENGTH) };
     // Handle 0 asks for the first record.
-    let (handle, most) = (u32::from_le_bytes([h0, h1, h2, h3]).max(1), u16::from_le_bytes([c0, c1]));
+    let handle = u32::from_le_bytes([h0, h1, h2, h3]).max(1);
+    let most = u16::from_le_bytes([c0, c1]);
     let offset = match operation {
         _ if most == 0 => return Err(INVALID_DATA),
         GET_FIRST_PART => 0,

@@ -33,7 +33,8 @@ enum Fault {
 
 impl Ipmi {
     pub(super) fn new(enterprise: u32, chunk: usize, commands: Commands, is_terminal: bool) -> Self {
-        let (enterprise, lines) = (chunk::enterprise_bytes(enterprise), is_terminal.then(LineReader::new));
+        let enterprise = chunk::enterprise_bytes(enterprise);
+        let lines = is_terminal.then(LineReader::new);
         Self { enterprise, chunk, commands, lines, sequence: 0, outcome: None, completion_code: None }
     }
 
@@ -63,7 +64,8 @@ impl Ipmi {
         unread: &mut Unread,
         message: &[u8],
     ) -> Result<Vec<u8>, Fault> {
-        let (checked, mut response) = ([message, &checksum::of(message)].concat(), Vec::new());
+        let checked = [message, &checksum::of(message)].concat();
+        let mut response = Vec::new();
         for (offset, bytes) in (0..).step_by(self.chunk).zip(checked.chunks(self.chunk)) {
             let place = Place { offset, last: offset + bytes.len() == checked.len() };
             response = self.command(wire, unread, self.commands.write(), place, bytes).await?;

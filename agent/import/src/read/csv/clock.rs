@@ -149,7 +149,8 @@ impl Packed {
                 AmbiguousOffset::Unambiguous { offset } => [offset.seconds(); 2],
                 AmbiguousOffset::Fold { before, after } => [before.seconds(), after.seconds()],
                 AmbiguousOffset::Gap { .. } => {
-                    let (time, zone) = (civil(wall), zone_name(zone));
+                    let time = civil(wall);
+                    let zone = zone_name(zone);
                     return Err(format!("clocks in {zone} skipped {time}; give the stamps' own zone with --timezone"));
                 }
             },

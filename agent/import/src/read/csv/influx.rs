@@ -86,7 +86,8 @@ impl Influx {
     fn guest(&mut self, row: &Row, sheet: &Sheet) -> Result<Option<(usize, usize)>, String> {
         let object = self.tag(row, "object").map(str::to_ascii_lowercase);
         // pandas writes 100.0 in a column that has empty cells.
-        let (object, number) = (object.as_deref(), self.tag(row, "vmid").map(|number| number.trim_end_matches(".0")));
+        let object = object.as_deref();
+        let number = self.tag(row, "vmid").map(|number| number.trim_end_matches(".0"));
         let id = number.map(|number| object.map_or(number.into(), |object| format!("{object}/{number}")));
         let name = self.tag(row, "host").or(id.as_deref());
         let Some(name) = name.filter(|_| matches!(object, None | Some("qemu" | "lxc"))) else { return Ok(None) };
@@ -137,7 +138,8 @@ impl Rows for Influx {
         if fields[0].is_some() {
             let is_stopped = self.cell(row, "status") == Some("stopped");
             let usage = if is_stopped { f64::NAN } else { sheet.number(row, fields[0])? };
-            let (node, part) = (self.tag(row, "nodename"), &mut self.parts[at]);
+            let node = self.tag(row, "nodename");
+            let part = &mut self.parts[at];
             self.places.see(first, &format!("{} on {}", part.name, node.unwrap_or("?")), wall, usage);
             part.set(Setting { unit: self.unit, host: node.map(Arc::from), ..Setting::default() });
             part.push_usage(time, usage);

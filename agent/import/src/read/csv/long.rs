@@ -119,8 +119,8 @@ impl Long {
     /// Also keeps the other columns of numbers, if the file names its VMs.
     pub(super) fn new(layout: Layout, heading: &Heading, sheet: &mut Sheet) -> Result<Self, String> {
         let keys = layout.keys(heading).into_iter().chain(layout.host).collect();
-        let (mut long, header) =
-            (Self::bare(layout, keys, heading, sheet), |column| unguarded(heading.header.cell(column)));
+        let mut long = Self::bare(layout, keys, heading, sheet);
+        let header = |column| unguarded(heading.header.cell(column));
         let Self { ref roster, usage, unit, .. } = long;
         if Measure::of(header(usage)) == Some(Measure::Extreme) {
             let example = format!("{} in {}", quoted(header(usage)), sheet.source.origin);

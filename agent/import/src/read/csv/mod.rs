@@ -56,7 +56,8 @@ pub(super) fn read(history: &mut History, source: &Source, input: impl Read) -> 
     let start = Start::of(input).map_err(in_file)?;
     let inventory = |row: &Row| rvtools::Header::of(row.cells()).filter(|_| layout::time_columns(row).is_none());
     if let Some((header, separator, line)) = start.find(inventory) {
-        let (mut table, mut lines) = (start.table(separator, line).map_err(in_file)?, Vec::new());
+        let mut table = start.table(separator, line).map_err(in_file)?;
+        let mut lines = Vec::new();
         while let Some(row) = table.next().map_err(in_file)? {
             lines.push((row.line, row.cells().map(String::from).collect()));
             check_vms(lines.len()).map_err(in_file)?;

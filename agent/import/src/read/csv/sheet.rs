@@ -94,7 +94,8 @@ impl<'a> Sheet<'a> {
     pub(super) fn time(&mut self, row: &Row) -> Result<Option<u32>, String> {
         self.rows += 1;
         check_samples(self.samples)?;
-        let (cells, width) = (row.cells().len(), self.width);
+        let cells = row.cells().len();
+        let width = self.width;
         if cells < width || cells > width && row.filled() > width {
             return self
                 .skip(row, || format!("the header has {width} cells, and this line has {cells}"))
@@ -127,7 +128,8 @@ impl<'a> Sheet<'a> {
     fn any_share(&mut self, row: &Row, column: usize) -> Result<(f64, bool), String> {
         let cell = row.cell(column);
         let digits = cell.strip_suffix('%').map_or(cell, str::trim_end);
-        let (number, tally) = (self.numbers.read(digits, row.line), &mut self.columns[column]);
+        let number = self.numbers.read(digits, row.line);
+        let tally = &mut self.columns[column];
         match number {
             Some(number) => tally.numbers += usize::from(!number.is_nan()),
             None => {
@@ -196,7 +198,8 @@ impl<'a> Sheet<'a> {
 
     fn check_rows(&self) -> Result<(), String> {
         if is_many(self.skipped.count, self.rows - self.skipped.count) {
-            let (first, skipped) = (&self.skipped.examples[0], self.skipped.count);
+            let first = &self.skipped.examples[0];
+            let skipped = self.skipped.count;
             return Err(format!("{first}; {skipped} of {} rows cannot be read", self.rows));
         }
         Ok(())
@@ -205,7 +208,8 @@ impl<'a> Sheet<'a> {
     fn check_cells(&self, column: usize) -> Result<(), String> {
         let Tally { numbers, faults, .. } = &self.columns[column];
         if is_many(faults.count, *numbers) {
-            let (first, header) = (&faults.examples[0], quoted(self.heading.header.cell(column)));
+            let first = &faults.examples[0];
+            let header = quoted(self.heading.header.cell(column));
             return Err(format!("{first} is not a number, nor are {} more cells under {header}", faults.count - 1));
         }
         Ok(())

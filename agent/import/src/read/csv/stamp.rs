@@ -134,7 +134,9 @@ fn date(text: &str) -> Option<(Date, Order)> {
 fn time_of_day(text: &str) -> Option<(Time, Option<i32>)> {
     let (clock, rest) = text.split_at(text.find(|c| !matches!(c, '0'..='9' | ':' | '.' | ',')).unwrap_or(text.len()));
     let mut fields = clock.split(['.', ',']).next()?.split(':').map(|field| field.parse::<i8>().ok());
-    let (mut hour, minute, second) = (fields.next()??, fields.next()??, fields.next().unwrap_or(Some(0))?);
+    let mut hour = fields.next()??;
+    let minute = fields.next()??;
+    let second = fields.next().unwrap_or(Some(0))?;
     let rest = rest.to_ascii_uppercase().replace('.', "");
     let mut zone = rest.trim();
     for (half, hours) in [("AM", 0), ("PM", 12)] {

@@ -101,7 +101,8 @@ pub(super) struct Start<'a> {
 
 impl<'a> Start<'a> {
     pub(super) fn of(input: impl Read + 'a) -> Result<Self, String> {
-        let (mut rest, mut bytes) = (plain_lines(input), Vec::new());
+        let mut rest = plain_lines(input);
+        let mut bytes = Vec::new();
         // Enough for the longest header, and the start of the row below it.
         let room = (limits::ROW_BYTES + 4 * BUFFER_BYTES) as u64;
         rest.by_ref().take(room).read_to_end(&mut bytes).map_err(|error| error.to_string())?;

@@ -105,7 +105,8 @@ impl Rows for GetStat {
             return Ok(());
         };
         let (mut setting, _) = self.roster.setting(at, row, sheet)?;
-        let (value, interval) = (sheet.number(row, Some(self.value))?, sheet.number(row, self.interval)?);
+        let value = sheet.number(row, Some(self.value))?;
+        let interval = sheet.number(row, self.interval)?;
         self.best.resize(self.roster.parts.len(), usize::MAX);
         let part = &mut self.roster.parts[at];
         let usage = &mut self.best[at];

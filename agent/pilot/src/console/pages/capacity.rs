@@ -114,8 +114,8 @@ pub(super) fn report(view @ View { shared, status, filter, .. }: &View) -> Resul
         .filter(|entry| entry.event == Event::Done && matches!(entry.step, Some(Step::Move { .. })))
         .count();
     let troubles = Vec::from_iter(logged.iter().filter(|entry| entry.tone == Tone::Bad));
-    let (title, capacity) =
-        (format!("{} in {}", status.cluster, first.strftime("%B %Y")), shared.board().capacity.clone());
+    let title = format!("{} in {}", status.cluster, first.strftime("%B %Y"));
+    let capacity = shared.board().capacity.clone();
     let link = |months: i32, word: &str| html! { a.pill.info href={ "report?month=" (first.saturating_add(months.months()).strftime("%Y-%m")) } { (word) } };
     let body = html! {
         div.hero {

@@ -26,7 +26,9 @@ pub(super) fn charts(
         Ok(curves) => curves,
         Err(error) => return html! { p.card { "The history cannot be read: " (format!("{error:#}")) } },
     };
-    let (start, step, days) = (seconds(curves.start), f64::from(curves.step_seconds), view.filter.days());
+    let start = seconds(curves.start);
+    let step = f64::from(curves.step_seconds);
+    let days = view.filter.days();
     // A point for each half hour of a week is the highest in it, so that no burst is hidden.
     let points = |series: &[f32]| -> Vec<(f64, f64)> {
         let peaks = series.chunks(days as usize).map(|chunk| chunk.iter().copied().fold(f32::NAN, f32::max));

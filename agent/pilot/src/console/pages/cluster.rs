@@ -47,7 +47,8 @@ pub(super) fn page(view @ View { shared, status, .. }: &View) -> Result<Page, Re
     let curve = |value: &dyn Fn(&Slot) -> Option<f32>| -> Vec<(f64, f64)> {
         slots.iter().map(|slot| (time(slot), value(slot).map_or(f64::NAN, f64::from))).collect()
     };
-    let (zone, span) = (status.zone(), time(&slots[0])..seconds(status.time));
+    let zone = status.zone();
+    let span = time(&slots[0])..seconds(status.time);
     let total = curve(&|slot| days.values().filter_map(|day| day.get(slot).copied()).reduce(|a, b| a + b));
     let awake: Vec<_> = slots.iter().map(time).zip(awake).collect();
     let trend = Trend::new("The last 24 hours, in cores", &zone, span.clone())
@@ -128,13 +129,15 @@ fn tiles(status: &Status) -> Markup {
         (number > 0).then(|| format!(", {number} {state}"))
     });
     let spread = count(on.iter().filter_map(|host| host.vms).sum(), "VM") + &others.collect::<String>();
-    let (cores, memory) = (sum(|host| Some(host.cores)), sum(|host| host.memory_gib));
+    let cores = sum(|host| Some(host.cores));
+    let memory = sum(|host| host.memory_gib);
     let of = |whole: Option<f64>, unit| whole.map(|whole| format!("of {} {unit}", figure(whole))).unwrap_or_default();
     let riskiest = on
         .iter()
         .filter_map(|host| Some((host.risk?, *host)))
         .max_by(|a, b| (a.0.get(), share_of(a.1)).partial_cmp(&(b.0.get(), share_of(b.1))).unwrap_or(Ordering::Equal));
-    let (limit, unknown) = (percent(status.risk_limit), on.iter().filter(|host| host.risk.is_none()).count());
+    let limit = percent(status.risk_limit);
+    let unknown = on.iter().filter(|host| host.risk.is_none()).count();
     let risk_note = match riskiest {
         Some(_) if unknown > 0 => format!("and unknown on {}", count(unknown, "host")),
         Some((risk, HostStatus { name, .. })) if risk.get() >= 0.0005 => format!("on {name}; the limit is {limit}"),
@@ -167,8 +170,8 @@ fn share_of(host: &HostStatus) -> Option<f64> {
 
 fn card(status: &Status, host: &HostStatus, spark: Option<Markup>) -> Markup {
     let (tone, word) = condition(status, host);
-    let (cpu, memory) =
-        (share_of(host), host.used_gib.or(host.allocated_gib).zip(host.memory_gib).map(|(used, all)| used / all));
+    let cpu = share_of(host);
+    let memory = host.used_gib.or(host.allocated_gib).zip(host.memory_gib).map(|(used, all)| used / all);
     let whole = |share: Option<f64>| share.map_or_else(|| "unknown".into(), |share| format!("{:.0} %", 100.0 * share));
     let gauge = |label: &str, tone: Tone, share: Option<f64>, text: String| {
         let width = format!("{:.1}%", 100.0 * share.unwrap_or(0.0).min(1.0));

@@ -18,7 +18,8 @@ use crate::words::{amount, figure};
 
 pub(super) fn page(view @ View { shared, status, name, .. }: &View) -> Result<Page, Refusal> {
     let host = status.hosts.iter().find(|host| host.name == *name).ok_or_else(|| missing("host"))?;
-    let ((tone, word), path) = (condition(status, host), host_page(name));
+    let (tone, word) = condition(status, host);
+    let path = host_page(name);
     let order = view.filter.sort;
     let (count, guests) =
         vms(shared, status, |guest, has_stopped| !has_stopped && guest.load.host == *name, order, 0..usize::MAX);

@@ -94,7 +94,7 @@ fn render(call: &Call, page: Maker) -> Response {
 pub(super) fn locked(refusal: Refusal, path: &str) -> Response {
     let advice = html! {
         p #locked { "Refused: " (refusal.reason()) "." }
-        p.soft { "A pilot that was given no token prints a link that signs you in, and keeps that token as read.token in its state folder." }
+        p.soft { "A pilot that was given no token prints a link that signs you in, and keeps that token as read.token in its state folder. Scripts send it as Authorization: Bearer TOKEN." }
         div.buttons { button.first #unlock { "Sign in" } }
     };
     let page = Page::new("Sign in", Tab::None, apology("This console needs a token", &advice));

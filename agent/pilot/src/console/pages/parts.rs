@@ -101,7 +101,7 @@ pub(super) fn if_it_fails(status: &Status, host: &HostStatus) -> String {
     let down = [&reserve.stranded, &reserve.exempt].into_iter().filter_map(|hosts| hosts.get(&host.name)).flatten();
     match Vec::from_iter(down.map(String::as_str))[..] {
         [] if reserve.lack.is_some() && reserve.stranded.is_empty() => {
-            "If it failed, the rest would be short of cores.".into()
+            "If it failed, the rest could not take over.".into()
         }
         [] => "If it failed, all its VMs would find room.".into(),
         ref down => format!("If it failed, {} would stay down.", list(down)),

@@ -24,7 +24,8 @@ pub(super) fn page(view @ View { shared, status, name: id, .. }: &View) -> Resul
         .ok_or_else(|| missing("VM"))?;
     let hours =
         Store::open(&shared.history_folder, STEP).ok().and_then(|store| store.hours(id).ok()).unwrap_or_default();
-    let (path, curves) = (vm_page(id), Curves::of_vm(shared, id, view.filter.days()));
+    let path = vm_page(id);
+    let curves = Curves::of_vm(shared, id, view.filter.days());
     let known =
         |label, value: Option<f32>, unit, note: &str| tile(label, &amount(value, ""), value.map_or("", |_| unit), note);
     let body = html! {

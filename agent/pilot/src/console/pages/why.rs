@@ -66,14 +66,15 @@ pub(super) fn card(view @ View { status, filter, .. }: &View, path: &str, subjec
 }
 
 fn episodes(View { shared, status, .. }: &View, subject: Option<&Subject>) -> Result<Vec<Episode>> {
-    let (from, host) =
-        (status.time - WEEK, subject.and_then(|it| if let Subject::Host(host) = it { Some(&**host) } else { None }));
+    let from = status.time - WEEK;
+    let host = subject.and_then(|it| if let Subject::Host(host) = it { Some(&**host) } else { None });
     Ok(Past::seen(&shared.world.site_to_wake()?, &(from..=status.time), host)?.episodes(from, subject))
 }
 
 fn explain(View { shared, status, filter, .. }: &View, subject: &Subject) -> Result<Answer> {
     let local: DateTime = filter.at.parse().ok().context("That is no time. Give one such as 2026-03-01T08:00.")?;
-    let (time, site) = (status.zone().to_timestamp(local)?, shared.world.site_to_wake()?);
+    let time = status.zone().to_timestamp(local)?;
+    let site = shared.world.site_to_wake()?;
     Ok(Past::stored(&site, &(time..=time))?.with_log(&site, time)?.explain(subject, time))
 }
 
