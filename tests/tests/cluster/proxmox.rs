@@ -286,8 +286,11 @@ fn a_cool_down_outlives_the_pilot() {
     let moved = site.changes()[0].split(' ').nth(1).unwrap().to_owned();
     let other = if moved == "db" { "web" } else { "db" };
     site.pve().vm(other).preconditions = json!({"local_resources": ["usb0"]});
+    says(&site.pilot("--moves"), &[&format!("move {moved} from pve3")]);
+    // It has fled a saturated host once, and now stays.
+    site.pve().vm(&moved).node = "pve3".into();
     says(&site.pilot("--moves"), &["short of capacity"]);
-    assert_eq!(site.changes().iter().filter(|change| change.contains(&moved)).count(), 1);
+    assert_eq!(site.changes().iter().filter(|change| change.contains(&moved)).count(), 2);
 }
 
 #[test]
@@ -299,9 +302,11 @@ fn a_running_pilot_serves_metrics_and_bars_a_second_one() {
     let address = wait_for("the address", || {
         Some(site.sandbox.read("log").split_once("http://")?.1.split_once('/')?.0.to_owned())
     });
+    let token = site.sandbox.read("cluster.state/read.token");
     let page = wait_for("a cycle after the move", || {
         let (mut stream, mut page) = (TcpStream::connect(&address).unwrap(), String::new());
-        write!(stream, "GET /metrics HTTP/1.0\r\nHost: {address}\r\n\r\n").unwrap();
+        write!(stream, "GET /metrics HTTP/1.0\r\nHost: {address}\r\nAuthorization: Bearer {}\r\n\r\n", token.trim())
+            .unwrap();
         stream.read_to_string(&mut page).unwrap();
         page.contains("plimsoll_pilot_planned_steps{action=\"move\"} 0").then_some(page)
     });
