@@ -1,5 +1,6 @@
 //! The survey: the hosts and their VMs and, on a close look, what keeps each VM off each host.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use plimsoll_data::cluster::HostSpec;
@@ -26,8 +27,8 @@ pub(super) fn take(call: &Call, specs: &[HostSpec], examine: Examine) -> Result<
     }
     let mut clusters = BTreeMap::new();
     for (HostSpec { name, .. }, host) in &members {
-        if !clusters.contains_key(&host.parent()) {
-            clusters.insert(host.parent(), Rules::read(call, &host.parent())?);
+        if let Entry::Vacant(entry) = clusters.entry(host.parent()) {
+            entry.insert(Rules::read(call, &host.parent())?);
         }
         survey.maintenance.extend(host.is_in_maintenance().then(|| name.clone()));
         let used = host.figure("overallMemoryUsage").filter(|_| host.silence().is_none());
