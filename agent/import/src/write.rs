@@ -21,7 +21,7 @@ type Column<'a> = (&'a str, Box<dyn Fn(&Vm, usize, &mut String) + 'a>);
 pub fn save(trace: &Trace, path: &Path) -> io::Result<()> {
     let mut file = AtomicFile::create(path)?;
     if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
-        let mut gzip = GzEncoder::new(&mut file, Compression::new(3));
+        let mut gzip = GzEncoder::new(&mut file, Compression::new(2));
         write_long(trace, BufWriter::with_capacity(1 << 16, &mut gzip))?;
         gzip.finish()?;
     } else {

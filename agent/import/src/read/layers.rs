@@ -98,9 +98,10 @@ fn overlay<R: Ord>(series: &mut Vec<Sample>, layers: &[Layer], step: u32, from: 
         }
     }
     spread.sort_by_key(|sample| (sample.time, rank(layer_of(sample))));
-    series.clear();
+    *series = Vec::with_capacity(spread.len());
     for slot in spread.chunk_by(|a, b| a.time == b.time) {
         let best = rank(layer_of(&slot[0]));
         series.extend(slot.iter().take_while(|sample| rank(layer_of(sample)) == best));
     }
+    series.shrink_to_fit();
 }
