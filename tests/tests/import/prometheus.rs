@@ -66,6 +66,7 @@ fn import(server: &Prometheus, until: &str, flags: &[&str]) -> Run {
 }
 
 #[test]
+#[ignore = "needs Prometheus"]
 fn forty_days_arrive_whole_across_the_point_limit() {
     // Step n uses n % 7 halves of a core, and there is only one scrape in each step.
     let steps = 40 * 288;
@@ -81,6 +82,7 @@ fn forty_days_arrive_whole_across_the_point_limit() {
 }
 
 #[test]
+#[ignore = "needs Prometheus"]
 fn libvirt_counters_become_cores_and_ready() {
     let mut scrapes = Scrapes::default();
     let cores = |cores: f64| move |second| 1.0 + cores * second as f64;
@@ -130,6 +132,7 @@ fn libvirt_counters_become_cores_and_ready() {
 }
 
 #[test]
+#[ignore = "needs Prometheus"]
 fn three_proxmox_targets_give_one_vm_with_one_history() {
     let mut scrapes = Scrapes::default();
     for target in 0..3 {
@@ -159,6 +162,7 @@ fn three_proxmox_targets_give_one_vm_with_one_history() {
 }
 
 #[test]
+#[ignore = "needs Prometheus"]
 fn proxmox_guests_are_kept_and_never_mixed_up() {
     const HOUR: i64 = 3600;
     let mut scrapes = Scrapes::default();
@@ -204,6 +208,7 @@ fn proxmox_guests_are_kept_and_never_mixed_up() {
 }
 
 #[test]
+#[ignore = "needs Prometheus"]
 fn the_agents_samples_keep_their_own_stamps() {
     // The agent samples each minute, and shows a step from 5 s after its end. Minute n uses n cores.
     let ended = |second: i64| (second - 5) / 60 * 60;
