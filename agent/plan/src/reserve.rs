@@ -1,6 +1,6 @@
 //! What a cluster has in reserve as it stands: whether its hosts could take over from a failure, and what is left.
 
-use crate::constraint::{Constraint, Quorum, Spare};
+use crate::constraint::{Constraint, Quorum, Spare, less_spares};
 use crate::snapshot::{UNLIMITED, gib};
 use crate::{HostId, Placement, Refusal, Snapshot, Unprotected, Violation};
 
@@ -41,9 +41,7 @@ impl Reserve {
         }
         let usable = Vec::from_iter(fleet.hosts.ids().filter(|&host| at.serves(host) || at.may_wake(host)));
         let beyond_spares = |size: &dyn Fn(HostId) -> f64| {
-            let mut sizes = Vec::from_iter(usable.iter().map(|&host| size(host)));
-            sizes.sort_by(|a, b| b.total_cmp(a));
-            sizes.iter().skip(fleet.spare_hosts as usize).sum::<f64>()
+            less_spares(usable.iter().map(|&host| size(host)), fleet.spare_hosts as usize)
         };
         let taken = at.need(&guests);
         let offers = &snapshot.offers;

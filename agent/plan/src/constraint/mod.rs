@@ -188,6 +188,7 @@ pub(crate) use self::anti_affinity::rivals_on;
 pub use self::failover::Unprotected;
 pub(crate) use self::failover::{Stranded, exempt, lacks_room, stranded, takes_over};
 pub(crate) use self::quorum::fewest_voting_hosts;
+pub(crate) use self::spare::less_spares;
 
 pub(crate) fn require<E>(holds: bool, refusal: E) -> Result<(), E> {
     if holds { Ok(()) } else { Err(refusal) }

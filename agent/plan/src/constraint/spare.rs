@@ -28,6 +28,13 @@ pub enum Spare {
     },
 }
 
+/// What hosts of these sizes have in all, once the largest `spares` of them have failed.
+pub(crate) fn less_spares(sizes: impl Iterator<Item = f64>, spares: usize) -> f64 {
+    let mut sizes = Vec::from_iter(sizes);
+    sizes.sort_by(|a, b| b.total_cmp(a));
+    sizes.iter().skip(spares).sum()
+}
+
 impl Constraint for Spare {
     const NAME: &'static str = "spare hosts";
     const BINDS: Binds = Binds::Never;
@@ -38,14 +45,9 @@ impl Constraint for Spare {
             return Ok(());
         }
         require(hosts.len() > spares, Self::Hosts)?;
-        let after_failures = |size: &dyn Fn(HostId) -> f64| {
-            let mut sizes: Vec<f64> = hosts.iter().map(|&host| size(host)).collect();
-            sizes.sort_by(|a, b| b.total_cmp(a));
-            sizes[spares..].iter().sum::<f64>()
-        };
-        let missing = cores - after_failures(&|host| at.snapshot.cores[host]);
+        let missing = cores - less_spares(hosts.iter().map(|&host| at.snapshot.cores[host]), spares);
         require(missing <= 0.0, Self::Cores(missing))?;
-        let offered = after_failures(&|host| at.snapshot.offers[host].peak as f64);
+        let offered = less_spares(hosts.iter().map(|&host| at.snapshot.offers[host].peak as f64), spares);
         let taken: i64 = at.free.entries().map(|(host, free)| at.snapshot.offers[host].peak - free.peak).sum();
         if taken as f64 <= offered {
             return Ok(());

@@ -9,6 +9,7 @@ use super::Case;
 use super::held::{Tie, held};
 use super::loads::{Loads, ROUNDING, sum};
 use super::stage::Stage;
+use crate::constraint::less_spares;
 use crate::settings::SPECK;
 use crate::{HostId, Picture};
 
@@ -134,12 +135,13 @@ impl<'a> Shelf<'a> {
 
     /// What the first `count` hosts offer between them, once the largest have failed.
     pub(super) fn capacity(&self, count: usize) -> Offer {
-        let less_spares = |of: fn(&Offer) -> f64| {
-            let mut sizes: Vec<f64> = (0..count).map(|host| of(&self.offers[host.min(self.len())])).collect();
-            sizes.sort_by(|a, b| b.total_cmp(a));
-            sizes.iter().skip(self.case.cluster.spare_hosts as usize).sum()
+        let offered = |of: fn(&Offer) -> f64| {
+            less_spares(
+                (0..count).map(|host| of(&self.offers[host.min(self.len())])),
+                self.case.cluster.spare_hosts as usize,
+            )
         };
-        Offer { cores: less_spares(|offer| offer.cores), memory: less_spares(|offer| offer.memory) }
+        Offer { cores: offered(|offer| offer.cores), memory: offered(|offer| offer.memory) }
     }
 
     /// With spares, the rest must carry the peak. Without, they may leave `limit_percent` of the demand unmet.
