@@ -43,3 +43,8 @@ pub use site::{Site, SiteError};
 pub use state::Progress;
 pub use status::{Decision, Status};
 pub use stored::FileError;
+
+/// Several reasons as one.
+fn joined(reasons: impl IntoIterator<Item = impl ToString>) -> String {
+    Vec::from_iter(reasons.into_iter().map(|reason| reason.to_string())).join("; ")
+}

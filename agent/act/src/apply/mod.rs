@@ -41,7 +41,7 @@ pub enum ApplyError {
     #[error("the plan is stale: {0}; make a new one")]
     Stale(String),
     /// Something that the plan needs does not work.
-    #[error("no step was begun: {}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))]
+    #[error("no step was begun: {}", crate::joined(.0))]
     NotReady(Vec<Finding>),
     /// A step is not safe now, and was not begun.
     #[error("will not {step}: {reason}")]

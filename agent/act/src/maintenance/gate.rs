@@ -5,9 +5,9 @@ use std::slice;
 use plimsoll_plan::Goal;
 use plimsoll_site::{Ailment, Examine, Hazard, Host, Intent, Order, Standing, Standstill, Survey};
 
-use super::{MaintenanceError, joined};
+use super::MaintenanceError;
 use crate::advice::View;
-use crate::{PlanError, Request, Site};
+use crate::{PlanError, Request, Site, joined};
 
 impl Site {
     /// Refuses a host that the cluster cannot do without. A cluster that cannot be asked refuses nothing here, since

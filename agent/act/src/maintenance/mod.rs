@@ -42,8 +42,3 @@ pub enum MaintenanceError {
     #[error("{0}")]
     Refused(String),
 }
-
-/// Several reasons as one.
-fn joined(reasons: impl IntoIterator<Item = impl ToString>) -> String {
-    Vec::from_iter(reasons.into_iter().map(|reason| reason.to_string())).join("; ")
-}

@@ -6,9 +6,9 @@ use std::slice;
 use plimsoll_site::{Examine, Hazard, Home, PowerState, Route};
 use serde::Serialize;
 
-use super::{MaintenanceError, joined};
+use super::MaintenanceError;
 use crate::plan::{Plan, Resident, Step};
-use crate::{ApplyError, Problem, Progress, Request, Session, Site};
+use crate::{ApplyError, Problem, Progress, Request, Session, Site, joined};
 
 /// So many plans may end early. A failed move is held against its VM or target, so the next plan does without it.
 const MOST_SETBACKS: usize = 3;

@@ -7,10 +7,10 @@ use jiff::Timestamp;
 use plimsoll_site::{Event, Order};
 use serde::{Deserialize, Serialize};
 
-use super::{MaintenanceError, Rehearsal, joined};
+use super::{MaintenanceError, Rehearsal};
 use crate::plan::Resident;
 use crate::stored::Stored;
-use crate::{FileError, Site};
+use crate::{FileError, Site, joined};
 
 const ROLL: &str = "roll.json";
 

@@ -8,8 +8,8 @@ use jiff::SignedDuration;
 use plimsoll_drivers::in_parallel;
 use plimsoll_site::{Event, Examine, Lock, minutes};
 
-use super::{Course, Failure, Job, MaintenanceError, Roll, Stage, Turn, command, joined};
-use crate::{ApplyError, Request, Session, Site};
+use super::{Course, Failure, Job, MaintenanceError, Roll, Stage, Turn, command};
+use crate::{ApplyError, Request, Session, Site, joined};
 
 type Outcome<T = ()> = Result<T, MaintenanceError>;
 
@@ -46,8 +46,8 @@ impl<'a> Roller<'a> {
         Ok(site.folder.lock("roll.lock")?.map(roller))
     }
 
-    /// Goes on until the roll is over, or needs a person. Returns it as it then is.
-    pub fn pursue(&mut self, request: Request) -> Outcome<Roll> {
+    /// Goes on until the roll is over, or needs a person.
+    pub fn pursue(&mut self, request: Request) -> Outcome<()> {
         let site = self.site;
         let mut faults = None::<(Duration, u32)>;
         let pause = (site.limits.settle / 6).unsigned_abs().min(Duration::from_secs(10));
@@ -57,7 +57,7 @@ impl<'a> Roller<'a> {
             faults.take_if(|_| next.is_ok());
             match next {
                 Ok(Next::Now) => continue,
-                Ok(Next::Never) => return site.amend_roll(|roll| roll.clone()),
+                Ok(Next::Never) => return Ok(()),
                 Ok(Next::Later) | Err(MaintenanceError::Apply(ApplyError::Busy)) => {}
                 Err(error) => {
                     let (since, tries) = faults.get_or_insert((site.clock.steady(), 0));
@@ -69,7 +69,7 @@ impl<'a> Roller<'a> {
                         self.stop(error.to_string(), |_| ())?;
                         // Only a host that was being emptied can still be given back.
                         if roll.hosts_at(|stage| *stage == Stage::Emptying).is_empty() {
-                            return site.amend_roll(|roll| roll.clone());
+                            return Ok(());
                         }
                     }
                 }

@@ -59,7 +59,7 @@ pub enum PilotError {
     #[error(transparent)]
     Plan(#[from] PlanError),
     /// The plan had to do without these.
-    #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("; "))]
+    #[error("{}", crate::joined(.0))]
     Unusable(Vec<Finding>),
     /// The plan was not carried out.
     #[error(transparent)]

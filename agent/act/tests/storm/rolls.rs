@@ -82,7 +82,7 @@ fn night(seed: u64, strength: f64) -> (u64, bool) {
         unless_killed(|| {
             let mut roller = Roller::take(&site, "ada", &|_| ()).unwrap().unwrap();
             roller.work = &work;
-            roller.pursue(request).map(drop)
+            roller.pursue(request)
         });
         let roll = site.roll().unwrap().unwrap();
         if roll.is_over() {

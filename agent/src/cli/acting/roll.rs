@@ -88,7 +88,7 @@ impl Args {
         let report = |news: &str| voice.say(news);
         let roller = Roller::take(&site, &by, &report).map(|roller| roller.ok_or("Another run pursues the roll."))?;
         match roller {
-            Ok(mut roller) if !self.status => drop(roller.pursue(request)?),
+            Ok(mut roller) if !self.status => roller.pursue(request)?,
             Ok(_) => {}
             Err(elsewhere) => voice.say(elsewhere),
         }
