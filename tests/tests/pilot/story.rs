@@ -108,6 +108,8 @@ fn a_chart_tells_its_values_and_week_and_back_keep_the_place() {
         &browser.value("[...document.querySelectorAll('.probe title')].map((it) => it.textContent).join()").to_string(),
         &["Demand: 4"],
     );
+    // The browser itself scrolls along when a line comes or goes above the screen, as when the first cycle ends.
+    browser.value("document.documentElement.style.overflowAnchor = document.body.style.overflowAnchor = 'none'");
     browser.value("scrollTo(0, 300), [...document.links].find((a) => a.text === 'Week').click()");
     browser.sees("Peak of each 35 minutes");
     assert_eq!(browser.value("scrollY"), 300);
