@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use plimsoll_data::Cluster;
-use plimsoll_data::cluster::usual_reserve_gib;
+use plimsoll_data::cluster::{GUESTS_SHARE, usual_reserve_gib};
 use plimsoll_http::Fingerprint;
 use plimsoll_site::DriverError;
 use toml::Value;
@@ -133,7 +133,7 @@ impl Size {
         let cores = self.cores.unwrap_or(self.cpus).clamp(1, self.cpus.max(1));
         let reserve = (usual_reserve_gib(cut(self.memory_gib)) * 10.0).ceil() / 10.0;
         [
-            format!("cores = {}", cut(f64::from(cores) * 15.0 / 16.0)),
+            format!("cores = {}", cut(f64::from(cores) * GUESTS_SHARE)),
             format!("threads_per_core = {}", (self.cpus / cores).clamp(1, 8)),
             format!("memory_gib = {}", cut(self.memory_gib)),
             format!("memory_reserve_gib = {reserve}"),

@@ -61,8 +61,9 @@ impl SightArgs {
         let source = self.survey.as_deref().map_or(if self.offline { Source::Files } else { otherwise }, Source::Saved);
         Look::take(cluster, source).map_err(|error| match error {
             LookError::Unreachable(why) => anyhow!(
-                "cannot ask the hypervisor: {why}\nRun `plimsoll survey` where it can be reached, and pass its file by \
-                 --survey. Or pass --offline, to go by the cluster file and the history alone."
+                "cannot ask the hypervisor: {why}\nFor hosts that do not exist yet, pass --offline, to go by the \
+                 cluster file and the history alone. Otherwise run `plimsoll survey` where the hypervisor can be reached, \
+                 and pass its file by --survey."
             ),
             other => other.into(),
         })

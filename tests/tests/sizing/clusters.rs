@@ -28,7 +28,9 @@ fn each_is_sized_by_itself_and_the_total_is_given() {
         |file: &Cluster, vm: &str| file.host(file.vm(vm).unwrap().host.as_ref().unwrap()).unwrap().cluster.clone();
     assert!(old.vms.iter().all(|vm| cluster_of(&old, &vm.name) == cluster_of(&new, &vm.name)));
     assert!(new.host("idle-new-1").is_some() && sandbox.read("page.html").contains("Cluster west"));
-    assert_eq!(super::json(&sandbox, "size", "--fixed --merge east,west,idle")["hosts_needed"], json!(2));
+    let merged = super::json(&sandbox, "size", "--fixed --merge east,west,idle --report page.html");
+    assert_eq!(merged["hosts_needed"], json!(2));
+    assert!(sandbox.read("page.html").contains("Take care: this holds only once east, west and idle are one cluster"));
 }
 
 #[test]

@@ -85,7 +85,52 @@ fn the_cheapest_model_is_proposed_wherever_it_stands_and_one_without_a_price_is_
     let result = size(&sandbox, &flags);
     let choices = &result["purchase"]["choices"];
     assert!(choices[0]["proposed"] == true && choices[2]["cost"]["total"].is_null() && choices[3]["error"].is_string());
-    assert!(result["answer"].to_string().contains("1,800 less, so buying does not pay"), "{}", result["answer"]);
+    // Two hosts for 1,800, against five years of three whose upkeep has no price.
+    assert!(choices[4]["cost"]["total"].is_null() && choices[5]["cost"]["total"].is_null());
+    assert!(result["answer"].to_string().contains("Buying pays if that is above 120."), "{}", result["answer"]);
+}
+
+#[test]
+fn the_answer_begins_with_the_clusters_where_buying_does_not_pay() {
+    let sandbox = estate();
+    let first = |price: u32| {
+        let flags = format!("--fixed --buy cores=64,memory_gib=512,price={price} --report page.html");
+        size(&sandbox, &flags)["answer"][0].as_str().unwrap().to_owned()
+    };
+    assert!(first(20_000).starts_with("By these prices, buying does not pay for dmz and test: keeping 5 hosts"));
+    assert!(first(200_000).starts_with("By these prices, buying does not pay: "));
+    assert!(sandbox.read("page.html").contains("Buying does not pay"));
+}
+
+#[test]
+fn without_a_purchase_the_clusters_savings_are_added_up() {
+    let result = size(&estate(), "--fixed");
+    let each = result["clusters"].as_array().unwrap().iter().map(|it| it["saving"]["money"].as_f64().unwrap());
+    assert!((result["saving"]["money"].as_f64().unwrap() - each.sum::<f64>()).abs() < 0.01);
+    assert!(result["answer"][1].as_str().unwrap().contains("EUR a year"), "{}", result["answer"]);
+}
+
+#[test]
+fn every_cluster_grows_by_the_share_that_is_asked_for() {
+    let sandbox = estate();
+    for percent in [5, 10, 20, 30, 50] {
+        let result = size(&sandbox, &format!("--fixed --grow {percent}%"));
+        let peaks = |result: &Value| [0, 1, 2].map(|at| result["clusters"][at]["peak"]["cores"].as_f64().unwrap());
+        for (grown, today) in peaks(&result).into_iter().zip([6.0, 12.0, 36.0]) {
+            let asked = today * f64::from(percent) / 100.0;
+            assert!((0.9 * asked - 0.01..=asked + 0.76).contains(&(grown - today)), "{percent} %: {today} to {grown}");
+        }
+        assert!(result["answer"][0].as_str().unwrap().starts_with(&format!("With {percent} % growth")));
+    }
+}
+
+#[test]
+fn a_new_host_keeps_the_share_of_its_cores_that_todays_do() {
+    let sandbox = FLEET.with(|_, _| 1.5);
+    sandbox.write("cluster.toml", sandbox.read("cluster.toml").replace("cores = 8", "cores = 7.5\nlicensed_cores = 8"));
+    size(&sandbox, "--fixed --buy cores=32,memory_gib=64 --write-cluster new.toml");
+    let new = Cluster::load(&sandbox.path("new.toml")).unwrap();
+    assert_eq!((new.hosts[0].cores, new.hosts[0].licensed_cores), (30.0, Some(32)));
 }
 
 #[test]
@@ -97,6 +142,8 @@ fn load_counts_at_the_speed_that_it_was_measured_at() {
         .fails_with("give a factor");
     sandbox.write("cluster.toml", sandbox.read("cluster.toml").replace("cores = 8", "cores = 8\nspeed = 2000"));
     assert_eq!([needed(1), needed(2000), needed(2), needed(4000)], [4, 4, 3, 3]);
+    let like_ghz = size(&sandbox, "--fixed --buy cores=4,memory_gib=64,speed=2.6");
+    assert!(like_ghz["warnings"].to_string().contains("write speed=2600"));
     // Two VMs ran on h0, so their 3 cores are worth 6 of the others'.
     edit(&sandbox, "speed = 2000", "speed = 4000");
     assert_eq!(size(&sandbox, "")["peak"]["cores"], json!(15.0));

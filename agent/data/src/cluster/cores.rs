@@ -3,6 +3,8 @@
 use super::check::within;
 use super::{Cluster, HostSpec};
 
+/// The share of its cores that a host leaves to its guests, unless the file says otherwise.
+pub const GUESTS_SHARE: f64 = 15.0 / 16.0;
 /// A further thread adds this much of a core.
 const THREAD_SHARE: f64 = 0.25;
 /// A `speed` from here on is in MHz, and one below is a factor.

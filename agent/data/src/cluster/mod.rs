@@ -17,7 +17,7 @@ mod starter;
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize, Serializer};
 
-pub use cores::worth;
+pub use cores::{GUESTS_SHARE, worth};
 pub use file::ClusterError;
 pub use groups::{Domain, Group};
 pub use schedule::{Activity, Freeze, Schedule, Window};

@@ -27,6 +27,20 @@ pub fn doubt(doubt: &Doubt) -> String {
         Doubt::Gone(vms) => {
             format!("these VMs have history but no longer run, so are left out: {}", listed(vms, NAMED))
         }
+        Doubt::Elsewhere(vms) => {
+            format!(
+                "these VMs run on hosts that the cluster file does not list, so are left out: {}",
+                listed(vms, NAMED)
+            )
+        }
+        Doubt::Merged(clusters) => format!(
+            "this holds only once {} are one cluster, in which every host reaches the same storage and networks",
+            listed(clusters, usize::MAX)
+        ),
+        Doubt::Faster(model, factor) => format!(
+            "each core of {model} counts as {factor} of today's; if its clock was meant, write speed={:.0}",
+            factor * 1000.0
+        ),
         Doubt::NoMemory(vms) => format!(
             "without `memory_gib` for them and for every host, these VMs may need more hosts than this says: {}",
             listed(vms, NAMED)

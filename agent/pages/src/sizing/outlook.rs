@@ -30,8 +30,8 @@ impl SizeReport<'_> {
         let sentence = |room: &Room| {
             let limit = if room.limit == Resource::Cpu { "CPU" } else { "memory" };
             let fit = room.more_vms.map(|more| match more {
-                0 => format!("have next to no {limit} left"),
-                _ => format!("have the {limit} for about {}", counted(more, "more average VM")),
+                0 => format!("next to no {limit} left"),
+                _ => format!("the {limit} for about {}", counted(more, "more average VM")),
             })?;
             let lasts = match room.trend {
                 Trend::Full(time) => {
@@ -40,7 +40,8 @@ impl SizeReport<'_> {
                 Trend::Distant => ", and last longer than this history can tell".into(),
                 Trend::TooShort | Trend::Flat => String::new(),
             };
-            Some(format!("{} {fit}{lasts}.", counted(room.hosts, "host")).replace("1 host have", "1 host has"))
+            let have = if room.hosts == 1 { "has" } else { "have" };
+            Some(format!("{} {have} {fit}{lasts}.", counted(room.hosts, "host")))
         };
         let trend = match rooms[0].trend {
             Trend::TooShort => Some("To tell when capacity runs out takes four weeks of history.".into()),

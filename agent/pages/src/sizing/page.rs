@@ -21,7 +21,11 @@ pub fn page(reports: &[SizeReport]) -> String {
     let title = match (sum(|it| it.bought()), sum(|it| it.proposal.retire.len())) {
         (0, 0) => format!("All {} are needed", counted(needed, "host")),
         (0, retired) => format!("{needed} of {} hosts are enough", needed + retired),
-        (bought, _) => format!("It takes {}, {bought} of them new", counted(needed, "host")),
+        _ if reports.iter().all(|it| it.purchase.and_then(Purchase::cheaper_to_keep).is_some()) => {
+            "Buying does not pay".into()
+        }
+        (bought, retired) if bought == needed => format!("{} in place of {retired}", counted(bought, "new host")),
+        (bought, _) => format!("{} needed, {bought} of them new", counted(needed, "host")),
     };
     let first @ SizeReport { case, source, study, .. } = &reports[0];
     let [from, until] = [0, case.grid.len() - 1].map(|index| wording::day(case.grid.time(index), &case.cluster.zone()));
@@ -60,7 +64,7 @@ fn paragraphs(sentences: Vec<String>) -> Markup {
 fn opening(mut sentences: Vec<String>, report: &SizeReport) -> Markup {
     for found in report.study.doubts() {
         let is_of_history = matches!(found, Doubt::History(Old { .. } | Gaps { .. } | Coarse { .. } | Saturated(_)));
-        if is_of_history || matches!(found, Doubt::Unasked | Doubt::Untied) {
+        if is_of_history || matches!(found, Doubt::Unasked | Doubt::Untied | Doubt::Merged(_) | Doubt::Faster(..)) {
             sentences.push(format!("Take care: {}.", doubt(found)));
         }
     }
@@ -273,7 +277,7 @@ impl SizeReport<'_> {
             (table(&["", "Earlier days", "Later days", &busier, "Moves a day", "Within the limit"], rows))
             @for (hosts, why) in refusals { p.note { "On " (counted(hosts, "host")) ", " (why) "." } }
             p.note {
-                "By sums alone and with the spares, CPU needs " (counted(floor.cpu, "host"))
+                "If VMs could be cut to fit, and counting the spares, CPU would need " (counted(floor.cpu, "host"))
                 @if let Some(memory) = floor.memory { " and memory " (memory) } "."
             }
         }

@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 use plimsoll_data::cluster::costs::Costs;
+use plimsoll_data::cluster::worth;
 use plimsoll_plan::sizing::{Bill, Model, Purchase};
 
 use super::SizeReport;
@@ -69,14 +70,45 @@ pub(super) fn cost(reports: &[SizeReport]) -> Option<String> {
         hosts if hosts < have => format!("Keeping {hosts} of today's {have} hosts"),
         hosts => format!("Growing today's {have} hosts to {hosts}"),
     };
-    let Some(theirs) = kept.total else {
-        return Some(format!("{ours} {keeping} has no price: give `host_per_year` in [costs]."));
+    if let Some(theirs) = kept.total {
+        let side = if theirs < total { "less" } else { "more" };
+        let gap = whole((theirs - total).abs());
+        return Some(format!("{ours} {keeping} costs {}, which is {gap} {side}.", money(theirs, costs)));
+    }
+    let break_even = (total - kept.at_least()) / (kept.hosts as f64 * costs.years());
+    Some(if break_even <= 0.0 {
+        format!("{ours} {keeping} costs more even without their upkeep: {}.", money(kept.at_least(), costs))
+    } else {
+        format!(
+            "{ours} {keeping} has no price: give `host_per_year` in [costs]. Buying pays if that is above {}.",
+            money(break_even, costs)
+        )
+    })
+}
+
+/// The sentence that comes first if today's kind of host is the cheaper one in some cluster.
+pub(super) fn objection(reports: &[SizeReport]) -> Option<String> {
+    let costs = &reports[0].case.cluster.costs;
+    let (mut clusters, mut hosts, mut saved) = (Vec::new(), 0, 0.0);
+    for report in reports {
+        let purchase = report.purchase?;
+        if let Some(kept) = purchase.cheaper_to_keep() {
+            clusters.push(report.case.name().unwrap_or_default());
+            hosts += kept.hosts;
+            saved += purchase.choice().1.at_least() - kept.at_least();
+        }
+    }
+    let place = match clusters.len() {
+        0 => return None,
+        all if all == reports.len() => String::new(),
+        _ => format!(" for {}", listed(&clusters, usize::MAX)),
     };
-    let verdict = if theirs < total { "less, so buying does not pay by these prices" } else { "more" };
     Some(format!(
-        "{ours} {keeping} costs {}, which is {} {verdict}.",
-        money(theirs, costs),
-        whole((theirs - total).abs())
+        "By these prices, buying does not pay{place}: keeping {} of today's kind costs {} less over {}. What follows \
+         is for replacing all hosts anyway.",
+        counted(hosts, "host"),
+        money(saved, costs),
+        years(costs)
     ))
 }
 
@@ -117,7 +149,11 @@ pub(super) fn models(report: &SizeReport) -> Option<Markup> {
         vec![
             name.clone(),
             build(host) + &threads.unwrap_or_default(),
-            host.speed.map_or_else(|| "as today's".into(), |speed| speed.to_string()),
+            match host.speed {
+                None => "as today's".into(),
+                Some(speed) if worth(speed, None).is_some() => format!("{speed} × today's"),
+                Some(mhz) => format!("{} MHz", whole(mhz)),
+            },
             super::assumptions::draw(host, cluster),
             whole(cluster.costs.licensed_cores(host)),
             price.map_or_else(|| "not given".into(), |price| money(price, &cluster.costs)),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use plimsoll_data::cluster::GuestKind;
-use plimsoll_plan::sizing::{Answer, Cause, Misfit, Storage};
+use plimsoll_plan::sizing::{Answer, Cause, Misfit, Saving, Storage};
 
 use super::{SizeReport, purchase};
 use crate::wording::{self, co2, counted, lasting, listed, money, percent, rough, whole};
@@ -19,15 +19,20 @@ pub fn total(reports: &[SizeReport]) -> Vec<String> {
     let now = sum(|it| it.case.cluster.hosts.len());
     let advice = match (sum(|it| it.proposal.retire.len()), sum(|it| it.bought())) {
         (0, 0) => "none can go".into(),
-        (go, 0) => format!("{go} can go"),
+        (go, 0) => {
+            let retired = Vec::from_iter(reports.iter().flat_map(|it| &it.proposal.retire));
+            format!("{go} can go: {}", listed(&retired, NAMED))
+        }
         (0, new) => format!("add {new}"),
         (go, new) if go == now => format!("{new} new ones replace them"),
         (go, new) => format!("{go} can go, and {new} must be added"),
     };
     let clusters = reports.len();
     let needed = counted(needed, "host");
-    let mut verdict =
-        format!("The {clusters} clusters need {needed} in all, each with its own spare. You have {now}, so {advice}.");
+    let mut verdict = format!(
+        "{} {clusters} clusters need {needed} in all, each with its own spare. You have {now}, so {advice}.",
+        reports[0].subject()
+    );
     if reports.iter().any(|it| it.proposal.hosts_for_a_year.is_some()) {
         let later = sum(|it| it.proposal.hosts_for_a_year.unwrap_or(it.sizing.answer().hosts));
         verdict += &format!(" But the VMs grow, and a year takes {later}.");
@@ -37,21 +42,51 @@ pub fn total(reports: &[SizeReport]) -> Vec<String> {
     let orders: Option<Vec<String>> = reports.iter().map(order).collect();
     let orders = orders.map(|orders| format!("They are {}.", listed(&orders, usize::MAX)));
     let storage: Vec<Storage> = reports.iter().filter_map(|it| it.proposal.storage).collect();
-    [Some(verdict), orders, purchase::cost(reports), disks(&storage)].into_iter().flatten().collect()
+    let storage = reports[0].purchase.and_then(|_| disks(&storage));
+    let money = purchase::cost(reports).or_else(|| saving(reports));
+    [purchase::objection(reports), Some(verdict), orders, money, storage].into_iter().flatten().collect()
+}
+
+/// What retiring or adding hosts saves in a year.
+fn saving(reports: &[SizeReport]) -> Option<String> {
+    let saving = reports.iter().map(|it| it.proposal.saving).reduce(Saving::and)?;
+    let costs = &reports[0].case.cluster.costs;
+    let is_buying = reports.iter().any(|it| it.bought() > 0);
+    let less = |amount: f64| if amount < 0.0 { "more" } else { "less" };
+    (is_buying || reports.iter().any(|it| !it.proposal.retire.is_empty())).then(|| {
+        let subject = if is_buying { "That change" } else { "Retiring" };
+        let kwh = whole(saving.energy.kwh.abs());
+            let emitted = saving.energy.co2_kg.map(|kg| format!(" and {} of CO2", co2(kg.abs()))).unwrap_or_default();
+            let energy = format!("{kwh} kWh{emitted} {}", less(saving.energy.kwh));
+            let Some(total) = saving.money else {
+                return format!("{subject} means {energy} a year. For money, give your prices in [costs] of the cluster file, such as `price_per_kwh` and `host_per_year`.");
+            };
+            let parts = match (saving.ownership, saving.energy.money) {
+                (Some(hosts), Some(energy)) if hosts * energy >= 0.0 => {
+                    format!(": {} in hardware and licences and {} in energy", whole(hosts.abs()), whole(energy.abs()))
+                }
+                (Some(_), Some(_)) => String::new(),
+                (Some(_), None) => " in hardware and licences".into(),
+                (None, _) => " in energy alone".into(),
+            };
+            let verb = if total < 0.0 { "costs" } else { "saves" };
+            format!("{subject} {verb} {} a year{parts}. It means {energy}.", money(total.abs(), costs))
+        })
 }
 
 fn disks(parts: &[Storage]) -> Option<String> {
     let size =
         |gib: f64| if gib < 1024.0 { format!("{} GiB", rough(gib)) } else { format!("{} TiB", rough(gib / 1024.0)) };
     let guests = counted(parts.iter().map(|part| part.guests).reduce(|a, b| a + b)?, "VM");
-    let provisioned = size(parts.iter().map(|part| part.provisioned_gib).sum());
+    let provisioned: f64 = parts.iter().map(|part| part.provisioned_gib).sum();
+    let provisioned = (provisioned > 0.0).then(|| size(provisioned))?;
     let used = parts
         .iter()
         .map(|part| part.used_gib)
         .sum::<Option<f64>>()
         .map(|gib| format!(", of which {} are in use", size(gib)));
     Some(format!(
-        "The disks of {guests} come to {provisioned}{}. Storage is in no price here.",
+        "The disks of {guests} come to {provisioned}{}. The prices do not include storage.",
         used.unwrap_or_default()
     ))
 }
@@ -61,11 +96,13 @@ impl SizeReport<'_> {
     #[must_use]
     pub fn answer(&self) -> Vec<String> {
         let verdict = self.growth().into_iter().fold(self.verdict(), |verdict, growth| format!("{verdict} {growth}"));
-        let money = purchase::cost(std::slice::from_ref(self)).or_else(|| self.saving());
+        let alone = std::slice::from_ref(self);
+        let money = purchase::cost(alone).or_else(|| saving(alone));
         let storage = self.purchase.and_then(|_| disks(self.proposal.storage.as_slice()));
         let rest = [self.pilot(), money, self.sleeping(), storage, self.moves(), self.quorum()].into_iter().flatten();
-        [verdict, self.cause()]
+        purchase::objection(alone)
             .into_iter()
+            .chain([verdict, self.cause()])
             .chain(self.ties())
             .chain(rest)
             .chain(self.caveats())
@@ -83,14 +120,19 @@ impl SizeReport<'_> {
         self.proposal.hosts.iter().filter(|host| host.is_new).count()
     }
 
+    /// How a verdict begins: with what it assumes.
+    fn subject(&self) -> String {
+        let changes = self.scenarios.last().into_iter().flat_map(|scenario| &scenario.changes);
+        match Vec::from_iter(changes.map(ToString::to_string)) {
+            changes if changes.is_empty() => "The".into(),
+            changes => format!("With {}, the", listed(&changes, usize::MAX)),
+        }
+    }
+
     fn verdict(&self) -> String {
         let cluster = &self.case.cluster;
         let retire = &self.proposal.retire;
-        let changes = self.scenarios.last().into_iter().flat_map(|scenario| &scenario.changes);
-        let subject = match Vec::from_iter(changes.map(ToString::to_string)) {
-            changes if changes.is_empty() => "The".into(),
-            changes => format!("With {}, the", listed(&changes, usize::MAX)),
-        };
+        let subject = self.subject();
         let needs = if cluster.vms.len() == 1 { "needs" } else { "need" };
         let spares = match cluster.spare_hosts {
             0 => "with none to spare".into(),
@@ -106,7 +148,7 @@ impl SizeReport<'_> {
         let advice = match (retire.len(), kind.filter(|_| self.bought() > 0)) {
             (0, None) => "so none can go".into(),
             (0, Some(kind)) => format!("so add {kind}"),
-            (all, Some(kind)) if all == cluster.hosts.len() => format!("which {kind} replace"),
+            (all, Some(kind)) if all == cluster.hosts.len() => format!("and {kind} replace them"),
             (_, Some(kind)) => format!("but not counting {}, add {kind}", listed(retire, NAMED)),
             (count, None) => format!("so {count} can go: {}", listed(retire, NAMED)),
         };
@@ -123,7 +165,9 @@ impl SizeReport<'_> {
             _ => format!(", and must fit with {} down", counted(spares, "host")),
         };
         match cause {
-            Cause::Peak if *hosts == spares + 1 => "No cluster with that many spares can be smaller.".into(),
+            Cause::Peak if *hosts == spares + 1 => {
+                "One host carries the load, so only the spares set that number.".into()
+            }
             Cause::Peak => {
                 let when = wording::moment(self.case.grid.time(floor.peak_at), &self.case.cluster.zone());
                 let (peak, mean) = (rough(floor.peak), rough(floor.mean));
@@ -200,31 +244,6 @@ impl SizeReport<'_> {
                 "That is for a placement that never changes. The pilot would do with {}, at {moves} moves a day; --with-pilot proposes that.",
                 counted(piloted.hosts, "host")
             )
-        })
-    }
-
-    fn saving(&self) -> Option<String> {
-        let saving = &self.proposal.saving;
-        let costs = &self.case.cluster.costs;
-        let less = |amount: f64| if amount < 0.0 { "more" } else { "less" };
-        (!self.proposal.retire.is_empty() || self.bought() > 0).then(|| {
-            let subject = if self.bought() == 0 { "Retiring" } else { "That change" };
-            let kwh = whole(saving.energy.kwh.abs());
-            let emitted = saving.energy.co2_kg.map(|kg| format!(" and {} of CO2", co2(kg.abs()))).unwrap_or_default();
-            let energy = format!("{kwh} kWh{emitted} {}", less(saving.energy.kwh));
-            let Some(total) = saving.money else {
-                return format!("{subject} means {energy} a year. For money, give your prices in [costs] of the cluster file, such as `price_per_kwh` and `host_per_year`.");
-            };
-            let parts = match (saving.ownership, saving.energy.money) {
-                (Some(hosts), Some(energy)) if hosts * energy >= 0.0 => {
-                    format!(": {} in hardware and licences and {} in energy", whole(hosts.abs()), whole(energy.abs()))
-                }
-                (Some(_), Some(_)) => String::new(),
-                (Some(_), None) => " in hardware and licences".into(),
-                (None, _) => " in energy alone".into(),
-            };
-            let verb = if total < 0.0 { "costs" } else { "saves" };
-            format!("{subject} {verb} {} a year{parts}. It means {energy}.", money(total.abs(), costs))
         })
     }
 

@@ -34,6 +34,12 @@ pub enum Doubt {
     Unmeasured(Vec<String>),
     /// These VMs have history, but no longer run, so they are left out.
     Gone(Vec<String>),
+    /// These VMs run on hosts that the file does not list, so they are left out.
+    Elsewhere(Vec<String>),
+    /// These clusters are sized as one.
+    Merged(Vec<String>),
+    /// This model's cores count as so many times as fast as today's, and a clock may have been meant.
+    Faster(String, f64),
     /// These VMs have no known memory, or no host has.
     NoMemory(Vec<String>),
     /// These hosts are in maintenance, so no VM is moved to them.
@@ -139,6 +145,9 @@ impl Case {
         };
         let counted: HashSet<usize> = exists.ids().filter(|&it| exists[it]).filter_map(|it| positions[it.0]).collect();
         let gone = trace.vms().iter().enumerate().filter(|(at, vm)| !counted.contains(at) && vm.lifetime().is_some());
+        let is_foreign = |vm: &Vm| vm.host.last().is_some_and(|host| file.host(host).is_none());
+        let (elsewhere, gone): (Vec<_>, Vec<_>) = gone.partition(|&(at, vm)| is_recent(at) && is_foreign(vm));
+        let names = |vms: Vec<(usize, &Vm)>| Vec::from_iter(vms.into_iter().map(|(_, vm)| vm.name.clone()));
         let outlook = Outlook::unasked(&picture.fleet);
         let settings = Settings::under(Static);
         let mut case = Self {
@@ -157,7 +166,6 @@ impl Case {
             resting,
             silent,
             replacement: None,
-
             parts: Vec::new(),
         };
         // A guest keeps its cluster when it loses its host.
@@ -167,7 +175,7 @@ impl Case {
         case.retain(&exists);
         let positions = Vec::from_iter(exists.ids().filter(|&guest| exists[guest]).map(|guest| positions[guest.0]));
         case.provide_for(&positions);
-        case.doubts = case.find_doubts(sources.now, gone.map(|(_, vm)| vm.name.clone()).collect());
+        case.doubts = case.find_doubts(sources.now, names(gone), names(elsewhere));
         case.doubts.extend(doubts_of_sight(sources, picture.strangers));
         case.assume_the_unmeasured()?;
         case.note_memory_peaks(&positions)?;
@@ -222,7 +230,7 @@ impl Case {
         }
     }
 
-    fn find_doubts(&self, now: Timestamp, gone: Vec<String>) -> Vec<Doubt> {
+    fn find_doubts(&self, now: Timestamp, gone: Vec<String>, elsewhere: Vec<String>) -> Vec<Doubt> {
         let cluster = &self.cluster;
         let no_limit = cluster.hosts.iter().any(|host| host.memory_gib.is_none());
         let unsized_vms = cluster.vms.iter().filter(|vm| no_limit || vm.memory_gib.is_none());
@@ -233,6 +241,7 @@ impl Case {
             if_any(unsized_vms.map(|vm| vm.name.clone()).collect()).map(Doubt::NoMemory),
             if_any(unmeasured.map(|vm| vm.name.clone()).collect()).map(Doubt::Unmeasured),
             if_any(gone).map(Doubt::Gone),
+            if_any(elsewhere).map(Doubt::Elsewhere),
             if_any(self.resting.clone()).map(Doubt::Maintenance),
             cluster.rules.ready_limit.map(|_| Doubt::ReadyLimit),
         ];

@@ -1,12 +1,16 @@
 //! New hosts in place of today's: the case that a model makes, and what each choice costs over the years.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
-use plimsoll_data::cluster::{Group, HostSpec, worth};
+use plimsoll_data::cluster::{GUESTS_SHARE, Group, HostSpec, worth};
 use serde::Serialize;
 
-use super::savings::total;
+use super::savings::{both, total};
 use super::{Case, Doubt, SizingError, YearOfHosts};
+
+/// A `speed` that is a factor, and that may have been meant as a clock.
+const LIKE_GHZ: RangeInclusive<f64> = 1.8..=6.0;
 
 /// A kind of host that could be bought.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,7 +28,7 @@ pub struct Model {
 pub struct Bill {
     /// How many they are.
     pub hosts: usize,
-    /// Their price, or what it takes to keep them; none if some must be bought at an unknown price.
+    /// Their price, or what it takes to keep them; none if that is unknown.
     pub hardware: Option<f64>,
     /// None if they have no price.
     pub licences: Option<f64>,
@@ -37,27 +41,30 @@ pub struct Bill {
 }
 
 impl Bill {
-    /// Hosts that are `paid_for` and have no yearly price cost nothing to keep.
-    pub(super) fn new(year: YearOfHosts, years: f64, paid_for: bool) -> Self {
+    pub(super) fn new(year: YearOfHosts, years: f64) -> Self {
         let over = |amount: f64| (amount * years).round();
-        let hardware = year.hardware.map(over).or(paid_for.then_some(0.0));
+        let hardware = year.hardware.map(over);
         let licences = year.licences.map(over);
         let energy = year.energy.money.map(over);
         let total = hardware.and(total([hardware, licences, energy]));
         Self { hosts: year.hosts, hardware, licences, kwh: over(year.energy.kwh), energy, total }
     }
 
+    /// The sum of what has a price.
+    pub fn at_least(&self) -> f64 {
+        total([self.hardware, self.licences, self.energy]).unwrap_or(0.0)
+    }
+
     /// Both together.
     #[must_use]
     pub fn and(self, other: Self) -> Self {
-        let both = |of: fn(&Self) -> Option<f64>| Some(of(&self)? + of(&other)?);
         Self {
             hosts: self.hosts + other.hosts,
-            hardware: both(|bill| bill.hardware),
-            licences: both(|bill| bill.licences),
+            hardware: both(self.hardware, other.hardware),
+            licences: both(self.licences, other.licences),
             kwh: self.kwh + other.kwh,
-            energy: both(|bill| bill.energy),
-            total: both(|bill| bill.total),
+            energy: both(self.energy, other.energy),
+            total: both(self.total, other.total),
         }
     }
 }
@@ -83,6 +90,12 @@ impl Purchase {
         ranks.min_by(|a, b| a.1.partial_cmp(&b.1).expect("no amount is NaN")).map(|(at, _)| at)
     }
 
+    /// What keeping today's kind of host costs, if that is less than the proposed model does.
+    pub fn cheaper_to_keep(&self) -> Option<Bill> {
+        let kept = *self.keep.as_ref().ok()?;
+        (kept.total? < self.choice().1.total?).then_some(kept)
+    }
+
     /// The model that is proposed, and its bill.
     pub fn choice(&self) -> (&Model, Bill) {
         let (model, bill) = &self.offers[self.chosen];
@@ -91,8 +104,8 @@ impl Purchase {
 }
 
 impl Case {
-    /// This case of one cluster, with hosts of a model in place of today's. They keep as much memory for themselves
-    /// as any of those. Nothing that ties a VM to one machine says anything of them.
+    /// This case of one cluster, with hosts of a model in place of today's. They keep as much memory and as great a
+    /// share of their cores for themselves as any of those. Nothing that ties a VM to one machine says anything of them.
     pub(super) fn buying(&self, model: &Model) -> Result<Self, SizingError> {
         let mut case = self.clone();
         case.replacement = Some(self.completed(model).map_err(SizingError::WhatIf)?);
@@ -108,6 +121,8 @@ impl Case {
         }
         case.hand_down_host_rules();
         case.doubts.extend(was_tied.then_some(Doubt::Untied));
+        let may_be_ghz = model.host.speed.filter(|speed| self.mhz.is_some() && LIKE_GHZ.contains(speed));
+        case.doubts.extend(may_be_ghz.map(|speed| Doubt::Faster(model.name.clone(), speed)));
         case.doubts.extend(model.price.is_none().then_some(Doubt::Unpriced));
         Ok(case)
     }
@@ -123,7 +138,11 @@ impl Case {
             || format!("the speed of {name} is in MHz, and today's hosts have none; give a factor, such as speed=1.3");
         let speed = model.host.speed.map(|speed| worth(speed, self.mhz).ok_or_else(no_mhz)).transpose()?;
         let memory_reserve_gib = self.cluster.hosts.iter().filter_map(|host| host.memory_reserve_gib).reduce(f64::max);
-        Ok(Model { host: HostSpec { speed, worth: speed, memory_reserve_gib, ..model.host.clone() }, ..model.clone() })
+        let shares = self.cluster.hosts.iter().filter_map(|host| Some(host.cores / f64::from(host.licensed_cores?)));
+        let cores = model.host.cores * shares.fold(1.0, f64::min).max(GUESTS_SHARE);
+        let licensed_cores = Some(model.host.cores.ceil() as u32).filter(|_| cores < model.host.cores);
+        let host = HostSpec { cores, licensed_cores, speed, worth: speed, memory_reserve_gib, ..model.host.clone() };
+        Ok(Model { host, ..model.clone() })
     }
 
     /// The names of the hosts to add, in order.

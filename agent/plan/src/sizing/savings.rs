@@ -44,6 +44,26 @@ impl YearOfHosts {
             ownership: total([hardware, licences]),
         }
     }
+
+    fn and(self, other: Self) -> Self {
+        Self {
+            hosts: self.hosts + other.hosts,
+            watts: self.watts + other.watts,
+            energy: energy_of_both(self.energy, other.energy),
+            hardware: both(self.hardware, other.hardware),
+            licences: both(self.licences, other.licences),
+            ownership: both(self.ownership, other.ownership),
+        }
+    }
+}
+
+/// The sum of two amounts, if both are known.
+pub(super) fn both(one: Option<f64>, other: Option<f64>) -> Option<f64> {
+    Some(one? + other?)
+}
+
+fn energy_of_both(one: Energy, other: Energy) -> Energy {
+    Energy { kwh: one.kwh + other.kwh, money: both(one.money, other.money), co2_kg: both(one.co2_kg, other.co2_kg) }
 }
 
 /// The sum of the amounts that are known, if any is.
@@ -80,6 +100,18 @@ impl Saving {
         let ownership = before.ownership.zip(after.ownership).map(|(before, after)| before - after);
         let money = total([ownership, energy.money]);
         Self { before, after, energy, ownership, money: money.filter(|_| price != Some(None)) }
+    }
+
+    /// Of two clusters together.
+    #[must_use]
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            before: self.before.and(other.before),
+            after: self.after.and(other.after),
+            energy: energy_of_both(self.energy, other.energy),
+            ownership: both(self.ownership, other.ownership),
+            money: both(self.money, other.money),
+        }
     }
 }
 

@@ -2,7 +2,9 @@
 
 use plimsoll_data::Cluster;
 
-use super::{Bill, Case, Doubt, Model, Proposal, Purchase, Request, Saving, Sizing, SizingError, WhatIf, size};
+use super::{
+    Bill, Case, Doubt, Model, Proposal, Purchase, Request, Saving, Sizing, SizingError, WhatIf, YearOfHosts, size,
+};
 
 /// What to try beside the fleet as it is.
 #[derive(Clone, Debug, Default)]
@@ -129,14 +131,15 @@ impl Trials<'_> {
         for model in &variants.models {
             let saving = self.scenario(&variants.together, Some(model))?.result.map(|(_, saving)| saving);
             before = before.or(saving.as_ref().ok().map(|saving| saving.before));
-            offers.push((model.clone(), saving.map(|saving| Bill::new(saving.after, years, false))));
+            offers.push((model.clone(), saving.map(|saving| Bill::new(saving.after, years))));
         }
         let (Some(chosen), Some(before)) = (Purchase::best(&offers), before) else {
             return Err(offers.swap_remove(0).1.expect_err("no model will do"));
         };
         let kept = self.scenario(&variants.together, None)?.result;
-        let keep = kept.map(|(_, saving)| Bill::new(saving.after, years, saving.after.hosts <= saving.before.hosts));
-        Ok(Purchase { today: Bill::new(before, years, true), keep, offers, chosen })
+        let keep = kept.map(|(_, saving)| Bill::new(saving.after, years));
+        let hardware = case.cluster.costs.host_per_year.and(before.hardware);
+        Ok(Purchase { today: Bill::new(YearOfHosts { hardware, ..before }, years), keep, offers, chosen })
     }
 
     fn scenario(&mut self, changes: &[WhatIf], model: Option<&Model>) -> Result<Scenario, SizingError> {

@@ -1,5 +1,6 @@
 //! Changes to a case that an operator wants to try without editing a file.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use plimsoll_data::cluster::VmSpec;
@@ -12,6 +13,9 @@ use super::today::Note;
 use super::{Case, SizingError, rightsize};
 use crate::{GuestStatus, HostId};
 
+/// Whole copies are enough if they bring this much of the load and the memory that growth asks for.
+const NEARLY: f64 = 0.9;
+
 /// One change.
 #[derive(Clone, Debug, PartialEq)]
 pub enum WhatIf {
@@ -19,7 +23,7 @@ pub enum WhatIf {
     Rightsized,
     /// So many copies of the VM with this name or id, which peak when it does.
     Add(String, usize),
-    /// The fleet is larger by this share: copies of a cross-section of its VMs.
+    /// Each cluster is larger by this share: copies of a cross-section of its VMs.
     Grow(f64),
     /// The host with this name is gone for good.
     Lose(String),
@@ -47,7 +51,7 @@ impl Case {
             match change {
                 WhatIf::Rightsized => case.shrink(),
                 WhatIf::Add(name, count) => case.copy(std::iter::repeat_n(case.find(name)?, *count).collect())?,
-                WhatIf::Grow(share) => case.copy(case.cross_section(*share))?,
+                WhatIf::Grow(share) => case.grow(*share)?,
                 WhatIf::Lose(name) => case.lose(name)?,
             }
         }
@@ -68,12 +72,58 @@ impl Case {
         found.ok_or_else(|| no_such("VM", name, vms.iter().map(|vm| vm.name.as_str())))
     }
 
-    /// VMs that together have `share` of the fleet's peaks, memory and number.
-    fn cross_section(&self, share: f64) -> Vec<usize> {
-        let size = |(spec, history): (&VmSpec, &Vm)| {
-            [sum(&history.usage), f64::from(highest(&history.usage)), spec.memory_gib.unwrap_or(0.0), 1.0]
+    fn grow(&mut self, share: f64) -> Result<(), SizingError> {
+        let mut clusters = BTreeMap::<Option<String>, Vec<usize>>::new();
+        for (vm, spec) in self.cluster.vms.iter().enumerate() {
+            clusters.entry(spec.cluster.clone()).or_default().push(vm);
+        }
+        for vms in clusters.into_values() {
+            let copies = self.cross_section(&vms, share);
+            self.copy(copies.clone())?;
+            self.top_up(&vms, &copies, share)?;
+        }
+        Ok(())
+    }
+
+    /// Among a few VMs, whole `copies` can fall well short of their `share`. A part of the busiest makes up for that.
+    fn top_up(&mut self, vms: &[usize], copies: &[usize], share: f64) -> Result<(), SizingError> {
+        let load = |&vm: &usize| sum(&self.histories[vm].usage);
+        let memory = |&vm: &usize| self.cluster.vms[vm].memory_gib.unwrap_or(0.0);
+        let owed = |of: &dyn Fn(&usize) -> f64| {
+            let asked = share * vms.iter().map(of).sum::<f64>();
+            let brought: f64 = copies.iter().map(of).sum();
+            if brought < NEARLY * asked { asked - brought } else { 0.0 }
         };
-        let mut sizes: Vec<[f64; 4]> = self.cluster.vms.iter().zip(&self.histories).map(size).collect();
+        let owed_load = owed(&load);
+        let owed_gib = owed(&memory);
+        let busiest = vms.iter().max_by(|a, b| load(a).total_cmp(&load(b)));
+        let Some(&busiest) = busiest.filter(|_| owed_load > 0.0 || owed_gib > 0.0) else { return Ok(()) };
+        let largest_gib = vms.iter().map(memory).fold(0.0, f64::max);
+        let part = if owed_load > 0.0 { (owed_load / load(&busiest)).min(1.0) } else { 0.0 };
+
+        self.copy(vec![busiest])?;
+        let new = self.histories.len() - 1;
+        let spec = &mut self.cluster.vms[new];
+        spec.vcpus = (f64::from(spec.vcpus) * part).ceil().max(1.0) as u32;
+        spec.memory_gib = spec.memory_gib.map(|_| owed_gib.max(1.0).ceil().min(largest_gib));
+        let history = &mut self.histories[new];
+        history.usage.iter_mut().for_each(|cores| *cores *= part as f32);
+        history.vcpus = Some(spec.vcpus);
+        history.memory_gib = spec.memory_gib;
+        history.resizes = Timeline::default();
+        history.extra.clear();
+        self.notes[new].hidden *= part;
+        self.notes[new].memory_peak = None;
+        Ok(())
+    }
+
+    /// Those of `vms` that together have `share` of their load, peaks, memory and number.
+    fn cross_section(&self, vms: &[usize], share: f64) -> Vec<usize> {
+        let size = |&vm: &usize| {
+            let usage = &self.histories[vm].usage;
+            [sum(usage), f64::from(highest(usage)), self.cluster.vms[vm].memory_gib.unwrap_or(0.0), 1.0]
+        };
+        let mut sizes: Vec<[f64; 4]> = vms.iter().map(size).collect();
         for measure in 0..4 {
             let total = sizes.iter().map(|size| size[measure]).sum::<f64>().max(f64::MIN_POSITIVE);
             sizes.iter_mut().for_each(|size| size[measure] /= total);
@@ -82,14 +132,14 @@ impl Case {
         order.sort_by(|&a, &b| sizes[b].iter().sum::<f64>().total_cmp(&sizes[a].iter().sum()));
         // Largest first, each VM is copied if that brings the copies closer to their share of the VMs so far.
         let (mut owed, mut copies) = ([0.0; 4], Vec::new());
-        for vm in order {
-            let size = sizes[vm];
+        for at in order {
+            let size = sizes[at];
             owed = std::array::from_fn(|measure| owed[measure] + share.fract() * size[measure]);
             let is_due = owed.iter().zip(size).map(|(owed, size)| size * (2.0 * owed - size)).sum::<f64>() > 0.0;
             if is_due {
                 owed = std::array::from_fn(|measure| owed[measure] - size[measure]);
             }
-            copies.extend(std::iter::repeat_n(vm, share as usize + usize::from(is_due)));
+            copies.extend(std::iter::repeat_n(vms[at], share as usize + usize::from(is_due)));
         }
         copies
     }

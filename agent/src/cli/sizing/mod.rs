@@ -21,7 +21,7 @@ pub(crate) enum Command {
     Size(Box<size::Args>),
     /// Find VMs that are idle, too large or too small, and what resizing them frees
     Rightsize(Box<rightsize::Args>),
-    /// Print the best host for a new VM, changing nothing
+    /// Print the best host for a new VM, without acting on the cluster
     Place(place::Args),
 }
 
@@ -66,7 +66,11 @@ impl CaseArgs {
             trace = trace.slice(from.first_index(trace.grid(), &zone)?..trace.grid().len());
         }
         cluster.timezone = Some(zone);
-        Ok(Case::new(trace, Sources { cluster: &cluster, ..look.sources() })?)
+        let mut case = Case::new(trace, Sources { cluster: &cluster, ..look.sources() })?;
+        if merged.len() > 1 {
+            case.doubts.push(Doubt::Merged(merged.to_vec()));
+        }
+        Ok(case)
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use plimsoll_data::printable;
 use plimsoll_pages::backtest::figures::assumed_watts;
 use plimsoll_pages::sizing::{Choice, SizeReport, assumed, choices, doubt, total};
-use plimsoll_plan::sizing::{Answer, Cause, Episode, Outcome, Scenario, Transfer};
+use plimsoll_plan::sizing::{Answer, Cause, Episode, Outcome, Saving, Scenario, Transfer};
 use serde_json::{Value, json};
 
 use crate::cli::output::{Cell, Format, Rows, stdout};
@@ -125,6 +125,7 @@ fn json_of_all(reports: &[SizeReport]) -> Value {
     let mut clusters: Vec<Value> = reports.iter().map(json).collect();
     let warnings = Vec::from_iter(reports[0].study.doubts().into_iter().map(doubt));
     let mut all = json!({ "answer": total(reports), "warnings": warnings, "purchase": purchase(reports) });
+    all["saving"] = json!(reports.iter().map(|report| report.proposal.saving).reduce(Saving::and));
     for key in ["hosts_needed", "hosts_now", "vms"] {
         all[key] = clusters.iter().filter_map(|cluster| cluster[key].as_u64()).sum::<u64>().into();
     }
