@@ -7,8 +7,14 @@
 
 PlimsollStatus plimsoll_task(void);
 
+#ifdef SMALL
+#define CAPACITY 0
+#else
+#define CAPACITY 64
+#endif
+
 static const uint8_t hello[] = {0x01, 7, 0, 0, 0, 1, 0, 0, 0, 0};
-static const uint8_t welcome[] = {0x81, 7, 0, 0, 0, 1, 0, 0, 0, 3, 64};
+static const uint8_t welcome[] = {0x81, 7, 0, 0, 0, 1, 0, 0, 0, 3, CAPACITY};
 static int replies;
 
 size_t board_receive(uint8_t *message, size_t size) {
@@ -25,11 +31,16 @@ void board_send(const uint8_t *message, size_t length) {
 uint32_t board_milliseconds(void) { return 0; }
 bool board_power_good(void) { return true; }
 bool board_cpu_load(float *percent) { return (*percent = 50) > 0; }
+uint32_t board_unix_seconds(void) { return 1767571200; }
+size_t board_load(uint8_t *bytes, size_t size) { return memset(bytes, 0xff, size) ? size : 0; } // Erased flash.
+void board_store(const uint8_t *bytes, size_t length) { assert(!bytes && !length); } // No model ever comes.
 void board_set_pins(PlimsollPins pins) { assert(!pins.alert && !pins.valid && !pins.power_button); }
 bool board_yield(bool idle) { return !idle; }
 
 int main(void) {
     assert(plimsoll_task() == PLIMSOLL_OK && replies == 1);
+    if (CAPACITY == 0)
+        return 0;
 
     static _Alignas(PLIMSOLL_ALIGNMENT) uint8_t memory[PLIMSOLL_BASE_BYTES + PLIMSOLL_BYTES_PER_VM];
     Plimsoll *controller;

@@ -23,6 +23,13 @@ fn both_libraries_restore_a_model_and_raise_the_same_alert_from_what_they_measur
 
 #[test]
 #[ignore = "needs QEMU and cross compilers"]
+fn the_example_runs_on_the_small_library() {
+    let sources = ["-DSMALL", "example.c", "tests/board.c"];
+    Run::of(&mut compiled_with(&built_by(&["c", "small"]), &Sandbox::new(), &sources)).succeeds();
+}
+
+#[test]
+#[ignore = "needs QEMU and cross compilers"]
 fn a_vendor_sets_names_and_numbers_and_adds_the_sensor_to_its_own_records() {
     Run::of(&mut compiled(&Sandbox::new(), &["tests/names.c"])).succeeds();
 }

@@ -14,7 +14,7 @@ pub enum LinkError {
     Connect(io::Error),
     #[error("the connection to the controller was lost: {0}")]
     Lost(io::Error),
-    #[error("the controller does not answer")]
+    #[error("the controller does not answer; it may speak another protocol, such as mctp+, or have another client")]
     Silent,
     #[error("the controller has another key")]
     WrongKey,

@@ -24,19 +24,35 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let asked = plimsoll_host::link::status(args.address.clone(), args.timeout.timeout.duration());
     let (status, watch) = runtime()?.block_on(asked).with_context(|| args.address.to_string())?;
     let mut rows = Rows::stdout(args.format.format, &["name", "value"])?;
-    for (name, value) in facts(&status).into_iter().chain(watch.iter().flat_map(watch_facts)) {
+    for (name, value) in
+        sensor(&status, watch.as_ref()).into_iter().chain(facts(&status)).chain(watch.iter().flat_map(watch_facts))
+    {
         rows.push(&[name.into(), value])?;
     }
     Ok(rows.finish()?)
 }
 
-fn watch_facts(watch: &WatchStatus) -> [(&'static str, Cell<'static>); 6] {
+/// What the pins and sensors show.
+fn sensor(status: &Status, watch: Option<&WatchStatus>) -> [(&'static str, Cell<'static>); 3] {
+    let (source, answer) = watch.filter(|it| it.is_shown).map_or(("host", status.answer), |it| ("board", it.answer));
+    let risk = if let Answer::Known(risk) = answer { Some(risk) } else { None };
+    [
+        ("sensor_risk", risk.map(|risk| Cell::number(risk.corrected().get(), 5)).into()),
+        ("sensor_alert", risk.map(|risk| yes_or_no(risk.alert())).into()),
+        ("sensor_source", risk.map_or("none", |_| source).into()),
+    ]
+}
+
+fn yes_or_no(yes: bool) -> &'static str {
+    if yes { "yes" } else { "no" }
+}
+
+fn watch_facts(watch: &WatchStatus) -> [(&'static str, Cell<'static>); 5] {
     let risk = if let Answer::Known(risk) = watch.answer { Some(risk) } else { None };
     let expires = |terms: Terms| {
         Timestamp::from_second(i64::from(terms.expires.0).saturating_mul(terms.step_seconds.into())).ok()
     };
     [
-        ("sensor_source", if watch.is_shown { "board" } else { "host" }.into()),
         ("board_answer", describe(watch.answer).into()),
         ("board_risk", risk.map(|risk| Cell::number(risk.corrected().get(), 5)).into()),
         ("board_utilization", watch.utilization.map(|busy| Cell::number(busy.percent(), 1)).into()),
@@ -48,7 +64,6 @@ fn watch_facts(watch: &WatchStatus) -> [(&'static str, Cell<'static>); 6] {
 fn facts(status: &Status) -> Vec<(&'static str, Cell<'static>)> {
     let Status { counters, timings, .. } = status;
     let risk = if let Answer::Known(risk) = status.answer { Some(risk) } else { None };
-    let yes_no = |yes| if yes { "yes" } else { "no" };
     let power = match status.power {
         Power::On => "on",
         Power::Off => "off",
@@ -56,7 +71,7 @@ fn facts(status: &Status) -> Vec<(&'static str, Cell<'static>)> {
     };
     vec![
         ("uptime_seconds", status.uptime_seconds.into()),
-        ("session", yes_no(status.epoch != 0).into()),
+        ("session", yes_or_no(status.epoch != 0).into()),
         ("vms", u32::from(status.vms).into()),
         ("capacity", u32::from(status.capacity).into()),
         ("answer", describe(status.answer).into()),
@@ -64,7 +79,7 @@ fn facts(status: &Status) -> Vec<(&'static str, Cell<'static>)> {
         ("risk", risk.map(|risk| Cell::number(risk.corrected().get(), 5)).into()),
         ("raw_risk", risk.map(|risk| Cell::number(risk.raw().get(), 5)).into()),
         ("standard_error", risk.map(|risk| Cell::number(risk.standard_error().get(), 5)).into()),
-        ("alert", risk.map(|risk| yes_no(risk.alert())).into()),
+        ("alert", risk.map(|risk| yes_or_no(risk.alert())).into()),
         ("host_power", power.into()),
         ("wake_seconds", status.wake_seconds.map_or("none".into(), Cell::from)),
         ("requests", counters.requests.into()),
