@@ -10,7 +10,7 @@ import numpy as np
 def main() -> None:
     job = json.load(sys.stdin)
     vms = {key: np.array([vm[key] for vm in job["vms"]], dtype=np.float32) for key in job["vms"][0]}
-    # One row for each VM, to broadcast over its paths. Emissions have a column for each of the four moves.
+    # One row for each VM, to broadcast over its paths. Emissions have a column for each of the four transitions.
     c, a, s, gamma = (vms[key] for key in ("c", "a", "s", "gamma"))
     last, active, cap = (vms[key][:, None] for key in ("last", "active", "cap"))
     shape, offset = (len(last), job["paths"]), np.float32(job["offset"])

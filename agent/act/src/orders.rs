@@ -5,12 +5,15 @@
 
 use jiff::SignedDuration;
 use plimsoll_plan::Reason;
-use plimsoll_site::{Event, Lock, Order, Orders};
+use plimsoll_site::{Event, Lock, Order, Orders, Standing};
 
 use crate::ledger::ORDERS;
 use crate::site::Site;
 use crate::stored::Stored;
 use crate::{ApplyError, Plan};
+
+/// Held while the hypervisor's maintenance mode is brought in line with an order.
+const SEALING: &str = "sealing.lock";
 
 impl Stored for Orders {
     const KIND: &str = "file of orders";
@@ -47,6 +50,7 @@ impl Site {
             let advice = format!("the cluster file says `maintenance = true` for {host}; take that out first");
             return Err(ApplyError::Request(advice));
         }
+        let _sealing = self.await_lock(SEALING)?;
         // A host that the hypervisor still holds would take no VM, so it stays ours until that has ended.
         if self.unreachable.is_none() && self.folder.orders()?.maintenance.contains_key(host) {
             self.hypervisor.seal(host, false)?;
@@ -56,6 +60,15 @@ impl Site {
             self.require_host(host)?;
         }
         Ok(self.note_if(changed, Event::InService, by, &[host], &format!("{host} is back in service")))
+    }
+
+    /// Puts a host in the hypervisor's own maintenance mode, unless it has been returned to service meanwhile.
+    pub(crate) fn seal(&self, host: &str) -> Result<(), ApplyError> {
+        let _sealing = self.await_lock(SEALING)?;
+        if !self.in_maintenance(host, &Standing::default().under(self.folder.orders()?)) {
+            return Err(ApplyError::Request("it is back in service".into()));
+        }
+        Ok(self.hypervisor.seal(host, true)?)
     }
 
     /// Keeps the aims of a plan from being proposed again for [`Orders::REJECTION`].

@@ -103,6 +103,9 @@ pub struct HostView {
     /// Why it is not emptied or switched off.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stays_on: Option<String>,
+    /// Whether its hypervisor holds it in maintenance.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_held: bool,
     /// Its guests.
     pub vms: Vec<Resident>,
 }

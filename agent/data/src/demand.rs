@@ -9,8 +9,8 @@ use crate::{Cluster, Occupancy, Trace};
 
 /// Below this share of a host's cores in use, waiting is scheduling noise, and the work still gets done.
 const UNSATURATED: f32 = 0.8;
-/// From this share on, all waiting is work that the host had no room for.
-const SATURATED: f32 = 0.95;
+/// From this share on, a host is saturated: all waiting is work that it had no room for. A full one never reads 100 %.
+pub const SATURATED: f32 = 0.95;
 
 /// A VM's usage, plus its run-queue wait while the host is near saturation. All but `ready_percent` are in cores.
 ///

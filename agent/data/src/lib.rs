@@ -19,7 +19,7 @@ mod trace;
 
 pub use atomic::{AtomicFile, is_stdout, write_atomic};
 pub use cluster::{Cluster, ClusterError};
-pub use demand::demand;
+pub use demand::{SATURATED, demand};
 pub use directory::{Directory, folded, is_container};
 pub use grid::{DEFAULT_STEP_SECONDS, Grid, GridError, LATEST_SECOND, interval_lengths, slot_at};
 pub use occupancy::{Occupancy, Presence};

@@ -10,6 +10,7 @@ use std::{env, fmt, fs, io};
 use reqwest::blocking::{Client, ClientBuilder};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Url};
+use rustls::CertificateError;
 
 use crate::pinning::{self, Fingerprint};
 
@@ -169,16 +170,25 @@ fn is_loopback(url: &Url) -> bool {
 }
 
 /// The innermost of a chain of errors, which is the one that says what happened.
-pub fn cause(error: &dyn Error) -> String {
-    error.source().map_or_else(|| error.to_string(), cause)
+pub fn cause(error: &(dyn Error + 'static)) -> String {
+    match tls_error(error) {
+        // rustls names these only by their types.
+        Some(rustls::Error::InvalidCertificate(CertificateError::Other(_) | CertificateError::UnknownIssuer)) => {
+            "invalid peer certificate: it is self-signed, or from an authority that is not trusted here".into()
+        }
+        _ => error.source().map_or_else(|| error.to_string(), cause),
+    }
 }
 
 /// Whether a request failed because the server's certificate is not trusted.
 pub fn is_untrusted(error: &(dyn Error + 'static)) -> bool {
+    matches!(tls_error(error), Some(rustls::Error::InvalidCertificate(_) | rustls::Error::General(_)))
+}
+
+fn tls_error<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a rustls::Error> {
     // An I/O error does not give what it wraps as its source.
     let wrapped = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref).map(|inner| inner as &dyn Error);
-    matches!(error.downcast_ref(), Some(rustls::Error::InvalidCertificate(_) | rustls::Error::General(_)))
-        || wrapped.or(error.source()).is_some_and(is_untrusted)
+    error.downcast_ref().or_else(|| wrapped.or(error.source()).and_then(tls_error))
 }
 
 #[cfg(test)]

@@ -31,7 +31,7 @@ impl Smoother {
         let mut transitions = Vec::new();
         for (moment, load) in history.present() {
             let forward = filtered.last().map(|before| {
-                let weights = filter.moves(model, moment, load).map(|row| row.map(f64::from));
+                let weights = filter.transition_weights(model, moment, load).map(|row| row.map(f64::from));
                 transitions.push(weights);
                 normalised(per_state(|to| arrivals(before, &weights, to).iter().sum()))
             });
@@ -81,7 +81,7 @@ fn per_state<T>(of: impl FnMut(usize) -> T) -> PerState<T> {
     std::array::from_fn(of)
 }
 
-/// For each state, the weight of being in it and then moving to `to`.
+/// For each state, the weight of being in it and then of the transition to `to`.
 fn arrivals(before: &Weights, transitions: &PerState<Weights>, to: usize) -> Weights {
     per_state(|from| before[from] * transitions[from][to])
 }
@@ -194,7 +194,7 @@ mod tests {
         let mut filter = Filter::new();
         let mut transitions = Vec::new();
         for (moment, load) in history.present() {
-            transitions.push(filter.moves(&model, moment, load));
+            transitions.push(filter.transition_weights(&model, moment, load));
             filter.step(&model, moment, Some(load));
         }
         let smoother = Smoother::new(&model, &history);

@@ -168,15 +168,17 @@ impl Action {
         let forecasts = shared.options.load()?;
         let request = shared.options.request(forecasts.as_ref());
         let Self::EnterMaintenance(host) = self else {
-            let Rehearsal { waves, blockers, .. } = site.rehearse(&[], &job(), request)?;
-            let (moves, minutes) =
-                waves.iter().fold((0, 0.0), |sum, it| (sum.0 + 2 * it.moves.len(), sum.1 + it.minutes));
-            return Ok(match &*blockers {
+            let rehearsal @ Rehearsal { blockers, .. } = &site.rehearse(&[], &job(), request)?;
+            return Ok(match &blockers[..] {
                 [] => (
                     true,
-                    format!("It takes {}, and about {} with your work.", count(moves, "move"), lasting(60.0 * minutes)),
+                    format!(
+                        "It takes {}, and about {} with your work.",
+                        count(rehearsal.moves(), "move"),
+                        lasting(60.0 * rehearsal.minutes())
+                    ),
                 ),
-                _ => (false, format!("It would not begin: {}.", listed(&blockers, NAMED))),
+                _ => (false, format!("It would not begin: {}.", listed(blockers, NAMED))),
             });
         };
         let Foresight { moves, staying, hazards } = site.foresee(host, request)?;

@@ -32,6 +32,11 @@ pub(crate) fn slot_at(time: Timestamp) -> Slot {
     plimsoll_data::slot_at(time, STEP)
 }
 
+/// The step that a time lies in, or ends.
+pub(crate) fn step_of(time: Timestamp) -> Slot {
+    Slot(slot_at(time - jiff::SignedDuration::from_nanos(1)).0 + 1)
+}
+
 /// When a step ends.
 pub(crate) fn end_of(slot: Slot) -> Timestamp {
     Timestamp::from_second(i64::from(slot.0) * i64::from(STEP)).unwrap_or(Timestamp::MAX)
@@ -51,6 +56,20 @@ pub(crate) struct Shared {
     pub(crate) running: Mutex<Option<File>>,
     /// Held while its file is written, so that a verdict and a newer plan cannot cross.
     pub(crate) proposal: Mutex<Option<Proposal>>,
+}
+
+/// A part of the pilot that can be in trouble.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) enum Part {
+    Reading,
+    Plan,
+    Proposal,
+    Webhook,
+    Store,
+    Learning,
+    Seed,
+    /// One of its threads.
+    Worker,
 }
 
 /// One thread's panic must not end the others.
@@ -89,12 +108,12 @@ impl Shared {
     }
 
     /// Reports what is wrong with one part of the pilot, or that nothing is any longer.
-    pub(crate) fn trouble(&self, part: &str, trouble: Option<String>) {
+    pub(crate) fn trouble(&self, part: Part, trouble: Option<String>) {
         let troubles = &mut self.board().seen.troubles;
         match trouble {
-            Some(text) if troubles.insert(part.into(), text.clone()).is_none() => tracing::warn!("{text}"),
+            Some(text) if troubles.insert(part, text.clone()).is_none() => tracing::warn!("{text}"),
             Some(_) => {}
-            None => drop(troubles.remove(part)),
+            None => drop(troubles.remove(&part)),
         }
     }
 }
@@ -125,6 +144,8 @@ pub(crate) struct Board {
     pub(crate) readings: u64,
     /// Whether this pilot adds to the store. Of two on one cluster, the first does.
     pub(crate) keeps_history: bool,
+    /// Whether another pilot keeps it.
+    pub(crate) is_second: bool,
     /// Whether the guests of the first reading have been given their past and fitted.
     pub(crate) has_learnt: bool,
     /// Something calls for a plan: a person, or a host near its limit.
@@ -197,7 +218,7 @@ pub(crate) struct Seen {
     pub(crate) names: BTreeMap<String, String>,
     /// When the history last had to begin anew, and why.
     pub(crate) history_lost: Option<(Timestamp, String)>,
-    pub(crate) troubles: BTreeMap<String, String>,
+    pub(crate) troubles: BTreeMap<Part, String>,
 }
 
 /// A host at the last reading.
@@ -223,6 +244,11 @@ impl Measured {
 }
 
 impl Seen {
+    /// Whether the last plan found a host in its hypervisor's own maintenance.
+    pub(crate) fn is_held(&self, host: &str) -> bool {
+        self.outlook.iter().flat_map(|outlook| &outlook.hosts).any(|view| view.name == host && view.is_held)
+    }
+
     /// The hosts that are short of memory, by the last reading and the last plan alike.
     pub(crate) fn short_of_memory(&self) -> impl Iterator<Item = &String> {
         let reserve = self.outlook.as_ref().and_then(|outlook| outlook.reserve.as_ref());

@@ -1,4 +1,4 @@
-//! Reads the store back: as curves with a forecast for the console, and as a trace for `import`.
+//! Reads the store back as curves with a forecast, for the console.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -7,15 +7,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use plimsoll_act::Site;
 use plimsoll_core::units::Slot;
-use plimsoll_data::{Grid, Sample, Trace, series, stale_steps};
+use plimsoll_data::{Grid, Sample, series, stale_steps};
 use plimsoll_model::{HABIT_SECONDS, History, Tracker, WARM_UP_STEPS};
 use plimsoll_store::Store;
 use serde::Serialize;
 
 use crate::board::{STEP, STEPS_A_DAY, Shared, slot_at};
-use crate::sampling::Tally;
 
 const AHEAD_STEPS: usize = (plimsoll_model::FORECAST_SECONDS / STEP) as usize;
 /// Of 64 paths each.
@@ -138,22 +136,4 @@ pub(crate) fn sum_day(shared: &Shared, store: &Store) -> Result<()> {
     let mut board = shared.board();
     day.into_iter().for_each(|(host, sums)| board.day.entry(host).or_default().extend(sums));
     Ok(())
-}
-
-/// What a pilot has stored of this cluster from `from` until before `until`, or none if it has stored no sample.
-pub fn stored_trace(site: &Site, from: Option<Timestamp>, until: Option<Timestamp>) -> Result<Option<Trace>> {
-    if !site.history_folder().try_exists()? {
-        return Ok(None);
-    }
-    let store = Store::open(&site.history_folder(), STEP)?;
-    let tally = Tally::load(&store)?;
-    let place = |vm: &mut plimsoll_data::Vm, grid: Grid, _| {
-        for (at, (first, host)) in tally.stays(&vm.id).iter().enumerate() {
-            let index = if at == 0 { 0 } else { first.0.saturating_sub(grid.first().0) as usize };
-            if index < grid.len() {
-                vm.host.set(index, host.clone());
-            }
-        }
-    };
-    store.span()?.map(|_| store.trace(STEP, [from, until], site.now(), place)).transpose()
 }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use tracing::Span;
 
 use crate::agents::Agents;
-use crate::board::{Board, Seen, Shared, lock};
+use crate::board::{Board, Part, Seen, Shared, lock};
 use crate::capacity::Sizer;
 use crate::console::Console;
 use crate::crew::Berth;
@@ -150,12 +150,15 @@ impl Service {
             let span = span.clone();
             thread::Builder::new().name(name.into()).spawn(move || {
                 let _span = span.entered();
+                let mut has_failed = false;
                 loop {
                     let start = Instant::now();
                     // A part that has failed must neither look alive nor end the care of other clusters.
                     let wait = panic::catch_unwind(AssertUnwindSafe(&mut tick)).ok();
                     let words = || format!("its {name} has failed, and is tried again; its own log has the cause");
-                    shared.trouble(&format!("part {name}"), wait.is_none().then(words));
+                    if std::mem::replace(&mut has_failed, wait.is_none()) || has_failed {
+                        shared.trouble(Part::Worker, has_failed.then(words));
+                    }
                     thread::sleep(wait.unwrap_or(AFTER_A_PANIC).saturating_sub(start.elapsed()).max(LEAST_REST));
                 }
             })?;

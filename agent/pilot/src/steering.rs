@@ -10,7 +10,7 @@ use jiff::{SignedDuration, Timestamp};
 use plimsoll_act::{ApplyError, HostView, PILOT, Pilot, PilotError, Plan, Request, Step};
 use plimsoll_site::{Event, PowerState};
 
-use crate::board::{Course, Outlook, Shared, lock};
+use crate::board::{Course, Outlook, Part, Shared, lock};
 use crate::proposal::{self, Proposal, Verdict, drains_in_vain, is_overtaken};
 use crate::status::Stage;
 use crate::words::{count, list};
@@ -200,14 +200,14 @@ impl Steering {
                 let guests = plan.hosts.iter().flat_map(|host| &host.vms);
                 board.stuck = guests.filter_map(|vm| Some((vm.id.clone(), vm.stays.clone()?))).collect();
                 (board.seen.outlook, board.seen.vacancies) = (Some(Outlook::of(plan)), vacancies);
-                board.seen.troubles.remove("plan");
+                board.seen.troubles.remove(&Part::Plan);
             }
             // Another run is at work, and nothing is wrong.
             Err(PilotError::Apply(ApplyError::Busy)) => board.wants_look = true,
             Err(error) => {
                 (board.seen.outlook, board.seen.vacancies) = (None, vacancies);
                 board.seen.course.take_if(|course| course.stage != Stage::Waiting);
-                board.seen.troubles.insert("plan".into(), format!("there is no plan: {error}"));
+                board.seen.troubles.insert(Part::Plan, format!("there is no plan: {error}"));
             }
         }
         outcome
@@ -328,7 +328,10 @@ impl Steering {
             }
             let new = (!plan.steps.is_empty()).then(|| Proposal::new(plan, None));
             let failure = Proposal::replace(&mut place, new, &shared.state_folder).err();
-            shared.trouble("proposal", failure.map(|error| format!("the plan cannot be saved for approval: {error}")));
+            shared.trouble(
+                Part::Proposal,
+                failure.map(|error| format!("the plan cannot be saved for approval: {error}")),
+            );
         }
         shared.board().seen.course = place.as_ref().map(Proposal::course);
     }

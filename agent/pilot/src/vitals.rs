@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use plimsoll_data::SATURATED;
 use plimsoll_drivers::is_switched_by_hypervisor;
 use plimsoll_site::{Cause, Current, DriverError, Vitals};
 
 use crate::board::Shared;
-use crate::sampling::SATURATED;
 use crate::words::hundredths;
 
 const INTERVAL: Duration = Duration::from_secs(2);

@@ -11,7 +11,7 @@ use reqwest::blocking::Client;
 use serde_json::json;
 
 use crate::Entry;
-use crate::board::{Shared, lock};
+use crate::board::{Part, Shared, lock};
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -58,7 +58,7 @@ impl Webhook {
             (hook.unsent, hook.dropped) = (Vec::new(), 0);
         }
         let wait = failure.as_ref().map_or(INTERVAL, |_| RETRY);
-        shared.trouble("webhook", failure.map(|why| format!("the webhook takes no message: {why}")));
+        shared.trouble(Part::Webhook, failure.map(|why| format!("the webhook takes no message: {why}")));
         wait
     }
 }

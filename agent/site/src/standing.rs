@@ -124,6 +124,13 @@ impl Standing {
         self.quarantine.extend(other.quarantine);
         self.handovers.extend(other.handovers);
         self.barred_targets.extend(other.barred_targets);
+        self.moved_before.extend(other.moved_before);
+        self.recent_moves.extend(other.recent_moves);
+        self.failed_moves.extend(other.failed_moves);
+        self.homes.extend(other.homes);
+        self.laggards.extend(other.laggards);
+        self.all_on_until = self.all_on_until.max(other.all_on_until);
+        self.emptying = self.emptying.take().or(other.emptying);
         self.orders.maintenance.extend(other.orders.maintenance);
     }
 
@@ -137,8 +144,11 @@ impl Standing {
         let jump = jump.map(|(old, new)| new.time.duration_since(old.time));
         let holds = [&mut self.kept_on, &mut self.quarantine, &mut self.barred_targets];
         let ends = holds.into_iter().flat_map(|holds| holds.values_mut()).map(|hold| &mut hold.until);
-        let mut times: Vec<&mut Timestamp> =
-            ends.chain(&mut self.all_on_until).chain(self.moved.values_mut()).collect();
+        let mut times: Vec<&mut Timestamp> = ends
+            .chain(&mut self.all_on_until)
+            .chain(self.moved.values_mut())
+            .chain(self.moved_before.values_mut())
+            .collect();
         match jump {
             _ if times.is_empty() && self.boot.is_none() => {}
             Some(jump) if jump.abs() < SignedDuration::from_mins(1) => {}
@@ -152,6 +162,7 @@ impl Standing {
     /// What was stamped while the clock was ahead must not hold until the clock gets there again.
     fn come_back_to(&mut self, limits: &Limits, now: Timestamp) {
         let pasts = self.sleepers.values_mut().map(|sleeper| &mut sleeper.since).chain(self.moved.values_mut());
+        let pasts = pasts.chain(self.moved_before.values_mut());
         let pasts = pasts.chain(&mut self.recent_moves).chain(self.emptying.iter_mut().map(|it| &mut it.since));
         pasts.for_each(|past| *past = now.min(*past));
         let holds = [&mut self.kept_on, &mut self.quarantine, &mut self.barred_targets];

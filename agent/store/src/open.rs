@@ -26,6 +26,13 @@ pub struct OpenError {
     problem: Problem,
 }
 
+impl OpenError {
+    /// Whether another agent or pilot has the folder.
+    pub fn is_locked(&self) -> bool {
+        matches!(self.problem, Problem::Locked)
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 enum Problem {
     #[error("another agent or pilot is using this folder; stop it first")]

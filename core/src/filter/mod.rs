@@ -171,7 +171,7 @@ impl Filter {
     /// The weight of each transition `[from][to]`, if the next sample is `load` at `moment`: its probability times the
     /// density of that sample. Smoothing runs backward over these.
     #[must_use]
-    pub fn moves(&self, model: &Model, moment: Moment, load: Cores) -> PerState<PerState<f32>> {
+    pub fn transition_weights(&self, model: &Model, moment: Moment, load: Cores) -> PerState<PerState<f32>> {
         let Law { transitions, emissions } = self.law(model, moment);
         weigh(&transitions, &self.evidence(model, &emissions, moment, model.log_of(load)))
     }

@@ -28,6 +28,10 @@ fn sigkill_at_random_moments_loses_no_stored_sample() {
         let seen = record(&client);
         assert!(seen.samples.iter().any(|sample| i64::from(sample.slot.0) == state.time.unwrap().as_second()));
 
+        let first = VmRecord { id: format!("first-{round}"), ..seen.clone() };
+        client.hand_over(&first).unwrap();
+        acknowledged.push(first);
+
         // Hand-overs keep the store writing, and each kill falls within 40 ms of a step, when samples are written.
         random = random.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         let wait = 1000 - Timestamp::now().subsec_millisecond() as u64 + (random >> 33) % 40;
@@ -43,7 +47,6 @@ fn sigkill_at_random_moments_loses_no_stored_sample() {
         agent.start();
     }
     let client = agent.client();
-    assert!(acknowledged.len() > 6);
     for told in acknowledged {
         let kept = client.vm(&told.id, None).unwrap().unwrap_or_else(|| panic!("{} is lost", told.id));
         assert!(kept.samples.starts_with(&told.samples), "{told:?} became {kept:?}");
@@ -107,7 +110,7 @@ fn a_controller_that_resets_is_refilled_and_one_that_goes_is_stood_in_for() {
 
     drop(board);
     let alone = agent.wait_until("the agent to stand in", |state| !state.controller.answering && state.risk.is_some());
-    assert!(alone.problems[0].contains("the agent computes the risk itself"), "{alone:?}");
+    assert!(alone.problems.iter().any(|it| it.contains("the agent computes the risk itself")), "{alone:?}");
     assert!(agent.client().set_wake(None).unwrap_err().to_string().contains("502"));
     let status = agent.folder.run_args(["status", agent.url()]).succeeds();
     assert!(status.contains("is away; computing in process"), "{status}");

@@ -74,11 +74,16 @@ fn overloading_a_real_host_raises_the_risk_and_the_alert_pin() {
             samples.iter().map(|sample| sample.ready.unwrap().get() / 100.0 * (*vcpus * STEP as u32) as f32).sum();
         let (virsh_ran, virsh_waited) = (after.0 - before.0, after.1 - before.1);
         println!("{name}: ran {ran:.2} s (virsh {virsh_ran:.2}), waited {waited:.2} s (virsh {virsh_waited:.2})");
-        assert!((ran - virsh_ran).abs() < 0.1 + 0.05 * virsh_ran, "{name} ran {ran} s, virsh says {virsh_ran} s");
-        assert!(
-            (waited - virsh_waited).abs() < 0.25 + 0.05 * virsh_waited,
-            "{name} waited {waited} s, virsh says {virsh_waited} s"
-        );
+        // A step whose reading came late has no sample, and may have held anything.
+        let missing = (last.0 + 1 - first.0).saturating_sub(samples.len() as u32);
+        assert!(missing < samples.len() as u32, "{name} lacks {missing} samples");
+        let unknown = (missing * *vcpus * STEP as u32) as f32;
+        let agrees = |ours: f32, theirs: f32, noise: f32| {
+            let tolerance = noise + 0.05 * theirs;
+            (-tolerance..tolerance + unknown).contains(&(theirs - ours))
+        };
+        assert!(agrees(ran, virsh_ran, 0.1), "{name} ran {ran} s, virsh says {virsh_ran} s");
+        assert!(agrees(waited, virsh_waited, 0.25), "{name} waited {waited} s, virsh says {virsh_waited} s");
         assert!(*name == IDLE || virsh_ran + virsh_waited > 1.0, "{name} did not spin");
     }
 

@@ -1,5 +1,6 @@
 //! The Linux program on armv7: its pins however it ends, and its wake across a restart.
 
+use std::process::Command;
 use std::time::SystemTime;
 
 use plimsoll_tests::linux::{Daemon, program, program_on_armv7, tcp};
@@ -30,23 +31,25 @@ pub(crate) fn now() -> u64 {
 fn the_pins_are_lowered_however_it_is_stopped() {
     for (signal, is_orderly) in [("TERM", true), ("INT", true), ("QUIT", true), ("HUP", false), ("KILL", false)] {
         let sandbox = with_pins("1\n");
-        let daemon = Daemon::of(&mut program_on_armv7(&sandbox, &format!("{} {PINS}", tcp(&sandbox))));
+        let program = program_on_armv7(&sandbox, &format!("{} {PINS}", tcp(&sandbox)));
+        let daemon = Daemon::of(&mut minding_hangups(&program));
         Agent::new(&daemon.address).overload();
         // A real press is over in 200 ms, which is too short to aim a signal at.
         wait_for("the alert", || (levels(&sandbox) == "110").then_some(()));
         sandbox.write("button", "1\n");
-        if signal == "HUP" && std::fs::read_to_string("/proc/self/status").unwrap().lines().any(ignores_hangups) {
-            continue;
-        }
         assert_eq!(daemon.stop(signal).success(), is_orderly, "{signal}");
         assert!(!is_orderly || levels(&sandbox) == "000", "{signal}");
         wait_for("the pins to fall", || (levels(&sandbox) == "000").then_some(()));
     }
 }
 
-/// Under `nohup`, a hang-up stops nothing.
-fn ignores_hangups(status: &str) -> bool {
-    status.strip_prefix("SigIgn:").is_some_and(|mask| u64::from_str_radix(mask.trim(), 16).unwrap() & 1 == 1)
+/// The tests may run under `nohup`, and the program would inherit that.
+fn minding_hangups(program: &Command) -> Command {
+    let mut command = Command::new("env");
+    command.arg("--default-signal=HUP").arg(program.get_program()).args(program.get_args());
+    command.envs(program.get_envs().filter_map(|(key, value)| Some((key, value?))));
+    program.get_current_dir().map(|folder| command.current_dir(folder));
+    command
 }
 
 #[test]

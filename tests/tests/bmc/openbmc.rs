@@ -269,6 +269,7 @@ fn the_schedule_wakes_the_host_and_nothing_asks_twice() {
     assert_eq!(bus.changes_once(3)[2], "set ScheduledTime 0");
 
     bus.set_host("Off");
+    wait_for("the host's power", || (agent.status().power == Power::Off).then_some(()));
     agent.set_wake(Some(10));
     assert_eq!(bus.changes_once(7)[5..], ["timer RequestedHostTransition On", "timer ScheduledTime 0"]);
     bus.set_host("Running");

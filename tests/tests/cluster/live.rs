@@ -15,6 +15,7 @@ use serde_json::Value;
 
 use crate::mock::says;
 use crate::server::Running;
+use crate::virsh::{UNTIL_KILLED, apply_through};
 
 const SYSTEM: &str = "27946b59-9e44-4fa7-8e91-f3527a1ef094";
 const PASSWORD: &str = "bmc-password";
@@ -138,13 +139,12 @@ fn an_idle_host_sleeps_until_rising_risk_wakes_it_to_relieve_the_other() {
     let models = [0, 1].map(|vm| wait_for("a model", || model(vm, vm)));
     describe(&sandbox, &lab, &agents, &bmc);
 
-    // Night. The first `apply` is killed while its guest is migrating.
+    // Night. The first `apply` is killed as its guest begins to migrate.
     says(&plan_until(&sandbox, "switch off h2"), &["1. move db 2 from h2 to h1", "16 MiB"]);
-    let first = Running::start(sandbox.command().args(["apply", "plan.json", "--yes"]).stdout(Stdio::null()));
-    wait_for("the move", || {
-        fs::read_to_string(sandbox.path("cluster.state/state.json")).ok().filter(|state| state.contains("\"sent\""))
-    });
+    let first = Running::start(apply_through(&sandbox, UNTIL_KILLED).stdout(Stdio::null()));
+    wait_for("the migration", || sandbox.path("begun").exists().then_some(()));
     drop(first);
+    sandbox.write("killed", "");
     let printed = bmc.during("apply plan.json --yes", "Off", || lab.hosts[1].stop_daemon()).succeeds();
     says(&printed, &["h2 is off"]);
     assert_eq!(lab.hosts[0].guests(), ["db 2", "web"]);

@@ -113,6 +113,31 @@ fn a_second_host_is_refused_while_the_quorum_or_ceph_needs_it() {
 }
 
 #[test]
+fn a_pool_that_spreads_its_copies_by_osd_may_have_them_all_on_one_host() {
+    let host =
+        |name: &str| json!({"type": "host", "name": name, "children": vec![json!({"type": "osd", "status": "up"}); 2]});
+    let rule = |name, by| format!("\nrule {name} {{\n\tid 0\n\tstep take default\n\tstep {by}\n\tstep emit\n}}");
+    let map = rule("usual", "chooseleaf firstn 0 type host") + &rule("flat", "choose firstn 0 type osd");
+    for (rule, is_safe) in [("usual", true), ("flat", false)] {
+        let mut pve = Pve { ceph: vec!["pve1", "pve2", "pve3"], ..quiet(3) };
+        let tree = json!({"root": {"children": (["pve1", "pve2", "pve3"].map(host))}});
+        let pools = json!([{"pool_name": "vms", "size": 3, "min_size": 2, "crush_rule_name": rule}]);
+        for (kind, answer) in [("osd", tree), ("pool", pools), ("crush", json!(map))] {
+            pve.canned.insert(format!("nodes/pve2/ceph/{kind}"), answer);
+        }
+        let entered = run(&Site::new(pve), "enter pve2");
+        drop(if is_safe { entered.succeeds() } else { entered.fails_with("Ceph's pool vms would stop") });
+    }
+}
+
+#[test]
+fn a_host_is_not_safe_to_reboot_while_nobody_can_tell_whether_it_hides_a_guest() {
+    let site = Site::new(quiet(3));
+    site.pve().refused.insert("cluster/metrics/export".into(), (500, "got timeout"));
+    run(&site, "enter pve2").fails_with("may hold a guest that the token cannot see");
+}
+
+#[test]
 fn a_host_that_serves_storage_is_refused_whatever_else_it_does() {
     let mut pve = quiet(3);
     let guest = *pve.vms.iter().find(|(_, vm)| vm.node != "pve2").unwrap().0;

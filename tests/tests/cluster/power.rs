@@ -121,12 +121,12 @@ fn the_operators_commands_switch_a_host() {
     }
 }
 
-/// A cluster whose pve5 has an agent and a wake delay of nine seconds.
-fn with_wake_delay(agent: &Agent) -> Site {
+/// A cluster whose pve5 has an agent and a wake delay.
+fn with_wake_delay(agent: &Agent, minutes: f64) -> Site {
     let site = cluster();
     let (url, token) = (agent.url(), agent.token_file());
     let keys = format!(
-        "agent = {{ url = '{url}', token_file = {token:?} }}\nwake_after_minutes = 0.15\npower.driver = 'proxmox'"
+        "agent = {{ url = '{url}', token_file = {token:?} }}\nwake_after_minutes = {minutes}\npower.driver = 'proxmox'"
     );
     switch_pve5(&site, "", &keys);
     site
@@ -138,7 +138,7 @@ fn the_pilot_sets_the_wake_delay_and_the_controller_presses_the_button() {
     let (board, no_guests) = (Board::start(), Sandbox::new());
     let mut agent = Agent::running(&no_guests.path(""), &format!("step = '1s'\ncontroller = '{}'", board.address()));
     agent.wait_until("the controller", |host| host.controller.answering);
-    let site = with_wake_delay(&agent);
+    let site = with_wake_delay(&agent, 60.0);
     std::thread::scope(|scope| {
         scope.spawn(|| {
             wait_for("the shutdown", || site.pve().offline().pop());
@@ -147,10 +147,17 @@ fn the_pilot_sets_the_wake_delay_and_the_controller_presses_the_button() {
         site.pilot("--moves --power pve5");
     });
     agent.stop("KILL");
-    wait_for("the press", || {
+    let figure = |name: &str| {
         let status = site.sandbox.run(&format!("controller {} --format csv", board.address())).succeeds();
-        status.lines().any(|line| line == "wakes,1").then_some(())
-    });
+        status.lines().find_map(|line| line.strip_prefix(name)?.parse::<u32>().ok())
+    };
+    assert!(figure("wake_seconds,").is_some_and(|left| (1800..=3600).contains(&left)));
+    // Nobody waits for that hour.
+    let mut peer = board.peer();
+    peer.hello();
+    peer.tell(&plimsoll_core::link::Request::Wake(Some(1)));
+    drop(peer);
+    wait_for("the press", || (figure("wakes,") == Some(1)).then_some(()));
 
     // The press has done the waking, so the pilot only takes note.
     site.pve().nodes.insert("pve5".into(), true);
@@ -165,7 +172,7 @@ fn the_pilot_wakes_the_host_itself_when_a_reset_has_lost_the_delay() {
     let (board, no_guests) = (Board::start(), Sandbox::new());
     let mut agent = Agent::running(&no_guests.path(""), &format!("step = '1s'\ncontroller = '{}'", board.address()));
     agent.wait_until("the controller", |host| host.controller.answering);
-    let site = with_wake_delay(&agent);
+    let site = with_wake_delay(&agent, 0.15);
     site.pilot("--moves --power pve5");
     agent.stop("KILL");
     board.reset();
@@ -182,7 +189,7 @@ fn the_pilot_wakes_the_host_itself_when_a_reset_has_lost_the_delay() {
 fn a_host_whose_wake_delay_cannot_be_set_stays_on() {
     let no_guests = Sandbox::new();
     let agent = Agent::running(&no_guests.path(""), "step = '1s'");
-    let site = with_wake_delay(&agent);
+    let site = with_wake_delay(&agent, 60.0);
     site.sandbox
         .run(&format!("pilot --once {FILES} --moves --power pve5"))
         .fails_with("its wake delay could not be set");

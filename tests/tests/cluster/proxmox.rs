@@ -147,8 +147,8 @@ fn a_move_that_times_out_and_lands_late_ends_the_plan_and_is_not_repeated() {
     site.configure("move_minutes = 0.1", |_| "power.driver = 'proxmox'".into());
     site.plan("--drain pve2").succeeds();
     then_sleep(&site, "pve2");
-    let second = saved(&site)["steps"][1].clone();
-    let (name, target) = (second["name"].as_str().unwrap(), second["to"].as_str().unwrap());
+    let first = saved(&site)["steps"][0].clone();
+    let [name, target] = ["name", "to"].map(|key| first[key].as_str().unwrap());
     site.pve().vm(name).fate = Fate::Hangs;
     site.apply().fails_with("it had not landed after 6s");
 
@@ -157,7 +157,7 @@ fn a_move_that_times_out_and_lands_late_ends_the_plan_and_is_not_repeated() {
     assert_eq!(site.pve().vm(name).node, target);
     says(&site.plan(&format!("--drain {target}")).stdout, &[&format!("{name} on {target}: it is quarantined until")]);
     site.apply().fails_with(&format!("failed to move {name}"));
-    assert_eq!((site.changes().len(), site.pve().offline().len()), (2, 0));
+    assert_eq!((site.changes().len(), site.pve().offline().len()), (1, 0));
 
     says(&site.sandbox.run(&format!("release {name} --cluster cluster.toml")).succeeds(), &["may move again"]);
     says(&site.plan(&format!("--drain {target}")).succeeds(), &[&format!("move {name} from {target}")]);

@@ -11,6 +11,10 @@ use plimsoll_tests::{Run, Sandbox, wait_for};
 use crate::mock::{FILES, record_history, says};
 use crate::server::Running;
 
+/// For [`apply_through`]: a migration makes the file `begun`, and waits for the file `killed`.
+pub(crate) const UNTIL_KILLED: &str =
+    "[ \"$4\" != migrate ] || { touch begun; until [ -e killed ] || [ ! -e begun ]; do sleep 0.05; done; }";
+
 /// The `[[host]]` of each. All have this machine's name, so the file must say where Plimsoll runs.
 pub(crate) fn describe(lab: &Lab) -> String {
     let mut hosts = String::new();
@@ -94,7 +98,7 @@ fn drain(sandbox: &Sandbox, keys: &str, hosts: &str, host: &str) -> Run {
 }
 
 /// Puts a script in front of `virsh`, which runs `before` with the real one's arguments. Returns an `apply` that uses it.
-fn apply_through(sandbox: &Sandbox, before: &str) -> Command {
+pub(crate) fn apply_through(sandbox: &Sandbox, before: &str) -> Command {
     let path = std::env::var("PATH").unwrap();
     fs::create_dir_all(sandbox.path("bin")).unwrap();
     let script = sandbox.write("bin/virsh", format!("#!/bin/sh\n{before}\nPATH='{path}' exec virsh \"$@\"\n"));
@@ -130,8 +134,7 @@ fn autostart_survives_a_move_even_if_apply_is_killed_and_one_move_asks_only_two_
 
     // `apply` is killed as the migration begins, and is not run again.
     drain(&sandbox, keys, &hosts, "h2").succeeds();
-    let gate = "[ \"$4\" != migrate ] || { touch begun; until [ -e killed ] || [ ! -e begun ]; do sleep 0.05; done; }";
-    let apply = Running::start(apply_through(&sandbox, gate).stdout(Stdio::null()));
+    let apply = Running::start(apply_through(&sandbox, UNTIL_KILLED).stdout(Stdio::null()));
     wait_for("the migration", || sandbox.path("begun").exists().then_some(()));
     drop(apply);
     sandbox.write("killed", "");

@@ -12,7 +12,7 @@ use crate::rig::{Pilot, cluster, crowded};
 
 const HISTORY: &str = "cluster.state/history/history.db";
 
-fn samples(pilot: &Pilot) -> usize {
+pub(crate) fn samples(pilot: &Pilot) -> usize {
     let reply = pilot.request(Method::GET, "/v1/vms/qemu%2F100").bearer_auth(crate::rig::READING).send().unwrap();
     let history = reply.json::<serde_json::Value>().unwrap()["history"]["demand_cores"].take();
     history.as_array().map_or(0, |all| all.iter().filter(|it| it.is_number()).count())
@@ -42,7 +42,7 @@ fn a_deleted_state_folder_loses_no_pause_and_the_history_begins_anew() {
     pilot.post("/v1/pause");
     fs::rename(site.sandbox.path("cluster.state"), site.sandbox.path("deleted")).unwrap();
     says(&pilot.notice("upkeep").to_string(), &["The history was deleted"]);
-    assert_eq!(pilot.get("/v1/status")["paused"]["by"], "ana");
+    pilot.until("the pause", |status| status["paused"]["by"] == "ana");
     wait_for("the hypervisor's past", || (samples(&pilot) > 50).then_some(()));
 }
 

@@ -36,9 +36,12 @@ fn three_commands_lead_to_a_plan_and_saturation_to_a_migration() {
     let pilot = Pilot::start(&sandbox, "--moves --every 24h");
     assert_eq!(pilot.until("a quiet cycle", |status| !status["next_plan"].is_null())["plan"], Value::Null);
 
-    guests.iter().for_each(|guest| h1.set_load(guest, Load::Spinning));
     let saturated = Timestamp::now();
+    guests.iter().for_each(|guest| h1.set_load(guest, Load::Spinning));
     pilot.until("saturation", |status| status["hosts"][0]["is_saturated"] == true);
+    for event in ["\"urgent\"", "\"begun\""] {
+        wait_for(event, || sandbox.read("cluster.state/decisions.jsonl").find(event));
+    }
     pilot.plan("done");
     let log = sandbox.read("cluster.state/decisions.jsonl");
     let begun: Value = serde_json::from_str(log.lines().find(|line| line.contains("\"begun\"")).unwrap()).unwrap();

@@ -46,8 +46,10 @@ fn with_one_of_three_nodes_down_no_other_can_fail_however_much_room_is_left() {
 fn a_node_that_joins_is_watched_and_the_operator_is_told_how_to_list_it() {
     let site = cluster(3, &[("web", "pve1", 1.0)]);
     let pilot = Pilot::start(&site.sandbox, "");
-    site.pve().nodes.insert("pve4".into(), true);
-    site.pve().vm("web").node = "pve4".into();
+    let mut pve = site.pve();
+    pve.nodes.insert("pve4".into(), true);
+    pve.vm("web").node = "pve4".into();
+    drop(pve);
     says(&pilot.notice("unlisted").to_string(), &["pve4 is not in the cluster file", "add a [[host]]"]);
     assert_eq!(pilot.get("/v1/hosts/pve4")["host"]["demand_cores"], 1.0);
     says(&site.sandbox.run("check --cluster cluster.toml").succeeds(), &["the host pve4", "ignore_hosts"]);

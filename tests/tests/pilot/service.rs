@@ -1,7 +1,6 @@
 //! What outlives a kill, what goes on during a migration, and who is told.
 
 use std::net::TcpListener;
-use std::time::Duration;
 
 use plimsoll_tests::wait_for;
 use serde_json::json;
@@ -13,10 +12,13 @@ use crate::rig::{Pilot, Receiver, cluster, crowded};
 fn a_kill_loses_no_sample_pause_or_maintenance() {
     let site = crowded();
     let stored = || site.sandbox.run("import cluster.toml -o -").succeeds();
-    // Killed at later and later moments of its start, in which it creates the store, fills it and fits.
-    for moment in 0..12 {
-        let _pilot = Pilot::start(&site.sandbox, "");
-        std::thread::sleep(Duration::from_millis(moment * moment * 7));
+    // Killed as soon as each part of its start has begun: the store, the first reading, and the hypervisor's past.
+    let exists = |file: &str| site.sandbox.path("cluster.state").join(file).exists();
+    let has_a_past = |pilot: &Pilot| crate::damage::samples(pilot) > 50;
+    let signs: [&dyn Fn(&Pilot) -> bool; 3] = [&|_| exists("history"), &|_| exists("seen.json"), &has_a_past];
+    for sign in signs {
+        let pilot = Pilot::start(&site.sandbox, "");
+        wait_for("the moment to kill", || sign(&pilot).then_some(()));
     }
     let pilot = Pilot::start(&site.sandbox, "");
     pilot.plan("advice");
@@ -96,7 +98,7 @@ fn a_webhook_hears_of_waiting_plans_power_and_failures_and_a_pause_blocks_no_wak
 }
 
 #[test]
-fn a_dead_receiver_delays_nothing() {
+fn a_dead_receiver_stops_no_plan() {
     let (site, mute) = (crowded(), TcpListener::bind("127.0.0.1:0").unwrap());
     site.sandbox.write("hook", format!("http://{}/", mute.local_addr().unwrap()));
     let pilot = Pilot::start(&site.sandbox, "--approve --webhook-file hook");

@@ -77,3 +77,12 @@ fn proxmox_pressure_is_stored_and_tells_of_waiting() {
         &["It was CPU contention", "31 % of the time (CPU pressure)", "db (3", "No pilot made a plan"],
     );
 }
+
+#[test]
+fn without_hosts_ready_still_tells_of_contention_and_nothing_else_rules_it_out() {
+    for (with_ready, said) in [(true, "2026-03-02 08:55"), (false, "That was not measured for")] {
+        let sandbox = day(with_ready);
+        sandbox.write("trace.csv", sandbox.read("trace.csv").replace(",host,", ",").replace(",h1,", ","));
+        says(&sandbox.run("why --trace trace.csv").succeeds(), &[said]);
+    }
+}

@@ -94,10 +94,10 @@ fn outlives_the_agent(image: Image) {
     agent.folder.write("history.csv", format!("time,vm,cores\n{history}"));
     agent.run("seed history.csv --step 1s").succeeds();
     agent.start();
-    let ready = agent.wait_until("the board to know the risk", |state| {
-        state.controller.watch.as_ref().is_some_and(|watch| watch.risk.is_some())
+    agent.wait_until("the board to know the risk, with nothing amiss", |state| {
+        let knows = state.controller.watch.as_ref().is_some_and(|watch| watch.risk.is_some());
+        knows && state.controller.answering && state.problems.is_empty()
     });
-    assert!(ready.controller.answering && ready.problems.is_empty(), "{ready:?}");
     assert!(!agent.stop("KILL").success());
 
     let mut peer = board.peer();

@@ -108,6 +108,7 @@ fn view(snapshot: &Snapshot, before: &Placement, answer: &planner::Plan, host: H
         stays_on: blocker.map(|why| {
             one_line(&if why.subject.guest().is_some() { why.words(snapshot) } else { why.cause(snapshot) })
         }),
+        is_held: status.maintenance == Some(plimsoll_site::Maintenance::Hypervisor),
         vms: before.guests_on(host).iter().map(resident).collect(),
     }
 }

@@ -105,7 +105,7 @@ impl Site {
     pub fn sealed(&self, mut vacancy: Vacancy) -> Vacancy {
         if vacancy.safe_to_reboot
             && vacancy.state == PowerState::On
-            && let Err(error) = self.hypervisor.seal(&vacancy.host, true)
+            && let Err(error) = self.seal(&vacancy.host)
         {
             vacancy.safe_to_reboot = false;
             vacancy.hazards.push(format!("its maintenance mode could not be entered: {error}"));

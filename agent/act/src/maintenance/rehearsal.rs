@@ -13,8 +13,6 @@ use crate::{PlanError, Problem, Request, Site};
 
 /// A wave takes at most one host in so many.
 const HOSTS_FOR_EACH: usize = 5;
-/// What is allowed for the work on a host, beside its boot.
-const WORK_MINUTES: f64 = 10.0;
 
 /// A roll that has not been run.
 #[derive(Clone, Debug, Serialize)]
@@ -25,6 +23,23 @@ pub struct Rehearsal {
     pub blockers: Vec<String>,
     /// When it would be felt least. None with less than a week of history.
     pub window: Option<Window>,
+}
+
+impl Rehearsal {
+    /// The minutes that each turn allows for a person's work.
+    pub const WORK_MINUTES: f64 = 10.0;
+
+    /// Its moves, there and back.
+    #[must_use]
+    pub fn moves(&self) -> usize {
+        self.waves.iter().map(|wave| 2 * wave.moves.len()).sum()
+    }
+
+    /// How long it takes.
+    #[must_use]
+    pub fn minutes(&self) -> f64 {
+        self.waves.iter().map(|wave| wave.minutes).sum()
+    }
 }
 
 /// Hosts that are out of service together.
@@ -174,7 +189,7 @@ impl Site {
         }
         let boot =
             hosts.iter().filter_map(|host| self.cluster.host(host)).map(|it| it.boot_minutes()).fold(0.0, f64::max);
-        let minutes = (seconds / 60.0 + WORK_MINUTES + boot).ceil();
+        let minutes = (seconds / 60.0 + Rehearsal::WORK_MINUTES + boot).ceil();
         let is_restarted =
             |guest: &&Guest| guest.kind == GuestKind::Container && moves.iter().any(|route| route.vm == guest.id);
         let restarts = survey.guests.iter().filter(is_restarted).map(|guest| guest.name.clone()).collect();

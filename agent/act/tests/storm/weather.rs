@@ -208,14 +208,7 @@ impl Storm {
         if world.guests.len() < MOST_GUESTS && has_room(world, host, 4.0) {
             self.started += 1;
             let id = format!("new{}", self.started);
-            let guest = Guest {
-                id: id.clone(),
-                name: id.clone(),
-                host: host.into(),
-                vcpus: 1,
-                memory_gib: 4.0,
-                arrived: world.now,
-            };
+            let guest = Guest { id: id.clone(), name: id.clone(), host: host.into(), vcpus: 1, memory_gib: 4.0 };
             world.guests.insert(id, guest);
             self.count("operator's changes");
         }
@@ -230,7 +223,7 @@ impl Storm {
             let fits =
                 |name: &&String| world.machines[*name].power == Supply::On && has_room(world, name, guest.memory_gib);
             if let Some(host) = world.machines.keys().find(fits).cloned() {
-                world.guests.insert(guest.id.clone(), Guest { host, arrived: world.now, ..guest });
+                world.guests.insert(guest.id.clone(), Guest { host, ..guest });
             }
         }
     }

@@ -29,17 +29,26 @@ pub(super) fn runs_on(service: &Value, node: &str) -> bool {
     is_same_machine(&spelled(if service["host"].is_string() { &service["host"] } else { &service["name"] }), node)
 }
 
-/// Each host that has OSDs, and whether one of them is down while Ceph still counts on it.
-fn holders(api: &ProxmoxApi, node: &str) -> Result<BTreeMap<String, bool>, DriverError> {
+/// A host that has OSDs.
+#[derive(Default)]
+struct Holder {
+    osds: u32,
+    /// One of them is down while Ceph still counts on it.
+    is_down: bool,
+}
+
+fn holders(api: &ProxmoxApi, node: &str) -> Result<BTreeMap<String, Holder>, DriverError> {
     let tree = ask::<Value>(api, node, "osd")?;
-    let mut holders = BTreeMap::new();
+    let mut holders = BTreeMap::<String, Holder>::new();
     let mut branches = vec![(&tree["root"], String::new())];
     while let Some((branch, above)) = branches.pop() {
         let named = if branch["type"] == "host" { &branch["name"] } else { &branch["host"] };
         let host = named.as_str().map_or(above, str::to_owned);
         if branch["type"] == "osd" {
             let is_in = branch.get("in").is_none_or(|flag| Number::from(flag.clone()).is_set());
-            *holders.entry(host.clone()).or_default() |= is_in && branch["status"] == "down";
+            let holder = holders.entry(host.clone()).or_default();
+            holder.osds += 1;
+            holder.is_down |= is_in && branch["status"] == "down";
         }
         branches.extend(branch["children"].as_array().into_iter().flatten().map(|child| (child, host.clone())));
     }
@@ -50,7 +59,17 @@ pub(super) fn has_disks(api: &ProxmoxApi, node: &str) -> Result<bool, DriverErro
     Ok(holders(api, node)?.keys().any(|host| is_same_machine(host, node)))
 }
 
-/// Each pool is taken to keep its copies on different hosts, as Proxmox sets it up.
+/// The rules of a decompiled CRUSH map that pick OSDs whatever their host, and so may put every copy on one.
+fn rules_by_osd(map: &str) -> Vec<&str> {
+    fn name(rule: &str) -> Option<&str> {
+        let (name, body) = rule.split_once('{')?;
+        let steps = body.split('}').next()?.lines().map(str::trim);
+        let mut choices = steps.filter(|step| step.starts_with("step choose"));
+        choices.all(|step| step.ends_with("type osd")).then_some(name.trim())
+    }
+    map.split("\nrule ").skip(1).filter_map(name).collect()
+}
+
 pub(super) fn hazards(api: &ProxmoxApi, leaving: &[String], others: &[String]) -> Result<Vec<Hazard>, DriverError> {
     let away = || leaving.iter().chain(others);
     let mut hazards = Vec::new();
@@ -69,11 +88,21 @@ pub(super) fn hazards(api: &ProxmoxApi, leaving: &[String], others: &[String]) -
         if !holders.keys().any(|host| is_same_machine(host, node)) {
             continue;
         }
-        let is_lost = |(host, is_down): &(&String, &bool)| **is_down || away().any(|it| is_same_machine(it, host));
-        let lost = holders.iter().filter(is_lost).count() as u32;
+        let is_lost =
+            |(host, holder): &(&String, &Holder)| holder.is_down || away().any(|it| is_same_machine(it, host));
+        let lost_hosts = holders.iter().filter(is_lost).count() as u32;
+        let lost_osds: u32 = holders.iter().filter(is_lost).map(|(_, holder)| holder.osds).sum();
+        let all_osds: u32 = holders.values().map(|holder| holder.osds).sum();
+        let map: Option<String> =
+            if all_osds as usize > holders.len() { api.get_if_known(&["nodes", node, "ceph", "crush"])? } else { None };
+        let by_osd = rules_by_osd(map.as_deref().unwrap_or_default());
         for pool in ask::<Vec<Value>>(api, node, "pool")? {
             let [size, needed] = ["size", "min_size"].map(|key| Number::from(pool[key].clone()).0 as u32);
-            let left = size.min(holders.len() as u32).saturating_sub(lost);
+            let left = if pool["crush_rule_name"].as_str().is_some_and(|rule| by_osd.contains(&rule)) {
+                size.min(all_osds).saturating_sub(lost_osds)
+            } else {
+                size.min(holders.len() as u32).saturating_sub(lost_hosts)
+            };
             if left < needed {
                 hazards.push(Hazard::CephCopies { pool: one_line(&spelled(&pool["pool_name"])), left, needed });
                 break;

@@ -13,6 +13,8 @@ use super::replies::{Config, Interface, Member, Resource, items};
 /// Tasks that only show a guest's screen. They end with the guest's stay on the node.
 const CONSOLES: [&str; 2] = ["vncproxy", "spiceproxy"];
 
+const HOLD_A_HIDDEN_GUEST: &str = "hold a guest that the token cannot see";
+
 type Answer = Result<Option<Duty>, DriverError>;
 
 /// An entry of `/storage`.
@@ -95,15 +97,19 @@ impl<'a> Duties<'a> {
     /// Why guests on other nodes may stop while this one is down, or why it may not be as empty as it looks.
     pub(super) fn lifeline(&self, node: &Member) -> Option<Duty> {
         let unplaced = self.export.iter().flat_map(|export| &export.hidden).find(|guest| guest.host.is_empty());
-        first_of(&[("serve storage", &|| self.served_storage(node))])
-            .or(unplaced.map(|guest| Duty::MayHoldHiddenGuest(guest.id.clone())))
+        let is_counted = || match self.hidden_guest(&node.name) {
+            // A release that has no export cannot be asked at all.
+            Err(error) if !error.was_told("not implemented") => Err(error),
+            _ => Ok(unplaced.map(|guest| Duty::MayHoldHiddenGuest(guest.id.clone()))),
+        };
+        first_of(&[("serve storage", &|| self.served_storage(node)), (HOLD_A_HIDDEN_GUEST, &is_counted)])
     }
 
     /// The first reason why a node must stay on, given its [`lifeline`](Self::lifeline).
     pub(super) fn of(&self, node: &Member, lifeline: Option<&Duty>) -> Option<Duty> {
         let name = node.name.as_str();
         first_of(&[
-            ("hold a guest that the token cannot see", &|| self.hidden_guest(name)),
+            (HOLD_A_HIDDEN_GUEST, &|| self.hidden_guest(name)),
             ("hold replicas", &|| self.replica(name)),
             ("serve storage", &|| Ok(lifeline.cloned())),
             ("route for SDN", &|| self.exit(name)),

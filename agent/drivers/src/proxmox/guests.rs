@@ -11,7 +11,7 @@ use super::replies::{Resource, items};
 
 /// The kind of the guest with this id.
 pub(super) fn kind_of(id: &str) -> GuestKind {
-    if id.starts_with("lxc/") { GuestKind::Container } else { GuestKind::Vm }
+    if plimsoll_data::is_container(id) { GuestKind::Container } else { GuestKind::Vm }
 }
 
 impl Resource {

@@ -292,6 +292,9 @@ fn a_question_that_fails_never_allows_more_and_is_named() {
                 let is_as_barred = known.barred.keys().all(|node| !is_up(node) || guest.barred.contains_key(node));
                 assert!(guest.stuck.is_some() || known.stuck.is_none() && is_as_barred, "{question}: {guest:?}");
             }
+            if question.starts_with("cluster/metrics/export") {
+                assert!(survey.lifelines.contains_key("pve5"), "a node that may hide a guest is not safe to reboot");
+            }
             if question.starts_with("nodes/pve5/") || question.starts_with("cluster/") && question != "cluster/backup" {
                 assert!(!is_up(&"pve5".into()) || survey.duties.contains_key("pve5"), "{question}");
             }

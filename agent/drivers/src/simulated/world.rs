@@ -90,8 +90,6 @@ pub struct Guest {
     pub vcpus: u32,
     /// Its allocated memory.
     pub memory_gib: f64,
-    /// When it came to this host.
-    pub arrived: i64,
 }
 
 /// A request to move a VM.
@@ -135,7 +133,7 @@ impl World {
             let name = vm.name.clone();
             let host = vm.host.clone()?;
             let memory_gib = vm.memory_gib.unwrap_or(1.0);
-            Some((id.clone(), Guest { id, name, host, vcpus: vm.vcpus, memory_gib, arrived: 0 }))
+            Some((id.clone(), Guest { id, name, host, vcpus: vm.vcpus, memory_gib }))
         });
         let votes = cluster.rules.quorum;
         Self {
@@ -206,7 +204,7 @@ impl World {
                 Some(_) if target.is_none_or(|target| target.refuses_guests) => {
                     migration.failure = Some(format!("{TARGET_FAILED} {to}"));
                 }
-                Some(guest) => (guest.host, guest.arrived) = (to.clone(), migration.ends),
+                Some(guest) => guest.host.clone_from(to),
             }
         }
     }

@@ -44,12 +44,11 @@ pub(super) fn take(call: &Call, specs: &[HostSpec], examine: Examine) -> Result<
     let labels = BTreeMap::from_iter(labels.iter().map(|object| (object.reference.clone(), object.name())));
     for vm in &vms {
         let home = members.iter().find(|(_, host)| host.0.reference == vm.host());
-        let (Some(id), Some(&home)) = (vm.id(), home) else {
-            let remedy = "give the account Read-only on it, or see to its files in vCenter".into();
-            survey.omissions.extend(
-                (vm.may_run() && vm.id().is_none())
-                    .then(|| Omission::HiddenGuest { guest: vm.0.reference.id.clone(), remedy }),
-            );
+        let Some(&home) = home else { continue };
+        let Some(id) = vm.id() else {
+            if vm.may_run() {
+                note_hidden(&mut survey, vm, home);
+            }
             continue;
         };
         let mut guest = Guest { migrating: migrating.contains(&vm.0.reference), ..guest(vm, id, home) };
@@ -69,6 +68,15 @@ pub(super) fn take(call: &Call, specs: &[HostSpec], examine: Examine) -> Result<
         survey.apart.extend(rules.groups("ClusterAntiAffinityRuleSpec", &ids));
     }
     Ok(survey)
+}
+
+/// A VM that cannot be read still takes its room, and keeps its host.
+fn note_hidden(survey: &mut Survey, vm: &Vm, home: Member) {
+    let id = vm.0.reference.id.clone();
+    let remedy = "give the account Read-only on it, or see to its files in vCenter".into();
+    survey.omissions.push(Omission::HiddenGuest { guest: id.clone(), remedy });
+    survey.duties.insert(home.0.name.clone(), Duty::HiddenGuest(id.clone()));
+    survey.guests.push(Guest { name: id.clone(), stuck: Some(Obstacle::Hidden), ..guest(vm, id, home) });
 }
 
 fn guest(vm: &Vm, id: String, (spec, host): Member) -> Guest {

@@ -166,7 +166,7 @@ impl Server {
         }
     }
 
-    fn failure(&self, error: &dyn std::error::Error) -> Error {
+    fn failure(&self, error: &(dyn std::error::Error + 'static)) -> Error {
         let (name, cause) = (self.name(), cause(error));
         if cause.contains("certificate") {
             Error::Refused(format!("cannot trust {name}: {cause}; name a private CA with --ca-file"))

@@ -14,7 +14,7 @@ use plimsoll_store::{Journal, Lock, OpenError, Store};
 
 use super::pressure::Present;
 use super::{RETENTION_STEPS, Tally};
-use crate::board::{Guest, STEP, Shared, end_of, identity, slot_at};
+use crate::board::{Guest, Part, STEP, Shared, end_of, identity, slot_at};
 use crate::why::Scene;
 
 /// A larger store takes too long to read through at a start. Damage to it shows when it is written.
@@ -45,7 +45,9 @@ impl Keeper {
         if self.open.is_none() {
             let opened = self.connect();
             let words = |error| format!("this pilot keeps no history: {error:#}");
-            self.shared.trouble("store", opened.as_ref().err().map(words));
+            self.shared.trouble(Part::Store, opened.as_ref().err().map(words));
+            let refusal = opened.as_ref().err().and_then(|error| error.downcast_ref::<OpenError>());
+            self.shared.board().is_second = refusal.is_some_and(OpenError::is_locked);
             self.open = opened.ok();
             self.shared.board().keeps_history = self.open.is_some();
         }
@@ -180,6 +182,6 @@ impl Keeper {
             return self.open();
         }
         let words = |error| format!("history cannot be saved, and {held} steps are held in memory: {error}");
-        self.shared.trouble("store", failure.map(words));
+        self.shared.trouble(Part::Store, failure.map(words));
     }
 }

@@ -25,10 +25,9 @@ use self::averages::Averages;
 use self::keeper::Keeper;
 use self::pressure::{Present, Pressure};
 use crate::alarms::Alarms;
-use crate::board::{Guest, Measured, STEP, STEPS_A_DAY, Shared};
+use crate::board::{Guest, Measured, Part, STEP, STEPS_A_DAY, Shared};
 use crate::status::leave;
 
-pub(crate) use self::pressure::SATURATED;
 pub(crate) use self::tally::Tally;
 
 const RETENTION_STEPS: u32 = RETENTION_SECONDS / STEP;
@@ -102,7 +101,7 @@ impl Sampler {
         let now = shared.world.now();
         let interval = self.meter.interval();
         let failure = reading.as_ref().err().map(|error| format!("the load cannot be read: {error}"));
-        shared.trouble("reading", failure);
+        shared.trouble(Part::Reading, failure);
 
         // After a gap, a reading does not speak for all the time since the one before.
         let longest = SignedDuration::from_secs(3 * interval.as_secs() as i64);
@@ -143,7 +142,18 @@ impl Sampler {
                 |guest: &&Guest| standing.as_ref().is_some_and(|it| it.quarantine.contains_key(&guest.load.id));
             let held = seen.guests.iter().filter(is_held);
             board.seen.names = held.map(|guest| (guest.load.id.clone(), guest.load.name.clone())).collect();
-            (board.seen.hosts, board.seen.interval, board.guests) = (seen.hosts, interval, Arc::new(seen.guests));
+            // Whether the cluster can do without a host was judged with the hosts that answered then.
+            if board
+                .seen
+                .hosts
+                .iter()
+                .any(|(name, was)| was.is_ok() && !seen.hosts.get(name).is_some_and(Result::is_ok))
+            {
+                board.seen.vacancies.clear();
+            }
+            board.seen.hosts = seen.hosts;
+            board.seen.interval = interval;
+            board.guests = Arc::new(seen.guests);
             board.seen.measured = has_read.then_some(now).or(board.seen.measured);
             board.readings += 1;
         }
@@ -166,7 +176,7 @@ impl Sampler {
         self.reloaded = shared.world.now();
         let Ok(site) = shared.world.site() else { return };
         let (old, new) = (shared.cluster(), site.cluster());
-        let has_failed = shared.board().seen.troubles.contains_key("reading");
+        let has_failed = shared.board().seen.troubles.contains_key(&Part::Reading);
         if (*old != *new || has_failed)
             && let Ok(meter) = shared.world.meter(new)
         {
@@ -189,7 +199,7 @@ impl Sampler {
         for (guest, sample) in &samples {
             *board.day.entry(guest.load.host.clone()).or_default().entry(slot).or_default() += sample.demand.get();
         }
-        // As in a backtest, one step above the policy's alarm calls for a plan.
+        // One step above the policy's alarm calls for a plan.
         let alarm = Settings::default().policy.alarm();
         let demand = |host: &HostSpec| board.day.get(&host.name)?.get(&slot).copied();
         let is_alarmed = board.cluster.hosts.iter().any(|host| demand(host) > Some(alarm * host.capacity() as f32));
@@ -210,7 +220,7 @@ impl Sampler {
         }
         let hosts = self.shared.board().seen.hosts.clone();
         for host @ HostSpec { name, .. } in &cluster.hosts {
-            let is_excused = standing.maintenance(host).is_some();
+            let is_excused = standing.maintenance(host).is_some() || self.shared.board().seen.is_held(name);
             match hosts.get(name) {
                 Some(Err(why)) if !standing.sleepers.contains_key(name) => {
                     let (since, is_logged) = self.silent.entry(name.clone()).or_insert((now, false));

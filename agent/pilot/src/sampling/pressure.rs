@@ -5,15 +5,13 @@ use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_data::cluster::HostSpec;
-use plimsoll_data::{Cluster, demand};
+use plimsoll_data::{Cluster, SATURATED, demand};
 use plimsoll_site::meter::{GuestLoad, HostLoad};
 
 use crate::board::{Guest, Measured};
 
 const MINUTE: SignedDuration = SignedDuration::from_secs(60);
 const FADING: SignedDuration = SignedDuration::from_mins(30);
-/// The share of its cores from which a host is saturated. A full host never reads quite 100 %.
-pub(crate) const SATURATED: f32 = 0.95;
 /// A saturated host stays so down to this share, so that noise does not start its minute again.
 const RELIEVED: f32 = 0.9;
 /// A machine that is full of its own work counts as saturated when its guests demand this share of their cores.
@@ -25,7 +23,8 @@ pub(super) struct Pressure {
     recent: BTreeMap<String, VecDeque<(Timestamp, f32)>>,
     /// Each guest's fading mean, and when that was last moved.
     usual: BTreeMap<String, (Timestamp, f32)>,
-    saturated: BTreeMap<String, Timestamp>,
+    /// From when to when each host has been seen saturated.
+    saturated: BTreeMap<String, Range<Timestamp>>,
 }
 
 pub(super) struct Present {
@@ -57,7 +56,8 @@ impl Pressure {
         let mut residents = BTreeMap::<String, Vec<GuestLoad>>::new();
         loads.into_iter().for_each(|load| residents.entry(load.host.clone()).or_default().push(load));
 
-        let before = std::mem::take(&mut self.saturated);
+        // A host that misses a reading is not thereby relieved.
+        self.saturated.retain(|_, seen| span.start <= seen.end + MINUTE);
         let mut guests = Vec::new();
         let mut measure = |name: &String, machine: HostLoad| {
             let cores = cluster.host(name).map_or(machine.cpus.unwrap_or(u32::MAX).into(), HostSpec::capacity) as f32;
@@ -67,7 +67,7 @@ impl Pressure {
             let fullness = (loads.iter().filter_map(|load| load.cores).sum::<f32>() / cores).max(busy);
             let here: Vec<Guest> = loads.into_iter().map(|load| self.guest(load, fullness, span.end)).collect();
             let share = here.iter().filter_map(|guest| guest.demand).sum::<f32>() / cores;
-            let since = before.get(name).copied();
+            let since = self.saturated.remove(name).map(|seen| seen.start);
             let is_saturated =
                 share >= since.map_or(SATURATED, |_| RELIEVED) || (busy >= SATURATED && share >= CROWDED);
             let measured = Measured {
@@ -80,14 +80,14 @@ impl Pressure {
                 used_gib: machine.used_gib,
                 saturated_since: is_saturated.then(|| since.unwrap_or(span.start).min(span.end)),
             };
-            self.saturated.extend(measured.saturated_since.map(|since| (name.clone(), since)));
+            self.saturated.extend(measured.saturated_since.map(|since| (name.clone(), since..span.end)));
             guests.extend(here);
             measured
         };
         let hosts = hosts.into_iter().map(|(name, host)| (name.clone(), host.map(|host| measure(&name, host))));
         let hosts = hosts.collect();
         guests.sort_by(|a, b| a.load.id.cmp(&b.load.id));
-        let urgent = self.saturated.iter().filter(|(_, since)| span.end >= **since + MINUTE);
+        let urgent = self.saturated.iter().filter(|(_, seen)| seen.end == span.end && seen.end >= seen.start + MINUTE);
         Present { hosts, guests, urgent: urgent.map(|(name, _)| name.clone()).collect() }
     }
 
@@ -112,12 +112,17 @@ impl Pressure {
 mod tests {
     use super::*;
 
-    /// Whether a host of 10 cores is urgent after each of these loads, read 20 seconds apart.
+    /// Whether a host of 10 cores is urgent after each of these loads, read 20 seconds apart. NaN is no answer.
     fn urgency(loads: &[f32], ready: Option<f32>, busy: f32) -> Vec<bool> {
         let (cluster, mut pressure) = ("host = [{ name = 'a', cores = 10 }]".parse().unwrap(), Pressure::default());
         let read = |(&cores, at): (&f32, i64)| {
             let guest = GuestLoad { host: "a".into(), vcpus: 16, cores: Some(cores), ready, ..GuestLoad::default() };
-            let hosts = [("a".into(), Ok(HostLoad { busy: Some(busy), ..HostLoad::default() }))].into();
+            let host = if cores.is_nan() {
+                Err("silent".into())
+            } else {
+                Ok(HostLoad { busy: Some(busy), ..HostLoad::default() })
+            };
+            let hosts = [("a".into(), host)].into();
             let [from, until] = [at, at + 1].map(|at| Timestamp::from_second(20 * at).unwrap());
             !pressure.take(&cluster, hosts, vec![guest], from..until).urgent.is_empty()
         };
@@ -128,6 +133,12 @@ mod tests {
     fn a_minute_of_saturation_is_urgent_and_a_burst_is_not() {
         assert_eq!(urgency(&[9.8, 9.2, 9.9, 9.9, 5.0], None, 0.5), [false, false, true, true, false]);
         assert_eq!(urgency(&[9.8, 9.8, 5.0, 9.9, 9.9], None, 0.5), [false; 5]);
+    }
+
+    #[test]
+    fn a_missed_reading_does_not_start_the_minute_again() {
+        assert_eq!(urgency(&[9.8, 9.8, f32::NAN, 9.8], None, 0.5), [false, false, false, true]);
+        assert!(!urgency(&[9.8, f32::NAN, f32::NAN, f32::NAN, f32::NAN, 9.8], None, 0.5).contains(&true));
     }
 
     #[test]

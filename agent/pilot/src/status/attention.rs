@@ -5,6 +5,7 @@ use plimsoll_act::{how_to_list, percent};
 use plimsoll_site::{Hold, Orders, PowerState};
 
 use super::{Cause, Facts, HostStatus, Notice, Stage, Status, StepStage, Tone, Unsolved};
+use crate::board::Part;
 use crate::console::{host_page, vm_page};
 use crate::words::{amount, count, figure, list, localised, sentence, told};
 
@@ -56,7 +57,7 @@ impl Facts<'_> {
             unreadable_state.map(|why| quoting(Tone::Bad, Cause::Pilot, "The state cannot be read", &why)),
         );
         notices.extend(self.about_the_pilot(status));
-        if status.measured.is_some() && !self.seen.troubles.contains_key("reading") {
+        if status.measured.is_some() && !self.seen.troubles.contains_key(&Part::Reading) {
             notices.extend(self.about_hosts(status).into_iter().flatten());
             notices.extend(about_the_spare(status));
             self.seen
@@ -84,20 +85,21 @@ impl Facts<'_> {
             };
             notices.push(notice(tone, Cause::Pilot, "No pilot is running", &detail));
         }
-        let is_blind = self.seen.troubles.contains_key("reading");
+        let is_blind = self.seen.troubles.contains_key(&Part::Reading);
         if status.is_old && !is_blind {
             let last = |time| format!("the load was last read at {}", self.clock(time));
             let detail = status.measured.map_or("the first reading has not ended".into(), last);
             notices.push(notice(Tone::Bad, Cause::Old, "These figures are old", &detail));
         }
         for (part, text) in &self.seen.troubles {
-            let (tone, cause, title) = match &**part {
-                "reading" => (Tone::Bad, Cause::Reading, "The hypervisor does not answer"),
-                "plan" if is_blind => continue,
-                "plan" | "proposal" => (Tone::Bad, Cause::Plan, "The pilot cannot plan"),
-                "webhook" => (Tone::Warn, Cause::Upkeep, "The webhook is down"),
-                part if part.starts_with("part ") => (Tone::Bad, Cause::Pilot, "A part of the pilot has failed"),
-                _ => (Tone::Warn, Cause::Upkeep, "History is not being kept"),
+            let (tone, cause, title) = match part {
+                Part::Reading => (Tone::Bad, Cause::Reading, "The hypervisor does not answer"),
+                Part::Plan if is_blind => continue,
+                Part::Plan | Part::Proposal => (Tone::Bad, Cause::Plan, "The pilot cannot plan"),
+                Part::Webhook => (Tone::Warn, Cause::Upkeep, "The webhook is down"),
+                Part::Worker => (Tone::Bad, Cause::Pilot, "A part of the pilot has failed"),
+                Part::Store | Part::Learning => (Tone::Warn, Cause::Upkeep, "History is not being kept"),
+                Part::Seed => (Tone::Warn, Cause::Upkeep, "The trace of --history was not taken"),
             };
             notices.push(notice(tone, cause, title, text));
         }

@@ -29,7 +29,7 @@ pub(crate) fn leave(shared: &Shared) {
         announce(&shared.state_folder).map(|anew| *running = anew).ok();
     }
     let board = shared.board();
-    let Some(seen) = board.keeps_history.then(|| board.seen.clone()) else { return };
+    let Some(seen) = (!board.is_second).then(|| board.seen.clone()) else { return };
     drop(board);
     let draft = shared.state_folder.join("seen.json.new");
     let path = shared.state_folder.join(SEEN);

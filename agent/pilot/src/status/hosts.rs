@@ -38,7 +38,7 @@ impl Facts<'_> {
         let view = self.view(name);
         let is_switched_off = sleeper.is_some_and(|sleeper| sleeper.phase != Phase::Waking);
         let measured = reading.and_then(|reading| reading.as_ref().ok()).filter(|_| !is_switched_off);
-        let seen = Sighting { answers: measured.is_some(), is_held: false };
+        let seen = Sighting { answers: measured.is_some(), is_held: self.seen.is_held(name) };
         let HostState { condition, maintenance } = self.standing.host(spec, seen, &self.limits, self.now);
         let why = match (&condition, measured) {
             (_, Some(measured)) => sentence(&self.why_on(spec, maintenance.as_ref(), measured, view)),
@@ -84,6 +84,7 @@ impl Facts<'_> {
             state,
             is_switched_off,
             in_maintenance: maintenance.is_some(),
+            is_held: maintenance == Some(Maintenance::Hypervisor),
             is_saturated,
             is_short_of_memory: self.seen.short_of_memory().any(|short| short == name),
             is_safe_to_reboot: is_empty && self.seen.vacancies.get(name).is_some_and(Vec::is_empty),
@@ -110,6 +111,9 @@ impl Facts<'_> {
         if let Some(maintenance) = maintenance {
             let asked = match maintenance {
                 Maintenance::Ordered(order) => format!("since {}, as asked by {}", self.clock(order.since), order.by),
+                Maintenance::Hypervisor => {
+                    return "it is in the hypervisor's own maintenance mode, and takes no VM".into();
+                }
                 _ => "by the cluster file".into(),
             };
             let left = match (measured.guests, self.seen.vacancies.get(name).map(Vec::as_slice), self.obstacle(name)) {

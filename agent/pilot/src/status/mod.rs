@@ -18,7 +18,7 @@ use plimsoll_site::{Duty, Limits, Order, PowerState, Standing};
 use serde::{Deserialize, Serialize};
 
 use crate::Mode;
-use crate::board::{Course, Seen};
+use crate::board::{Course, Part, Seen};
 use crate::words::{clock, count, figure, localised};
 
 pub(crate) use self::file::{announce, leave};
@@ -75,7 +75,6 @@ pub struct Status {
     /// The end of the hold that a wake has put on every host.
     pub kept_on_until: Option<Timestamp>,
     /// How the risks that the pilot worked out itself have come true.
-    #[serde(default)]
     pub warnings: Warnings,
     /// What else the last plan had to say.
     pub notes: Vec<String>,
@@ -112,16 +111,15 @@ pub struct HostStatus {
     pub is_switched_off: bool,
     /// Whether it is to be kept empty.
     pub in_maintenance: bool,
+    /// Whether that is its hypervisor's doing, which Plimsoll does not end.
+    pub is_held: bool,
     /// Whether its guests want all of its cores.
     pub is_saturated: bool,
     /// Whether it has next to no memory left, its cache aside.
-    #[serde(default)]
     pub is_short_of_memory: bool,
     /// Whether it is in maintenance and empty, and the cluster can do without it.
-    #[serde(default)]
     pub is_safe_to_reboot: bool,
     /// Whether the cluster file lacks it.
-    #[serde(default)]
     pub is_unlisted: bool,
     /// Why it is in that state.
     pub why: String,
@@ -266,7 +264,9 @@ impl Status {
             planned: outlook.map(|outlook| outlook.made),
             next_plan: facts.seen.next_plan,
             attention: Vec::new(),
-            reserve: outlook.and_then(|it| it.reserve.clone()).filter(|_| !facts.seen.troubles.contains_key("reading")),
+            reserve: outlook
+                .and_then(|it| it.reserve.clone())
+                .filter(|_| !facts.seen.troubles.contains_key(&Part::Reading)),
             hosts: facts.hosts(cluster),
             last_plan: last.map(|(course, _)| plan(course, &remembered)),
             roll: site.roll().ok().flatten().and_then(RollStatus::of),

@@ -12,17 +12,14 @@ pub struct Notice {
     /// How much it matters.
     pub tone: Tone,
     /// What kind of thing it is.
-    #[serde(default)]
     pub cause: Cause,
     /// In a few words.
     pub title: String,
     /// The cause, or what to do.
     pub detail: String,
     /// Further cases of it, and what stands in the way.
-    #[serde(default)]
     pub more: Vec<String>,
     /// The hosts that it concerns, the worst first.
-    #[serde(default)]
     pub hosts: Vec<String>,
     /// The console's page about it.
     pub page: Option<String>,
@@ -31,7 +28,7 @@ pub struct Notice {
 }
 
 /// Of two notices with one tone, the one whose cause comes first here is the graver.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
     /// The state cannot be read, no pilot runs, or a part of it has failed.
@@ -69,7 +66,6 @@ pub enum Cause {
     /// A host is safe to reboot.
     Vacant,
     /// It is only good to know.
-    #[default]
     Remark,
 }
 

@@ -7,15 +7,13 @@ use anyhow::{Result, bail};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_act::{Decision, Site};
-use plimsoll_core::units::Slot;
 use plimsoll_data::cluster::HostSpec;
-use plimsoll_data::{Cluster, Trace, Vm, folded, suggestion};
+use plimsoll_data::{Cluster, SATURATED, Trace, Vm, folded, suggestion};
 use plimsoll_store::Store;
 use serde::Serialize;
 
 use super::{Party, Scene};
-use crate::board::{STEP, slot_at};
-use crate::sampling::SATURATED;
+use crate::board::{STEP, slot_at, step_of};
 use crate::stored_trace;
 
 /// A rise is measured against the mean of the hour before, without its last ten minutes.
@@ -58,10 +56,6 @@ pub struct Past {
     pub(super) decisions: Option<Vec<Decision>>,
 }
 
-fn step_of(time: Timestamp) -> Slot {
-    Slot(slot_at(time - SignedDuration::from_nanos(1)).0 + 1)
-}
-
 impl Past {
     /// A trace. Without hosts in the cluster, it is not known how full they were.
     pub fn of_trace(trace: Trace, cluster: Cluster) -> Self {
@@ -101,6 +95,12 @@ impl Past {
     /// Whether anything at all was measured.
     pub fn has_samples(&self) -> bool {
         self.vms().next().is_some() || !self.scenes.is_empty()
+    }
+
+    /// The VMs whose contention would not show, since neither their Ready nor the cores of their host are known.
+    pub fn untold(&self) -> impl Iterator<Item = &str> {
+        let has_known_host = |vm: &Vm| self.host_of(vm, usize::MAX).is_some_and(|it| self.cluster.host(it).is_some());
+        self.vms().filter(move |vm| vm.ready.is_none() && !has_known_host(vm)).map(|vm| &*vm.name)
     }
 
     /// The zone that times are worded in.
@@ -211,16 +211,19 @@ impl Past {
     fn contended(&self, from: Timestamp) -> Vec<Scene> {
         let Some(grid) = self.trace.as_ref().map(Trace::grid) else { return Vec::new() };
         let mut hosts = BTreeMap::<&str, Vec<(f32, bool)>>::new();
+        let mut alone = Vec::new();
         for vm in self.vms() {
             let fixed = self.host_of(vm, usize::MAX).filter(|_| vm.host.changes().len() < 2);
             for index in grid.count_before(from)..grid.len() {
-                let (Some(cores), Some(host)) = (vm.sample(index), fixed.or(vm.host.at(index).map(String::as_str)))
-                else {
+                let Some(cores) = vm.sample(index) else { continue };
+                let waits = Scene::is_long(vm.ready.as_ref().map(|ready| ready[index]), Some(cores.get()));
+                let Some(host) = fixed.or(vm.host.at(index).map(String::as_str)) else {
+                    alone.extend(waits.then(|| self.sampled(None, Some(&vm.id), index)).flatten());
                     continue;
                 };
                 let (sum, has_waited) = &mut hosts.entry(host).or_insert_with(|| vec![(0.0, false); grid.len()])[index];
                 *sum += cores.get();
-                *has_waited |= Scene::is_long(vm.ready.as_ref().map(|ready| ready[index]), Some(cores.get()));
+                *has_waited |= waits;
             }
         }
         let of_host = |(host, steps): (&str, Vec<(f32, bool)>)| {
@@ -228,7 +231,7 @@ impl Past {
             let contended = steps.iter().enumerate().filter(|(_, (sum, has_waited))| *has_waited || *sum >= full);
             Vec::from_iter(contended.filter_map(|(index, _)| self.sampled(Some(host), None, index)))
         };
-        hosts.into_iter().flat_map(of_host).collect()
+        hosts.into_iter().flat_map(of_host).chain(alone).collect()
     }
 
     /// The episodes from a time on that concern a subject, or all. The newest comes first.

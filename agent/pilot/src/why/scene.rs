@@ -1,10 +1,10 @@
 //! One host and its guests at one time. `None` was not measured.
 
 use jiff::Timestamp;
+use plimsoll_data::SATURATED;
 use serde::{Deserialize, Serialize};
 
 use crate::board::{Guest, Measured};
-use crate::sampling::SATURATED;
 
 /// From this percentage of waiting, users notice.
 const LONG_WAIT: f32 = 5.0;

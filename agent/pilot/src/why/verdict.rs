@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use plimsoll_act::Step;
+use plimsoll_data::evidence::FLAT_OUT;
 use plimsoll_pages::wording::{lasting, listed, moment};
 use plimsoll_site::Event;
 use serde::Serialize;
@@ -11,8 +12,6 @@ use crate::Entry;
 use crate::board::STEP;
 use crate::words::{count, figure, hundredths, localised};
 
-/// A guest that wants this share of its vCPUs is held by them.
-const FLAT_OUT: f32 = 0.9;
 /// Below this share of a host, nobody waits for long.
 const ROOMY: f32 = 0.8;
 /// A sentence names so many guests, and the answer so many deeds of the pilot.

@@ -27,7 +27,7 @@ pub(super) struct BasisArgs {
     /// The ceiling on each host's risk of overflowing before the next plan, usually 15 minutes ahead
     #[arg(long, value_name = "P", default_value_t = Settings::default().risk, value_parser = ceiling)]
     risk: f32,
-    /// Recent history, to use in place of the agents'
+    /// Recent history, to use in place of the agents' or the pilot's
     #[arg(long, value_name = "TRACE")]
     trace: Option<PathBuf>,
     /// Models from `plimsoll fit` [default: fit them to --trace]

@@ -100,11 +100,12 @@ impl Args {
 fn foretell(rehearsal: &Rehearsal, voice: Voice) -> Result<()> {
     voice.conclude(&json!(rehearsal));
     let Rehearsal { waves, blockers, window } = rehearsal;
-    let (moves, minutes) =
-        waves.iter().fold((0, 0.0), |sum, wave| (sum.0 + 2 * wave.moves.len(), sum.1 + wave.minutes));
     let verdict = if blockers.is_empty() { "Nothing blocks the roll" } else { "The roll is blocked" };
     voice.say(&format!(
-        "{verdict}. It takes {moves} moves and about {minutes} minutes, with 10 for the work in each turn."
+        "{verdict}. It takes {} moves and about {} minutes, with {} for the work in each turn.",
+        rehearsal.moves(),
+        rehearsal.minutes(),
+        Rehearsal::WORK_MINUTES
     ));
     voice.say(&match window {
         None => "To name the quietest time takes over a week of history, from the pilot, or from `plimsoll import` by --trace.".into(),

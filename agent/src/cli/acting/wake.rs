@@ -1,6 +1,7 @@
 //! `plimsoll wake`: the way out. It needs no model, history or agent, and goes on past whatever else is broken.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use plimsoll_act::{Site, WakeRequest};
@@ -25,19 +26,24 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let parts = self
-            .hosts
-            .first()
-            .map_or(Site::parts(&self.cluster.cluster), |host| vec![Site::part_with(&self.cluster.cluster, host)]);
-        Vec::from_iter(parts.iter().map(|part| self.wake(part))).into_iter().collect()
+        let file = &self.cluster.cluster;
+        let mut parts = BTreeMap::<PathBuf, Vec<String>>::new();
+        for host in &self.hosts {
+            parts.entry(Site::part_with(file, host)).or_default().push(host.clone());
+        }
+        if parts.is_empty() {
+            parts.extend(Site::parts(file).into_iter().map(|part| (part, Vec::new())));
+        }
+        // One cluster's failure keeps no other asleep.
+        Vec::from_iter(parts.iter().map(|(part, hosts)| self.wake(part, hosts))).into_iter().collect()
     }
 
-    fn wake(&self, path: &Path) -> Result<()> {
+    fn wake(&self, path: &Path, hosts: &[String]) -> Result<()> {
         let (site, broken) = Site::open_salvaged(path)?;
         if let Some(error) = broken {
             tracing::warn!("{error}; waking goes on with what is known of the hosts");
         }
-        let request = WakeRequest { hold: self.hold.duration().try_into()?, also: &self.hosts, by: &who() };
+        let request = WakeRequest { hold: self.hold.duration().try_into()?, also: hosts, by: &who() };
         let mut woken = site.wake(&request, &say)?;
         if self.hosts.is_empty() && !woken.unrecorded.is_empty() {
             let question = format!(

@@ -142,10 +142,17 @@ fn number(value: Option<f32>) -> Cell<'static> {
 
 fn list(episodes: Vec<Episode>, pasts: &[Past], format: Format) -> Result<()> {
     if episodes.is_empty() && format == Format::Table {
-        let said = match pasts.iter().any(Past::has_samples) {
-            true => "What is stored of the last week shows no CPU contention.",
-            false => {
+        let said = match plimsoll_data::some_of(pasts.iter().flat_map(Past::untold)) {
+            Some(vms) => format!(
+                "That was not measured for {}: it takes their CPU Ready, or their hosts in the file of --cluster.",
+                printable(&vms)
+            ),
+            None if pasts.iter().any(Past::has_samples) => {
+                "What is stored of the last week shows no CPU contention.".into()
+            }
+            None => {
                 "That was not measured: no pilot has stored history of the last week. --trace takes an imported one."
+                    .into()
             }
         };
         return Ok(writeln!(stdout(), "{said}")?);

@@ -122,12 +122,12 @@ fn job(query: &Query, guests: &[Guest]) -> Result<Value> {
         let parameters = model.parameters();
         let known = serde_json::to_value(filter)?;
         let Rhythm::Quadratic(gamma) = parameters.rhythm else { bail!("the peer knows only the paper's model") };
-        let moves = |of: fn(&Emission) -> f32| [0, 1, 2, 3].map(|at| of(&parameters.emissions[at / 2][at % 2]));
+        let transitions = |of: fn(&Emission) -> f32| [0, 1, 2, 3].map(|at| of(&parameters.emissions[at / 2][at % 2]));
         let (last, active) =
             known.get("last").zip(known["weights"].get(1)).context("a filter's snapshot has changed")?;
-        let c = moves(|emission| emission.c);
-        let a = moves(|emission| emission.a);
-        let s = moves(|emission| emission.s);
+        let c = transitions(|emission| emission.c);
+        let a = transitions(|emission| emission.a);
+        let s = transitions(|emission| emission.s);
         vms.push(
             json!({ "c": c, "a": a, "s": s, "gamma": gamma, "cap": parameters.cap, "last": last, "active": active }),
         );

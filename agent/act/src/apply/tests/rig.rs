@@ -171,6 +171,7 @@ impl Rig {
             None => Step::Sleep { host: word[1..].into(), reason: String::new() },
         };
         let view = |name: &str| HostView {
+            is_held: false,
             name: name.into(),
             state: state
                 .host(self.site.cluster.host(name).unwrap(), survey.sighting(name), &self.site.limits, self.site.now())

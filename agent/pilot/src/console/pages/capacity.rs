@@ -106,7 +106,10 @@ pub(super) fn report(view @ View { shared, status, filter, .. }: &View) -> Resul
         tile(label, &amount(of(&hours), ""), of(&hours).map_or("", |_| unit), &note)
     };
     let past = shared.world.site_to_wake().ok().and_then(|site| Past::seen(&site, &(span.start..=span.end), None).ok());
-    let episodes = past.map(|past| past.episodes(span.start, None)).unwrap_or_default();
+    let found =
+        past.map(|past| past.episodes(span.start, None)).filter(|found| !(found.is_empty() && hours.is_empty()));
+    let contention = found.as_ref().map_or_else(|| amount(None::<f32>, ""), |found| found.len().to_string());
+    let episodes = found.unwrap_or_default();
     let logged =
         Vec::from_iter(lock(&shared.log).follow().entries.iter().filter(|entry| span.contains(&entry.time)).cloned());
     let moves = logged
@@ -129,7 +132,7 @@ pub(super) fn report(view @ View { shared, status, filter, .. }: &View) -> Resul
             (compared("Peak CPU demand", "cores", |hours| hours.iter().map(|it| it.peak).reduce(f32::max)))
             (compared("Mean CPU demand", "cores", |hours| hours.iter().map(|it| it.mean / hours.len() as f32).reduce(|a, b| a + b)))
             (compared("Peak memory used", "GiB", |hours| hours.iter().filter_map(|it| it.memory_gib).reduce(f32::max)))
-            (tile("Contention", &episodes.len().to_string(), "", &format!("episodes; {} by Plimsoll", count(moves, "move"))))
+            (tile("Contention", &contention, "", &format!("episodes; {} by Plimsoll", count(moves, "move"))))
         }
         section.card { (hourly(status, &hours)) }
         @if !episodes.is_empty() { section.card { h2 { "CPU contention" } (why::table(status, &episodes, None, ROWS_IN_PRINT)) } }

@@ -69,6 +69,6 @@ fn row(status: &Status, host: &HostStatus) -> Markup {
 
 /// Enters or exits maintenance.
 pub(super) fn toggle(host: &HostStatus, status: &Status) -> Markup {
-    let action = if host.in_maintenance { Action::ExitMaintenance } else { Action::EnterMaintenance };
+    let action = if host.in_maintenance && !host.is_held { Action::ExitMaintenance } else { Action::EnterMaintenance };
     html! { @if !host.is_unlisted { (button(&action(host.name.clone()), status)) } }
 }
