@@ -48,7 +48,9 @@ impl Site {
                 needs.extend([(&*host.name, Need::Reading), (&*host.name, Need::Arrival)]);
                 needs.extend(host.wake_after_minutes.map(|_| (&*host.name, Need::WakeDelay)));
             }
-            needs.extend(host.power.as_ref().map(|_| (&*host.name, Need::Switch)));
+            // The hypervisor's own switch is tried through the host, which cannot answer while it is off.
+            let can_be_tried = !(is_excused(&host.name) && is_switched_by_hypervisor(host));
+            needs.extend((host.power.is_some() && can_be_tried).then_some((&*host.name, Need::Switch)));
         }
         findings.extend(self.try_needs(&needs, &survey));
         findings.extend(self.check_calendars(&hosts));

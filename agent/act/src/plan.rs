@@ -68,6 +68,26 @@ pub struct Reserve {
     pub short_of_memory: Vec<String>,
 }
 
+impl Reserve {
+    /// The guests that would stay down if a host failed.
+    #[must_use]
+    pub fn lost_with(&self, host: &str) -> Vec<&str> {
+        [&self.stranded, &self.exempt]
+            .into_iter()
+            .filter_map(|hosts| hosts.get(host))
+            .flatten()
+            .map(String::as_str)
+            .collect()
+    }
+
+    /// The hosts for which there are any.
+    #[must_use]
+    pub fn weak_hosts(&self) -> Vec<&str> {
+        let hosts = self.stranded.keys().chain(self.exempt.keys()).map(String::as_str);
+        std::collections::BTreeSet::from_iter(hosts).into_iter().collect()
+    }
+}
+
 impl Stored for Plan {
     const KIND: &str = "plan";
     const STATES_ITS_VERSION: bool = true;
@@ -203,12 +223,17 @@ impl Plan {
         Self { steps, drain: Vec::new(), emptying: None, ..self.clone() }
     }
 
+    /// Whether it moves a guest off a host.
+    #[must_use]
+    pub fn takes_from(&self, host: &str) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Move { route, .. } if route.from == host))
+    }
+
     /// Whether it leaves a drained host empty, or on its way there.
     #[must_use]
     pub fn empties(&self, host: &HostView) -> bool {
-        let leaves = |step: &Step| matches!(step, Step::Move { route, .. } if route.from == host.name);
         // `max_moves` may put off some guests that can leave.
-        let all_can_leave = host.vms.iter().all(|vm| vm.stays.is_none()) && self.steps.iter().any(leaves);
+        let all_can_leave = host.vms.iter().all(|vm| vm.stays.is_none()) && self.takes_from(&host.name);
         host.state != PowerState::Unknown && (host.vms.is_empty() || all_can_leave)
     }
 

@@ -159,6 +159,14 @@ pub(crate) struct Board {
 }
 
 impl Board {
+    /// Notes that a host has not answered since some time, and which guests have not been seen since.
+    pub(crate) fn note_silence(&mut self, host: &str, since: Timestamp, now: Timestamp) {
+        self.tally.silent_since(host, since, now);
+        let lately = since - 3 * self.seen.interval;
+        let lost = self.absent.values().filter(|(guest, last)| guest.load.host == host && *last >= lately);
+        self.seen.lost.insert(host.into(), lost.map(|(guest, _)| guest.load.name.clone()).collect());
+    }
+
     /// The hosts that call for relief at once, of CPU or of memory.
     pub(crate) fn troubled(&self) -> BTreeSet<String> {
         let is_listed = |host: &&String| self.cluster.host(host).is_some();
@@ -202,6 +210,8 @@ pub(crate) struct Seen {
     pub(crate) warnings: Warnings,
     /// For each empty host in maintenance, what speaks against a reboot.
     pub(crate) vacancies: BTreeMap<String, Vec<String>>,
+    /// The guests that went out of sight with each silent host, by name.
+    pub(crate) lost: BTreeMap<String, Vec<String>>,
     /// What the board of each silent host says, as a sentence.
     pub(crate) vitals: BTreeMap<String, String>,
     /// The last plan's view of the cluster. A cycle that made none leaves it unknown.

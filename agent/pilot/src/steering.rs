@@ -122,11 +122,16 @@ impl Steering {
         self.next_look.is_some_and(|next| self.shared.world.now() >= next) && self.shared.board().wants_look
     }
 
-    /// Brings what the console says up to date. A pilot that asks nobody moves VMs only when a cycle is due.
+    /// Brings what the console says up to date. A pilot that asks nobody moves VMs only in a cycle, which a wake
+    /// does not wait for.
     fn look(&mut self) -> Result<(), PilotError> {
         let plan = self.propose()?;
         let troubled = self.shared.board().troubled();
-        if self.shared.options.mode == Mode::Move { Ok(()) } else { self.dispose(plan, &troubled) }
+        match self.shared.options.mode {
+            Mode::Move if plan.wakes().steps.is_empty() => Ok(()),
+            Mode::Move => self.cycle(),
+            _ => self.dispose(plan, &troubled),
+        }
     }
 
     /// Makes a plan, and does with it what the mode allows.
@@ -245,7 +250,7 @@ impl Steering {
             plan = self.propose()?;
         }
         match self.shared.options.mode {
-            Mode::Approve if !is_paused => self.offer(plan, !urgent.is_empty()),
+            Mode::Approve if !is_paused => self.offer(plan, urgent),
             mode => self.show(&plan, if mode == Mode::Watch { Stage::Advice } else { Stage::Paused }, None),
         }
         Ok(())
@@ -297,7 +302,7 @@ impl Steering {
     }
 
     /// Puts a plan before a person. One that they may be reading stays until it is too old to be carried out.
-    fn offer(&self, mut plan: Plan, is_urgent: bool) {
+    fn offer(&self, mut plan: Plan, urgent: &BTreeSet<String>) {
         let shared = &self.shared;
         let id = proposal::id(&plan);
         let keeps =
@@ -312,11 +317,14 @@ impl Steering {
         let standing = shared.desk().status().unwrap_or_default().standing;
         let is_withdrawn = place.as_ref().is_some_and(|old| is_overtaken(&old.plan, &standing, &shared.cluster()));
         let is_rejected = |step: &Step| standing.orders.rejected.contains_key(step.reason());
-        if !is_urgent && plan.steps.iter().all(is_rejected) {
+        if urgent.is_empty() && plan.steps.iter().all(is_rejected) {
             plan.steps.clear();
         }
+        let misses_relief = place
+            .as_ref()
+            .is_some_and(|old| urgent.iter().any(|host| plan.takes_from(host) && !old.plan.takes_from(host)));
         let was_waiting = is_same && place.as_ref().is_some_and(|old| old.verdict.is_none());
-        if !is_approved && (is_same || !is_being_read || is_urgent || is_withdrawn || plan.steps.is_empty()) {
+        if !is_approved && (is_same || !is_being_read || misses_relief || is_withdrawn || plan.steps.is_empty()) {
             if !was_waiting && !plan.steps.is_empty() {
                 let detail = format!(
                     "a plan of {} waits for approval: {}",

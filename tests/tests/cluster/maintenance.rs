@@ -193,7 +193,9 @@ fn a_failed_command_or_a_hung_reboot_stops_the_roll_with_every_other_host_in_ser
     let before = places(&site);
     run(&site, "roll pve2 pve3 -- rmdir {host}").fails_with("the command for pve2 failed");
     run(&site, "roll").fails_with("a roll is under way");
-    says(&run(&site, "roll --resume").stdout, &["pve2 stays in maintenance"]);
+    let resumed = run(&site, "roll --resume");
+    says(&resumed.stdout, &["pve2 stays in maintenance"]);
+    resumed.fails_with("waits for a word");
     std::fs::create_dir(site.sandbox.path("pve2")).unwrap();
     run(&site, "roll --again pve2").fails_with("the command for pve3 failed");
     says(&run(&site, "roll --cancel").succeeds(), &["maintenance exit pve3 --return"]);
@@ -215,6 +217,7 @@ fn a_roll_does_not_begin_while_a_guest_that_was_not_named_would_stay() {
     let site = Site::new(pve);
     run(&site, "roll -- true").fails_with("vm3 cannot leave pve3");
     run(&site, "roll --leave vm3,vm9 -- true").fails_with("no guest goes by \"vm9\"");
+    run(&site, "roll --leave vm3 -- ./no-such-script").fails_with("cannot run ./no-such-script");
     assert_eq!(site.changes(), [""; 0]);
     says(&run(&site, "roll --leave vm3 -- true").succeeds(), &["The roll is over."]);
 }

@@ -163,3 +163,8 @@ fn a_redirect_to_another_origin_is_not_followed() {
         assert_eq!(client.get(url.join(path).unwrap()).send().unwrap().status(), StatusCode::TEMPORARY_REDIRECT);
     }
 }
+
+#[test]
+fn a_host_that_plimsoll_switched_off_fails_no_check() {
+    assert!(!asleep().sandbox.run(CHECK).succeeds().contains("switch of pve5"));
+}

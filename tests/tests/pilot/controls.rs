@@ -73,7 +73,7 @@ fn a_maintenance_that_the_rest_cannot_bear_says_why() {
     browser.sees("It cannot be emptied: a cannot move");
     pilot.until("the cause as the headline", |status| status["headline"] == "pve1 is not empty yet");
     browser.click("//nav/a[.='Plan']");
-    browser.sees("No move that the rules allow would help");
+    browser.sees("No move was found that would help");
 }
 
 #[test]

@@ -107,3 +107,26 @@ fn the_board_of_a_silent_host_tells_whether_it_is_saturated_idle_or_off_and_noth
     }
     assert_eq!(site.changes(), [""; 0]);
 }
+
+#[test]
+fn a_node_that_dies_has_its_guests_named_and_a_sleeper_woken_between_cycles() {
+    let site = cluster(5, &[("db", "pve1", 0.5), ("web", "pve2", 0.5), ("mail", "pve3", 0.5)]).with_power();
+    let pilot = Pilot::start(&site.sandbox, "--moves --power pve5 --every 24h");
+    pilot.plan("done");
+    assert_eq!(site.pve().offline(), ["pve5"]);
+    site.pve().nodes.insert("pve2".into(), false);
+    wait_for("the wake", || (site.pve().offline() == ["pve2"]).then_some(()));
+    says(&pilot.notice("silent").to_string(), &["It ran 1 guest, now out of sight: web"]);
+}
+
+#[test]
+fn a_host_that_a_roll_works_on_is_nobody_elses_to_reboot() {
+    let site = cluster(3, &[("web", "pve1", 0.5)]);
+    let pilot = Pilot::start(&site.sandbox, "");
+    site.sandbox.write("work", "until [ -e over ] || [ ! -e work ]; do sleep 0.1; done");
+    let roll = "maintenance roll pve2 --cluster cluster.toml -- sh work";
+    let _roll = crate::server::Running::start(site.sandbox.command().args(roll.split(' ')));
+    let status = pilot.until("the turn", |status| status["hosts"][1]["why"] == "pve2 has had its command started.");
+    assert_eq!(status["hosts"][1]["is_safe_to_reboot"], false);
+    site.sandbox.write("over", "");
+}

@@ -42,6 +42,8 @@ pub struct Request<'a> {
     pub keep: Option<u32>,
     /// Asks for maintenance alone: its hosts are emptied, and these guests, by id, return to these hosts.
     pub homes: Option<&'a BTreeMap<String, String>>,
+    /// The ids or names of guests that may go down with a host in maintenance, and so leave it last.
+    pub dispensable: &'a [String],
     /// The hosts whose power may change. `None` is every host that has a switch.
     pub power: Option<&'a [String]>,
     /// History and models to use in place of the agents' and the pilot's.
@@ -99,6 +101,7 @@ impl Default for Request<'_> {
             drain: &[],
             keep: None,
             homes: None,
+            dispensable: &[],
             power: None,
             recorded: None,
             present: None,

@@ -58,7 +58,14 @@ impl<'a> View<'a> {
         Picture::new(
             sources,
             &readings,
-            Question { goal, drain: request.drain, homes: request.homes, switching, newcomers: &[] },
+            Question {
+                goal,
+                drain: request.drain,
+                homes: request.homes,
+                dispensable: request.dispensable,
+                switching,
+                newcomers: &[],
+            },
         )
     }
 

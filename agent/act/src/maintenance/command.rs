@@ -17,6 +17,13 @@ pub struct Failure {
     pub was_cut_off: bool,
 }
 
+/// Looks for the job's program, if it has one.
+pub(super) fn find(job: &Job, host: &str) -> Result<(), String> {
+    let Some(program) = job.command.first().map(|word| word.replace("{host}", host)) else { return Ok(()) };
+    let found = which::which_in(&program, std::env::var_os("PATH"), &job.folder);
+    found.map(drop).map_err(|_| format!("cannot run {program}: there is no such program, or it is not executable"))
+}
+
 pub(super) fn run(job: &Job, host: &str) -> Result<(), Failure> {
     let mut words = job.command.iter().map(|word| word.replace("{host}", host));
     let program = words.next().unwrap_or_default();

@@ -101,6 +101,7 @@ impl Site {
             |word: &&String| survey.guests.iter().chain(&survey.stopped).any(|it| it.id == **word || it.name == **word);
         blockers.extend(job.leave.iter().filter(|word| !exists(word)).map(|word| format!("no guest goes by {word:?}")));
         blockers.extend(self.may_move().err().map(|error| error.to_string()));
+        blockers.extend(waiting.iter().find_map(|host| super::command::find(job, host).err()));
         while !waiting.is_empty() {
             let (wave, more) = self.next_wave(&survey, &state, &waiting, job, request)?;
             waiting.drain(..wave.hosts.len());
@@ -158,7 +159,8 @@ impl Site {
         request: Request,
     ) -> Result<(Wave, Vec<String>, bool), PlanError> {
         let homes = BTreeMap::new();
-        let plan = self.plan_for(survey, &self.supposing(state, hosts), Request { homes: Some(&homes), ..request })?;
+        let request = Request { homes: Some(&homes), dispensable: &job.leave, ..request };
+        let plan = self.plan_for(survey, &self.supposing(state, hosts), request)?;
         let (mut staying, mut blockers) = (Vec::new(), Vec::new());
         for view in plan.hosts.iter().filter(|view| hosts.contains(&view.name)) {
             let stuck = Vec::from_iter(view.vms.iter().filter(|vm| vm.stays.is_some()).cloned());

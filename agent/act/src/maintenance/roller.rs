@@ -133,7 +133,8 @@ impl<'a> Roller<'a> {
         let mut session = Session::open(site, self.report)?.by(self.by);
         session.go_on = &go_on;
         hosts.iter().try_for_each(|host| site.enter_maintenance(host, self.by).map(drop))?;
-        let (_, plan) = site.maintain(&mut session, &BTreeMap::new(), request)?;
+        let (_, plan) =
+            site.maintain(&mut session, &BTreeMap::new(), Request { dispensable: &roll.job.leave, ..request })?;
         if !go_on() {
             return Ok(());
         }

@@ -41,7 +41,9 @@ impl SizeReport<'_> {
                 Trend::TooShort | Trend::Flat => String::new(),
             };
             let have = if room.hosts == 1 { "has" } else { "have" };
-            Some(format!("{} {have} {fit}{lasts}.", counted(room.hosts, "host")))
+            let is_guess = room.limit == Resource::Cpu && self.case.is_coarse();
+            let guess = if is_guess { " beside the room for hidden bursts" } else { "" };
+            Some(format!("{} {have} {fit}{guess}{lasts}.", counted(room.hosts, "host")))
         };
         let trend = match rooms[0].trend {
             Trend::TooShort => Some("To tell when capacity runs out takes four weeks of history.".into()),

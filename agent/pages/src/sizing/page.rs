@@ -19,6 +19,7 @@ pub fn page(reports: &[SizeReport]) -> String {
     let sum = |of: fn(&SizeReport) -> usize| reports.iter().map(of).sum::<usize>();
     let needed = sum(|it| it.sizing.answer().hosts);
     let title = match (sum(|it| it.bought()), sum(|it| it.proposal.retire.len())) {
+        _ if reports.iter().all(SizeReport::is_undecided) => "This history is too coarse to tell".into(),
         (0, 0) => format!("All {} are needed", counted(needed, "host")),
         (0, retired) => format!("{needed} of {} hosts are enough", needed + retired),
         _ if reports.iter().all(|it| it.purchase.and_then(Purchase::cheaper_to_keep).is_some()) => {
@@ -110,7 +111,11 @@ impl SizeReport<'_> {
         let limit = format!("the limit is {}", percent(self.request.limit_percent).replace(' ', "\u{a0}"));
         let vms = format!("of {}", counted(self.case.real_vms(), "VM"));
         tiles(&[
-            tile("Hosts needed", self.sizing.answer().hosts.to_string(), format!("{} today", cluster.hosts.len())),
+            tile(
+                if self.is_undecided() { "Hosts needed, at most" } else { "Hosts needed" },
+                self.sizing.answer().hosts.to_string(),
+                format!("{} today", cluster.hosts.len()),
+            ),
             self.money_tile(),
             tile("Unmet demand", percent(self.proposal.outcome.unmet_percent), limit),
             tile("Moves to get there", whole(self.proposal.moves.len() as f64), vms),

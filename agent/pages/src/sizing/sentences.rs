@@ -37,6 +37,14 @@ pub fn total(reports: &[SizeReport]) -> Vec<String> {
         let later = sum(|it| it.proposal.hosts_for_a_year.unwrap_or(it.sizing.answer().hosts));
         verdict += &format!(" But the VMs grow, and a year takes {later}.");
     }
+    let undecided = Vec::from_iter(reports.iter().filter(|it| it.is_undecided()).filter_map(|it| it.case.name()));
+    if !undecided.is_empty() {
+        verdict += &format!(
+            " But buy nothing for {} on this history: what is on record fits, and the rest is room for bursts that long \
+             means may hide.",
+            listed(&undecided, usize::MAX)
+        );
+    }
     let order =
         |it: &SizeReport| Some(format!("{} × {} for {}", it.bought(), it.purchase?.choice().0.name, it.case.name()?));
     let orders: Option<Vec<String>> = reports.iter().map(order).collect();
@@ -95,6 +103,9 @@ impl SizeReport<'_> {
     /// How many hosts, which go, why not fewer, what it saves and what it takes.
     #[must_use]
     pub fn answer(&self) -> Vec<String> {
+        if self.is_undecided() {
+            return [self.indecision(), self.cause()].into_iter().chain(self.ties()).chain(self.caveats()).collect();
+        }
         let verdict = self.growth().into_iter().fold(self.verdict(), |verdict, growth| format!("{verdict} {growth}"));
         let alone = std::slice::from_ref(self);
         let money = purchase::cost(alone).or_else(|| saving(alone));
@@ -118,6 +129,22 @@ impl SizeReport<'_> {
 
     pub(super) fn bought(&self) -> usize {
         self.proposal.hosts.iter().filter(|host| host.is_new).count()
+    }
+
+    /// Whether hosts would be added for nothing but bursts that long means may hide.
+    #[must_use]
+    pub fn is_undecided(&self) -> bool {
+        self.sizing.is_undecided(self.case)
+    }
+
+    fn indecision(&self) -> String {
+        format!(
+            "No host can go, and this history is too coarse to tell whether you need more. Your {} carry all that is \
+             on record; bursts that it may hide could take up to {}. Do not buy on that: run the pilot for a week, \
+             import again, and size on its five-minute samples.",
+            counted(self.case.cluster.hosts.len(), "host"),
+            self.sizing.answer().hosts
+        )
     }
 
     /// How a verdict begins: with what it assumes.
@@ -164,7 +191,12 @@ impl SizeReport<'_> {
             _ if *hosts == spares + 1 && floor.cpu == *hosts => String::new(),
             _ => format!(", and must fit with {} down", counted(spares, "host")),
         };
-        match cause {
+        let too_few = (*hosts).min(self.case.cluster.hosts.len() + 1);
+        let memory = floor.memory.filter(|&needed| needed >= too_few && needed > spares + 1 && *cause != Cause::Memory);
+        let memory = memory.map(|needed| {
+            format!(" Memory alone needs {}: {} GiB are allocated.", counted(needed, "host"), rough(floor.allocated))
+        });
+        let first = match cause {
             Cause::Peak if *hosts == spares + 1 => {
                 "One host carries the load, so only the spares set that number.".into()
             }
@@ -183,7 +215,10 @@ impl SizeReport<'_> {
             }
             Cause::Memory => {
                 let allocated = rough(floor.allocated);
-                let cpu = counted(floor.cpu, "host");
+                let cpu = match floor.cpu_on_record.filter(|&least| least < floor.cpu) {
+                    Some(least) => format!("{least} to {}", counted(floor.cpu, "host")),
+                    None => counted(floor.cpu, "host"),
+                };
                 format!("Memory sets that number: {allocated} GiB are allocated{after_failure}. CPU alone needs {cpu}.")
             }
             Cause::Held => {
@@ -212,7 +247,8 @@ impl SizeReport<'_> {
                 check.with_margin.and(self.margin()).map(|margin| format!(" {margin}")).unwrap_or_default(),
                 percent(self.request.limit_percent)
             ),
-        }
+        };
+        first + &memory.unwrap_or_default()
     }
 
     pub(super) fn margin(&self) -> Option<String> {
@@ -267,7 +303,12 @@ impl SizeReport<'_> {
         let cluster = &self.case.cluster;
         let last = wording::moment(self.case.status.now, &cluster.zone());
         let start = if cluster.is_live() { format!(", from where the VMs were on {last}") } else { String::new() };
-        let getting_there = format!("Getting there takes {}{start}.", counted(moves.len(), "move"));
+        let count = counted(moves.len(), "move");
+        let getting_there = if self.proposal.retire.is_empty() && self.bought() == 0 {
+            format!("The placement that was checked against your rules and the history's peaks is {count} away{start}.")
+        } else {
+            format!("Getting there takes {count}{start}.")
+        };
         let is_container = |name: &&str| cluster.vm(name).is_some_and(|vm| vm.kind == GuestKind::Container);
         let why = match stopped.iter().copied().filter(is_container).count() {
             0 => "for want of room",

@@ -219,12 +219,13 @@ impl Sampler {
             self.shared.board().wants_plan = true;
         }
         let hosts = self.shared.board().seen.hosts.clone();
+        self.shared.board().seen.lost.retain(|name, _| hosts.get(name).is_some_and(Result::is_err));
         for host @ HostSpec { name, .. } in &cluster.hosts {
             let is_excused = standing.maintenance(host).is_some() || self.shared.board().seen.is_held(name);
             match hosts.get(name) {
                 Some(Err(why)) if !standing.sleepers.contains_key(name) => {
                     let (since, is_logged) = self.silent.entry(name.clone()).or_insert((now, false));
-                    self.shared.board().tally.silent_since(name, *since, now);
+                    self.shared.board().note_silence(name, *since, now);
                     if !is_excused && now >= *since + SILENCE && !std::mem::replace(is_logged, true) {
                         let board = self
                             .shared

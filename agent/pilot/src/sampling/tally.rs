@@ -72,7 +72,7 @@ impl Tally {
     }
 
     /// Notes that a host has not answered since some time.
-    pub(super) fn silent_since(&mut self, host: &str, began: Timestamp, now: Timestamp) {
+    pub(crate) fn silent_since(&mut self, host: &str, began: Timestamp, now: Timestamp) {
         let outages = self.outages.entry(host.into()).or_default();
         outages.pop_if(|(from, _)| *from == began);
         outages.push((began, now.max(began)));

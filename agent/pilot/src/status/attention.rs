@@ -60,11 +60,12 @@ impl Facts<'_> {
         if status.measured.is_some() && !self.seen.troubles.contains_key(&Part::Reading) {
             notices.extend(self.about_hosts(status).into_iter().flatten());
             notices.extend(about_the_spare(status));
-            self.seen
-                .outlook
-                .iter()
-                .flat_map(|outlook| &outlook.problems)
-                .for_each(|problem| add(&mut notices, problem));
+            let is_expected = |problem: &&Unsolved| {
+                let is_worked_on = |host: &HostStatus| host.in_maintenance && problem.host.as_ref() == Some(&host.name);
+                problem.cause == Cause::Silent && status.hosts.iter().any(is_worked_on)
+            };
+            let problems = self.seen.outlook.iter().flat_map(|outlook| &outlook.problems);
+            problems.filter(|problem| !is_expected(problem)).for_each(|problem| add(&mut notices, problem));
         }
         notices.extend(self.about_the_plan(status));
         notices.extend(self.about_holds());
@@ -245,11 +246,11 @@ impl Facts<'_> {
 fn about_the_spare(status: &Status) -> Option<Notice> {
     let reserve = status.reserve.as_ref()?;
     let title = format!("There is no spare: N+{} is lost", reserve.spare_hosts);
-    let stranded = reserve.stranded.iter().map(|(host, vms)| {
-        format!("If {host} failed, {} would stay down.", list(&Vec::from_iter(vms.iter().map(String::as_str))))
-    });
+    let hosts = reserve.weak_hosts();
+    let losses =
+        hosts.iter().map(|host| format!("If {host} failed, {} would stay down.", list(&reserve.lost_with(host))));
     let found = notice(Tone::Warn, Cause::Spare, title, reserve.lack.as_ref()?);
-    Some(Notice { more: stranded.collect(), hosts: reserve.stranded.keys().cloned().collect(), ..found })
+    Some(Notice { more: losses.collect(), hosts: reserve.stranded.keys().cloned().collect(), ..found })
 }
 
 /// Puts a problem of the plan under the notice that has its cause, or else under one of its own.
@@ -261,6 +262,7 @@ fn add(notices: &mut Vec<Notice>, Unsolved { cause, title, host, text }: &Unsolv
     match notices.iter_mut().find(is_its) {
         // The reading has said that already.
         Some(notice) if matches!(cause, Cause::Silent | Cause::Spare) && notice.title != *title => {}
+        Some(notice) if notice.more.iter().chain([&notice.detail]).any(|said| said.contains(text.as_str())) => {}
         Some(notice) => {
             notice.more.push(told(text));
             notice.hosts.extend(host.clone().filter(|host| !notice.hosts.contains(host)));
@@ -283,6 +285,9 @@ pub(super) fn headline(status: &Status) -> (Tone, String) {
     let on = || status.hosts.iter().filter(|host| host.state == PowerState::On);
     let of = Some(on().count()).filter(|on| *on < status.hosts.len()).map(|on| format!("{on} of ")).unwrap_or_default();
     let spread = format!("{vms} on {of}{}", count(status.hosts.len(), "host"));
+    if let Some(turn) = status.roll.iter().filter(|roll| roll.is_going).flat_map(|roll| &roll.turns).next() {
+        return (Tone::Info, format!("Rolling maintenance: {}", turn.summary.trim_end_matches('.')));
+    }
     let running = status.plan.iter().filter(|plan| plan.stage == Stage::Running);
     match running.flat_map(|plan| plan.steps.iter().zip(&plan.progress)).find(|(_, stage)| **stage != StepStage::Done) {
         Some((step, _)) => (Tone::Info, format!("Under way: {}", step.title())),

@@ -8,7 +8,7 @@ use plimsoll_site::{Condition, HostState, Maintenance, Phase, PowerState, Sighti
 
 use super::{Cause, Facts, HostStatus, Stage};
 use crate::board::Measured;
-use crate::words::{count, localised, sentence, told};
+use crate::words::{count, list, localised, sentence, told};
 
 impl Facts<'_> {
     pub(super) fn hosts(&self, cluster: &Cluster) -> Vec<HostStatus> {
@@ -53,7 +53,13 @@ impl Facts<'_> {
             }
             (&Condition::Booting(since), _) => format!("It was switched on at {}.", self.clock(since)),
             (Condition::On | Condition::Silent, _) => match (reading.and_then(|it| it.as_ref().err()), &maintenance) {
-                (Some(why), None) => told(why),
+                (Some(why), None) => match self.seen.lost.get(name).filter(|lost| !lost.is_empty()) {
+                    Some(lost) => {
+                        let names = list(&Vec::from_iter(lost.iter().map(String::as_str)));
+                        format!("It ran {}, now out of sight: {names}. {}", count(lost.len(), "guest"), told(why))
+                    }
+                    None => told(why),
+                },
                 (Some(why), Some(_)) => sentence(&format!("it is in maintenance, and {why}")),
                 (None, None) => "There is no reading of it.".into(),
                 (None, Some(_)) => "It is in maintenance, and there is no reading of it.".into(),

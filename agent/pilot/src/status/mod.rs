@@ -276,6 +276,13 @@ impl Status {
             notes: notes.map(|note| localised(note, &facts.zone)).collect(),
             saved: saved(cluster, facts.seen),
         };
+        // A host that the roll is working on is nobody else's to reboot.
+        for turn in status.roll.iter().flat_map(|roll| &roll.turns).filter(|turn| !turn.awaits_word) {
+            for host in status.hosts.iter_mut().filter(|host| host.name == turn.host && host.is_safe_to_reboot) {
+                host.is_safe_to_reboot = false;
+                host.why.clone_from(&turn.summary);
+            }
+        }
         status.attention = facts.attention(&status, unreadable);
         (status.tone, status.headline) = attention::headline(&status);
         status

@@ -45,7 +45,7 @@ impl RollStatus {
                     ("is yours: do your work on it, and then say so", true)
                 }
                 Stage::HandedOver { .. } => ("has had its command started", false),
-                Stage::Healing { .. } => ("is to be well again", false),
+                Stage::Healing { .. } => ("is awaited back, with its storage and its vote", false),
                 Stage::Failed => ("stays in maintenance: mend it, and then say so", true),
                 Stage::Refilling { .. } => ("is being refilled", false),
             };

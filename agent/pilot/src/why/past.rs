@@ -92,9 +92,11 @@ impl Past {
         Ok(Self { decisions: Some(site.decisions_within(around)?), ..self })
     }
 
-    /// Whether anything at all was measured.
-    pub fn has_samples(&self) -> bool {
-        self.vms().next().is_some() || !self.scenes.is_empty()
+    /// For how many seconds from a time on anything at all was measured.
+    pub fn measured_seconds(&self, from: Timestamp) -> f64 {
+        let Some(grid) = self.trace.as_ref().map(Trace::grid) else { return 0.0 };
+        let steps = (grid.count_before(from)..grid.len()).filter(|&at| self.vms().any(|vm| vm.sample(at).is_some()));
+        steps.count() as f64 * f64::from(grid.step_seconds())
     }
 
     /// The VMs whose contention would not show, since neither their Ready nor the cores of their host are known.
@@ -137,8 +139,15 @@ impl Past {
         if let Some(subject) = vms.get_key_value(word).map(vm).or(host) {
             return Ok(subject);
         }
-        match Vec::from_iter(vms.iter().filter(|(_, name)| folded(name) == folded(word)))[..] {
+        let mut found = Vec::from_iter(vms.iter().filter(|(_, name)| folded(name) == folded(word)));
+        if found.is_empty() {
+            found.extend(vms.iter().filter(|(id, _)| id.rsplit_once('/').is_some_and(|(_, number)| number == word)));
+        }
+        match found[..] {
             [one] => Ok(vm(one)),
+            [] if vms.is_empty() => {
+                bail!("no history is stored; start the pilot, or run `plimsoll import` and give its trace to --trace")
+            }
             [] => bail!(
                 "no VM or host is called {word:?}{}",
                 suggestion(word, vms.values().chain(hosts).map(String::as_str))

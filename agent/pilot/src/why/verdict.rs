@@ -1,7 +1,7 @@
 //! A scene in an operator's words, with the answer first.
 
-use jiff::Timestamp;
-use plimsoll_act::Step;
+use jiff::{SignedDuration, Timestamp};
+use plimsoll_act::{Decision, Step};
 use plimsoll_data::evidence::FLAT_OUT;
 use plimsoll_pages::wording::{lasting, listed, moment};
 use plimsoll_site::Event;
@@ -61,19 +61,42 @@ impl Past {
         };
         let Some(scene) = scene.filter(is_measured) else {
             let headline = format!("That was not measured: there is no sample of {name} on {when}.");
+            let hint =
+                "The hypervisor may still have that time: run `plimsoll import`, and give its trace to `why --trace`.";
             return Answer {
                 verdict: Verdict::NotMeasured,
                 headline,
-                findings: Vec::new(),
+                findings: Vec::from_iter(self.decisions.is_some().then(|| hint.into())),
                 pilot: Vec::new(),
                 scene: None,
             };
         };
         let own = own(&scene);
         let (verdict, said) = judge(&scene, own.as_ref());
-        let findings = findings(&scene, own.as_ref());
+        let moved = own.as_ref().and_then(|vm| self.migration(vm, &scene));
+        let findings = moved.into_iter().chain(findings(&scene, own.as_ref())).collect();
         let pilot = self.deeds(&scene.host, own.as_ref(), verdict);
         Answer { verdict, headline: format!("{said} ({name}, {when})."), findings, pilot, scene: Some(scene) }
+    }
+
+    /// A sentence if a guest changed host within a scene's span, which then tells of only one of its hosts.
+    fn migration(&self, vm: &Party, scene: &Scene) -> Option<String> {
+        let span = scene.time - SignedDuration::from_secs(scene.seconds.into())..=scene.time;
+        let done = self.decisions.iter().flatten().filter(|it| it.event == Event::Done && span.contains(&it.time));
+        let told = |decision: &Decision| match decision.step.as_ref()? {
+            Step::Move { route, .. } if route.vm == vm.id => {
+                Some(format!("to {} at {}", route.to, self.zone().to_datetime(decision.time).strftime("%H:%M")))
+            }
+            _ => None,
+        };
+        let moves = Vec::from_iter(done.filter_map(told));
+        (!moves.is_empty()).then(|| {
+            format!(
+                "It was migrated {}, which may itself have slowed it. The rest is of {} alone.",
+                listed(&moves, NAMED),
+                scene.host
+            )
+        })
     }
 
     fn deeds(&self, host: &str, own: Option<&Party>, verdict: Verdict) -> Vec<String> {
@@ -84,7 +107,10 @@ impl Past {
         };
         let entries = decisions.iter().filter_map(|decision| Entry::of(decision.clone(), &zone)).filter(concerns);
         let told = |entry: Entry| format!("{} {} {}", clock(entry.time), entry.text, entry.reason.unwrap_or_default());
-        let mut deeds = Vec::from_iter(entries.take(DEEDS).map(|entry| told(entry).trim_end().to_owned()));
+        let (mut shown, others): (Vec<Entry>, _) = entries.partition(|entry| own.is_some_and(|vm| entry.moves(&vm.id)));
+        shown.extend(others.into_iter().take(DEEDS.saturating_sub(shown.len())));
+        shown.sort_by_key(|entry| entry.time);
+        let mut deeds = Vec::from_iter(shown.into_iter().map(|entry| told(entry).trim_end().to_owned()));
         let has_moved = decisions
             .iter()
             .any(|it| it.event == Event::Done && it.step.as_ref().is_some_and(|step| step.touches(host)));

@@ -38,6 +38,7 @@ impl Placement<'_> {
 }
 
 /// Guests that share a host, and would find no other if it failed.
+#[derive(Clone)]
 pub(crate) struct Stranded {
     pub(crate) guests: Vec<GuestId>,
     pub(crate) failed: HostId,

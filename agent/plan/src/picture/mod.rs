@@ -78,6 +78,8 @@ pub struct Question<'a> {
     pub drain: &'a [String],
     /// By id, the hosts that guests are to return to.
     pub homes: Option<&'a BTreeMap<String, String>>,
+    /// The ids or names of guests that may go down with a host in maintenance.
+    pub dispensable: &'a [String],
     /// What it takes to switch a host. None if a person or a simulation will, so that only the cluster's needs count.
     pub switching: Option<Switching<'a>>,
     /// Guests that do not exist yet. They come last, and one that has a `host` has its room there.
@@ -147,6 +149,7 @@ impl Picture {
         for (spec, guest) in &mut entries {
             guest.moved = standing.moved.get(spec.id()).copied();
             guest.moved_before = standing.moved_before.get(spec.id()).copied();
+            guest.is_dispensable = question.dispensable.iter().any(|word| word == spec.id() || *word == spec.name);
             guest.home = question.homes.and_then(|homes| position(file, homes.get(spec.id())?));
         }
         let (vms, guests): (Vec<VmSpec>, Vec<GuestStatus>) = entries.into_iter().unzip();

@@ -14,7 +14,11 @@ impl Search<'_> {
             let (mut held, mut left) = (None, Vec::new());
             let emptied = self.attempt_in_parts(Budget::Asked, |search| {
                 held = search.leavers(host).err();
-                for bundle in search.draft.by_size(search.draft.bundles_on(host)) {
+                let statuses = &search.snapshot.status.guests;
+                let mut bundles = search.draft.by_size(search.draft.bundles_on(host));
+                bundles
+                    .sort_by_key(|&bundle| search.draft.guests(bundle).iter().all(|&it| statuses[it].is_dispensable));
+                for bundle in bundles {
                     left.extend(search.rehouse(bundle, Reason::Maintenance).err().map(|why| (bundle, why)));
                 }
                 require(left.is_empty() || status.maintenance != Some(Maintenance::Drain), ())

@@ -74,13 +74,23 @@ impl Search<'_> {
         None
     }
 
-    /// The MiB of guests that failures would strand, over every failure, and the largest such guests.
+    /// The MiB of guests that failures would strand, over every failure, and the largest such guests. If those have
+    /// only one host to go to, as with a replica, so many of them come together as share that failure and that host.
     pub(super) fn shortfall(&self) -> (i64, Option<Stranded>) {
         let placement = &self.draft.placement;
         let hosts = self.serving();
         let all: Vec<Stranded> = stranded(placement, &hosts).collect();
         let size = |stranded: &Stranded| placement.need(&stranded.guests).peak.max(1);
-        (all.iter().map(size).sum(), all.into_iter().max_by_key(size))
+        let fate = |stranded: &Stranded| match stranded.nearly[..] {
+            [(only, _)] => Some((stranded.failed, only)),
+            _ => None,
+        };
+        let worst = all.iter().max_by_key(|stranded| size(stranded)).map(|worst| {
+            let alike = all.iter().filter(|other| fate(other).is_some() && fate(other) == fate(worst));
+            let guests = Vec::from_iter(alike.flat_map(|other| other.guests.clone()));
+            if guests.is_empty() { worst.clone() } else { Stranded { guests, ..worst.clone() } }
+        });
+        (all.iter().map(size).sum(), worst)
     }
 
     /// Opens gaps until no failure would strand a guest. Returns the price; if there is none, take the moves back.

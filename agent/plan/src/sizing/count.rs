@@ -67,6 +67,15 @@ impl Sizing {
     pub fn answer(&self) -> &Answer {
         self.piloted.as_ref().filter(|_| self.is_piloted).unwrap_or(&self.fixed)
     }
+
+    /// Whether it needs more hosts than there are only for bursts that long means may hide.
+    pub fn is_undecided(&self, case: &Case) -> bool {
+        let today = case.cluster.hosts.len();
+        let Answer { hosts, cause, .. } = self.answer();
+        let is_as_it_is = case.replacement.is_none() && case.originals.is_empty();
+        let is_enough = self.floor.cpu_on_record.is_some_and(|cpu| cpu.max(self.floor.memory.unwrap_or(0)) <= today);
+        is_as_it_is && is_enough && *hosts > today && matches!(cause, Cause::Peak | Cause::Unmet(_))
+    }
 }
 
 /// The fewest hosts for one way of running them.
@@ -142,7 +151,7 @@ pub fn size(case: &Case, request: Request<'_>) -> Result<Sizing, SizingError> {
     }
     let loads = Loads::new(case);
     let shelf = Shelf::new(case, loads.total[loads.busiest(0..case.grid.len())].into());
-    let floor = shelf.floor(&loads, request.limit_percent);
+    let floor = shelf.floor(&loads, request);
     let (earlier, later) = case.periods();
     let profiles = Profiles::new(case, &loads, earlier.clone());
     let least = floor.hosts();
@@ -241,7 +250,9 @@ impl Counter<'_> {
         let cause = match results.get(&failed) {
             Some(Ok(check)) => Cause::Unmet(check.worst_percent()),
             Some(Err(why)) => Cause::Rule(why.clone()),
-            None if self.floor.memory == Some(hosts) && self.floor.cpu < hosts => Cause::Memory,
+            None if self.floor.memory == Some(hosts) && self.floor.cpu_on_record.unwrap_or(self.floor.cpu) < hosts => {
+                Cause::Memory
+            }
             None if self.floor.cpu == hosts => Cause::Peak,
             None => Cause::Held,
         };

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use plimsoll_data::cluster::costs::HOURS_A_YEAR;
 use plimsoll_data::cluster::{Domain, HostSpec};
 
-use super::Case;
 use super::held::{Tie, held};
 use super::loads::{Loads, ROUNDING, sum};
 use super::stage::Stage;
+use super::{Case, Request};
 use crate::constraint::less_spares;
 use crate::settings::SPECK;
 use crate::{HostId, Picture};
@@ -26,6 +26,8 @@ pub struct Floor {
     pub allocated: f64,
     /// The hosts that the demand needs.
     pub cpu: usize,
+    /// Those that it needs with no room for what long means may hide, but with the margin. None for fine history.
+    pub cpu_on_record: Option<usize>,
     /// The hosts that the memory needs; none if it is no limit.
     pub memory: Option<usize>,
     /// The hosts that cannot go, each with the reason.
@@ -145,11 +147,11 @@ impl<'a> Shelf<'a> {
     }
 
     /// With spares, the rest must carry the peak. Without, they may leave `limit_percent` of the demand unmet.
-    pub(super) fn floor(&self, loads: &Loads<'_>, limit_percent: f64) -> Floor {
+    pub(super) fn floor(&self, loads: &Loads<'_>, request: Request<'_>) -> Floor {
         let cluster = &self.case.cluster;
         let peak_at = loads.busiest(0..loads.total.len());
         let demand = sum(&loads.total);
-        let allowed = if cluster.spare_hosts == 0 { demand * limit_percent / 100.0 } else { 0.0 };
+        let allowed = if cluster.spare_hosts == 0 { demand * request.limit_percent / 100.0 } else { 0.0 };
         let unmet =
             |cores: f64| loads.total.iter().map(|&total| (f64::from(total) - cores - ROUNDING).max(0.0)).sum::<f64>();
         let allocated: f64 = cluster.vms.iter().filter_map(|vm| vm.memory_gib).sum();
@@ -159,12 +161,14 @@ impl<'a> Shelf<'a> {
             spares + 1 + counts.partition_point(|&count| !is_enough(self.capacity(count + spares)))
         };
         let is_limit = allocated > 0.0 && self.offers.iter().all(|offer| offer.memory.is_finite());
+        let on_record = self.case.is_coarse().then(|| self.case.highest_on_record() * f64::from(1.0 + request.margin));
         Floor {
             peak_at,
             peak: loads.total[peak_at].into(),
             mean: demand / loads.total.len() as f64 - self.case.notes.iter().map(|note| note.hidden).sum::<f64>(),
             allocated,
             cpu: fewest(&|offer| unmet(offer.cores) <= allowed),
+            cpu_on_record: on_record.map(|cores| fewest(&|offer| offer.cores >= cores)),
             memory: is_limit.then(|| fewest(&|offer| offer.memory >= allocated - SPECK)),
             held: self.held.iter().map(|(host, tie)| (cluster.hosts[host.0].name.clone(), tie.clone())).collect(),
         }

@@ -147,6 +147,8 @@ pub struct GuestStatus {
     pub moved_before: Option<Timestamp>,
     /// The host that it is to return to after maintenance.
     pub home: Option<HostId>,
+    /// Whether it may go down with its host, so that the others get the room first.
+    pub is_dispensable: bool,
     /// How long it has run.
     pub uptime_seconds: Option<u64>,
     /// What is known of its load apart from its history.

@@ -228,3 +228,29 @@ fn groups_are_mended_or_reported() {
     let unmet: Vec<String> = scene.words(&scene.status()).1;
     assert_eq!(unmet, ["v0 and v1 must stay apart, but share h0", "v1 and v2 must share a host, but do not"]);
 }
+
+#[test]
+fn where_each_host_replicates_to_the_next_moves_to_the_replicas_restore_the_spare() {
+    let mut scene = Scene::of_days(1);
+    scene.cluster.spare_hosts = 1;
+    for host in 0..4 {
+        let spec = scene.host(32.0);
+        spec.memory_gib = Some(240.0);
+        spec.always_on = true;
+        for gib in [16.0, 16.0, 16.0, 8.0, 8.0, 8.0, 8.0].into_iter().chain([4.0; 15]) {
+            scene.steady(host, 0.1).memory_gib = Some(gib);
+        }
+    }
+    let mut status = scene.status();
+    for guest in status.guests.iter_mut() {
+        let home = guest.location.host().unwrap().0;
+        guest.cannot_restart = [2, 3].map(|ahead| plimsoll_plan::HostId((home + ahead) % 4)).into();
+        guest.barred = guest.cannot_restart.iter().map(|&host| (host, plimsoll_site::Bar::NotReplicated)).collect();
+    }
+    let settings = under(plimsoll_plan::policy::JointHistory);
+    let lacks = |status: &_| scene.ask(status, &settings, |snapshot| snapshot.reserves()[0].lack.is_some());
+    assert!(lacks(&status));
+    let plan = scene.plan_for(&status, &settings);
+    plan.steps.iter().for_each(|step| status.apply(step));
+    assert!(!lacks(&status) && plan.steps.len() <= 16, "{:?}", plan.steps.len());
+}

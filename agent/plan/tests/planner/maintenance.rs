@@ -33,3 +33,16 @@ fn huge_pages_are_counted_across_a_plan_and_not_again_as_memory() {
     assert_eq!(targets, [1, 2]);
     assert_eq!(Vec::from_iter(plan.left_behind.iter().map(|(_, why)| why.rule())), [Rule::Stock]);
 }
+
+#[test]
+fn a_guest_that_may_go_down_gets_only_the_room_that_the_others_leave() {
+    let mut scene = draining();
+    scene.cluster.hosts.iter_mut().for_each(|host| host.memory_gib = Some(12.0));
+    for dispensable in 0..3 {
+        let mut status = scene.status();
+        status.goal = Goal::Maintain;
+        status.guests[GuestId(dispensable)].is_dispensable = true;
+        let plan = scene.plan_for(&status, &under(JointHistory));
+        assert_eq!(Vec::from_iter(plan.left_behind.iter().map(|(guest, _)| guest.0)), [dispensable]);
+    }
+}

@@ -86,7 +86,8 @@ impl Args {
             site.begin_roll(&rehearsal, job, &by)?;
         }
         let report = |news: &str| voice.say(news);
-        let roller = Roller::take(&site, &by, &report).map(|roller| roller.ok_or("Another run pursues the roll."))?;
+        let roller =
+            Roller::take(&site, &by, &report).map(|roller| roller.ok_or("The roll is running in another process."))?;
         match roller {
             Ok(mut roller) if !self.status => roller.pursue(request)?,
             Ok(_) => {}
@@ -151,7 +152,7 @@ fn describe(site: &Site, mut roll: Roll, voice: Voice) -> Result<()> {
             "The command for {host} was started, and its end has not been seen. If no run waits for it, say `--done \
              {host}` or `--again {host}`."
         ),
-        Stage::Healing { .. } => format!("{host} is to be well again."),
+        Stage::Healing { .. } => format!("{host} is awaited back, with its storage and its vote."),
         Stage::Failed => {
             format!("{host} stays in maintenance. Mend it, and say `--done {host}`, `--again {host}` or `--cancel`.")
         }
@@ -174,7 +175,10 @@ fn describe(site: &Site, mut roll: Roll, voice: Voice) -> Result<()> {
             voice.say("The roll is called off.");
         }
         Course::Going if roll.is_over() => voice.say("The roll is over."),
-        Course::Going => {}
+        Course::Going => {
+            let failed = roll.turns.iter().any(|turn| turn.stage == Stage::Failed);
+            ensure!(!failed, "the roll waits for a word about the host whose command failed");
+        }
     }
     Ok(())
 }

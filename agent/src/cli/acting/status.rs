@@ -36,7 +36,12 @@ fn describe(out: &mut impl Write, status: &Status) -> io::Result<()> {
     }
     if let Some(reserve) = status.reserve.as_ref().filter(|it| it.spare_hosts > 0 && it.lack.is_none()) {
         let memory = reserve.memory_gib.map(|gib| format!("{} GiB and ", gib.floor())).unwrap_or_default();
-        writeln!(out, "N+{} holds, with room for {memory}{} cores more.", reserve.spare_hosts, reserve.cores.floor())?;
+        writeln!(
+            out,
+            "N+{} holds, with room for {memory}{} cores above the present load.",
+            reserve.spare_hosts,
+            reserve.cores.floor()
+        )?;
         if let Some(names) = plimsoll_data::some_of(reserve.exempt.values().flatten().map(String::as_str)) {
             writeln!(out, "But {} can run on one host only.", printable(&names))?;
         }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_act::Site;
 use plimsoll_data::{Cluster, printable};
+use plimsoll_pages::wording::lasting;
 use plimsoll_pilot::why::{Answer, Episode, Past};
 
 use crate::cli::input::{ReadArgs, Time};
@@ -93,6 +94,7 @@ impl Args {
             return list(
                 pasts.iter().flat_map(|past| past.episodes(*span.start(), None)).collect(),
                 &pasts,
+                *span.start(),
                 self.format.format,
             );
         };
@@ -100,7 +102,7 @@ impl Args {
         let subject = knower.subject(word)?;
         match at {
             Some(at) => tell(&knower.explain(&subject, at), self.format.format),
-            None => list(knower.episodes(*span.start(), Some(&subject)), &pasts, self.format.format),
+            None => list(knower.episodes(*span.start(), Some(&subject)), &pasts, *span.start(), self.format.format),
         }
     }
 }
@@ -140,15 +142,16 @@ fn number(value: Option<f32>) -> Cell<'static> {
     Cell::number(value.unwrap_or(f32::NAN), 2)
 }
 
-fn list(episodes: Vec<Episode>, pasts: &[Past], format: Format) -> Result<()> {
+fn list(episodes: Vec<Episode>, pasts: &[Past], from: Timestamp, format: Format) -> Result<()> {
     if episodes.is_empty() && format == Format::Table {
+        let measured = pasts.iter().map(|past| past.measured_seconds(from)).fold(0.0, f64::max);
         let said = match plimsoll_data::some_of(pasts.iter().flat_map(Past::untold)) {
             Some(vms) => format!(
                 "That was not measured for {}: it takes their CPU Ready, or their hosts in the file of --cluster.",
                 printable(&vms)
             ),
-            None if pasts.iter().any(Past::has_samples) => {
-                "What is stored of the last week shows no CPU contention.".into()
+            None if measured > 0.0 => {
+                format!("There was no CPU contention in what was measured of the last week: {}.", lasting(measured))
             }
             None => {
                 "That was not measured: no pilot has stored history of the last week. --trace takes an imported one."

@@ -24,9 +24,9 @@ pub(crate) struct Args {
     url: Option<String>,
     #[command(flatten)]
     config: ConfigArg,
-    /// Show this whole cluster, from its state folder
+    /// Show this whole cluster, from its state folder; may be given several times
     #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "pilot"])]
-    cluster: Option<PathBuf>,
+    cluster: Vec<PathBuf>,
     /// Show a whole cluster, as the pilot at this address sees it
     #[arg(long, value_name = "URL", conflicts_with = "url")]
     pilot: Option<String>,
@@ -42,8 +42,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        if let Some(path) = &self.cluster {
-            let all = Live::all(std::slice::from_ref(path))?.iter().map(Status::read).collect::<Result<Vec<_>>>()?;
+        if !self.cluster.is_empty() {
+            let all = Live::all(&self.cluster)?.iter().map(Status::read).collect::<Result<Vec<_>>>()?;
             return cluster::print(&all, self.format.format);
         }
         if let Some(url) = &self.pilot {

@@ -189,6 +189,7 @@ fn json(report: &SizeReport) -> Value {
     json!({
         "hosts_needed": sizing.answer().hosts,
         "hosts_now": case.cluster.hosts.len(),
+        "undecided": report.is_undecided(),
         "spare_hosts": case.cluster.spare_hosts,
         "vms": case.cluster.vms.len(),
         "limit_percent": report.request.limit_percent,

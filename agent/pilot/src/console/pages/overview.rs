@@ -1,12 +1,31 @@
 //! All clusters, with the one that needs attention first.
 
 use maud::html;
+use plimsoll_act::percent;
+use plimsoll_site::PowerState;
 
 use super::parts::{failover, pill, prose, room};
 use super::{Page, Tab};
 use crate::console::{Console, cluster_page};
-use crate::status::Tone;
-use crate::words::{count, list};
+use crate::status::{Status, Tone};
+use crate::words::{amount, count, figure, list};
+
+/// The load, the highest risk, and what sleeping hosts have saved.
+fn figures(status: &Status) -> String {
+    let on = || status.hosts.iter().filter(|host| host.state == PowerState::On);
+    let demand = on().map(|host| host.demand_cores).sum::<Option<f32>>().filter(|_| on().next().is_some());
+    let cores: f64 = on().map(|host| host.cores).sum();
+    let risk =
+        on().map(|host| host.risk).reduce(|a, b| Some(std::cmp::max_by(a?, b?, |a, b| a.get().total_cmp(&b.get()))));
+    let saved = Some(status.saved.host_hours).filter(|hours| *hours > 0.0);
+    let saved = saved.map(|hours| format!(" Saved: {} host-hours.", figure(hours))).unwrap_or_default();
+    format!(
+        "Demand: {} of {} cores. Highest risk: {}.{saved}",
+        amount(demand, ""),
+        figure(cores),
+        percent(risk.flatten())
+    )
+}
 
 pub(super) fn page(console: &Console) -> Page {
     let mut clusters = Vec::from_iter(console.berths.iter().map(|berth| berth.glance()));
@@ -36,6 +55,7 @@ pub(super) fn page(console: &Console) -> Page {
                             (count(status.hosts.len(), "host")) ". " (status.conduct())
                         }
                         dl.tiles { (failover(status)) (room(status)) }
+                        p.soft { (figures(status)) }
                     }
                 }
             }

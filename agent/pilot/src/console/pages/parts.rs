@@ -84,7 +84,7 @@ pub(super) fn failover(status: &Status) -> Markup {
     let (tone, answer, note) = match (reserve.spare_hosts, &reserve.lack) {
         (0, _) => (Tone::Plain, "Not planned", "the cluster file keeps no spare".into()),
         (_, Some(_)) if stranded > 0 => {
-            (Tone::Warn, "No", format!("not {}", list(&Vec::from_iter(reserve.stranded.keys().map(String::as_str)))))
+            (Tone::Warn, "No", format!("guests of {} would stay down", list(&reserve.weak_hosts())))
         }
         (_, Some(_)) => (Tone::Warn, "No", "the rest could not take over".into()),
         _ if exempt > 0 => (Tone::Good, "Yes", format!("but {} can run on one host only", count(exempt, "guest"))),
@@ -98,8 +98,7 @@ pub(super) fn if_it_fails(status: &Status, host: &HostStatus) -> String {
     let Some(reserve) = status.reserve.as_ref().filter(|it| it.spare_hosts > 0 && host.vms > Some(0)) else {
         return String::new();
     };
-    let down = [&reserve.stranded, &reserve.exempt].into_iter().filter_map(|hosts| hosts.get(&host.name)).flatten();
-    match Vec::from_iter(down.map(String::as_str))[..] {
+    match reserve.lost_with(&host.name)[..] {
         [] if reserve.lack.is_some() && reserve.stranded.is_empty() => {
             "If it failed, the rest could not take over.".into()
         }
@@ -117,11 +116,13 @@ pub(super) fn room(status: &Status) -> Markup {
     let beside = match (spare_hosts, lack) {
         (0, _) => "",
         (_, None) => ", beside the spare",
-        (_, Some(_)) => ", but not where a failure would need it",
+        (_, Some(_)) => ", though no host may fail now",
     };
     match memory_gib {
         Some(gib) if *gib < 0.0 => tile("Room left", "None", "", &format!("{} GiB short of a spare", figure(-gib))),
-        Some(gib) => tile("Room left", &figure(gib.floor()), "GiB", &format!("and {cores} cores{beside}")),
+        Some(gib) => {
+            tile("Room left", &figure(gib.floor()), "GiB", &format!("and {cores} cores above the present load{beside}"))
+        }
         None => tile("Room left", &cores, "cores", &format!("above the present load{beside}")),
     }
 }

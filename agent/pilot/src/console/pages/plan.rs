@@ -82,7 +82,7 @@ fn idle(status: &Status) -> &'static str {
         |notice: &Notice| notice.tone <= Tone::Warn && (Cause::Memory..=Cause::Spare).contains(&notice.cause);
     match status.planned {
         None => "There is no plan",
-        Some(_) if status.attention.iter().any(is_stuck) => "No move that the rules allow would help",
+        Some(_) if status.attention.iter().any(is_stuck) => "No move was found that would help",
         Some(_) => "Nothing to do",
     }
 }
