@@ -1,5 +1,7 @@
 //! Making room: a few moves that open a gap for one large guest, or for whoever a failure would strand.
 
+use itertools::Itertools;
+
 use super::Search;
 use super::bundle::BundleId;
 use super::target::Target;
@@ -97,11 +99,17 @@ impl Search<'_> {
     pub(super) fn make_room_for_spares(&mut self) -> Option<f32> {
         let ((mut shortfall, mut worst), mut price) = (self.shortfall(), 0.0);
         for _ in 0..if self.may_make_room() { MOST_GAPS } else { 0 } {
-            let Some(Stranded { guests, nearly, .. }) = worst else { break };
+            let Some(Stranded { guests, failed, nearly }) = worst else { break };
             let need = self.draft.placement.need(&guests);
-            let (paid, better) = nearly.into_iter().take(HOSTS_TRIED).find_map(|(host, left)| {
+            // A guest that goes to the host that fails may only come back, so there is a second try without that host.
+            let mut tries = [None, Some(failed)].into_iter().cartesian_product(nearly.iter().take(HOSTS_TRIED));
+            let (paid, better) = tries.find_map(|(shunned, &(host, left))| {
                 let opened = self.attempt(|search| {
-                    let paid = search.clear(host, need - left, Reason::Rule(Rule::Spare)).ok_or(())?;
+                    let excluded = search.excluded.len();
+                    search.excluded.extend(shunned);
+                    let paid = search.clear(host, need - left, Reason::Rule(Rule::Spare));
+                    search.excluded.truncate(excluded);
+                    let paid = paid.ok_or(())?;
                     Some((paid, search.shortfall())).filter(|(_, (after, _))| *after < shortfall).ok_or(())
                 });
                 opened.ok()

@@ -153,7 +153,13 @@ impl Proposal {
             let refined = puzzle.refine(&answer.placement);
             let [before, after] = [&answer.placement, &refined].map(|hosts| measure(hosts));
             let is_sound = after.unmet_percent <= before.unmet_percent.max(request.limit_percent / 2.0);
-            if is_sound { (refined, after) } else { (answer.placement.clone(), before) }
+            let (placement, outcome) = if is_sound { (refined, after) } else { (answer.placement.clone(), before) };
+            // That search excuses the guests that are stranded today, and a few moves may give them their failover.
+            let mended = stage.with_spares(&placement).map(|hosts| (measure(&hosts), hosts));
+            match mended.filter(|(outcome, _)| outcome.unmet_percent <= request.limit_percent / 2.0) {
+                Some((outcome, hosts)) => (hosts, outcome),
+                None => (placement, outcome),
+            }
         };
         let failure = failure(case, &loads, &puzzle, (&answer.cluster, &placement), &outcome);
 

@@ -1,12 +1,17 @@
 //! A case's VMs on other hosts than today's, ready for the planner's questions.
 
+use std::sync::Arc;
+
 use plimsoll_data::Cluster;
 use plimsoll_data::cluster::HostSpec;
 use plimsoll_site::Bar;
 
 use super::Case;
-use crate::policy::Static;
-use crate::{GuestStatus, HostId, HostStatus, Location, Outlook, PerHost, Picture, Settings, Snapshot, Status, Voter};
+use crate::policy::{JointHistory, Static};
+use crate::{
+    Goal, GuestStatus, HostId, HostStatus, Location, Outlook, PerGuest, PerHost, Picture, Placement, Settings,
+    Snapshot, Status, Voter, plan,
+};
 
 /// It has no scenarios, so it is quick to make.
 pub(super) struct Stage {
@@ -31,6 +36,27 @@ impl Stage {
 
     pub(super) fn snapshot(&self) -> Snapshot<'_> {
         self.picture.snapshot(&self.outlook, &self.settings)
+    }
+
+    /// The placement after the planner's moves for a spare, if `hosts` strand a guest and those leave none stranded.
+    pub(super) fn with_spares(&self, hosts: &PerGuest<HostId>) -> Option<PerGuest<HostId>> {
+        let fleet = &self.picture.fleet;
+        let settings = Settings { policy: Arc::new(JointHistory), ..self.settings.clone() };
+        let mut status = Status { goal: Goal::Relieve, ..self.picture.status.clone() };
+        status.guests.iter_mut().zip(hosts.iter()).for_each(|(guest, &host)| guest.location = Location::On(host));
+        let strands = |status: &Status| {
+            !Placement::new(&Snapshot::new(fleet, status, &self.outlook, &settings)).unprotected().stranded.is_empty()
+        };
+        if !strands(&status) {
+            return None;
+        }
+        let mut mended = hosts.clone();
+        let plan = plan(&Snapshot::new(fleet, &status, &self.outlook, &settings));
+        for moved in plan.moves() {
+            mended[moved.guest] = moved.to;
+            status.guests[moved.guest].location = Location::On(moved.to);
+        }
+        (!strands(&status)).then_some(mended)
     }
 
     /// The most memory that a host's VMs may be allocated; infinite if that is no limit.

@@ -247,6 +247,8 @@ fn where_each_host_replicates_to_the_next_moves_to_the_replicas_restore_the_spar
         guest.cannot_restart = [2, 3].map(|ahead| plimsoll_plan::HostId((home + ahead) % 4)).into();
         guest.barred = guest.cannot_restart.iter().map(|&host| (host, plimsoll_site::Bar::NotReplicated)).collect();
     }
+    // One is on its replica already, and its way back would help nothing.
+    status.guests[plimsoll_plan::GuestId(0)].location = plimsoll_plan::Location::On(plimsoll_plan::HostId(1));
     let settings = under(plimsoll_plan::policy::JointHistory);
     let lacks = |status: &_| scene.ask(status, &settings, |snapshot| snapshot.reserves()[0].lack.is_some());
     assert!(lacks(&status));
