@@ -4,8 +4,7 @@
 //! again before each step.
 
 use jiff::SignedDuration;
-use plimsoll_plan::Reason;
-use plimsoll_site::{Event, Lock, Order, Orders, Standing};
+use plimsoll_site::{Aim, Event, Lock, Order, Orders, Standing};
 
 use crate::ledger::ORDERS;
 use crate::site::Site;
@@ -38,7 +37,7 @@ impl Site {
         let changed = self.amend_orders(|orders| {
             if !orders.maintenance.contains_key(host) {
                 orders.maintenance.insert(host.to_owned(), self.order(by));
-                orders.rejected.remove(&Reason::Maintenance.to_string());
+                orders.rejected.remove(&Aim::Maintenance);
             }
         })?;
         Ok(self.note_if(changed, Event::Maintenance, by, &[host], &format!("{host} is in maintenance")))
@@ -73,7 +72,7 @@ impl Site {
 
     /// Keeps the aims of a plan from being proposed again for [`Orders::REJECTION`].
     pub fn reject(&self, plan: &Plan, by: &str) -> Result<(), ApplyError> {
-        let aims = plan.steps.iter().map(|step| (step.reason().to_owned(), self.order(by)));
+        let aims = plan.steps.iter().filter_map(|step| Some((step.aim()?, self.order(by))));
         self.amend_orders(|orders| orders.rejected.extend(aims)).map(drop)
     }
 

@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::Probability;
-use plimsoll_plan::Reason;
-use plimsoll_site::{Guest, PowerState, Route, one_line};
+use plimsoll_site::{Aim, Guest, PowerState, Route, one_line};
 use serde::{Deserialize, Serialize};
 
 use crate::Problem;
@@ -171,9 +170,6 @@ pub struct Wait {
     pub after: Option<Ready>,
 }
 
-/// Why a host is switched off.
-pub(crate) const NOT_NEEDED: &str = "it is empty and not needed";
-
 /// One change to the cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "action", rename_all = "snake_case")]
@@ -184,6 +180,9 @@ pub enum Step {
         host: String,
         /// Why.
         reason: String,
+        /// The same for a program.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        aim: Option<Aim>,
     },
     /// Migrate a VM live, or a container by a restart.
     Move {
@@ -200,6 +199,9 @@ pub enum Step {
         ready: Wait,
         /// Why.
         reason: String,
+        /// The same for a program.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        aim: Option<Aim>,
     },
     /// Shut down an empty host.
     Sleep {
@@ -207,6 +209,9 @@ pub enum Step {
         host: String,
         /// Why.
         reason: String,
+        /// The same for a program.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        aim: Option<Aim>,
     },
 }
 
@@ -277,11 +282,11 @@ impl Step {
         reason
     }
 
-    /// Whether its reason is one of packing, which nothing forces.
+    /// What it is for. None for a wake that a person asked for, and in a plan of release 0.2.
     #[must_use]
-    pub fn is_a_choice(reason: &str) -> bool {
-        let choices = [Reason::Consolidation, Reason::Sharing, Reason::Frugality];
-        reason.starts_with(NOT_NEEDED) || choices.iter().any(|choice| choice.to_string() == reason)
+    pub fn aim(&self) -> Option<Aim> {
+        let (Self::Wake { aim, .. } | Self::Move { aim, .. } | Self::Sleep { aim, .. }) = self;
+        *aim
     }
 
     /// Whether it concerns the host of this name.
@@ -298,7 +303,7 @@ impl Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let why = match self {
             Self::Wake { reason, .. } | Self::Sleep { reason, .. } => reason.clone(),
-            Self::Move { route: Route { from, to, .. }, memory_gib, from_risk, to_risk, ready, reason } => {
+            Self::Move { route: Route { from, to, .. }, memory_gib, from_risk, to_risk, ready, reason, .. } => {
                 format!("{from}'s risk {from_risk}, {to}'s {to_risk}; Ready {ready}; {} ({reason})", size(*memory_gib))
             }
         };

@@ -64,6 +64,16 @@ pub enum Problem {
 }
 
 impl Problem {
+    /// The host that it concerns, if it is one host.
+    #[must_use]
+    pub fn host(&self) -> Option<&String> {
+        match self {
+            Self::Unknown { host, .. } | Self::Agent { host, .. } | Self::NoRoom { host, .. } => Some(host),
+            Self::Rule { host, .. } => host.as_ref(),
+            Self::Standstill(_) | Self::Unusable(_) | Self::MoreHosts { .. } | Self::Worded(_) => None,
+        }
+    }
+
     /// The host, if the problem is that it is unknown.
     #[must_use]
     pub fn unknown_host(&self) -> Option<&str> {

@@ -158,7 +158,12 @@ impl Action {
             Self::Pause | Self::Resume | Self::Plan | Self::Roll(_) => self.order(&shared.desk(), by)?,
         };
         shared.keep_orders();
-        shared.board().wants_plan = true;
+        let mut board = shared.board();
+        board.wants_plan = true;
+        if matches!(self, Self::EndWake) {
+            // The last plan gives that hold as the reason why hosts stay on.
+            board.seen.outlook.iter_mut().flat_map(|outlook| &mut outlook.hosts).for_each(|host| host.stays_on = None);
+        }
         Ok(message)
     }
 

@@ -11,9 +11,8 @@ use plimsoll_act::{HostView, Plan, Record, Reserve, Site, Step};
 use plimsoll_core::units::{Cores, Probability, Slot};
 use plimsoll_data::{Cluster, DEFAULT_STEP_SECONDS};
 use plimsoll_host::api::Warnings;
-use plimsoll_plan::MOST_MEMORY_USED;
-use plimsoll_site::Orders;
 use plimsoll_site::meter::GuestLoad;
+use plimsoll_site::{MOST_MEMORY_USED, Orders};
 use plimsoll_store::Identity;
 use serde::{Deserialize, Serialize};
 

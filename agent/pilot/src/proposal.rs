@@ -8,8 +8,7 @@ use plimsoll_act::{Plan, Step};
 use plimsoll_core::sampler::vm_key;
 use plimsoll_data::Cluster;
 use plimsoll_pages::wording::listed;
-use plimsoll_plan::Reason;
-use plimsoll_site::Standing;
+use plimsoll_site::{Aim, Standing};
 use serde::{Deserialize, Serialize};
 
 use crate::board::Course;
@@ -51,7 +50,7 @@ pub(crate) fn deeds(plan: &Plan) -> String {
 /// Whether a plan empties a host for a maintenance that has ended.
 pub(crate) fn drains_in_vain(plan: &Plan, standing: &Standing, cluster: &Cluster) -> bool {
     let is_in_service = |host: &str| cluster.host(host).is_some_and(|host| standing.maintenance(host).is_none());
-    let is_drain = |step: &&Step| step.reason() == Reason::Maintenance.to_string();
+    let is_drain = |step: &&Step| step.aim() == Some(Aim::Maintenance);
     plan.steps
         .iter()
         .filter(is_drain)

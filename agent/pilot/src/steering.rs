@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_act::{ApplyError, HostView, PILOT, Pilot, PilotError, Plan, Request, Step};
-use plimsoll_site::{Event, PowerState};
+use plimsoll_site::{Aim, Event, PowerState};
 
 use crate::board::{Course, Outlook, Part, Shared, lock};
 use crate::proposal::{self, Proposal, Verdict, drains_in_vain, is_overtaken};
@@ -173,7 +173,7 @@ impl Steering {
     fn ask<T>(&mut self, work: impl FnOnce(&mut Pilot, Result<Request, String>) -> T) -> T {
         let forecasts = self.shared.options.load();
         let rejected = self.shared.desk().status().map(|status| status.standing.orders.rejected).unwrap_or_default();
-        let packs = !rejected.keys().any(|aim| Step::is_a_choice(aim)) && self.shared.board().troubled().is_empty();
+        let packs = !rejected.contains_key(&Aim::Packing) && self.shared.board().troubled().is_empty();
         let (guests, urgent) = {
             let board = self.shared.board();
             (Arc::clone(&board.guests), Vec::from_iter(board.urgent.iter().cloned()))
@@ -316,7 +316,7 @@ impl Steering {
         });
         let standing = shared.desk().status().unwrap_or_default().standing;
         let is_withdrawn = place.as_ref().is_some_and(|old| is_overtaken(&old.plan, &standing, &shared.cluster()));
-        let is_rejected = |step: &Step| standing.orders.rejected.contains_key(step.reason());
+        let is_rejected = |step: &Step| step.aim().is_some_and(|aim| standing.orders.rejected.contains_key(&aim));
         if urgent.is_empty() && plan.steps.iter().all(is_rejected) {
             plan.steps.clear();
         }

@@ -30,8 +30,8 @@ pub use hypervisor::{Abilities, Examine, Hypervisor, Route, Task, Whereabouts, c
 pub use limits::{Limits, minutes};
 pub use machine::{Boot, Clock, Lock, Volume};
 pub use needs::{Doubts, Facility, Need, Offers};
-pub use orders::{Order, Orders, Reservation};
+pub use orders::{Aim, Order, Orders, Reservation};
 pub use power::{Current, LastCheck, Power, Reading, Vitals};
 pub use reasons::{Bar, Duty, Obstacle, Omission, Standstill};
 pub use standing::{Emptying, Handover, Hold, Home, Phase, Sleeper, Standing};
-pub use survey::{Guest, Hardware, Host, Survey, Votes, gib, one_line};
+pub use survey::{Guest, Hardware, Host, MOST_MEMORY_USED, Survey, Votes, gib, one_line};

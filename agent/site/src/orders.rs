@@ -14,14 +14,36 @@ pub struct Orders {
     pub paused: Option<Order>,
     /// The hosts to keep empty, beside those that the cluster file marks.
     pub maintenance: BTreeMap<String, Order>,
-    /// The aims of the plans that a person has turned down, which are the reasons that their steps gave.
+    /// The aims of the plans that a person has turned down.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub rejected: BTreeMap<String, Order>,
+    pub rejected: BTreeMap<Aim, Order>,
 }
 
 impl Orders {
     /// For so long an aim stays rejected.
     pub const REJECTION: SignedDuration = SignedDuration::from_hours(24);
+}
+
+/// What a step of a plan is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Aim {
+    /// A host is above the limit.
+    Relief,
+    /// One may soon be.
+    Precaution,
+    /// Fewer or more even hosts, which nothing forces.
+    Packing,
+    /// A host in maintenance is emptied.
+    Maintenance,
+    /// Its guests come back.
+    Return,
+    /// Another guest needs the room.
+    Room,
+    /// N+1 or the quorum.
+    Spare,
+    /// Another rule.
+    Rule,
 }
 
 /// Who asked for something, and when.

@@ -74,7 +74,7 @@ impl View<'_> {
             view.vms = survey.on(&host).map(resident).collect();
         }
         for step in &mut plan.steps {
-            let Step::Sleep { host, reason } = step else { continue };
+            let Step::Sleep { host, reason, .. } = step else { continue };
             let stopped = survey.stopped.iter().filter(|guest| guest.host == *host).map(|guest| &*guest.name);
             let names = one_line(&Vec::from_iter(stopped).join(", "));
             if !names.is_empty() {

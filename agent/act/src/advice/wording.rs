@@ -9,10 +9,10 @@ use plimsoll_plan::constraint::{Pace, Stuck};
 use plimsoll_plan::{
     self as planner, Evidence, Goal, GuestId, HostId, Placement, Reason, Refusal, Rule, Snapshot, Subject, Violation,
 };
-use plimsoll_site::{PowerState, Route, one_line};
+use plimsoll_site::{Aim, PowerState, Route, one_line};
 
 use super::Request;
-use crate::plan::{Change, HostView, NOT_NEEDED, Plan, Resident, Sampling, Step, Wait};
+use crate::plan::{Change, HostView, Plan, Resident, Sampling, Step, Wait};
 use crate::stored::VERSION;
 use crate::{Problem, Reserve};
 
@@ -65,12 +65,29 @@ fn change(risk: planner::Change) -> Change {
     Change { before: risk.before.map(Probability::saturating), after: risk.after.map(Probability::saturating) }
 }
 
+fn aim(reason: Reason) -> Aim {
+    match reason {
+        Reason::Overload => Aim::Relief,
+        Reason::Precaution => Aim::Precaution,
+        Reason::Consolidation | Reason::Sharing | Reason::Frugality => Aim::Packing,
+        Reason::Maintenance => Aim::Maintenance,
+        Reason::Return => Aim::Return,
+        Reason::Placement | Reason::Room => Aim::Room,
+        Reason::Rule(Rule::Spare | Rule::Quorum) => Aim::Spare,
+        Reason::Rule(_) => Aim::Rule,
+    }
+}
+
 /// A first placement is no step of a plan file.
 fn named(snapshot: &Snapshot, step: &planner::Step) -> Option<Step> {
     let name = |host: HostId| snapshot.fleet.hosts[host].name.clone();
     Some(match *step {
-        planner::Step::Wake { host, reason } => Step::Wake { host: name(host), reason: reason.to_string() },
-        planner::Step::Sleep { host } => Step::Sleep { host: name(host), reason: NOT_NEEDED.into() },
+        planner::Step::Wake { host, reason } => {
+            Step::Wake { host: name(host), reason: reason.to_string(), aim: Some(aim(reason)) }
+        }
+        planner::Step::Sleep { host } => {
+            Step::Sleep { host: name(host), reason: "it is empty and not needed".into(), aim: Some(Aim::Packing) }
+        }
         planner::Step::Place { .. } => return None,
         planner::Step::Move(planner::Move { guest, from, to, reason, from_risk, to_risk, ready }) => {
             let guest = &snapshot.fleet.guests[guest];
@@ -81,6 +98,7 @@ fn named(snapshot: &Snapshot, step: &planner::Step) -> Option<Step> {
                 to_risk: change(to_risk),
                 ready: Wait { before: ready.before.map(Ready::saturating), after: ready.after.map(Ready::saturating) },
                 reason: reason.to_string(),
+                aim: Some(aim(reason)),
             }
         }
     })

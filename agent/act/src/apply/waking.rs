@@ -120,7 +120,7 @@ impl Session<'_> {
     /// A wake that is no step of a plan.
     pub(super) fn wake(&mut self, host: &str, reason: &str) -> Result<(), DriverError> {
         let result = self.power_on(host);
-        let step = Step::Wake { host: host.into(), reason: reason.into() };
+        let step = Step::Wake { host: host.into(), reason: reason.into(), aim: None };
         match &result {
             Ok(()) => self.log(Event::Done, &step, &""),
             Err(error) => self.log(Event::Failed, &step, error),

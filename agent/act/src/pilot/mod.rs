@@ -329,7 +329,12 @@ fn log(site: &Site, plan: &Plan, acts: bool) {
     if plan.steps.is_empty() {
         tracing::info!("nothing to do");
     }
-    let hosts = plan.hosts.iter().map(|host| json!({ "name": host.name, "state": host.state, "risk": host.risk }));
+    let hosts = plan.hosts.iter().map(|host| {
+        let problem = plan.problems.iter().find(|problem| problem.host() == Some(&host.name));
+        let mut entry = json!({ "name": host.name, "state": host.state, "risk": host.risk });
+        problem.into_iter().for_each(|problem| entry["problem"] = json!(problem));
+        entry
+    });
     let hosts: Vec<_> = hosts.collect();
     let entry =
         json!({ "acts": acts, "steps": plan.steps, "problems": plan.problems, "notes": plan.notes, "hosts": hosts });

@@ -136,11 +136,7 @@ impl Facts<'_> {
         if pending.flat_map(|course| &course.steps).any(sleeps) {
             return "it is not needed: the plan switches it off".into();
         }
-        // The last plan may be older than the end of a hold.
-        let is_current =
-            |reason: &&String| self.standing.all_on_until.is_some() || !reason.contains("keeps every host on");
-        match view.and_then(|view| view.stays_on.as_ref()).filter(|_| self.seen.power.contains(name)).filter(is_current)
-        {
+        match view.and_then(|view| view.stays_on.as_ref()).filter(|_| self.seen.power.contains(name)) {
             Some(reason) => format!("it stays on: {reason}"),
             None if measured.guests == 0 => "it is empty".into(),
             None => format!("it runs {}", count(measured.guests, "VM")),

@@ -81,25 +81,22 @@ pub(crate) struct Unsolved {
 
 impl Unsolved {
     pub(crate) fn of(problem: &Problem) -> Self {
-        let (cause, title, host) = match problem {
-            Problem::Unknown { host, .. } => (Cause::Silent, "A host's load is unknown".into(), Some(host)),
-            Problem::Agent { host, .. } => (Cause::Rule, "An agent has trouble".into(), Some(host)),
-            Problem::Standstill(_) => (Cause::Rule, "The pilot can only watch this cluster".into(), None),
-            Problem::Unusable(_) => (Cause::Rule, "A switch or an agent does not work".into(), None),
-            Problem::NoRoom { host, .. } => (Cause::Drain, "A host cannot be emptied".into(), Some(host)),
-            Problem::Rule { rule, host, .. } => {
-                let (cause, title) = match rule {
-                    Rule::Maintenance => (Cause::Drain, "A host cannot be emptied".into()),
-                    Rule::Spare => (Cause::Spare, "The plan would leave no spare".into()),
-                    Rule::Quorum => (Cause::Spare, "Quorum would not survive a failure".into()),
-                    Rule::Cpu => (Cause::Cpu, "A host stays above the risk limit".into()),
-                    Rule::Memory => (Cause::Memory, "A host has too little memory for its VMs".into()),
-                    rule => (Cause::Rule, format!("A rule is not met: {rule}")),
-                };
-                (cause, title, host.as_ref())
-            }
-            Problem::MoreHosts { .. } | Problem::Worded(_) => (Cause::Rule, "The plan leaves a problem".into(), None),
+        let (cause, title) = match problem {
+            Problem::Unknown { .. } => (Cause::Silent, "A host's load is unknown".into()),
+            Problem::Agent { .. } => (Cause::Rule, "An agent has trouble".into()),
+            Problem::Standstill(_) => (Cause::Rule, "The pilot can only watch this cluster".into()),
+            Problem::Unusable(_) => (Cause::Rule, "A switch or an agent does not work".into()),
+            Problem::NoRoom { .. } => (Cause::Drain, "A host cannot be emptied".into()),
+            Problem::Rule { rule, .. } => match rule {
+                Rule::Maintenance => (Cause::Drain, "A host cannot be emptied".into()),
+                Rule::Spare => (Cause::Spare, "The plan would leave no spare".into()),
+                Rule::Quorum => (Cause::Spare, "Quorum would not survive a failure".into()),
+                Rule::Cpu => (Cause::Cpu, "A host stays above the risk limit".into()),
+                Rule::Memory => (Cause::Memory, "A host has too little memory for its VMs".into()),
+                rule => (Cause::Rule, format!("A rule is not met: {rule}")),
+            },
+            Problem::MoreHosts { .. } | Problem::Worded(_) => (Cause::Rule, "The plan leaves a problem".into()),
         };
-        Self { cause, title, host: host.cloned(), text: problem.clone().into() }
+        Self { cause, title, host: problem.host().cloned(), text: problem.clone().into() }
     }
 }

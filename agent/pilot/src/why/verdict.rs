@@ -121,8 +121,8 @@ impl Past {
             let hindrance = plans.find_map(|plan| {
                 let steps: Vec<Step> = serde_json::from_value(plan.rest.get("steps")?.clone()).ok()?;
                 let relief = steps.iter().find(|step| matches!(step, Step::Move { route, .. } if route.from == host));
-                let is_its = |problem: &&str| problem.split([' ', ',', ':']).any(|word| word == host);
-                let problem = plan.rest.get("problems")?.as_array()?.iter().filter_map(|it| it.as_str()).find(is_its);
+                let view = plan.rest.get("hosts")?.as_array()?.iter().find(|view| view["name"] == host);
+                let problem = view.and_then(|view| view["problem"].as_str());
                 let said = match (relief, problem) {
                     (Some(step), _) if plan.rest.get("acts")? == false => {
                         format!("The pilot only watches. Its advice was to {}", step.title())
@@ -134,9 +134,7 @@ impl Past {
                 };
                 Some(format!("{} {said}.", clock(plan.time)))
             });
-            deeds.push(
-                hindrance.unwrap_or("The pilot's plans around that time found the host within its limits.".into()),
-            );
+            deeds.push(hindrance.unwrap_or("The pilot's plans around that time had no move for that host.".into()));
         } else if deeds.is_empty() {
             deeds.push("The pilot did nothing there around that time.".into());
         }

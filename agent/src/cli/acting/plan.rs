@@ -117,7 +117,7 @@ fn list(out: &mut impl Write, plan: &Plan) -> io::Result<()> {
     let mut rows = Rows::new(out, Format::Csv, &["action", "vm", "id", "host", "to", "reason"])?;
     for step in &plan.steps {
         let (route, host, reason) = match step {
-            Step::Wake { host, reason } | Step::Sleep { host, reason } => (None, host, reason),
+            Step::Wake { host, reason, .. } | Step::Sleep { host, reason, .. } => (None, host, reason),
             Step::Move { route, reason, .. } => (Some(route), &route.from, reason),
         };
         let [vm, id, to] =

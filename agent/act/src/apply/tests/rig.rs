@@ -166,9 +166,10 @@ impl Rig {
                 to_risk: Change::default(),
                 ready: Wait::default(),
                 reason: String::new(),
+                aim: None,
             },
-            None if word.starts_with('+') => Step::Wake { host: word[1..].into(), reason: String::new() },
-            None => Step::Sleep { host: word[1..].into(), reason: String::new() },
+            None if word.starts_with('+') => Step::Wake { host: word[1..].into(), reason: String::new(), aim: None },
+            None => Step::Sleep { host: word[1..].into(), reason: String::new(), aim: None },
         };
         let view = |name: &str| HostView {
             is_held: false,
