@@ -35,7 +35,7 @@ mod steps;
 pub use constraint::{Refusal, Rule, Subject, Unprotected, Violation};
 pub use ids::{GuestId, HostId, PerGuest, PerHost, Table};
 pub use outlook::{Evidence, History, Load, Observer, Outlook, OutlookError};
-pub use picture::{AgentWord, MOST_MEMORY_USED, Picture, PictureError, Question, Readings, Sight, Sources, Switching};
+pub use picture::{AgentWord, Picture, PictureError, Question, Readings, Sight, Sources, Switching};
 pub use placement::Placement;
 pub use plimsoll_site::PowerState;
 pub use policy::Policy;

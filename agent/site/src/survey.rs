@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Bar, DriverError, Duty, Need, Obstacle, Offers, Omission, Standstill};
 
+/// A host is short of memory once more than this share of it is in use.
+pub const MOST_MEMORY_USED: f64 = 0.95;
+
 /// All that a hypervisor knows of its cluster at one moment.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Survey {

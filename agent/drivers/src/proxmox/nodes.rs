@@ -1,6 +1,6 @@
 //! A Proxmox node: whether it is there, its machine, and what it offers to guests.
 
-use plimsoll_site::{DriverError, Facility, Hardware, Offers, gib, one_line};
+use plimsoll_site::{DriverError, Facility, Hardware, MOST_MEMORY_USED, Offers, gib, one_line};
 use serde::Deserialize;
 
 use super::api::{Number, ProxmoxApi};
@@ -56,18 +56,35 @@ pub(super) fn sketch(resources: &[Resource], name: &str) -> Option<Hardware> {
     Some(Hardware { hostname: name.to_owned(), cpus, memory_gib, ..Hardware::default() })
 }
 
-/// The bytes of ZFS's cache that a node counts as used, and would give up. It is none if that is not known, as under
-/// release 8, and is not asked for while half the node's memory is free anyway.
-pub(super) fn spare_cache(api: &ProxmoxApi, node: &Resource) -> f64 {
+/// The bytes that a node uses, less the cache that ZFS would give up.
+///
+/// Release 8 does not tell that cache. A node with ZFS whose guests cannot be what fills it then counts as just full:
+/// it takes no guest, and loses none.
+pub(super) fn memory_used(api: &ProxmoxApi, resources: &[Resource], node: &Resource) -> f64 {
+    if let Some(cache) = spare_cache(api, node) {
+        return node.mem.0 - cache;
+    }
+    let guests = resources.iter().filter(|entry| entry.node == node.node && entry.is_guest() && entry.occupies());
+    let full = MOST_MEMORY_USED * node.maxmem.0;
+    let may_be_cache = has_zfs(resources, &node.node) && guests.map(|guest| guest.maxmem.0).sum::<f64>() < full;
+    if may_be_cache { node.mem.0.min(full) } else { node.mem.0 }
+}
+
+pub(super) fn has_zfs(resources: &[Resource], node: &str) -> bool {
+    resources.iter().any(|entry| entry.node == node && entry.plugintype == "zfspool")
+}
+
+/// It is not asked for while half the node's memory is free anyway.
+fn spare_cache(api: &ProxmoxApi, node: &Resource) -> Option<f64> {
     if 2.0 * node.mem.0 <= node.maxmem.0 {
-        return 0.0;
+        return Some(0.0);
     }
     let rows: Vec<Resource> =
         api.get(&["nodes", &node.node, "rrddata"], &[("timeframe", "hour"), ("cf", "AVERAGE")]).unwrap_or_default();
     // The row is a minute or two old. What the node has freed since may have been cache.
     let spare = |row: &Resource| Some(row.arcsize?.0.min(node.mem.0 - (row.memused.0 - row.arcsize?.0)));
     // ZFS keeps a thirty-second of the memory.
-    rows.iter().rev().take(3).find_map(spare).map_or(0.0, |bytes| (bytes - node.maxmem.0 / 32.0).max(0.0))
+    rows.iter().rev().take(3).find_map(spare).map(|bytes| (bytes - node.maxmem.0 / 32.0).max(0.0))
 }
 
 pub(super) fn hardware(api: &ProxmoxApi, name: &str) -> Result<Hardware, DriverError> {

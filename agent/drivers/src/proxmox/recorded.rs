@@ -359,3 +359,19 @@ fn the_documented_token_passes_the_check_but_for_its_hidden_guest() {
     replay.edit("nodes/pve5/config", |config| *config = json!({}));
     assert_eq!(faults(&["pve5"])[1..3], ["the right VM.Migrate on /vms!", "Wake-on-LAN for pve5!"]);
 }
+
+#[test]
+#[ignore = "needs ../shared"]
+fn under_release_8_a_node_that_zfs_may_have_filled_is_full_but_not_short() {
+    let replay = Replay::of(8);
+    replay.edit_resource("node/pve5", |node| node["mem"] = node["maxmem"].clone());
+    let share_used = |kind: &str| {
+        replay.edit("cluster/resources", |all| {
+            let storages = all.as_array_mut().unwrap().iter_mut().filter(|entry| entry["type"] == "storage");
+            storages.for_each(|storage| storage["plugintype"] = json!(kind));
+        });
+        let survey = replay.survey();
+        (100.0 * survey.memory_used_gib["pve5"] / survey.up("pve5").unwrap().memory_gib).round()
+    };
+    assert_eq!(["zfspool", "lvmthin"].map(share_used), [95.0, 100.0]);
+}

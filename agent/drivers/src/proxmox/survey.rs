@@ -76,8 +76,8 @@ impl<'a> Look<'a> {
             }
             if entry.mem.is_set() && survey.up(&entry.node).is_some() {
                 let matters = self.examine.lists(&entry.node) && !matches!(self.examine, Examine::None);
-                let cache = if matters { nodes::spare_cache(api, entry) } else { 0.0 };
-                survey.memory_used_gib.insert(entry.node.clone(), gib(entry.mem.0 - cache));
+                let used = if matters { nodes::memory_used(api, &self.resources, entry) } else { entry.mem.0 };
+                survey.memory_used_gib.insert(entry.node.clone(), gib(used));
             }
         }
         if let Some(cluster) = self.members.iter().find(|member| member.kind == "cluster") {
@@ -194,7 +194,7 @@ impl<'a> Look<'a> {
         // Where a hidden guest could run is hidden too, and so are its replication jobs.
         let hidden = || export.iter().flat_map(|export| &export.hidden);
         let unseen = |node: &str| {
-            let has_zfs = self.resources.iter().any(|entry| entry.node == node && entry.plugintype == "zfspool");
+            let has_zfs = nodes::has_zfs(&self.resources, node);
             let is_managed = |id| facts.ha.as_ref().is_ok_and(|ha| ha.places(id));
             let guest = hidden().find(|guest| has_zfs || is_managed(&guest.id))?;
             Some(Duty::ForHiddenGuest(guest.id.clone()))

@@ -10,6 +10,8 @@ pub enum Cpu {
     Limit,
     /// Only once room is kept for the guests that have little or no history.
     Guess,
+    /// Only because guests need more of a slower host's cores.
+    Slower,
     /// The peaks of history would not fit on the other hosts.
     Peaks,
     /// The moves that are allowed would not bring the host under the limit.
@@ -25,6 +27,7 @@ impl Constraint for Cpu {
             (Self::Limit, Subject::Shutdown(_)) => "the others would be too close to their CPU limit",
             (Self::Limit, _) => "it would take any other host too close to its CPU limit",
             (Self::Guess, _) => "the other hosts keep CPU free for VMs that have little or no history",
+            (Self::Slower, _) => "the other hosts are slower, and would come too close to their CPU limit",
             (Self::NotEnough, _) => "no moves that the rules allow would be enough",
             (Self::Peaks, _) => "the others would run out of CPU at peaks that history has shown",
         }

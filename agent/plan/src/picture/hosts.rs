@@ -2,13 +2,12 @@
 
 use plimsoll_data::Cluster;
 use plimsoll_data::cluster::{HostSpec, OWN_MEMORY_SHARE};
-use plimsoll_site::{Condition, Duty, Hardware, HostState, Limits, Maintenance, PowerState, Sighting};
+use plimsoll_site::{
+    Condition, Duty, Hardware, HostState, Limits, MOST_MEMORY_USED, Maintenance, PowerState, Sighting,
+};
 
 use super::{AgentWord, Question, Readings, Sight, Sources, Switching, position};
 use crate::{GuestStatus, HostId, HostStatus, PerHost, Voter};
-
-/// A host is short of memory once more than this share of it is in use.
-pub const MOST_MEMORY_USED: f64 = 0.95;
 
 fn hardware<'a>(sources: Sources<'a>, host: &str) -> Option<&'a Hardware> {
     sources.survey()?.up(host).or(sources.standing.sleepers.get(host).map(|sleeper| &sleeper.hardware))

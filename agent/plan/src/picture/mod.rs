@@ -6,8 +6,6 @@ mod guests;
 mod hosts;
 mod rules;
 
-pub use self::hosts::MOST_MEMORY_USED;
-
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;

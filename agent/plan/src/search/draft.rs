@@ -239,6 +239,17 @@ impl<'a> Draft<'a> {
             as i32
     }
 
+    /// The millicores by which these guests' present load grows on a host that is slower than the one that they ran on.
+    fn slowed(&self, host: HostId, guests: &[GuestId]) -> i32 {
+        let hosts = &self.snapshot.fleet.hosts;
+        let Some(speed) = hosts[host].speed else { return 0 };
+        let growth = |&guest: &GuestId| {
+            let before = hosts[self.snapshot.status.guests[guest].location.host()?].speed?;
+            Some(f64::from(self.outlook.present(guest)) * (before / speed - 1.0).max(0.0))
+        };
+        guests.iter().filter_map(growth).sum::<f64>() as i32
+    }
+
     /// A host's score with a bundle added, if the rules and the policy's limit let it in.
     pub(super) fn entry(&self, host: HostId, bundle: BundleId) -> Result<HostScore, Refusal> {
         let guests = self.guests(bundle);
@@ -252,10 +263,11 @@ impl<'a> Draft<'a> {
         )?;
         let after = self.score_with(host, bundle, 0);
         require(self.has_room(before, after, residents.is_empty()), Cpu::Limit)?;
-        let guessed = self.guessed(residents) + self.guessed(guests);
+        let slowed = self.slowed(host, residents) + self.slowed(host, guests);
+        let guessed = self.guessed(residents) + self.guessed(guests) + slowed;
         require(
             guessed == 0 || self.has_room(before, self.score_with(host, bundle, guessed), residents.is_empty()),
-            Cpu::Guess,
+            if slowed > 0 { Cpu::Slower } else { Cpu::Guess },
         )?;
         Ready::admits(&self.placement, host, guests)?;
         Ok(after)

@@ -47,6 +47,8 @@ pub struct Host {
     pub cluster: usize,
     /// The cores that guests may use.
     pub cores: f64,
+    /// How fast they are beside other hosts', unless `cores` and the loads have been weighed by that already.
+    pub speed: Option<f64>,
     /// Its logical CPUs, by the cluster file.
     pub cpus: u32,
     /// The most vCPUs that its guests may have together.
@@ -112,6 +114,7 @@ impl Host {
             name: spec.name.clone(),
             cluster,
             cores: spec.capacity(),
+            speed: spec.speed.filter(|_| spec.worth.is_none()),
             cpus: spec.cpus(),
             max_vcpus: rules.max_vcpus_per_core.map(|ratio| (ratio * spec.cores + SPECK) as u32),
             memory_gib: spec.memory_gib.map(|installed| (installed - reserve).max(0.0)),

@@ -46,3 +46,17 @@ fn a_guest_that_may_go_down_gets_only_the_room_that_the_others_leave() {
         assert_eq!(Vec::from_iter(plan.left_behind.iter().map(|(guest, _)| guest.0)), [dispensable]);
     }
 }
+
+#[test]
+fn a_guest_needs_more_cores_on_a_slower_host() {
+    for (speed, moved) in [(3000.0, 1), (1500.0, 0)] {
+        let mut scene = Scene::of_days(3);
+        let fast = scene.host(16.0);
+        fast.maintenance = true;
+        fast.speed = Some(3000.0);
+        scene.host(16.0).speed = Some(speed);
+        scene.steady(0, 6.0);
+        scene.steady(1, 6.0);
+        assert_eq!(moves(&scene.plan()).len(), moved);
+    }
+}
