@@ -226,7 +226,7 @@ fn slips_are_refused_with_their_cause() {
 
 #[test]
 fn bursts_that_long_means_may_hide_are_no_reason_to_buy_but_memory_is() {
-    let swinging = |vm: usize, step: usize| if (step + vm) % 2 == 0 { 0.1 } else { 1.2 };
+    let swinging = |vm: usize, step: usize| if (step + vm).is_multiple_of(2) { 0.1 } else { 1.2 };
     let result = fixed(&Fleet { hosts: 3, vms: 16, ..FLEET }.with(swinging), "");
     assert!(result["undecided"] == true && result["hosts_needed"].as_u64().unwrap() > 3, "{result}");
     assert!(result["answer"][0].as_str().unwrap().starts_with("No host can go, and this history is too coarse"));
