@@ -199,7 +199,7 @@ impl Sampler {
         for (guest, sample) in &samples {
             *board.day.entry(guest.load.host.clone()).or_default().entry(slot).or_default() += sample.demand.get();
         }
-        // One step above the policy's alarm calls for a plan.
+        // As in a backtest, one step above the policy's alarm calls for a plan.
         let alarm = Settings::default().policy.alarm();
         let demand = |host: &HostSpec| board.day.get(&host.name)?.get(&slot).copied();
         let is_alarmed = board.cluster.hosts.iter().any(|host| demand(host) > Some(alarm * host.capacity() as f32));

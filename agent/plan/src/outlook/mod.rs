@@ -147,10 +147,6 @@ impl Outlook {
         self.present[guest]
     }
 
-    pub(crate) fn presents(&self) -> &PerGuest<i32> {
-        &self.present
-    }
-
     pub(crate) fn size(&self, guest: GuestId, block: Block) -> f32 {
         *self.sizes[guest][block.number].get_or_init(|| block.size(self.row(guest)))
     }

@@ -12,9 +12,6 @@ use crate::{
     Fleet, Goal, Location, Move, Outlook, PerGuest, PerHost, PowerState, Settings, Snapshot, Status, Step, plan,
 };
 
-/// A busy host that a plan has left as it is gets another once its load has risen by this share of its cores.
-const NEWS: f64 = 0.02;
-
 /// A step that is under way, or waits for its turn.
 struct Pending {
     step: Step,
@@ -38,8 +35,6 @@ pub(super) struct Run<'a> {
     grid: Grid,
     pending: VecDeque<Pending>,
     forecasts: PerHost<Option<Forecast>>,
-    /// Each host's millicores at the last plan, if that found nothing to do.
-    accepted: Option<PerHost<i64>>,
     score: Score,
 }
 
@@ -55,7 +50,6 @@ impl<'a> Run<'a> {
             grid,
             pending: VecDeque::new(),
             forecasts: fleet.hosts.map(|_| None),
-            accepted: None,
             score,
         }
     }
@@ -69,7 +63,13 @@ impl<'a> Run<'a> {
     ) -> Option<Goal> {
         self.status.now = self.grid.time(at);
         let Some(present) = present else {
-            return (self.pending.is_empty() && self.is_alarmed(latest)).then_some(Goal::Relieve);
+            if !self.pending.is_empty() {
+                return None;
+            }
+            let alarm = f64::from(self.settings.policy.alarm()) * 1000.0;
+            let loads = host_loads(&self.status, latest);
+            let is_alarmed = self.fleet.hosts.entries().any(|(id, host)| loads[id] as f64 > alarm * host.cores);
+            return is_alarmed.then_some(Goal::Relieve);
         };
         self.judge_forecasts();
         for (guest, &exists) in self.status.guests.iter_mut().zip(present.iter()) {
@@ -80,17 +80,6 @@ impl<'a> Run<'a> {
             }
         }
         self.pending.is_empty().then_some(Goal::Pack)
-    }
-
-    /// Whether a host is above the policy's alarm, and the last plan did not already accept it so.
-    fn is_alarmed(&self, latest: &PerGuest<i32>) -> bool {
-        let alarm = f64::from(self.settings.policy.alarm());
-        let loads = host_loads(&self.status, latest);
-        self.fleet.hosts.entries().any(|(id, host)| {
-            let share = |millicores: i64| millicores as f64 / 1000.0 / host.cores;
-            let accepted = self.accepted.as_ref().map_or(0.0, |loads| (share(loads[id]) + NEWS).min(1.0));
-            share(loads[id]) > alarm.max(accepted)
-        })
     }
 
     /// Plans after the sample at `at` if asked to, and lives through the next one.
@@ -104,9 +93,6 @@ impl<'a> Run<'a> {
                 self.score.note(&plan, &snapshot);
                 stated = Some(plan.risks);
             }
-            // A rival's rule is followed to the letter.
-            let is_accepted = plan.steps.is_empty() && self.settings.policy.states_risk();
-            self.accepted = is_accepted.then(|| host_loads(&self.status, outlook.presents()));
             self.pending = schedule(&snapshot, plan.steps);
             drop(snapshot);
             for pending in &self.pending {
