@@ -128,12 +128,13 @@ pub(crate) struct Size {
 
 impl Size {
     /// A host keeps a sixteenth of its cores for itself. Memory is cut to what hosts of one kind have in common.
-    fn lines(self) -> [String; 4] {
+    fn lines(self) -> [String; 5] {
         let cut = |value: f64| if value < 8.0 { (value * 10.0).floor() / 10.0 } else { value.floor() };
         let cores = self.cores.unwrap_or(self.cpus).clamp(1, self.cpus.max(1));
         let reserve = (usual_reserve_gib(cut(self.memory_gib)) * 10.0).ceil() / 10.0;
         [
             format!("cores = {}", cut(f64::from(cores) * GUESTS_SHARE)),
+            format!("licensed_cores = {cores}"),
             format!("threads_per_core = {}", (self.cpus / cores).clamp(1, 8)),
             format!("memory_gib = {}", cut(self.memory_gib)),
             format!("memory_reserve_gib = {reserve}"),
@@ -165,15 +166,15 @@ fn text(found: &Introduction) -> String {
     ];
     lines.extend_from_slice(&found.table);
 
-    let sizes: Vec<Option<[String; 4]>> = found.hosts.iter().map(|host| host.size.map(Size::lines)).collect();
-    let alike = |size: &&[String; 4]| sizes.iter().flatten().filter(|other| other == size).count();
+    let sizes: Vec<Option<[String; 5]>> = found.hosts.iter().map(|host| host.size.map(Size::lines)).collect();
+    let alike = |size: &&[String; 5]| sizes.iter().flatten().filter(|other| other == size).count();
     let usual = sizes.iter().flatten().max_by_key(alike).cloned();
     let usual = usual.unwrap_or_else(|| Size { cpus: 1, cores: None, memory_gib: 1.0 }.lines());
-    let [cores, threads, memory, reserve] = &usual;
+    let [cores, licensed, threads, memory, reserve] = &usual;
     let switch = found.switch;
     lines.extend([
         "\n# Every host has these keys unless it says otherwise. {name} stands for its name.\n[host_defaults]".into(),
-        format!("{cores}   # what VMs may use; a sixteenth is left to the host"),
+        format!("{cores}   # what VMs may use; a sixteenth is left to the host\n{licensed}   # all that it has"),
         format!("{threads}   # a second thread counts as a quarter of a core\n{memory}\n{reserve}"),
         "# watts = { idle = 150, full = 400 }   # measure your own, to see the energy saved".into(),
     ]);

@@ -84,7 +84,13 @@ fn whole_host(
     let now = pace.moment.slot();
     let loads = ids.iter().map(|id| refit.demand(store, id, now)).collect::<Result<Vec<_>, _>>()?;
     let Some(&(grid, _)) = loads.first() else { return Ok((Attempt::TooLittle { missing: refit.after_steps }, None)) };
-    let demand = summed(grid.len(), loads.into_iter().map(|(_, samples)| samples.into_iter().map(Some)));
+    let mut demand = summed(grid.len(), loads.iter().map(|(_, samples)| samples.iter().copied().map(Some)));
+    for (_, samples) in &loads {
+        // A newcomer counts at its mean in the time before it came.
+        let known = Vec::from_iter(samples.iter().copied().filter(|cores| !cores.is_nan()));
+        let mean = known.iter().sum::<f32>() / known.len().max(1) as f32;
+        demand.iter_mut().zip(samples).take_while(|(_, own)| own.is_nan()).for_each(|(sum, _)| *sum += mean);
+    }
     let attempt = refit.fit_to(grid, demand.clone(), WHOLE_HOST_ID, vcpus, refit.after_steps, None);
     let Attempt::Fitted(fitted) = &attempt else { return Ok((attempt, None)) };
     let history = History { samples: &demand, moments: &grid.moments(&refit.zone), vcpus: Some(vcpus) };

@@ -42,6 +42,14 @@ pub enum Aim {
     Room,
     /// N+1 or the quorum.
     Spare,
+    /// A host has too little memory.
+    Memory,
+    /// Guests must share a host.
+    Affinity,
+    /// Guests must not.
+    AntiAffinity,
+    /// A guest may not run where it is.
+    HostRule,
     /// Another rule.
     Rule,
 }

@@ -182,7 +182,8 @@ impl Store {
         let damage = match verdict {
             Ok(verdict) if verdict == "ok" => return Ok(()),
             Ok(verdict) => verdict.lines().last().unwrap_or_default().to_owned(),
-            Err(problem) => problem.to_string(),
+            Err(Problem::Store(error)) if error.is_damage() => error.to_string(),
+            Err(problem) => return Err(OpenError { path: self.1.path.clone(), problem }),
         };
         Err(OpenError { path: self.1.path.clone(), problem: Problem::Damaged(damage) })
     }

@@ -94,7 +94,12 @@ fn proxmox_resources_name_the_vms_and_size_the_starter_cluster() {
     assert!(sandbox.run("import pve -o t.csv --write-cluster c.toml").succeeds().contains("pve/notes.txt"));
     assert_eq!(Written::parse(&sandbox.read("t.csv")).runs("VM 100", "id"), ["qemu/100"]);
     let cluster = sandbox.read("c.toml");
-    assert!(cluster.contains("cores = 72") && cluster.contains("host = \"ip-122-82-3-112\""), "{cluster}");
+    assert!(
+        cluster.contains("cores = 36")
+            && cluster.contains("threads_per_core = 2")
+            && cluster.contains("host = \"ip-122-82-3-112\""),
+        "{cluster}"
+    );
     sandbox.run("import t.csv --cluster c.toml -o again.csv").succeeds();
     assert_eq!(sandbox.read("again.csv"), sandbox.read("t.csv"));
 }

@@ -158,7 +158,7 @@ fn three_proxmox_targets_give_one_vm_with_one_history() {
         (288, vec!["2"], vec!["qemu/100"])
     );
     assert_eq!(trace.cells("web", "host"), [["pve1"; 144], ["pve2"; 144]].concat());
-    assert!(sandbox.read("c.toml").contains("name = \"pve1\"\ncores = 48"));
+    assert!(sandbox.read("c.toml").contains("name = \"pve1\"\ncores = 24"));
 }
 
 #[test]

@@ -231,6 +231,10 @@ fn bursts_that_long_means_may_hide_are_no_reason_to_buy_but_memory_is() {
     assert!(result["undecided"] == true && result["hosts_needed"].as_u64().unwrap() > 3, "{result}");
     assert!(result["answer"][0].as_str().unwrap().starts_with("No host can go, and this history is too coarse"));
 
+    // Ten VMs more, of which nothing is known, are no burst.
+    let half_known = |vm, step| if vm < 16 { swinging(vm, step) } else { f64::NAN };
+    assert_eq!(fixed(&Fleet { hosts: 3, vms: 26, ..FLEET }.with(half_known), "")["undecided"], false);
+
     let result = fixed(&Fleet { hosts: 3, vms: 16, vm_gib: 10.0, ..FLEET }.with(swinging), "");
     assert!(result["undecided"] == false && result["answer"][1].as_str().unwrap().contains("160 GiB are allocated"));
 }

@@ -74,6 +74,10 @@ fn aim(reason: Reason) -> Aim {
         Reason::Return => Aim::Return,
         Reason::Placement | Reason::Room => Aim::Room,
         Reason::Rule(Rule::Spare | Rule::Quorum) => Aim::Spare,
+        Reason::Rule(Rule::Memory) => Aim::Memory,
+        Reason::Rule(Rule::Affinity) => Aim::Affinity,
+        Reason::Rule(Rule::AntiAffinity) => Aim::AntiAffinity,
+        Reason::Rule(Rule::HostRule) => Aim::HostRule,
         Reason::Rule(_) => Aim::Rule,
     }
 }

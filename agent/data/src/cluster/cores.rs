@@ -11,6 +11,15 @@ const THREAD_SHARE: f64 = 0.25;
 const LEAST_MHZ: f64 = 100.0;
 
 impl HostSpec {
+    /// A host of which only the logical CPUs are known. Nearly every server has two to a core.
+    pub fn of_cpus(name: impl Into<String>, cpus: f64) -> Self {
+        if cpus % 2.0 == 0.0 {
+            Self { threads_per_core: Some(2), ..Self::new(name, cpus / 2.0) }
+        } else {
+            Self::new(name, cpus)
+        }
+    }
+
     /// The load that its VMs may put on it, in cores.
     pub fn capacity(&self) -> f64 {
         let further_threads = f64::from(self.threads_per_core.unwrap_or(1) - 1);

@@ -41,6 +41,11 @@ pub fn starter(
     let mut cluster = known;
     let mut remarks =
         vec!["Check each host's `cores`: it is what VMs may use, without what the host keeps.".to_owned()];
+    if cluster.hosts.iter().any(|host| host.threads_per_core.is_some()) {
+        remarks.push(
+            "Check `threads_per_core` too. Where a source counts only threads, two are taken to make a core.".into(),
+        );
+    }
     if let Some(trace) = trace {
         add_vms(&mut cluster, trace, &mut remarks);
     }

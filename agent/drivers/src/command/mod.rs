@@ -69,11 +69,7 @@ impl Commands {
 
     /// Whether a program is where [`Self::run`] would look for it.
     fn finds(&self, program: &str) -> bool {
-        let folders: Vec<PathBuf> = match program.contains('/') {
-            true => vec![self.folder.clone()],
-            false => env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect(),
-        };
-        folders.iter().any(|folder| is_program(&folder.join(program)))
+        which::which_in(program, env::var_os("PATH"), &self.folder).is_ok()
     }
 
     fn state(&self, status: &[String]) -> Result<Current, DriverError> {
@@ -83,16 +79,6 @@ impl Commands {
             _ => Err(DriverError::unconfirmed("the status command's last word must be on or off")),
         }
     }
-}
-
-fn is_program(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| {
-        #[cfg(unix)]
-        if std::os::unix::fs::MetadataExt::mode(&file) & 0o111 == 0 {
-            return false;
-        }
-        file.is_file()
-    })
 }
 
 impl Power for Commands {

@@ -112,7 +112,7 @@ fn discover(call: &Call) -> Result<Introduction, DriverError> {
 fn machine(host: &Esxi, cluster: Option<&String>) -> Machine {
     let hardware = host.hardware();
     let mut keys = Vec::from_iter(cluster.map(|name| format!("cluster = {}", quoted(name))));
-    for (key, part) in [("speed", "cpuMhz"), ("sockets", "numCpuPkgs"), ("licensed_cores", "numCpuCores")] {
+    for (key, part) in [("speed", "cpuMhz"), ("sockets", "numCpuPkgs")] {
         keys.extend(host.built(part).map(|amount| format!("{key} = {amount}")));
     }
     let size = (hardware.cpus > 0).then_some(Size {

@@ -44,10 +44,9 @@ pub(super) fn take(call: &Call, specs: &[HostSpec], examine: Examine) -> Result<
     let labels = BTreeMap::from_iter(labels.iter().map(|object| (object.reference.clone(), object.name())));
     for vm in &vms {
         let home = members.iter().find(|(_, host)| host.0.reference == vm.host());
-        let Some(&home) = home else { continue };
-        let Some(id) = vm.id() else {
-            if vm.may_run() {
-                note_hidden(&mut survey, vm, home);
+        let (Some(id), Some(&home)) = (vm.id(), home) else {
+            if vm.may_run() && vm.id().is_none() {
+                note_hidden(&mut survey, vm, home.copied());
             }
             continue;
         };
@@ -71,10 +70,11 @@ pub(super) fn take(call: &Call, specs: &[HostSpec], examine: Examine) -> Result<
 }
 
 /// A VM that cannot be read still takes its room, and keeps its host.
-fn note_hidden(survey: &mut Survey, vm: &Vm, home: Member) {
+fn note_hidden(survey: &mut Survey, vm: &Vm, home: Option<Member>) {
     let id = vm.0.reference.id.clone();
     let remedy = "give the account Read-only on it, or see to its files in vCenter".into();
     survey.omissions.push(Omission::HiddenGuest { guest: id.clone(), remedy });
+    let Some(home) = home else { return };
     survey.duties.insert(home.0.name.clone(), Duty::HiddenGuest(id.clone()));
     survey.guests.push(Guest { name: id.clone(), stuck: Some(Obstacle::Hidden), ..guest(vm, id, home) });
 }

@@ -41,7 +41,7 @@ impl Chunk<'_> {
                 (id.strip_prefix("node/"), (0..self.points.count).rfind(|&at| cores(at) >= 1.0))
             {
                 let memory_gib = setting(Unit::Cores, 0.0, memory(at), &None).memory_gib.map(f64::floor);
-                hosts.push(HostSpec { memory_gib, ..HostSpec::new(node, cores(at)) });
+                hosts.push(HostSpec { memory_gib, ..HostSpec::of_cpus(node, cores(at)) });
             } else if is_guest(id) {
                 guests.entry(id).or_default();
             }

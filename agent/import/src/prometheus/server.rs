@@ -168,7 +168,7 @@ impl Server {
 
     fn failure(&self, error: &(dyn std::error::Error + 'static)) -> Error {
         let (name, cause) = (self.name(), cause(error));
-        if cause.contains("certificate") {
+        if plimsoll_http::is_untrusted(error) {
             Error::Refused(format!("cannot trust {name}: {cause}; name a private CA with --ca-file"))
         } else if cause.contains("timed out") {
             Error::Unavailable(format!("{name} did not answer in time; allow more with --timeout"))

@@ -14,9 +14,11 @@ const NAMED: usize = 40;
 /// The answer for several clusters together.
 #[must_use]
 pub fn total(reports: &[SizeReport]) -> Vec<String> {
-    let sum = |of: fn(&SizeReport) -> usize| reports.iter().map(of).sum::<usize>();
-    let needed = sum(|it| it.sizing.answer().hosts);
-    let now = sum(|it| it.case.cluster.hosts.len());
+    let (undecided, decided): (Vec<&SizeReport>, Vec<_>) = reports.iter().partition(|it| it.is_undecided());
+    let sum = |of: fn(&SizeReport) -> usize| decided.iter().map(|it| of(it)).sum::<usize>();
+    let unchanged: usize = undecided.iter().map(|it| it.case.cluster.hosts.len()).sum();
+    let needed = unchanged + sum(|it| it.sizing.answer().hosts);
+    let now = unchanged + sum(|it| it.case.cluster.hosts.len());
     let advice = match (sum(|it| it.proposal.retire.len()), sum(|it| it.bought())) {
         (0, 0) => "none can go".into(),
         (go, 0) => {
@@ -33,16 +35,15 @@ pub fn total(reports: &[SizeReport]) -> Vec<String> {
         "{} {clusters} clusters need {needed} in all, each with its own spare. You have {now}, so {advice}.",
         reports[0].subject()
     );
-    if reports.iter().any(|it| it.proposal.hosts_for_a_year.is_some()) {
-        let later = sum(|it| it.proposal.hosts_for_a_year.unwrap_or(it.sizing.answer().hosts));
+    if decided.iter().any(|it| it.proposal.hosts_for_a_year.is_some()) {
+        let later = unchanged + sum(|it| it.proposal.hosts_for_a_year.unwrap_or(it.sizing.answer().hosts));
         verdict += &format!(" But the VMs grow, and a year takes {later}.");
     }
-    let undecided = Vec::from_iter(reports.iter().filter(|it| it.is_undecided()).filter_map(|it| it.case.name()));
     if !undecided.is_empty() {
         verdict += &format!(
-            " But buy nothing for {} on this history: what is on record fits, and the rest is room for bursts that long \
-             means may hide.",
-            listed(&undecided, usize::MAX)
+            " The history of {} is too coarse to tell whether bursts take up to {} more; buy none on that.",
+            listed(&Vec::from_iter(undecided.iter().filter_map(|it| it.case.name())), usize::MAX),
+            undecided.iter().map(|it| it.bought()).sum::<usize>()
         );
     }
     let order =
@@ -51,12 +52,12 @@ pub fn total(reports: &[SizeReport]) -> Vec<String> {
     let orders = orders.map(|orders| format!("They are {}.", listed(&orders, usize::MAX)));
     let storage: Vec<Storage> = reports.iter().filter_map(|it| it.proposal.storage).collect();
     let storage = reports[0].purchase.and_then(|_| disks(&storage));
-    let money = purchase::cost(reports).or_else(|| saving(reports));
+    let money = purchase::cost(reports).or_else(|| saving(&decided));
     [purchase::objection(reports), Some(verdict), orders, money, storage].into_iter().flatten().collect()
 }
 
 /// What retiring or adding hosts saves in a year.
-fn saving(reports: &[SizeReport]) -> Option<String> {
+fn saving(reports: &[&SizeReport]) -> Option<String> {
     let saving = reports.iter().map(|it| it.proposal.saving).reduce(Saving::and)?;
     let costs = &reports[0].case.cluster.costs;
     let is_buying = reports.iter().any(|it| it.bought() > 0);
@@ -108,7 +109,7 @@ impl SizeReport<'_> {
         }
         let verdict = self.growth().into_iter().fold(self.verdict(), |verdict, growth| format!("{verdict} {growth}"));
         let alone = std::slice::from_ref(self);
-        let money = purchase::cost(alone).or_else(|| saving(alone));
+        let money = purchase::cost(alone).or_else(|| saving(&[self]));
         let storage = self.purchase.and_then(|_| disks(self.proposal.storage.as_slice()));
         let rest = [self.pilot(), money, self.sleeping(), storage, self.moves(), self.quorum()].into_iter().flatten();
         purchase::objection(alone)

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use plimsoll_core::contention::Ready;
 use plimsoll_core::units::{Cores, Slot};
 use plimsoll_data::cluster::HostSpec;
@@ -26,6 +27,8 @@ pub(super) struct Backfill {
     pub(super) filled: BTreeSet<String>,
     /// Those of them whose past could not be read, and when they are asked about again.
     unread: Option<(Slot, Vec<String>)>,
+    /// When each guest began that has the id of an earlier one, whose past the hypervisor may still hold.
+    births: BTreeMap<String, Timestamp>,
     /// When the hypervisor is next asked for the guests' pressure. None if it has given none.
     pressure_due: Option<Slot>,
 }
@@ -41,6 +44,11 @@ impl Backfill {
     ) -> Result<bool> {
         let now = slot_at(shared.world.now());
         let wants_pressure = self.pressure_due.take_if(|due| now >= *due).is_some();
+        self.births.retain(|_, birth| slot_at(*birth).0 + STEPS_A_DAY > now.0);
+        for Guest { load, .. } in guests.iter().filter(|guest| reborn.contains(&guest.load.id)) {
+            let uptime = Duration::from_secs(load.uptime_seconds.unwrap_or(0).min(u32::MAX.into()));
+            self.births.insert(load.id.clone(), shared.world.now() - uptime);
+        }
         let wanted = self.wanted(store, guests, now, wants_pressure)?;
         if wanted.is_empty() {
             return Ok(false);
@@ -57,9 +65,7 @@ impl Backfill {
                     self.unread.get_or_insert((Slot(now.0 + RETRY_STEPS), Vec::new())).1.push(load.id.clone());
                     continue;
                 };
-                // The hypervisor may still hold the past of the guest that had this id.
-                let age = load.uptime_seconds.filter(|_| reborn.contains(&load.id)).unwrap_or(u32::MAX.into());
-                past.means.retain(|mean| shared.world.now().duration_since(mean.end).as_secs() < age as i64);
+                past.means.retain(|mean| self.births.get(&load.id).is_none_or(|birth| mean.end > *birth));
                 has_pressure |= past.means.iter().any(|mean| mean.pressure.is_some());
                 pasts.push((load, samples(&past, now)));
             }
@@ -158,8 +164,6 @@ fn samples(past: &Past, now: Slot) -> Steps {
 
 #[cfg(test)]
 mod tests {
-    use jiff::Timestamp;
-
     use super::*;
 
     fn taken(step_seconds: u32, means: &[(i64, f32)]) -> Vec<(u32, f32)> {

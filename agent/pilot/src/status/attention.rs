@@ -62,7 +62,8 @@ impl Facts<'_> {
             notices.extend(about_the_spare(status));
             let is_expected = |problem: &&Unsolved| {
                 let is_worked_on = |host: &HostStatus| host.in_maintenance && problem.host.as_ref() == Some(&host.name);
-                problem.cause == Cause::Silent && status.hosts.iter().any(is_worked_on)
+                let is_the_lack = status.reserve.as_ref().is_some_and(|it| it.lack.as_ref() == Some(&problem.text));
+                is_the_lack || problem.cause == Cause::Silent && status.hosts.iter().any(is_worked_on)
             };
             let problems = self.seen.outlook.iter().flat_map(|outlook| &outlook.problems);
             problems.filter(|problem| !is_expected(problem)).for_each(|problem| add(&mut notices, problem));

@@ -90,7 +90,7 @@ impl Unsolved {
             Problem::Rule { rule, .. } => match rule {
                 Rule::Maintenance => (Cause::Drain, "A host cannot be emptied".into()),
                 Rule::Spare => (Cause::Spare, "The plan would leave no spare".into()),
-                Rule::Quorum => (Cause::Spare, "Quorum would not survive a failure".into()),
+                Rule::Quorum => (Cause::Rule, "Quorum is at risk".into()),
                 Rule::Cpu => (Cause::Cpu, "A host stays above the risk limit".into()),
                 Rule::Memory => (Cause::Memory, "A host has too little memory for its VMs".into()),
                 rule => (Cause::Rule, format!("A rule is not met: {rule}")),

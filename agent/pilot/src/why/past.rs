@@ -8,7 +8,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use plimsoll_act::{Decision, Site};
 use plimsoll_data::cluster::HostSpec;
-use plimsoll_data::{Cluster, SATURATED, Trace, Vm, folded, suggestion};
+use plimsoll_data::{Cluster, Directory, SATURATED, Trace, Vm, folded, suggestion};
 use plimsoll_store::Store;
 use serde::Serialize;
 
@@ -125,10 +125,12 @@ impl Past {
     pub fn subject(&self, word: &str) -> Result<Subject> {
         let mut vms = BTreeMap::from_iter(self.vms().map(|vm| (vm.id.clone(), vm.name.clone())));
         vms.extend(self.scenes.iter().flat_map(|scene| &scene.guests).map(|it| (it.id.clone(), it.name.clone())));
-        let is_known =
-            |word: &str, vms: &BTreeMap<String, String>| vms.values().any(|name| folded(name) == folded(word));
+        let find = |vms: &BTreeMap<String, String>| {
+            let directory = Directory::new(vms.iter().map(|(id, name)| (&**id, &**name)));
+            Vec::from_iter(directory.find(word).iter().filter_map(|&at| vms.keys().nth(at)).cloned())
+        };
         // A guest that ran at another time gets the answer that it was not measured.
-        if let Some(store) = self.store.as_ref().filter(|_| !is_known(word, &vms)) {
+        if let Some(store) = self.store.as_ref().filter(|_| find(&vms).is_empty()) {
             vms.extend(store.vms()?.into_iter().map(|vm| (vm.id, vm.name)));
         }
         let mut hosts = BTreeSet::from_iter(self.cluster.hosts.iter().map(|host| &host.name));
@@ -139,12 +141,8 @@ impl Past {
         if let Some(subject) = vms.get_key_value(word).map(vm).or(host) {
             return Ok(subject);
         }
-        let mut found = Vec::from_iter(vms.iter().filter(|(_, name)| folded(name) == folded(word)));
-        if found.is_empty() {
-            found.extend(vms.iter().filter(|(id, _)| id.rsplit_once('/').is_some_and(|(_, number)| number == word)));
-        }
-        match found[..] {
-            [one] => Ok(vm(one)),
+        match &find(&vms)[..] {
+            [id] => Ok(vm((id, &vms[id]))),
             [] if vms.is_empty() => {
                 bail!("no history is stored; start the pilot, or run `plimsoll import` and give its trace to --trace")
             }
@@ -152,10 +150,7 @@ impl Past {
                 "no VM or host is called {word:?}{}",
                 suggestion(word, vms.values().chain(hosts).map(String::as_str))
             ),
-            ref several => bail!(
-                "several VMs are called {word:?}; give the id: {}",
-                Vec::from_iter(several.iter().map(|it| &**it.0)).join(", ")
-            ),
+            several => bail!("several VMs are called {word:?}; give the id: {}", several.join(", ")),
         }
     }
 

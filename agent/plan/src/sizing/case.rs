@@ -7,7 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use plimsoll_data::cluster::VmSpec;
 use plimsoll_data::evidence::{self, Evidence, Standing};
-use plimsoll_data::{Cluster, Grid, MEMORY_USED, Timeline, Trace, Vm};
+use plimsoll_data::{Cluster, DEFAULT_STEP_SECONDS, Grid, MEMORY_USED, Timeline, Trace, Vm};
 use plimsoll_site::{Omission, Survey};
 
 use super::growth::Rates;
@@ -264,7 +264,28 @@ impl Case {
 
     /// Whether some of its samples are means that hide bursts.
     pub fn is_coarse(&self) -> bool {
-        self.doubts.iter().any(|doubt| matches!(doubt, Doubt::History(evidence::Doubt::Coarse { .. })))
+        let is_doubted =
+            self.doubts.iter().any(|doubt| matches!(doubt, Doubt::History(evidence::Doubt::Coarse { .. })));
+        is_doubted && self.histories.iter().any(|vm| vm.longest_mean_seconds(self.grid) > DEFAULT_STEP_SECONDS)
+    }
+
+    /// The most cores that its VMs want at once if long means hide nothing. What was not measured still gets its room.
+    /// None if the history is fine, or if its means are capped.
+    pub(super) fn peak_without_bursts(&self) -> Option<f64> {
+        use evidence::Doubt::{Enlarged, Saturated, Starved};
+        let is_capped = |doubt: &Doubt| matches!(doubt, Doubt::History(Saturated(_) | Starved(_) | Enlarged(_)));
+        if !self.is_coarse() || self.doubts.iter().any(is_capped) {
+            return None;
+        }
+        let trace = self.evidence.trace();
+        let mut total = vec![0.0; self.grid.len()];
+        for vm in &self.histories {
+            let recorded = trace.position(&vm.id).map(|position| &trace.vms()[position]);
+            for (index, (total, &provided)) in total.iter_mut().zip(&vm.usage).enumerate() {
+                *total += recorded.and_then(|vm| vm.sample(index)).map_or(provided, |cores| cores.get());
+            }
+        }
+        Some(evidence::highest(&total).into())
     }
 
     /// The most cores that its VMs were recorded to want at once, with no room for what the history may hide.

@@ -26,7 +26,7 @@ pub struct Floor {
     pub allocated: f64,
     /// The hosts that the demand needs.
     pub cpu: usize,
-    /// Those that it needs with no room for what long means may hide, but with the margin. None for fine history.
+    /// Those that it needs with no room for what long means may hide, but with the margin. None if that says nothing.
     pub cpu_on_record: Option<usize>,
     /// The hosts that the memory needs; none if it is no limit.
     pub memory: Option<usize>,
@@ -161,7 +161,7 @@ impl<'a> Shelf<'a> {
             spares + 1 + counts.partition_point(|&count| !is_enough(self.capacity(count + spares)))
         };
         let is_limit = allocated > 0.0 && self.offers.iter().all(|offer| offer.memory.is_finite());
-        let on_record = self.case.is_coarse().then(|| self.case.highest_on_record() * f64::from(1.0 + request.margin));
+        let on_record = self.case.peak_without_bursts().map(|cores| cores * f64::from(1.0 + request.margin));
         Floor {
             peak_at,
             peak: loads.total[peak_at].into(),

@@ -125,6 +125,7 @@ fn json_of_all(reports: &[SizeReport]) -> Value {
     let mut clusters: Vec<Value> = reports.iter().map(json).collect();
     let warnings = Vec::from_iter(reports[0].study.doubts().into_iter().map(doubt));
     let mut all = json!({ "answer": total(reports), "warnings": warnings, "purchase": purchase(reports) });
+    all["undecided"] = reports.iter().any(SizeReport::is_undecided).into();
     all["saving"] = json!(reports.iter().map(|report| report.proposal.saving).reduce(Saving::and));
     for key in ["hosts_needed", "hosts_now", "vms"] {
         all[key] = clusters.iter().filter_map(|cluster| cluster[key].as_u64()).sum::<u64>().into();

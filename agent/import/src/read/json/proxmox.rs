@@ -93,7 +93,8 @@ fn add(history: &mut History, resource: Resource) {
     let Setting { vcpus, memory_gib, .. } = size(resource.maxcpu, resource.maxmem);
     match (resource.r#type.as_str(), vcpus, resource.id, resource.node) {
         ("node", Some(cpus), _, Some(node)) => {
-            history.add_host(HostSpec { memory_gib: memory_gib.map(f64::floor), ..HostSpec::new(node, cpus.into()) });
+            history
+                .add_host(HostSpec { memory_gib: memory_gib.map(f64::floor), ..HostSpec::of_cpus(node, cpus.into()) });
         }
         ("qemu" | "lxc", Some(vcpus), Some(id), host) => {
             let spec = VmSpec::new(resource.name.unwrap_or_else(|| id.clone()), vcpus);
