@@ -4,17 +4,13 @@ use std::collections::BTreeMap;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::Result;
 use plimsoll_data::cluster::drivers;
+use plimsoll_drivers::agents::client;
 use plimsoll_host::api::{Client, HostState};
 
 use crate::board::Shared;
 
 const INTERVAL: Duration = Duration::from_secs(20);
-
-pub(crate) fn client(keys: &drivers::Agent) -> Result<Client> {
-    Ok(plimsoll_drivers::agents::client(keys)?)
-}
 
 /// The clients of the agents that answered last time, each with the keys that it was made from.
 #[derive(Default)]

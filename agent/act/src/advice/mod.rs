@@ -1,11 +1,12 @@
 //! Asks the planner about a cluster: for a whole plan, and again about each step just before it is taken.
 //!
-//! `history` gathers the samples, `view` hands them and the survey to the planner, and `wording` and `remarks` turn
+//! `history` gathers the samples and `series` lines them up, `view` hands them and the survey to the planner, and `wording` and `remarks` turn
 //! the answer into a [`Plan`].
 
 mod history;
 mod judge;
 mod remarks;
+mod series;
 #[cfg(test)]
 mod tests;
 mod view;

@@ -1,18 +1,20 @@
 //! The result of `size`, as sentences for the terminal and as a page to take to a meeting.
 
 mod assumptions;
+mod evidence;
 mod outlook;
 mod page;
 mod purchase;
 mod sentences;
 mod ties;
+mod totals;
 
 use plimsoll_plan::sizing::{Case, Finding, Proposal, Purchase, Request, Scenario, Sizing, Study};
 
 pub use self::assumptions::{UNASKED, doubt, prices};
 pub use self::page::page;
 pub use self::purchase::{Choice, choices};
-pub use self::sentences::total;
+pub use self::totals::total;
 
 /// All that `size` found of one cluster.
 pub struct SizeReport<'a> {

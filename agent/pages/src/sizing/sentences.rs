@@ -1,104 +1,16 @@
-//! The answer, and the evidence for it, in an operator's words.
+//! The answer for one cluster, in an operator's words.
 
 use std::ops::Range;
 
 use plimsoll_data::cluster::GuestKind;
-use plimsoll_plan::sizing::{Answer, Cause, Misfit, Saving, Storage};
+use plimsoll_plan::sizing::{Answer, Cause, Misfit};
 
+use super::totals::{disks, saving};
 use super::{SizeReport, purchase};
-use crate::wording::{self, co2, counted, lasting, listed, money, percent, rough, whole};
+use crate::wording::{self, counted, lasting, listed, percent, rough};
 
 /// A sentence names at most this many hosts.
-const NAMED: usize = 40;
-
-/// The answer for several clusters together.
-#[must_use]
-pub fn total(reports: &[SizeReport]) -> Vec<String> {
-    let (undecided, decided): (Vec<&SizeReport>, Vec<_>) = reports.iter().partition(|it| it.is_undecided());
-    let sum = |of: fn(&SizeReport) -> usize| decided.iter().map(|it| of(it)).sum::<usize>();
-    let unchanged: usize = undecided.iter().map(|it| it.case.cluster.hosts.len()).sum();
-    let needed = unchanged + sum(|it| it.sizing.answer().hosts);
-    let now = unchanged + sum(|it| it.case.cluster.hosts.len());
-    let advice = match (sum(|it| it.proposal.retire.len()), sum(|it| it.bought())) {
-        (0, 0) => "none can go".into(),
-        (go, 0) => {
-            let retired = Vec::from_iter(reports.iter().flat_map(|it| &it.proposal.retire));
-            format!("{go} can go: {}", listed(&retired, NAMED))
-        }
-        (0, new) => format!("add {new}"),
-        (go, new) if go == now => format!("{new} new ones replace them"),
-        (go, new) => format!("{go} can go, and {new} must be added"),
-    };
-    let clusters = reports.len();
-    let needed = counted(needed, "host");
-    let mut verdict = format!(
-        "{} {clusters} clusters need {needed} in all, each with its own spare. You have {now}, so {advice}.",
-        reports[0].subject()
-    );
-    if decided.iter().any(|it| it.proposal.hosts_for_a_year.is_some()) {
-        let later = unchanged + sum(|it| it.proposal.hosts_for_a_year.unwrap_or(it.sizing.answer().hosts));
-        verdict += &format!(" But the VMs grow, and a year takes {later}.");
-    }
-    if !undecided.is_empty() {
-        verdict += &format!(
-            " The history of {} is too coarse to tell whether bursts take up to {} more; buy none on that.",
-            listed(&Vec::from_iter(undecided.iter().filter_map(|it| it.case.name())), usize::MAX),
-            undecided.iter().map(|it| it.bought()).sum::<usize>()
-        );
-    }
-    let order =
-        |it: &SizeReport| Some(format!("{} × {} for {}", it.bought(), it.purchase?.choice().0.name, it.case.name()?));
-    let orders: Option<Vec<String>> = reports.iter().map(order).collect();
-    let orders = orders.map(|orders| format!("They are {}.", listed(&orders, usize::MAX)));
-    let storage: Vec<Storage> = reports.iter().filter_map(|it| it.proposal.storage).collect();
-    let storage = reports[0].purchase.and_then(|_| disks(&storage));
-    let money = purchase::cost(reports).or_else(|| saving(&decided));
-    [purchase::objection(reports), Some(verdict), orders, money, storage].into_iter().flatten().collect()
-}
-
-/// What retiring or adding hosts saves in a year.
-fn saving(reports: &[&SizeReport]) -> Option<String> {
-    let saving = reports.iter().map(|it| it.proposal.saving).reduce(Saving::and)?;
-    let costs = &reports[0].case.cluster.costs;
-    let is_buying = reports.iter().any(|it| it.bought() > 0);
-    let less = |amount: f64| if amount < 0.0 { "more" } else { "less" };
-    (is_buying || reports.iter().any(|it| !it.proposal.retire.is_empty())).then(|| {
-        let subject = if is_buying { "That change" } else { "Retiring" };
-        let kwh = whole(saving.energy.kwh.abs());
-            let emitted = saving.energy.co2_kg.map(|kg| format!(" and {} of CO2", co2(kg.abs()))).unwrap_or_default();
-            let energy = format!("{kwh} kWh{emitted} {}", less(saving.energy.kwh));
-            let Some(total) = saving.money else {
-                return format!("{subject} means {energy} a year. For money, give your prices in [costs] of the cluster file, such as `price_per_kwh` and `host_per_year`.");
-            };
-            let parts = match (saving.ownership, saving.energy.money) {
-                (Some(hosts), Some(energy)) if hosts * energy >= 0.0 => {
-                    format!(": {} in hardware and licences and {} in energy", whole(hosts.abs()), whole(energy.abs()))
-                }
-                (Some(_), Some(_)) => String::new(),
-                (Some(_), None) => " in hardware and licences".into(),
-                (None, _) => " in energy alone".into(),
-            };
-            let verb = if total < 0.0 { "costs" } else { "saves" };
-            format!("{subject} {verb} {} a year{parts}. It means {energy}.", money(total.abs(), costs))
-        })
-}
-
-fn disks(parts: &[Storage]) -> Option<String> {
-    let size =
-        |gib: f64| if gib < 1024.0 { format!("{} GiB", rough(gib)) } else { format!("{} TiB", rough(gib / 1024.0)) };
-    let guests = counted(parts.iter().map(|part| part.guests).reduce(|a, b| a + b)?, "VM");
-    let provisioned: f64 = parts.iter().map(|part| part.provisioned_gib).sum();
-    let provisioned = (provisioned > 0.0).then(|| size(provisioned))?;
-    let used = parts
-        .iter()
-        .map(|part| part.used_gib)
-        .sum::<Option<f64>>()
-        .map(|gib| format!(", of which {} are in use", size(gib)));
-    Some(format!(
-        "The disks of {guests} come to {provisioned}{}. The prices do not include storage.",
-        used.unwrap_or_default()
-    ))
-}
+pub(super) const NAMED: usize = 40;
 
 impl SizeReport<'_> {
     /// How many hosts, which go, why not fewer, what it saves and what it takes.
@@ -122,12 +34,6 @@ impl SizeReport<'_> {
             .collect()
     }
 
-    /// How the answer fared on the history, and what it has in reserve.
-    #[must_use]
-    pub fn evidence(&self) -> Vec<String> {
-        [self.check(), self.episode()].into_iter().chain(self.failure()).collect()
-    }
-
     pub(super) fn bought(&self) -> usize {
         self.proposal.hosts.iter().filter(|host| host.is_new).count()
     }
@@ -149,7 +55,7 @@ impl SizeReport<'_> {
     }
 
     /// How a verdict begins: with what it assumes.
-    fn subject(&self) -> String {
+    pub(super) fn subject(&self) -> String {
         let changes = self.scenarios.last().into_iter().flat_map(|scenario| &scenario.changes);
         match Vec::from_iter(changes.map(ToString::to_string)) {
             changes if changes.is_empty() => "The".into(),
@@ -330,66 +236,5 @@ impl SizeReport<'_> {
 
     pub(super) fn seconds(&self, indices: &Range<usize>) -> f64 {
         indices.len() as f64 * f64::from(self.case.grid.step_seconds())
-    }
-
-    fn check(&self) -> String {
-        let check = &self.sizing.answer().check;
-        let (earlier, later) = self.case.periods();
-        let part = match &check.earlier.indices {
-            all if *all == earlier => "there".into(),
-            part => format!("in a replay of {} around their peak", lasting(self.seconds(part))),
-        };
-        format!(
-            "As a blind test, a placement on these hosts was chosen on the first {0} alone. It left {1} of the demand \
-             unmet {part}, and {3} in the {2} that it had not seen. The limit is {4}.",
-            lasting(self.seconds(&earlier)),
-            percent(check.earlier.unmet_percent),
-            lasting(self.seconds(&later)),
-            percent(check.later.unmet_percent),
-            percent(self.request.limit_percent)
-        )
-    }
-
-    /// What the proposal's own figures are over.
-    pub(super) fn span(&self) -> &'static str {
-        if self.sizing.is_piloted { "in the later days, under the pilot" } else { "in the whole history" }
-    }
-
-    fn episode(&self) -> String {
-        let outcome = &self.proposal.outcome;
-        let span = self.span();
-        let Some(worst) = &outcome.worst else {
-            return format!("With the proposed placement, no host has more demand than cores {span}.");
-        };
-        // A stamp marks the end of its interval.
-        let start = self.case.grid.time(worst.indices.start)
-            - jiff::SignedDuration::from_secs(self.case.grid.step_seconds().into());
-        let vms: Vec<String> =
-            worst.vms.iter().map(|(name, cores)| format!("{name} ({} cores)", rough(*cores))).collect();
-        format!(
-            "The proposed placement leaves {} unmet {span}. Its worst episode began on {} and lasted {}: {} was up to \
-             {} cores short, and busiest with {}.",
-            percent(outcome.unmet_percent),
-            wording::moment(start, &self.case.cluster.zone()),
-            lasting(self.seconds(&worst.indices)),
-            worst.host,
-            rough(f64::from(worst.short).max(0.1)),
-            listed(&vms, 3)
-        )
-    }
-
-    fn failure(&self) -> Option<String> {
-        let failure = self.proposal.failure.as_ref()?;
-        let outcome = failure.unmet_percent.map_or_else(
-            || "a quick search finds no other host for some of its VMs".into(),
-            |unmet| format!("with its VMs restarted elsewhere and no other move, {} would be unmet", percent(unmet)),
-        );
-        let is_over = failure.unmet_percent.is_some_and(|unmet| unmet > self.request.limit_percent);
-        let advice = if is_over {
-            " The limit is not held during a failure; a higher `spare_hosts` leaves more room."
-        } else {
-            ""
-        };
-        Some(format!("Had the busiest host, {}, been down all that time, {outcome}.{advice}", failure.host))
     }
 }

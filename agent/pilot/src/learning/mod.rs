@@ -187,7 +187,7 @@ fn fit(store: &mut Store, refit: &Refit, guest: &Guest, now: Slot) -> Result<Slo
 fn copy(store: &mut Store, keys: &drivers::Agent, guest: &Guest, zone: &TimeZone, now: Slot) -> Result<()> {
     let id = &guest.load.id;
     let since = store.model(id)?.map(|_| Slot(now.0.saturating_sub(STEPS_A_DAY)));
-    let mut record = crate::agents::client(keys)?.vm(id, since)?.context("the agent does not know it")?;
+    let mut record = plimsoll_drivers::agents::client(keys)?.vm(id, since)?.context("the agent does not know it")?;
     ensure!(record.step_seconds == STEP, "the agent has another step");
     record.samples.retain(|sample| sample.slot <= now);
     let writer = store.write()?;
