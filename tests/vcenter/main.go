@@ -44,6 +44,8 @@ type Vm struct {
 	Agent  bool
 	Device bool
 	Cd     bool
+	// vCenter cannot reach its files.
+	Unreadable bool
 }
 
 var (
@@ -107,6 +109,9 @@ func arrange(prefix string, wanted Cluster, count int) {
 		present := int32(spec.Cores[len(spec.Cores)-1]*coreMhz) + 1
 		vm.Summary.QuickStats = types.VirtualMachineQuickStats{
 			OverallCpuUsage: present, OverallCpuReadiness: 1, HostMemoryUsage: spec.Mib / 2, UptimeSeconds: 9000000,
+		}
+		if spec.Unreadable {
+			vm.Summary.Config.InstanceUuid = ""
 		}
 		if spec.Agent {
 			vm.Summary.Config.ManagedBy = &types.ManagedByInfo{ExtensionKey: "com.vmware.vim.eam", Type: "cluster-agent"}

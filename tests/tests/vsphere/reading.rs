@@ -160,3 +160,15 @@ fn a_wrong_password_is_tried_once_and_a_disconnected_host_is_not_empty() {
     assert!(checked.contains("InvalidLogin") && !checked.contains("wrong-secret"), "{checked}");
     assert_eq!(vcenter.control(json!({}))["WrongLogins"], 1);
 }
+
+#[test]
+#[ignore = "needs the simulator of vCenter"]
+fn a_vm_that_cannot_be_read_keeps_its_room_and_its_host() {
+    let mut unreadable = vm("lost", 3, 1.0);
+    unreadable["Unreadable"] = true.into();
+    let vcenter = Vcenter::start(4, json!([{"Name": "east", "Vms": [vm("web", 0, 1.0), unreadable]}])).init("reader");
+    vcenter.sandbox.run("import cluster.toml -o trace.csv.gz").succeeds();
+    let sized = vcenter.sandbox.run("size trace.csv.gz --cluster cluster.toml --format json").succeeds();
+    let sized: serde_json::Value = serde_json::from_str(&sized).unwrap();
+    assert_eq!((&sized["vms"], &sized["must_stay"]), (&json!(2), &json!(["east-4"])), "{sized}");
+}
