@@ -292,3 +292,11 @@ fn a_node_in_ha_maintenance_is_no_spare() {
     site.configure("", |host| if host == "pve5" { "power.driver = 'proxmox'".into() } else { String::new() });
     says(&site.plan("").succeeds(), &["Nothing to do"]);
 }
+
+#[test]
+fn a_written_file_is_sized_with_the_vms_that_have_yet_to_leave_the_retired_hosts() {
+    let site = Site::new(quiet(5));
+    assert_eq!(size(&site, "").kept().len(), 3);
+    site.sandbox.write("cluster.toml", site.sandbox.read("new.toml"));
+    assert_eq!(size(&site, "").written.vms.len(), 5);
+}

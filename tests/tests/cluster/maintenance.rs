@@ -220,6 +220,7 @@ fn a_roll_does_not_begin_while_a_guest_that_was_not_named_would_stay() {
     run(&site, "roll --leave vm3 -- ./no-such-script").fails_with("cannot run ./no-such-script");
     assert_eq!(site.changes(), [""; 0]);
     says(&run(&site, "roll --leave vm3 -- true").succeeds(), &["The roll is over."]);
+    says(&site.sandbox.run("log --cluster cluster.toml").succeeds().to_lowercase(), &["the roll is over"]);
 }
 
 #[test]

@@ -126,7 +126,7 @@ fn a_host_that_a_roll_works_on_is_nobody_elses_to_reboot() {
     site.sandbox.write("work", "until [ -e over ] || [ ! -e work ]; do sleep 0.1; done");
     let roll = "maintenance roll pve2 --cluster cluster.toml -- sh work";
     let _roll = crate::server::Running::start(site.sandbox.command().args(roll.split(' ')));
-    let status = pilot.until("the turn", |status| status["hosts"][1]["why"] == "pve2 has had its command started.");
+    let status = pilot.until("the turn", |status| status["hosts"][1]["why"] == "It is in maintenance, for the roll.");
     assert_eq!(status["hosts"][1]["is_safe_to_reboot"], false);
     site.sandbox.write("over", "");
 }

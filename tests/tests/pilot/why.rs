@@ -3,11 +3,11 @@
 use std::fmt::Write;
 
 use jiff::{SignedDuration, Timestamp};
-use plimsoll_tests::Sandbox;
+use plimsoll_tests::{Sandbox, wait_for};
 use serde_json::json;
 
 use crate::mock::says;
-use crate::rig::{cluster, rrddata};
+use crate::rig::{Pilot, cluster, rrddata};
 
 /// From 09:00 `hog` fills its host for half an hour. At 11:00 `web` is flat out on an idle host. 12:00 is missing.
 fn day(with_ready: bool) -> Sandbox {
@@ -85,4 +85,16 @@ fn without_hosts_ready_still_tells_of_contention_and_nothing_else_rules_it_out()
         sandbox.write("trace.csv", sandbox.read("trace.csv").replace(",host,", ",").replace(",h1,", ","));
         says(&sandbox.run("why --trace trace.csv").succeeds(), &[said]);
     }
+}
+
+#[test]
+fn a_time_at_which_the_host_did_not_answer_was_not_measured() {
+    let site = cluster(3, &[("web", "pve2", 1.0)]);
+    let pilot = Pilot::start(&site.sandbox, "");
+    pilot.until("a reading", |status| status["hosts"][1]["demand_cores"].is_number());
+    site.pve().nodes.insert("pve2".into(), false);
+    wait_for("the answer", || {
+        let ask = format!("why web --cluster cluster.toml --at {}", Timestamp::now());
+        site.sandbox.run(&ask).stdout.contains("That was not measured: pve2 did not answer").then_some(())
+    });
 }

@@ -98,6 +98,7 @@ fn the_answer_begins_with_the_clusters_where_buying_does_not_pay() {
         size(&sandbox, &flags)["answer"][0].as_str().unwrap().to_owned()
     };
     assert!(first(20_000).starts_with("By these prices, buying does not pay for dmz and test: keeping 5 hosts"));
+    assert!(sandbox.read("page.html").contains("Buying only where it pays"));
     assert!(first(200_000).starts_with("By these prices, buying does not pay: "));
     assert!(sandbox.read("page.html").contains("Buying does not pay"));
 }

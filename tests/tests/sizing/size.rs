@@ -238,3 +238,12 @@ fn bursts_that_long_means_may_hide_are_no_reason_to_buy_but_memory_is() {
     let result = fixed(&Fleet { hosts: 3, vms: 16, vm_gib: 10.0, ..FLEET }.with(swinging), "");
     assert!(result["undecided"] == false && result["answer"][1].as_str().unwrap().contains("160 GiB are allocated"));
 }
+
+#[test]
+fn a_placement_that_has_no_failover_today_is_called_so() {
+    let sandbox = Fleet { hosts: 4, vms: 12, vm_gib: 10.0, ..FLEET }.with(|_, _| 0.1);
+    let warns = || fixed(&sandbox, "")["answer"].to_string().contains("N+1 does not hold as the VMs are placed today");
+    assert!(!warns());
+    edit(&sandbox, "memory_gib = 10", "memory_gib = 44");
+    assert!(warns());
+}

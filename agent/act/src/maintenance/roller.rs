@@ -246,7 +246,7 @@ impl<'a> Roller<'a> {
         if !go_on() {
             return Ok(());
         }
-        site.amend_roll(|roll| {
+        let is_over = site.amend_roll(|roll| {
             roll.turns.retain(|other| other.host != *host);
             roll.homes.retain(|id, _| away.iter().any(|guest| guest.id == *id));
             roll.away = away;
@@ -255,8 +255,12 @@ impl<'a> Roller<'a> {
                 (_, Course::CalledOff) => {}
                 _ => roll.waiting.insert(0, host.clone()),
             }
+            roll.is_over()
         })?;
         (self.report)(&format!("{host} is back in service"));
+        if is_over {
+            site.note(Event::Maintenance, self.by, "the roll is over");
+        }
         Ok(())
     }
 

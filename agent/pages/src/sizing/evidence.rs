@@ -68,6 +68,7 @@ impl SizeReport<'_> {
         } else {
             ""
         };
-        Some(format!("Had the busiest host, {}, been down all that time, {outcome}.{advice}", failure.host))
+        let bursts = if self.case.is_coarse() { ", and had all the bursts come that long means may hide" } else { "" };
+        Some(format!("Had the busiest host, {}, been down all that time{bursts}, {outcome}.{advice}", failure.host))
     }
 }

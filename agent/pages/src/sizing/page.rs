@@ -17,8 +17,8 @@ const POINTS: usize = 1000;
 #[must_use]
 pub fn page(reports: &[SizeReport]) -> String {
     let sum = |of: fn(&SizeReport) -> usize| reports.iter().map(of).sum::<usize>();
-    let needed = sum(|it| it.sizing.answer().hosts);
-    let title = match (sum(|it| it.bought()), sum(|it| it.proposal.retire.len())) {
+    let needed = sum(|it| if it.is_undecided() { it.case.cluster.hosts.len() } else { it.sizing.answer().hosts });
+    let title = match (sum(|it| if it.is_undecided() { 0 } else { it.bought() }), sum(|it| it.proposal.retire.len())) {
         _ if reports.iter().all(SizeReport::is_undecided) => "This history is too coarse to tell".into(),
         (0, 0) => format!("All {} are needed", counted(needed, "host")),
         (0, retired) => format!("{needed} of {} hosts are enough", needed + retired),
@@ -74,8 +74,14 @@ fn opening(mut sentences: Vec<String>, report: &SizeReport) -> Markup {
 
 fn clusters(reports: &[SizeReport]) -> Markup {
     let row = |it: &SizeReport| {
-        let counts = [it.case.cluster.vms.len(), it.case.cluster.hosts.len(), it.sizing.answer().hosts];
-        Vec::from_iter(it.case.name().map(str::to_owned).into_iter().chain(counts.map(|count| whole(count as f64))))
+        let (today, most) = (it.case.cluster.hosts.len(), it.sizing.answer().hosts);
+        let needed = if it.is_undecided() { format!("{today} to {most}") } else { most.to_string() };
+        vec![
+            it.case.name().unwrap_or_default().into(),
+            whole(it.case.cluster.vms.len() as f64),
+            today.to_string(),
+            needed,
+        ]
     };
     table(&["Cluster", "VMs", "Hosts today", "Hosts needed"], reports.iter().map(row))
 }
@@ -87,6 +93,9 @@ fn choices(reports: &[SizeReport]) -> Markup {
 
 impl SizeReport<'_> {
     fn body(&self) -> Markup {
+        if self.is_undecided() {
+            return section("The history", "", &self.charts());
+        }
         let span = format!("With the proposed placement, {}.", self.span());
         html! {
             (self.headline())
@@ -111,11 +120,7 @@ impl SizeReport<'_> {
         let limit = format!("the limit is {}", percent(self.request.limit_percent).replace(' ', "\u{a0}"));
         let vms = format!("of {}", counted(self.case.real_vms(), "VM"));
         tiles(&[
-            tile(
-                if self.is_undecided() { "Hosts needed, at most" } else { "Hosts needed" },
-                self.sizing.answer().hosts.to_string(),
-                format!("{} today", cluster.hosts.len()),
-            ),
+            tile("Hosts needed", self.sizing.answer().hosts.to_string(), format!("{} today", cluster.hosts.len())),
             self.money_tile(),
             tile("Unmet demand", percent(self.proposal.outcome.unmet_percent), limit),
             tile("Moves to get there", whole(self.proposal.moves.len() as f64), vms),
@@ -180,8 +185,12 @@ impl SizeReport<'_> {
         let name = if self.case.is_coarse() { "peak demand, with room for hidden bursts" } else { "peak demand" };
         let mut demand = chart("Demand against capacity, in cores")
             .area(name, "load", &peaks(0, &proposal.demand))
-            .line(&format!("today's {}", counted(cluster.hosts.len(), "host")), "limit", &cores(&cluster.hosts))
-            .line(&format!("the {} proposed", proposal.hosts.len()), "room", &cores(&proposal.cluster.hosts));
+            .line(&format!("today's {}", counted(cluster.hosts.len(), "host")), "limit", &cores(&cluster.hosts));
+        if self.is_undecided() {
+            return html! { div.tall { (demand) } };
+        }
+        demand =
+            demand.line(&format!("the {} proposed", proposal.hosts.len()), "room", &cores(&proposal.cluster.hosts));
         if cluster.spare_hosts > 0 {
             demand =
                 demand.line(&format!("with {} down", cluster.spare_hosts), "wait", &level(proposal.cores_less_spares));

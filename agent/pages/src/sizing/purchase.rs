@@ -38,10 +38,17 @@ pub fn choices(reports: &[SizeReport]) -> Vec<Choice> {
         let bill = |purchase: &Purchase| purchase.offers[at].1.clone().map_err(|why| why.to_string());
         choices.push(choice(&model.name, is_one_model && at == first.chosen, &bill));
     }
+    let keeps = purchases.iter().filter(|purchase| purchase.cheaper_to_keep().is_some()).count();
+    if 0 < keeps && keeps < purchases.len() {
+        choices
+            .push(choice("Buying only where it pays", false, &|it| Ok(it.cheaper_to_keep().unwrap_or(it.choice().1))));
+    }
     choices.push(choice("Today's kind, as many as are needed", false, &|it| {
         it.keep.clone().map_err(|why| why.to_string())
     }));
-    choices.push(choice("Today's hosts, unchanged", false, &|purchase| Ok(purchase.today)));
+    let are_too_few = purchases.iter().any(|it| it.keep.as_ref().is_ok_and(|kept| kept.hosts > it.today.hosts));
+    let today = if are_too_few { "Today's hosts, which are too few" } else { "Today's hosts, unchanged" };
+    choices.push(choice(today, false, &|purchase| Ok(purchase.today)));
     choices
 }
 

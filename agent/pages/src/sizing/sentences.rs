@@ -23,7 +23,9 @@ impl SizeReport<'_> {
         let alone = std::slice::from_ref(self);
         let money = purchase::cost(alone).or_else(|| saving(&[self]));
         let storage = self.purchase.and_then(|_| disks(self.proposal.storage.as_slice()));
-        let rest = [self.pilot(), money, self.sleeping(), storage, self.moves(), self.quorum()].into_iter().flatten();
+        let rest = [self.pilot(), money, self.sleeping(), storage, self.moves(), self.rescue(), self.quorum()]
+            .into_iter()
+            .flatten();
         purchase::objection(alone)
             .into_iter()
             .chain([verdict, self.cause()])
@@ -113,6 +115,9 @@ impl SizeReport<'_> {
                 let demand = format!("CPU sets that number: demand averages {mean} cores");
                 match self.case.is_coarse() {
                     false => format!("{demand}, peaked at {peak} on {when}{after_failure}."),
+                    true if self.case.real_vms() < self.case.cluster.vms.len() => {
+                        format!("{demand}, and with room for hidden bursts may peak at {peak}{after_failure}.")
+                    }
                     true => format!(
                         "{demand}, may have peaked at {peak}{after_failure}. The highest on record is {}; the rest is \
                          room for bursts that long means may hide.",
@@ -227,6 +232,18 @@ impl SizeReport<'_> {
             (_, 0) => Some(getting_there),
             _ => Some(format!("{getting_there} Meanwhile {} must be stopped, {why}.", listed(&stopped, 5))),
         }
+    }
+
+    fn rescue(&self) -> Option<String> {
+        let rescued = &self.proposal.rescued;
+        (!rescued.is_empty() && self.purchase.is_none()).then(|| {
+            format!(
+                "N+{} does not hold as the VMs are placed today: after a failure {} may find no host with room. The \
+                 proposal mends that.",
+                self.case.cluster.spare_hosts,
+                listed(rescued, 5)
+            )
+        })
     }
 
     fn quorum(&self) -> Option<String> {

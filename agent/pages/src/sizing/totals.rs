@@ -21,7 +21,13 @@ pub fn total(reports: &[SizeReport]) -> Vec<String> {
         }
         (0, new) => format!("add {new}"),
         (go, new) if go == now => format!("{new} new ones replace them"),
-        (go, new) => format!("{go} can go, and {new} must be added"),
+        (go, new) => {
+            let places = |of: fn(&SizeReport) -> bool| {
+                listed(&Vec::from_iter(decided.iter().filter(|it| of(it)).filter_map(|it| it.case.name())), NAMED)
+            };
+            let (larger, smaller) = (places(|it| it.bought() > 0), places(|it| !it.proposal.retire.is_empty()));
+            format!("{go} can go from {smaller}, and {new} must be added to {larger}")
+        }
     };
     let clusters = reports.len();
     let needed = counted(needed, "host");
@@ -64,6 +70,9 @@ pub(super) fn saving(reports: &[&SizeReport]) -> Option<String> {
             let Some(total) = saving.money else {
                 return format!("{subject} means {energy} a year. For money, give your prices in [costs] of the cluster file, such as `price_per_kwh` and `host_per_year`.");
             };
+            if total.abs() < 0.5 {
+                return format!("{subject} leaves the yearly cost as it is.");
+            }
             let parts = match (saving.ownership, saving.energy.money) {
                 (Some(hosts), Some(energy)) if hosts * energy >= 0.0 => {
                     format!(": {} in hardware and licences and {} in energy", whole(hosts.abs()), whole(energy.abs()))

@@ -37,6 +37,8 @@ const GLANCE: Duration = Duration::from_millis(500);
 const RELOAD: SignedDuration = SignedDuration::from_secs(30);
 /// A host that has given no figures for this long is reported.
 const SILENCE: SignedDuration = SignedDuration::from_secs(60);
+/// A host that answers again may take this long to get back its storage and its vote.
+const RECOVERY: SignedDuration = SignedDuration::from_mins(5);
 
 pub(crate) struct Sampler {
     shared: Arc<Shared>,
@@ -55,6 +57,8 @@ pub(crate) struct Sampler {
     orders: Option<(bool, Vec<String>)>,
     /// Since when each host that should answer has not, and whether that has been logged.
     silent: BTreeMap<String, (Timestamp, bool)>,
+    /// When the last of those answered again.
+    found: Option<Timestamp>,
 }
 
 impl Sampler {
@@ -71,6 +75,7 @@ impl Sampler {
             reloaded: shared.world.now(),
             orders: None,
             silent: BTreeMap::new(),
+            found: None,
             shared,
         };
         Ok(sampler)
@@ -136,7 +141,8 @@ impl Sampler {
                 usual: None,
             };
             board.absent.extend(gone.map(|guest| (guest.load.id.clone(), (figureless(guest), before.unwrap_or(now)))));
-            let situation = situation(&seen, standing.as_ref(), now);
+            let is_recovering = self.found.is_some_and(|found| now < found + RECOVERY);
+            let situation = situation(&seen, standing.as_ref(), is_recovering, now);
             board.wants_look |= std::mem::replace(&mut self.situation, situation) != situation && before.is_some();
             let is_held =
                 |guest: &&Guest| standing.as_ref().is_some_and(|it| it.quarantine.contains_key(&guest.load.id));
@@ -244,7 +250,8 @@ impl Sampler {
                     }
                 }
                 Some(answer) => {
-                    let was_logged = self.silent.remove(name).is_some_and(|(_, is_logged)| is_logged);
+                    let Some((_, was_logged)) = self.silent.remove(name) else { continue };
+                    self.found = Some(now);
                     if was_logged && answer.is_ok() {
                         self.shared.desk().note_of(&[name], Event::Found, PILOT, &format!("{name} answers again"));
                     }
@@ -252,12 +259,16 @@ impl Sampler {
                 None => {}
             }
         }
+        // Until a whole step has gone without samples, only the tally tells `why` of a silence.
+        if self.silent.values().any(|(since, _)| now.duration_since(*since).as_secs() <= 2 * i64::from(STEP)) {
+            self.keeper.save();
+        }
     }
 }
 
-/// A digest of where the guests are, which hosts answer or are full, and what holds. While a host is in maintenance it
-/// also changes each minute, since the cluster may become unable to do without it.
-fn situation(seen: &Present, standing: Option<&Standing>, now: Timestamp) -> u64 {
+/// A digest of where the guests are, which hosts answer or are full, and what holds. While a host is in maintenance or
+/// has just come back it also changes each minute, since storage and votes come and go unseen by a reading.
+fn situation(seen: &Present, standing: Option<&Standing>, is_recovering: bool, now: Timestamp) -> u64 {
     let digest = &mut DefaultHasher::new();
     seen.guests.iter().for_each(|Guest { load, .. }| (&load.id, &load.host, load.memory_gib.to_bits()).hash(digest));
     for (name, host) in &seen.hosts {
@@ -268,7 +279,7 @@ fn situation(seen: &Present, standing: Option<&Standing>, now: Timestamp) -> u64
     }
     if let Some(Standing { all_on_until, kept_on, quarantine, barred_targets, orders, .. }) = standing {
         (all_on_until, [kept_on.len(), quarantine.len(), barred_targets.len(), orders.rejected.len()]).hash(digest);
-        (!orders.maintenance.is_empty()).then(|| now.as_second() / 60).hash(digest);
+        (is_recovering || !orders.maintenance.is_empty()).then(|| now.as_second() / 60).hash(digest);
     }
     digest.finish()
 }

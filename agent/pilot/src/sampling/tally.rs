@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::board::{Guest, STEP, slot_at};
 
 const VERSION: u32 = 1;
+/// No driver's readings are further apart.
+const UNTIL_READ: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tally {
@@ -127,6 +129,12 @@ impl Tally {
         let middle = i64::from(slot.0) * i64::from(STEP) - i64::from(STEP / 2);
         let mut sleeps = [&self.sleeps, &self.outages].into_iter().filter_map(|spans| spans.get(host)).flatten();
         sleeps.any(|(from, until)| (from.as_second()..=until.as_second()).contains(&middle))
+    }
+
+    /// Since when a host had not answered at a time, if it had not. It is taken to stay silent until the next reading.
+    pub(crate) fn silence(&self, host: &str, time: Timestamp) -> Option<Timestamp> {
+        let covers = |(from, until): &&(Timestamp, Timestamp)| (*from..=*until + UNTIL_READ).contains(&time);
+        self.outages.get(host)?.iter().find(covers).map(|(from, _)| *from)
     }
 
     /// A guest's hosts, each with the first step there.

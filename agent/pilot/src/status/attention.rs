@@ -276,7 +276,10 @@ fn add(notices: &mut Vec<Notice>, Unsolved { cause, title, host, text }: &Unsolv
 }
 
 pub(super) fn headline(status: &Status) -> (Tone, String) {
-    if let Some(first) = status.attention.first().filter(|first| first.tone <= Tone::Warn) {
+    let turn = status.roll.iter().filter(|roll| roll.is_going).flat_map(|roll| &roll.turns).next();
+    // A roll is what the spare is for.
+    let is_news = |notice: &&Notice| notice.tone <= Tone::Warn && (turn.is_none() || notice.cause != Cause::Spare);
+    if let Some(first) = status.attention.iter().find(is_news) {
         return (first.tone, first.title.clone());
     }
     if status.measured.is_none() {
@@ -286,7 +289,7 @@ pub(super) fn headline(status: &Status) -> (Tone, String) {
     let on = || status.hosts.iter().filter(|host| host.state == PowerState::On);
     let of = Some(on().count()).filter(|on| *on < status.hosts.len()).map(|on| format!("{on} of ")).unwrap_or_default();
     let spread = format!("{vms} on {of}{}", count(status.hosts.len(), "host"));
-    if let Some(turn) = status.roll.iter().filter(|roll| roll.is_going).flat_map(|roll| &roll.turns).next() {
+    if let Some(turn) = turn {
         return (Tone::Info, format!("Rolling maintenance: {}", turn.summary.trim_end_matches('.')));
     }
     let running = status.plan.iter().filter(|plan| plan.stage == Stage::Running);

@@ -25,7 +25,9 @@ pub(crate) fn announce(folder: &Path) -> io::Result<File> {
 
 /// Of two pilots on one cluster, the one that keeps the history is shown.
 pub(crate) fn leave(shared: &Shared) {
-    if let Some(running) = lock(&shared.running).as_mut().filter(|_| !shared.state_folder.join(RUNNING).exists()) {
+    // The lock also keeps two threads from writing the draft at once.
+    let mut running = lock(&shared.running);
+    if let Some(running) = running.as_mut().filter(|_| !shared.state_folder.join(RUNNING).exists()) {
         announce(&shared.state_folder).map(|anew| *running = anew).ok();
     }
     let board = shared.board();

@@ -280,7 +280,7 @@ impl Status {
         for turn in status.roll.iter().flat_map(|roll| &roll.turns).filter(|turn| !turn.awaits_word) {
             for host in status.hosts.iter_mut().filter(|host| host.name == turn.host && host.is_safe_to_reboot) {
                 host.is_safe_to_reboot = false;
-                host.why.clone_from(&turn.summary);
+                host.why = "It is in maintenance, for the roll.".into();
             }
         }
         status.attention = facts.attention(&status, unreadable);

@@ -14,7 +14,7 @@ use plimsoll_site::{Aim, Event, PowerState};
 
 use crate::board::{Course, Outlook, Part, Shared, lock};
 use crate::proposal::{Proposal, drains_in_vain};
-use crate::status::Stage;
+use crate::status::{Stage, leave};
 use crate::words::list;
 use crate::{Forecasts, Mode, Options};
 
@@ -101,8 +101,9 @@ impl Steering {
             Some((plan, by)) => self.run_approved(&plan, &by),
             None if self.is_due() => self.cycle(),
             None if self.wants_a_look() => self.look(),
-            None => Ok(()),
+            None => return INTERVAL,
         };
+        leave(&self.shared);
         if let Err(error) = &outcome {
             tracing::error!("{error}");
         }

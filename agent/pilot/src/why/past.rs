@@ -14,6 +14,7 @@ use serde::Serialize;
 
 use super::{Party, Scene};
 use crate::board::{STEP, slot_at, step_of};
+use crate::sampling::Tally;
 use crate::stored_trace;
 
 /// A rise is measured against the mean of the hour before, without its last ten minutes.
@@ -52,6 +53,7 @@ pub struct Past {
     trace: Option<Trace>,
     scenes: Vec<Scene>,
     store: Option<Store>,
+    tally: Tally,
     /// None if there is no pilot's log to ask.
     pub(super) decisions: Option<Vec<Decision>>,
 }
@@ -83,7 +85,8 @@ impl Past {
         let has_samples =
             kept.is_some_and(|kept| *kept.start() <= slot_at(until - hour / 3600) && *kept.end() > slot_at(from));
         let trace = if has_samples { stored_trace(site, Some(from), Some(until))? } else { None };
-        Ok(Self { trace: trace.map(|trace| trace.into_demand(&past.cluster)), ..past })
+        let tally = past.store.as_ref().map(Tally::load).transpose()?.unwrap_or_default();
+        Ok(Self { trace: trace.map(|trace| trace.into_demand(&past.cluster)), tally, ..past })
     }
 
     /// Adds what the pilot did around a time.
@@ -152,6 +155,15 @@ impl Past {
             ),
             several => bail!("several VMs are called {word:?}; give the id: {}", several.join(", ")),
         }
+    }
+
+    /// The host of a subject, and since when it had not answered, if it was silent at a time.
+    pub(super) fn silence<'a>(&'a self, subject: &'a Subject, time: Timestamp) -> Option<(&'a str, Timestamp)> {
+        let host = match subject {
+            Subject::Host(host) => host,
+            Subject::Vm { id, .. } => self.tally.hosts(id)(step_of(time))?,
+        };
+        Some((host, self.tally.silence(host, time)?))
     }
 
     /// The scene in which a subject was at a time. The step that is under way is not stored yet, so the one before

@@ -59,6 +59,19 @@ impl Past {
         let is_measured = |scene: &Scene| {
             matches!(subject, Subject::Host(_)) || own(scene).is_some_and(|it| it.demand_cores.is_some())
         };
+        // The step's samples are then from before or after the time that is asked about.
+        if let Some((host, since)) = self.silence(subject, time) {
+            let before = scene.filter(is_measured).map(|scene| judge(&scene, own(&scene).as_ref()));
+            let before = before.filter(|(verdict, _)| *verdict == Verdict::Contention);
+            let since = format!("{host} had not answered since {}.", moment(since, &self.zone()));
+            return Answer {
+                verdict: Verdict::NotMeasured,
+                headline: format!("That was not measured: {host} did not answer ({name}, {when})."),
+                findings: [since].into_iter().chain(before.map(|(_, said)| format!("Around then: {said}."))).collect(),
+                pilot: self.deeds(host, None, Verdict::NotMeasured),
+                scene: None,
+            };
+        }
         let Some(scene) = scene.filter(is_measured) else {
             let headline = format!("That was not measured: there is no sample of {name} on {when}.");
             let hint =

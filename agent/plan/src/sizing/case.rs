@@ -11,7 +11,7 @@ use plimsoll_data::{Cluster, DEFAULT_STEP_SECONDS, Grid, MEMORY_USED, Timeline, 
 use plimsoll_site::{Omission, Survey};
 
 use super::growth::Rates;
-use super::today::{Note, Shelved, settle, shelved};
+use super::today::{Note, Shelved, await_listed, settle, shelved};
 use super::{Model, SizingError};
 use crate::constraint::fewest_voting_hosts;
 use crate::picture::require_clusters;
@@ -127,6 +127,8 @@ impl Case {
         picture.expect_stopped(has_run_lately);
         if sources.survey().is_none() {
             revive(&mut picture, file, history, has_run_lately);
+        } else {
+            await_listed(&mut picture, file);
         }
         let hosts = |which: &dyn Fn(&HostStatus) -> bool| {
             let found = file.hosts.iter().zip(picture.status.hosts.iter()).filter(|(_, status)| which(status));

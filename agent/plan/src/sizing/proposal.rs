@@ -42,6 +42,8 @@ pub struct Proposal {
     pub unprotected: Vec<String>,
     /// Those of them that some host could restart, if it had the room.
     pub stranded: Vec<String>,
+    /// The VMs that no host has the room to restart today, and that one then has.
+    pub rescued: Vec<String>,
     /// The rules that stay broken, since the VMs that break them cannot move.
     pub unmended: Vec<String>,
     /// What retiring saves.
@@ -193,6 +195,8 @@ impl Proposal {
         let names = case.cluster.hosts.iter().map(|host| host.name.clone());
         let unprotected = placed.unprotected();
         let name = |&vm: &GuestId| snapshot.fleet.guests[vm].name.clone();
+        let exposed = unprotected.all();
+        let is_rescued = |vm: &GuestId| case.notes[vm.0].lacks_room && !exposed.contains(vm);
         // Sums see room where the hosts that matter have none.
         let room = |hosts| {
             let room = Room::new(case, sizing, &shelf, hosts);
@@ -208,8 +212,9 @@ impl Proposal {
             retire: names.filter(|name| cluster.host(name).is_none()).collect(),
             moves,
             rehoused: rehoused(case, &Vec::from_iter(cluster.hosts.iter().map(|host| &*host.name))),
-            unprotected: unprotected.all().iter().map(name).collect(),
+            unprotected: exposed.iter().map(name).collect(),
             stranded: unprotected.stranded.iter().map(name).collect(),
+            rescued: (0..case.real_vms()).map(GuestId).filter(is_rescued).map(|vm| name(&vm)).collect(),
             unmended: puzzle.judge.unmendable.iter().map(|violation| violation.words(&snapshot)).collect(),
             saving: sizing.saving(case),
             sleeping: sleeping(case, sizing, &loads, request)?,

@@ -27,6 +27,8 @@ pub(super) struct Note {
     pub(super) is_exempt: bool,
     /// The few hosts that could restart it lack the room, and a new one would not be among them.
     pub(super) is_stranded: bool,
+    /// As the VMs are placed today, no host has the room to restart it.
+    pub(super) lacks_room: bool,
 }
 
 /// A guest that is stopped and has no recent history, or a template. No room is kept for it.
@@ -35,6 +37,18 @@ pub(super) struct Shelved {
     pub(super) spec: VmSpec,
     /// The other hosts that could start it.
     pub(super) elsewhere: Vec<String>,
+}
+
+/// A VM that the file puts on one of its hosts wants room there, also while it still runs on one that is to go.
+pub(super) fn await_listed(picture: &mut Picture, file: &Cluster) {
+    let listed = Directory::new(file.vms.iter().map(VmSpec::key));
+    for (guest, spec) in picture.status.guests.iter_mut().zip(&mut picture.cluster.vms) {
+        let home = listed.governed(spec.id(), &spec.name).iter().find_map(|&at| file.host(file.vms[at].host.as_ref()?));
+        if let Some(home) = home.filter(|_| guest.location == Location::Absent && guest.stopped.is_none()) {
+            (guest.location, spec.cluster) = (Location::Unplaced, home.cluster.clone());
+        }
+    }
+    picture.fleet = Fleet::new(&picture.cluster);
 }
 
 /// Leaves only what lasts. Every host is on, and one in maintenance will be back but takes no VM until then.
@@ -89,8 +103,10 @@ impl Case {
                 let today = with_everyone_placed(snapshot);
                 let unprotected = today.unprotected();
                 unprotected.exempt.iter().for_each(|guest| self.notes[guest.0].is_exempt = true);
-                for guest in unprotected.stranded.into_iter().filter(|&guest| shuns_new_hosts(snapshot, guest)) {
-                    self.notes[guest.0].is_stranded = true;
+                let is_known = snapshot.status.guests.iter().all(|guest| guest.location != Location::Unplaced);
+                for guest in unprotected.stranded {
+                    self.notes[guest.0].is_stranded |= shuns_new_hosts(snapshot, guest);
+                    self.notes[guest.0].lacks_room = is_known;
                 }
                 immovable(snapshot).into_iter().for_each(|guest| self.notes[guest.0].stays = true);
             });

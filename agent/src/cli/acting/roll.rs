@@ -130,10 +130,16 @@ fn foretell(rehearsal: &Rehearsal, voice: Voice) -> Result<()> {
         voice.say(&format!("{number}. {}, about {} minutes", wave.hosts.join(", "), wave.minutes));
         wave.moves.iter().for_each(|route| voice.say(&format!("   {} to {}, and back", route.name, route.to)));
         wave.restarts.iter().for_each(|name| voice.say(&format!("   {name} restarts both ways")));
-        wave.staying.iter().for_each(|guest| voice.say(&format!("   {} stays", guest.name)));
+        wave.staying
+            .iter()
+            .for_each(|guest| voice.say(&format!("   {} cannot leave, and would go down with its host", guest.name)));
     }
     voice.say("");
     voice.list("What blocks it", blockers.iter().cloned());
+    let staying = Vec::from_iter(waves.iter().flat_map(|wave| &wave.staying).map(|guest| guest.id.as_str()));
+    if staying.len() > 1 && !blockers.is_empty() {
+        voice.say(&format!("To let all {} go down with their hosts: --leave {}", staying.len(), staying.join(",")));
+    }
     ensure!(blockers.is_empty(), "the roll would not begin");
     voice.say("Nothing has changed. To go ahead, leave out --dry-run.");
     Ok(())

@@ -34,6 +34,9 @@ fn describe(out: &mut impl Write, status: &Status) -> io::Result<()> {
     if let Some(console) = &status.console {
         writeln!(out, "{} Its console is at {}/", status.conduct(), printable(console))?;
     }
+    if let Some(roll) = &status.roll {
+        writeln!(out, "{}", printable(&roll.summary))?;
+    }
     if let Some(reserve) = status.reserve.as_ref().filter(|it| it.spare_hosts > 0 && it.lack.is_none()) {
         let memory = reserve.memory_gib.map(|gib| format!("{} GiB and ", gib.floor())).unwrap_or_default();
         writeln!(

@@ -37,6 +37,9 @@ fn describe(out: &mut impl Write, report: &SizeReport) -> io::Result<()> {
         writeln!(out)?;
         scenarios(std::slice::from_ref(report), Format::Table)?;
     }
+    if report.is_undecided() {
+        return Ok(());
+    }
     writeln!(out)?;
     report.evidence().iter().try_for_each(|sentence| writeln!(out, "{}", printable(sentence)))?;
     writeln!(out, "{}", report.room().join(" "))?;

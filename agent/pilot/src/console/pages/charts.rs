@@ -63,7 +63,11 @@ pub(super) fn charts(
                 @if has(&curves.ready_percent) {
                     (chart(ready).reaching(5.0).area(peaks, "wait", &points(&curves.ready_percent)))
                 } @else {
-                    h2 { "CPU Ready" } p.soft { "Not measured. The hypervisor does not report it; an agent on the host would." }
+                    h2 { "CPU Ready" }
+                    p.soft {
+                        "Not measured. The hypervisor does not report it; an agent on the host would. "
+                        "Where it reports CPU pressure, “Why was it slow?” uses that."
+                    }
                 }
             }
             section.card {
