@@ -67,6 +67,8 @@ pub(crate) enum Part {
     Store,
     Learning,
     Seed,
+    /// The question whether the cluster's storage would outlast a failure.
+    Storage,
     /// One of its threads.
     Worker,
 }
@@ -213,6 +215,8 @@ pub(crate) struct Seen {
     pub(crate) lost: BTreeMap<String, Vec<String>>,
     /// What the board of each silent host says, as a sentence.
     pub(crate) vitals: BTreeMap<String, String>,
+    /// What the cluster's own storage would lose if some host failed.
+    pub(crate) storage_weakness: Option<String>,
     /// The last plan's view of the cluster. A cycle that made none leaves it unknown.
     pub(crate) outlook: Option<Outlook>,
     pub(crate) course: Option<Course>,

@@ -10,7 +10,8 @@
 //!
 //! Each of these has a thread, so a migration, a fit or a dead receiver holds up none of the others. They meet only on
 //! the board, and in the state folder. Beside them `risk` follows each host's risk, `vitals` asks the boards of silent
-//! hosts, and `capacity` sizes the cluster. [`why`] explains the past. A [`Crew`] is one such service for each cluster.
+//! hosts, `storage` asks whether Ceph could lose a host, and `capacity` sizes the cluster. [`why`] explains the past.
+//! A [`Crew`] is one such service for each cluster.
 
 mod actions;
 mod agents;
@@ -32,6 +33,7 @@ mod sampling;
 mod service;
 pub mod status;
 mod steering;
+mod storage;
 mod stored;
 mod vitals;
 mod webhook;

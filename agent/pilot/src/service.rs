@@ -26,6 +26,7 @@ use crate::risk::Forecaster;
 use crate::rolling::Rolling;
 use crate::sampling::Sampler;
 use crate::steering::Steering;
+use crate::storage::StorageWatch;
 use crate::vitals::Medic;
 use crate::{Webhook, World, status};
 
@@ -176,6 +177,7 @@ impl Service {
         let mut agents = Agents::default();
         let mut forecaster = Forecaster::new(share());
         let mut medic = Medic::new(share());
+        let mut storage = StorageWatch::new(share());
         let rolling = Rolling(share());
         let mut sizer = Sizer::new(share());
         let [asked, told] = [share(), share()];
@@ -185,6 +187,7 @@ impl Service {
             ("forecasting", Box::new(move || forecaster.tick())),
             ("agents", Box::new(move || agents.tick(&asked))),
             ("vitals", Box::new(move || medic.tick())),
+            ("storage", Box::new(move || storage.tick())),
             ("rolling", Box::new(move || rolling.tick())),
             ("steering", Box::new(move || steering.tick())),
             ("sizing", Box::new(move || sizer.tick())),

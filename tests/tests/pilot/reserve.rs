@@ -130,3 +130,19 @@ fn a_host_that_a_roll_works_on_is_nobody_elses_to_reboot() {
     assert_eq!(status["hosts"][1]["is_safe_to_reboot"], false);
     site.sandbox.write("over", "");
 }
+
+#[test]
+fn no_host_can_fail_that_a_ceph_pool_needs_and_a_failed_question_is_told() {
+    let site = cluster(5, &[("web", "pve1", 1.0)]);
+    site.pve().ceph = vec!["pve2", "pve3", "pve4"];
+    for node in ["pve2", "pve3", "pve4"] {
+        let pools = json!([{"pool_name": "vms", "size": 2, "min_size": 2}]);
+        site.pve().canned.insert(format!("nodes/{node}/ceph/pool"), pools);
+    }
+    let pilot = Pilot::start(&site.sandbox, "");
+    says(&pilot.notice("spare").to_string(), &["pve2 failed, Ceph's pool vms would stop"]);
+    says(&pilot.metrics(), &["plimsoll_pilot_spare_ok 0"]);
+    site.pve().refused.insert("nodes/pve1/ceph/osd".into(), (500, "got timeout"));
+    site.pve().nodes.insert("pve5".into(), false);
+    pilot.until("the doubt", |status| status["attention"].to_string().contains("whether the storage would outlast"));
+}

@@ -3,7 +3,7 @@
 use std::slice;
 
 use plimsoll_plan::Goal;
-use plimsoll_site::{Ailment, Examine, Hazard, Host, Intent, Order, Standing, Standstill, Survey};
+use plimsoll_site::{Ailment, DriverError, Examine, Hazard, Host, Intent, Order, Standing, Standstill, Survey};
 
 use super::MaintenanceError;
 use crate::advice::View;
@@ -72,6 +72,17 @@ impl Site {
             hazards.extend(duty.map(|duty| Hazard::Duty { host: host.clone(), duty: duty.clone() }));
         }
         Ok(hazards)
+    }
+
+    /// What the cluster's own storage would lose with the first of `serving` that it cannot do without. Those that are
+    /// `resting` may be down too.
+    pub fn storage_weakness(&self, serving: &[String], resting: &[String]) -> Result<Option<String>, DriverError> {
+        for host in serving {
+            if let [hazard, ..] = &self.hypervisor.hazards(slice::from_ref(host), resting)?[..] {
+                return Ok(Some(format!("if {host} failed, {hazard}")));
+            }
+        }
+        Ok(None)
     }
 
     /// What is amiss with these hosts right now.

@@ -96,7 +96,8 @@ impl Facts<'_> {
         for (part, text) in &self.seen.troubles {
             let (tone, cause, title) = match part {
                 Part::Reading => (Tone::Bad, Cause::Reading, "The hypervisor does not answer"),
-                Part::Plan if is_blind => continue,
+                Part::Plan | Part::Storage if is_blind => continue,
+                Part::Storage => (Tone::Warn, Cause::Upkeep, "The storage does not answer"),
                 Part::Plan | Part::Proposal => (Tone::Bad, Cause::Plan, "The pilot cannot plan"),
                 Part::Webhook => (Tone::Warn, Cause::Upkeep, "The webhook is down"),
                 Part::Worker => (Tone::Bad, Cause::Pilot, "A part of the pilot has failed"),

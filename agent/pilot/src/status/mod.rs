@@ -219,6 +219,11 @@ impl Facts<'_> {
         clock(time, self.now, &self.zone)
     }
 
+    fn with_storage(&self, reserve: Reserve) -> Reserve {
+        let weakness = self.seen.storage_weakness.clone().filter(|_| reserve.spare_hosts > 0);
+        Reserve { lack: reserve.lack.or(weakness), ..reserve }
+    }
+
     /// A simulation's fast clock does not make its threads any faster.
     fn is_old(&self) -> bool {
         let patience = (3 * self.seen.interval.as_secs()).max(60) as f64
@@ -266,6 +271,7 @@ impl Status {
             attention: Vec::new(),
             reserve: outlook
                 .and_then(|it| it.reserve.clone())
+                .map(|reserve| facts.with_storage(reserve))
                 .filter(|_| !facts.seen.troubles.contains_key(&Part::Reading)),
             hosts: facts.hosts(cluster),
             last_plan: last.map(|(course, _)| plan(course, &remembered)),
