@@ -68,7 +68,11 @@ impl SizeReport<'_> {
         } else {
             ""
         };
-        let bursts = if self.case.is_coarse() { ", and had all the bursts come that long means may hide" } else { "" };
-        Some(format!("Had the busiest host, {}, been down all that time{bursts}, {outcome}.{advice}", failure.host))
+        let bursts = if self.case.is_coarse() && failure.unmet_percent > Some(0.0) {
+            ", counting the bursts that long means may hide"
+        } else {
+            ""
+        };
+        Some(format!("Had the busiest host, {}, been down all that time, {outcome}{bursts}.{advice}", failure.host))
     }
 }
