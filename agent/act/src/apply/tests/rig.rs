@@ -60,8 +60,7 @@ impl Shared {
 }
 
 pub(super) fn start_guest(world: &mut World, name: &str, host: &str) {
-    let guest =
-        Guest { id: name.into(), name: name.into(), host: host.into(), vcpus: 1, memory_gib: 8.0, ..Guest::default() };
+    let guest = Guest { id: name.into(), name: name.into(), host: host.into(), vcpus: 1, memory_gib: 8.0 };
     world.guests.insert(name.into(), guest);
 }
 
