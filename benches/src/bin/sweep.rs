@@ -58,7 +58,7 @@ fn combinations(text: &str) -> anyhow::Result<Vec<(String, Settings)>> {
     let name = parts.next().unwrap_or_default();
     let Entry(.., make) =
         CATALOG.iter().find(|entry| entry.0 == name).with_context(|| format!("{text:?} starts with no policy"))?;
-    let policy = make(&Knobs { threshold: 0.8, sigmas: 3.0, imbalance: 0.3, ..Knobs::default() });
+    let policy = make(&Knobs::default());
     let mut all = vec![(name.to_owned(), Settings { policy, move_minutes: Some(0.0), ..Settings::default() })];
     for part in parts {
         let (name, values) = part.split_once('=').context("write a setting as name=value/value")?;

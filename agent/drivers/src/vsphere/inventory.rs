@@ -28,6 +28,11 @@ const VM_IN_DETAIL: &[&str] =
 /// The tasks that move a VM: ours, a person's and DRS's.
 const MOVES: [&str; 3] = ["VirtualMachine.relocate", "VirtualMachine.migrate", "Drm.ExecuteVMotionLRO"];
 
+/// One of the present figures of a host or a VM, if it is known.
+fn figure(object: &Object, name: &str) -> Option<f64> {
+    object.get("summary.quickStats").at(name).value().filter(|amount| *amount >= 0.0)
+}
+
 #[derive(Clone)]
 pub(super) struct Esxi(pub(super) Object);
 
@@ -56,7 +61,7 @@ impl Esxi {
     }
 
     pub(super) fn figure(&self, name: &str) -> Option<f64> {
-        self.0.get("summary.quickStats").at(name).value().filter(|amount| *amount >= 0.0)
+        figure(&self.0, name)
     }
 
     pub(super) fn hardware(&self) -> Hardware {
@@ -109,7 +114,7 @@ impl Vm {
     }
 
     pub(super) fn figure(&self, name: &str) -> Option<f64> {
-        self.0.get("summary.quickStats").at(name).value().filter(|amount| *amount >= 0.0)
+        figure(&self.0, name)
     }
 
     /// In cores of its host.

@@ -17,7 +17,7 @@ const POINTS: usize = 1000;
 #[must_use]
 pub fn page(reports: &[SizeReport]) -> String {
     let sum = |of: fn(&SizeReport) -> usize| reports.iter().map(of).sum::<usize>();
-    let needed = sum(|it| if it.is_undecided() { it.case.cluster.hosts.len() } else { it.sizing.answer().hosts });
+    let needed = sum(|it| it.needed());
     let title = match (sum(|it| if it.is_undecided() { 0 } else { it.bought() }), sum(|it| it.proposal.retire.len())) {
         _ if reports.iter().all(SizeReport::is_undecided) => "This history is too coarse to tell".into(),
         (0, 0) => format!("All {} are needed", counted(needed, "host")),

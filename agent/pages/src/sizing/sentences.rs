@@ -46,6 +46,11 @@ impl SizeReport<'_> {
         self.sizing.is_undecided(self.case)
     }
 
+    /// The hosts that it advises to have, which are today's while that is undecided.
+    pub(super) fn needed(&self) -> usize {
+        if self.is_undecided() { self.case.cluster.hosts.len() } else { self.sizing.answer().hosts }
+    }
+
     fn indecision(&self) -> String {
         format!(
             "No host can go, and this history is too coarse to tell whether you need more. Your {} carry all that is \

@@ -10,9 +10,8 @@ use plimsoll_plan::sizing::{Saving, Storage};
 pub fn total(reports: &[SizeReport]) -> Vec<String> {
     let (undecided, decided): (Vec<&SizeReport>, Vec<_>) = reports.iter().partition(|it| it.is_undecided());
     let sum = |of: fn(&SizeReport) -> usize| decided.iter().map(|it| of(it)).sum::<usize>();
-    let unchanged: usize = undecided.iter().map(|it| it.case.cluster.hosts.len()).sum();
-    let needed = unchanged + sum(|it| it.sizing.answer().hosts);
-    let now = unchanged + sum(|it| it.case.cluster.hosts.len());
+    let needed: usize = reports.iter().map(SizeReport::needed).sum();
+    let now: usize = reports.iter().map(|it| it.case.cluster.hosts.len()).sum();
     let advice = match (sum(|it| it.proposal.retire.len()), sum(|it| it.bought())) {
         (0, 0) => "none can go".into(),
         (go, 0) => {
@@ -30,13 +29,13 @@ pub fn total(reports: &[SizeReport]) -> Vec<String> {
         }
     };
     let clusters = reports.len();
-    let needed = counted(needed, "host");
+    let in_all = counted(needed, "host");
     let mut verdict = format!(
-        "{} {clusters} clusters need {needed} in all, each with its own spare. You have {now}, so {advice}.",
+        "{} {clusters} clusters need {in_all} in all, each with its own spare. You have {now}, so {advice}.",
         reports[0].subject()
     );
     if decided.iter().any(|it| it.proposal.hosts_for_a_year.is_some()) {
-        let later = unchanged + sum(|it| it.proposal.hosts_for_a_year.unwrap_or(it.sizing.answer().hosts));
+        let later = needed + sum(|it| it.proposal.hosts_for_a_year.map_or(0, |hosts| hosts - it.needed()));
         verdict += &format!(" But the VMs grow, and a year takes {later}.");
     }
     if !undecided.is_empty() {

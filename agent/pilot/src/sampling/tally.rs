@@ -75,9 +75,7 @@ impl Tally {
 
     /// Notes that a host has not answered since some time.
     pub(crate) fn silent_since(&mut self, host: &str, began: Timestamp, now: Timestamp) {
-        let outages = self.outages.entry(host.into()).or_default();
-        outages.pop_if(|(from, _)| *from == began);
-        outages.push((began, now.max(began)));
+        prolong(self.outages.entry(host.into()).or_default(), began, now);
     }
 
     /// Files a guest's stays under another id, since its own has gone to a new guest.
@@ -93,9 +91,7 @@ impl Tally {
 
     fn sleeps_since(&mut self, host: &str, began: Timestamp, now: Timestamp) {
         self.since = Some(self.since.map_or(began, |since| since.min(began)));
-        let sleeps = self.sleeps.entry(host.into()).or_default();
-        sleeps.pop_if(|(from, _)| *from == began);
-        sleeps.push((began, now.max(began)));
+        prolong(self.sleeps.entry(host.into()).or_default(), began, now);
     }
 
     /// Forgets the details of what lies more than `steps` before `now`.
@@ -154,6 +150,12 @@ impl Tally {
             stays.get(stays.partition_point(|(first, _)| *first <= slot).saturating_sub(1)).map(|(_, host)| &**host)
         }
     }
+}
+
+/// Makes the last span one from `began` until `now`, and adds it if that is new.
+fn prolong(spans: &mut Vec<(Timestamp, Timestamp)>, began: Timestamp, now: Timestamp) {
+    spans.pop_if(|(from, _)| *from == began);
+    spans.push((began, now.max(began)));
 }
 
 fn hours((from, until): (Timestamp, Timestamp)) -> f64 {

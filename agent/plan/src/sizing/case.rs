@@ -297,7 +297,7 @@ impl Case {
         for position in self.histories.iter().filter_map(|vm| trace.position(&vm.id)) {
             total.iter_mut().zip(&trace.vms()[position].usage).for_each(|(total, cores)| *total += cores.max(0.0));
         }
-        total.into_iter().fold(0.0, f32::max).into()
+        evidence::highest(&total).into()
     }
 
     /// The VMs that exist, as against the copies that a what-if adds.

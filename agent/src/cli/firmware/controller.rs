@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
-use plimsoll_core::link::{Answer, Power, Status, Terms, WatchStatus};
+use plimsoll_core::link::{Answer, Power, Risk, Status, Terms, WatchStatus};
 use plimsoll_host::link::Address;
 use plimsoll_host::replay::describe;
 
@@ -35,7 +35,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
 /// What the pins and sensors show.
 fn sensor(status: &Status, watch: Option<&WatchStatus>) -> [(&'static str, Cell<'static>); 3] {
     let (source, answer) = watch.filter(|it| it.is_shown).map_or(("host", status.answer), |it| ("board", it.answer));
-    let risk = if let Answer::Known(risk) = answer { Some(risk) } else { None };
+    let risk = known(answer);
     [
         ("sensor_risk", risk.map(|risk| Cell::number(risk.corrected().get(), 5)).into()),
         ("sensor_alert", risk.map(|risk| yes_or_no(risk.alert())).into()),
@@ -43,12 +43,16 @@ fn sensor(status: &Status, watch: Option<&WatchStatus>) -> [(&'static str, Cell<
     ]
 }
 
+fn known(answer: Answer) -> Option<Risk> {
+    if let Answer::Known(risk) = answer { Some(risk) } else { None }
+}
+
 fn yes_or_no(yes: bool) -> &'static str {
     if yes { "yes" } else { "no" }
 }
 
 fn watch_facts(watch: &WatchStatus) -> [(&'static str, Cell<'static>); 5] {
-    let risk = if let Answer::Known(risk) = watch.answer { Some(risk) } else { None };
+    let risk = known(watch.answer);
     let expires = |terms: Terms| {
         Timestamp::from_second(i64::from(terms.expires.0).saturating_mul(terms.step_seconds.into())).ok()
     };
@@ -63,7 +67,7 @@ fn watch_facts(watch: &WatchStatus) -> [(&'static str, Cell<'static>); 5] {
 
 fn facts(status: &Status) -> Vec<(&'static str, Cell<'static>)> {
     let Status { counters, timings, .. } = status;
-    let risk = if let Answer::Known(risk) = status.answer { Some(risk) } else { None };
+    let risk = known(status.answer);
     let power = match status.power {
         Power::On => "on",
         Power::Off => "off",
